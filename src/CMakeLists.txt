@@ -1,0 +1,28 @@
+add_library(shoal SHARED)
+add_library(shoal::shoal ALIAS shoal)
+target_compile_features(shoal PUBLIC cxx_std_20)
+target_include_directories(shoal PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                        $<INSTALL_INTERFACE:include>)
+target_link_options(shoal PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed)
+
+# The private headers, for the tests, the bindings and the apps.
+add_library(shoal_internal INTERFACE)
+target_include_directories(shoal_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
+                                                    ${PROJECT_SOURCE_DIR}/include)
+
+# Compiles the folder `name` into the library. Further arguments are libraries that only it sees.
+function(shoal_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(shoal_${name} OBJECT ${sources})
+  target_link_libraries(shoal_${name} PRIVATE shoal_internal ${ARGN})
+  target_link_libraries(shoal PRIVATE $<BUILD_INTERFACE:shoal_${name}>)
+endfunction()
+
+# A layer includes only those above it.
+shoal_layer(base spdlog::spdlog Threads::Threads)
+shoal_layer(tensor)
+shoal_layer(graph)
+
+shoal_layer(exec absl::flat_hash_map)
+
+shoal_layer(ops absl::flat_hash_map)

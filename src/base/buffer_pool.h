@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+
+namespace shoal {
+
+inline constexpr size_t kBufferAlignment = 64;
+
+// Memory for tensors; null if there is none to be had. Large blocks lie on huge pages and are
+// reused, because touching fresh memory costs more than copying it. The blocks kept for reuse are
+// bounded, and go back to the system after a few idle seconds.
+void* AllocateBuffer(size_t bytes);
+// `bytes` must be what was asked for.
+void FreeBuffer(void* block, size_t bytes);
+
+// Bytes now kept for reuse.
+size_t IdleBufferBytes();
+
+}  // namespace shoal

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "exec/op_registry.h"
+
+namespace shoal {
+
+// Every op that Shoal has.
+const OpRegistry& BuiltinOps();
+
+}  // namespace shoal
