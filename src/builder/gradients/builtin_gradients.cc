@@ -1,0 +1,19 @@
+#include "builder/gradient_registry.h"
+#include "builder/gradients/families.h"
+
+namespace shoal {
+namespace {
+
+GradientRegistry DefineAll() {
+  GradientRegistry gradients;
+  return gradients;
+}
+
+}  // namespace
+
+const GradientRegistry& BuiltinGradients() {
+  static const auto& gradients = *new GradientRegistry(DefineAll());
+  return gradients;
+}
+
+}  // namespace shoal

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace shoal {
+
+class GradientRegistry;
+
+// One function for each file of gradients, called by name so that nothing hangs on link order.
+
+}  // namespace shoal
