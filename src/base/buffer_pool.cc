@@ -1,0 +1,169 @@
+#include "base/buffer_pool.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+#include "base/guarded.h"
+#include "base/per_process.h"
+#include "base/threads.h"
+
+namespace shoal {
+namespace {
+
+constexpr size_t kSmallestPooled = size_t{32} << 10;
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kLargestBlock = size_t{1} << 46;
+// Each doubling of size has 2^kStepBits size classes.
+constexpr int kStepBits = 3;
+
+// aligned_alloc is several times slower than malloc, so over-allocate and note the offset.
+void* AllocateSmall(size_t bytes) {
+  auto* start = static_cast<uint8_t*>(std::malloc(bytes + kBufferAlignment));
+  if (start == nullptr) return nullptr;
+  const size_t offset = kBufferAlignment - reinterpret_cast<uintptr_t>(start) % kBufferAlignment;
+  start[offset - 1] = static_cast<uint8_t>(offset);
+  return start + offset;
+}
+
+void FreeSmall(void* block) {
+  auto* aligned = static_cast<uint8_t*>(block);
+  std::free(aligned - aligned[-1]);
+}
+
+struct SizeClass {
+  explicit SizeClass(size_t wanted) {
+    const int shift = static_cast<int>(std::bit_width(wanted - 1)) - 1 - kStepBits;
+    const size_t steps = ((wanted - 1) >> shift) + 1;
+    bytes = steps << shift;
+    index = (static_cast<size_t>(shift) << kStepBits) + steps;
+  }
+
+  size_t bytes;
+  size_t index;
+};
+
+void* AllocateFromSystem(size_t bytes) {
+  if (bytes < kHugePage) return AllocateSmall(bytes);
+  void* mapped =
+      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  char* block = static_cast<char*>(mapped) + head;
+  if (head != 0) munmap(mapped, head);
+  munmap(block + bytes, kHugePage - head);
+  madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
+}
+
+void FreeToSystem(void* block, size_t bytes) {
+  if (bytes < kHugePage) {
+    FreeSmall(block);
+  } else {
+    munmap(block, bytes);
+  }
+}
+
+class Pool {
+ public:
+  void* Take(SizeClass size) {
+    {
+      auto state = state_.Lock();
+      if (std::vector<Block>& shelf = state->shelves[size.index]; !shelf.empty()) {
+        void* block = shelf.back().start;
+        shelf.pop_back();
+        state->bytes -= size.bytes;
+        return block;
+      }
+    }
+    if (void* block = AllocateFromSystem(size.bytes)) return block;
+    Release(0);
+    return AllocateFromSystem(size.bytes);
+  }
+
+  void Give(void* block, SizeClass size) {
+    {
+      auto state = state_.Lock();
+      if (state->bytes + size.bytes <= limit_) {
+        state->shelves[size.index].push_back({block, size.bytes, state->tick});
+        state->bytes += size.bytes;
+        if (!std::exchange(state->sweeping, true)) StartThread("shoal-sweep", [this] { Sweep(); });
+        return;
+      }
+    }
+    FreeToSystem(block, size.bytes);
+  }
+
+  size_t idle_bytes() const { return state_.Lock()->bytes; }
+
+ private:
+  struct Block {
+    void* start;
+    size_t bytes;
+    uint64_t idle_since;
+  };
+  struct State {
+    // Oldest first.
+    std::array<std::vector<Block>, 64 << kStepBits> shelves;
+    size_t bytes = 0;
+    uint64_t tick = 0;
+    bool sweeping = false;
+  };
+
+  // The thread ends once the pool is empty, so an idle process does not wake.
+  void Sweep() {
+    constexpr uint64_t kIdleTicks = 3;
+    while (true) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      Release(kIdleTicks);
+      auto state = state_.Lock();
+      ++state->tick;
+      state->sweeping = state->bytes != 0;
+      if (!state->sweeping) return;
+    }
+  }
+
+  void Release(uint64_t idle_ticks) {
+    std::vector<Block> stale;
+    {
+      auto state = state_.Lock();
+      for (std::vector<Block>& shelf : state->shelves) {
+        auto end = shelf.begin();
+        for (; end != shelf.end() && state->tick - end->idle_since >= idle_ticks; ++end) {
+          state->bytes -= end->bytes;
+          stale.push_back(*end);
+        }
+        shelf.erase(shelf.begin(), end);
+      }
+    }
+    for (const Block& block : stale) FreeToSystem(block.start, block.bytes);
+  }
+
+  const size_t limit_ =
+      std::min<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8, size_t{4} << 30);
+  Guarded<State> state_;
+};
+
+}  // namespace
+
+void* AllocateBuffer(size_t bytes) {
+  if (bytes < kSmallestPooled) return AllocateSmall(bytes);
+  return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
+}
+
+void FreeBuffer(void* block, size_t bytes) {
+  if (bytes < kSmallestPooled) return FreeSmall(block);
+  PerProcess<Pool>().Give(block, SizeClass(bytes));
+}
+
+size_t IdleBufferBytes() { return PerProcess<Pool>().idle_bytes(); }
+
+}  // namespace shoal

@@ -1,0 +1,97 @@
+#include "exec/bound_kernel.h"
+
+#include <array>
+
+namespace shoal {
+namespace {
+
+class RunTimeShapes final : public ShapeContext {
+ public:
+  explicit RunTimeShapes(const KernelContext& context) : context_(context) {
+    const size_t count = context.num_outputs();
+    if (count > few_.size()) many_.resize(count);
+    outputs_ = count > few_.size() ? std::span(many_) : std::span(few_).first(count);
+    for (PartialShape& shape : outputs_) shape = PartialShape::Unknown();
+  }
+
+  std::span<const PartialShape> outputs() const { return outputs_; }
+
+  const Attrs& attrs() const override { return context_.attrs(); }
+  int num_inputs() const override { return context_.num_inputs(); }
+  int num_outputs() const override { return context_.num_outputs(); }
+  PartialShape input(int index) const override {
+    const Tensor& tensor = context_.input(index);
+    return tensor.has_value() ? PartialShape(tensor.shape()) : PartialShape::Unknown();
+  }
+  const Tensor* value(int index) override {
+    const Tensor& tensor = context_.input(index);
+    return tensor.has_value() ? &tensor : nullptr;
+  }
+  Result<PartialShape> ValueAsShape(int index) override {
+    return PartialShapeFromTensor(context_.input(index));
+  }
+  void set_output(int index, PartialShape shape) override { outputs_[index] = std::move(shape); }
+
+ private:
+  const KernelContext& context_;
+  std::array<PartialShape, 2> few_;
+  std::vector<PartialShape> many_;
+  std::span<PartialShape> outputs_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<BoundKernel>> BoundKernel::Create(const OpDefinition& op,
+                                                         KernelNode node) try {
+  std::shared_ptr<BoundKernel> bound(new BoundKernel(op, std::move(node)));
+  if (op.kernel_factory) {
+    SHOAL_ASSIGN_OR_RETURN(bound->kernel_, op.kernel_factory(bound->node_));
+  } else if (op.kernel_function == nullptr) {
+    return Unimplemented("Shoal cannot run ", op.name, " ops");
+  }
+  return bound;
+} catch (const std::exception&) {
+  return CurrentExceptionStatus();
+}
+
+Status BoundKernel::Run(KernelContext& context) const try {
+  return runs_rule_ ? CheckShapesAndCompute(context) : Compute(context);
+} catch (const std::exception&) {
+  return CurrentExceptionStatus();
+}
+
+Status BoundKernel::CheckShapesAndCompute(KernelContext& context) const {
+  RunTimeShapes shapes(context);
+  SHOAL_RETURN_IF_ERROR(op_.shape_rule(shapes));
+  context.shapes_ = shapes.outputs();
+  return Compute(context);
+}
+
+Result<std::vector<Tensor>> EvaluateOp(const OpDefinition& op, Attrs attrs,
+                                       std::vector<Tensor> inputs) {
+  if (op.is_stateful || op.role != OpRole::kOrdinary)
+    return InvalidArgument(op.name, " runs only in a step");
+  SHOAL_ASSIGN_OR_RETURN(Signature types, ResolveSignature(op, attrs));
+  std::vector<EdgeType> given;
+  std::vector<Token> in;
+  for (Tensor& input : inputs) {
+    if (input.dtype() == DType::kResource) return InvalidArgument("resources exist only in a step");
+    given.push_back({input.dtype()});
+    in.push_back({std::move(input)});
+  }
+  if (given != types.inputs) {
+    return InvalidArgument(op.name, " takes (", StrJoin(types.inputs), "), not (", StrJoin(given),
+                           ")");
+  }
+  std::vector<Token> out(types.outputs.size());
+  SHOAL_ASSIGN_OR_RETURN(const auto kernel,
+                         BoundKernel::Create(op, {op.name, std::move(attrs), std::move(types)}));
+  KernelContext context(kernel->node(), in, out);
+  SHOAL_RETURN_IF_ERROR(kernel->Run(context));
+  std::vector<Tensor> outputs;
+  outputs.reserve(out.size());
+  for (Token& token : out) outputs.push_back(std::move(token.tensor));
+  return outputs;
+}
+
+}  // namespace shoal

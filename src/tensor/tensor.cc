@@ -1,0 +1,167 @@
+#include "shoal/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "base/buffer_pool.h"
+#include "base/errors.h"
+#include "base/parallel_for.h"
+#include "tensor/elements.h"
+#include "tensor/resource_handle.h"
+#include "tensor/storage.h"
+
+namespace shoal {
+namespace {
+
+// Stands in front of its elements, in the same block.
+struct OwnedBuffer : detail::Buffer {
+  void* elements() { return reinterpret_cast<char*>(this) + kBufferAlignment; }
+
+  size_t bytes = 0;
+};
+static_assert(sizeof(OwnedBuffer) <= kBufferAlignment);
+
+struct BorrowedBuffer : detail::Buffer {
+  std::shared_ptr<const void> owner;
+};
+
+template <typename T>
+void DestroyOwned(detail::Buffer* buffer) {
+  auto* owned = static_cast<OwnedBuffer*>(buffer);
+  std::destroy_n(static_cast<T*>(owned->elements()), owned->bytes / sizeof(T));
+  FreeBuffer(owned, kBufferAlignment + owned->bytes);
+}
+
+template <typename T>
+void ConstructElements(OwnedBuffer& buffer) {
+  std::uninitialized_default_construct_n(static_cast<T*>(buffer.elements()),
+                                         buffer.bytes / sizeof(T));
+  buffer.destroy = DestroyOwned<T>;
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtype) {
+  if (IsPlain(dtype) && byte_size() <= sizeof(bytes_.local)) return;
+  if (dtype == DType::kInvalid) throw Error(InvalidArgument("a tensor needs an element type"));
+  size_t bytes = 0;
+  void* block = __builtin_mul_overflow(size(), ElementStride(dtype), &bytes)
+                    ? nullptr
+                    : AllocateBuffer(kBufferAlignment + bytes);
+  if (block == nullptr) {
+    throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_));
+  }
+  auto* buffer = new (block) OwnedBuffer;
+  buffer->bytes = bytes;
+  if (dtype == DType::kString) {
+    ConstructElements<std::string>(*buffer);
+  } else if (dtype == DType::kResource) {
+    ConstructElements<ResourceHandle>(*buffer);
+  } else {
+    buffer->destroy = DestroyOwned<char>;
+  }
+  buffer_ = buffer;
+  bytes_.remote = buffer->elements();
+}
+
+Tensor Tensor::Zeros(DType dtype, Shape shape) {
+  Tensor tensor(dtype, std::move(shape));
+  char* bytes = tensor.mutable_data<char>();
+  ParallelFor(static_cast<int64_t>(tensor.byte_size()), 1 << 20,
+              [&](int64_t begin, int64_t end) { std::memset(bytes + begin, 0, end - begin); });
+  return tensor;
+}
+
+Tensor Tensor::Borrow(DType dtype, Shape shape, const void* data,
+                      std::shared_ptr<const void> owner) {
+  if (!IsPlain(dtype)) throw Error(InvalidArgument("a ", dtype, " tensor cannot be borrowed"));
+  auto* buffer = new BorrowedBuffer;
+  buffer->destroy = [](detail::Buffer* self) { delete static_cast<BorrowedBuffer*>(self); };
+  buffer->borrowed = true;
+  buffer->owner = std::move(owner);
+  Tensor tensor;
+  tensor.buffer_ = buffer;
+  tensor.bytes_.remote = const_cast<void*>(data);
+  tensor.shape_ = std::move(shape);
+  tensor.dtype_ = dtype;
+  return tensor;
+}
+
+void Tensor::Release() {
+  if (buffer_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) buffer_->destroy(buffer_);
+  buffer_ = nullptr;
+}
+
+void Tensor::Fill(const void* elements, size_t count) {
+  if (count != static_cast<size_t>(size())) {
+    throw Error(InvalidArgument(count, " values do not fill shape ", shape_));
+  }
+  if (dtype_ == DType::kString) {
+    std::copy_n(static_cast<const std::string*>(elements), count, mutable_data<std::string>());
+  } else if (dtype_ == DType::kResource) {
+    std::copy_n(static_cast<const ResourceHandle*>(elements), count,
+                mutable_data<ResourceHandle>());
+  } else {
+    ParallelCopy(mutable_raw(), elements, byte_size());
+  }
+}
+
+Tensor Tensor::Copy() const {
+  if (!has_value()) return {};
+  Tensor copy(dtype_, shape_);
+  copy.Fill(raw(), size());
+  return copy;
+}
+
+Tensor Tensor::Reshaped(Shape shape) const {
+  if (shape.num_elements() != size()) {
+    throw Error(InvalidArgument("cannot reshape a tensor of shape ", shape_, " to ", shape));
+  }
+  Tensor view = *this;
+  view.shape_ = std::move(shape);
+  return view;
+}
+
+Tensor Tensor::Rows(int64_t begin, int64_t end) const {
+  if (rank() == 0 || begin < 0 || begin > end || end > dim(0)) {
+    throw Error(
+        InvalidArgument("a tensor of shape ", shape_, " has no rows [", begin, ", ", end, ")"));
+  }
+  Shape shape = shape_;
+  shape.set_dim(0, end - begin);
+  const int64_t first = begin * shape_.Product(1, rank());
+  if (IsPlain(dtype_) && shape.num_elements() * SizeOf(dtype_) <= sizeof(bytes_.local)) {
+    Tensor small(dtype_, std::move(shape));
+    CopyElements(*this, first, small, 0, small.size());
+    return small;
+  }
+  Tensor view = *this;
+  view.shape_ = std::move(shape);
+  view.bytes_.remote = static_cast<char*>(bytes_.remote) + first * ElementStride(dtype_);
+  return view;
+}
+
+void Tensor::ThrowWrongType(DType wanted) const {
+  throw Error(InvalidArgument("expected a ", wanted, " tensor, but it is ", dtype_));
+}
+
+void Tensor::ThrowNotScalar() const {
+  throw Error(InvalidArgument("expected one element, but the shape is ", shape_));
+}
+
+std::string ToString(const Tensor& tensor) {
+  if (!tensor.has_value()) return "<no tensor>";
+  return StrCat(tensor.dtype(), tensor.shape(), " ", Summarize(tensor, 10));
+}
+
+Tensor TensorStorage::Keep(Tensor tensor) {
+  if (tensor.buffer_ == nullptr) return tensor;
+  if (tensor.buffer_->borrowed) return tensor.Copy();
+  const size_t viewed = tensor.size() * ElementStride(tensor.dtype());
+  if (viewed < static_cast<OwnedBuffer*>(tensor.buffer_)->bytes / 2) return tensor.Copy();
+  return tensor;
+}
+
+}  // namespace shoal
