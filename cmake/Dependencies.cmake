@@ -1,4 +1,5 @@
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
+find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)

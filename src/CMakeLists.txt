@@ -23,6 +23,7 @@ shoal_layer(base spdlog::spdlog Threads::Threads)
 shoal_layer(tensor)
 shoal_layer(graph)
 
+shoal_layer(simd hwy::hwy)
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map)
