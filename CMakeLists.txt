@@ -9,6 +9,7 @@ set(SHOAL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undef
 
 include(cmake/CompilerOptions.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Protos.cmake)
 
 add_subdirectory(src)
 if(SHOAL_BUILD_TESTS)

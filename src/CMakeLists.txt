@@ -22,6 +22,8 @@ endfunction()
 shoal_layer(base spdlog::spdlog Threads::Threads)
 shoal_layer(tensor)
 shoal_layer(graph)
+shoal_compile_protos(tensor graph trace)
+shoal_layer(wire shoal_messages)
 
 shoal_layer(simd hwy::hwy)
 shoal_layer(exec absl::flat_hash_map)

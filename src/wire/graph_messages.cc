@@ -1,0 +1,169 @@
+#include <vector>
+
+#include "base/errors.h"
+#include "wire/messages.h"
+
+namespace shoal {
+namespace {
+
+// The graph version of TensorFlow 1.14, whose rules our graphs follow.
+constexpr int kProducerVersion = 38;
+// Up to this version, a placeholder wrote an unknown shape as a scalar's.
+constexpr int kLastVersionWithoutScalarPlaceholders = 21;
+
+void ListToMessage(const AttrValue& value, wire::AttrValue::ListValue& list) {
+  switch (value.kind()) {
+    case AttrKind::kInts:
+      return list.mutable_i()->Add(value.AsInts().begin(), value.AsInts().end());
+    case AttrKind::kFloats:
+      return list.mutable_f()->Add(value.AsFloats().begin(), value.AsFloats().end());
+    case AttrKind::kBools:
+      for (const bool flag : value.AsBools()) list.add_b(flag);
+      return;
+    case AttrKind::kTypes:
+      for (const DType dtype : value.AsTypes()) list.add_type(ToMessage(dtype));
+      return;
+    case AttrKind::kStrings:
+      for (const std::string& text : value.AsStrings()) list.add_s(text);
+      return;
+    case AttrKind::kShapes:
+      for (const PartialShape& shape : value.AsShapes()) ToMessage(shape, *list.add_shape());
+      return;
+    default:
+      for (const Tensor& tensor : value.AsTensors()) ToMessage(tensor, *list.add_tensor());
+  }
+}
+
+template <typename Message>
+Result<AttrValue> ConvertOne(const Message& message) {
+  SHOAL_ASSIGN_OR_RETURN(auto value, FromMessage(message));
+  return AttrValue(std::move(value));
+}
+
+template <typename Value, typename Element, typename List>
+Result<AttrValue> ConvertEach(const List& list) {
+  std::vector<Value> values;
+  for (const auto& element : list) {
+    SHOAL_ASSIGN_OR_RETURN(Value value, FromMessage(static_cast<Element>(element)));
+    values.push_back(std::move(value));
+  }
+  return AttrValue(std::move(values));
+}
+
+template <typename Value, typename List>
+AttrValue CopyEach(const List& list) {
+  return AttrValue(std::vector<Value>(list.begin(), list.end()));
+}
+
+Status NoFunctions() { return Unimplemented("Shoal cannot call graph functions"); }
+
+Result<AttrValue> ListFromMessage(const wire::AttrValue::ListValue& list) {
+  if (list.func_size() > 0) return NoFunctions();
+  if (list.s_size() > 0) return CopyEach<std::string>(list.s());
+  if (list.f_size() > 0) return CopyEach<float>(list.f());
+  if (list.b_size() > 0) return CopyEach<bool>(list.b());
+  if (list.type_size() > 0) return ConvertEach<DType, wire::DataType>(list.type());
+  if (list.shape_size() > 0) {
+    return ConvertEach<PartialShape, const wire::TensorShapeProto&>(list.shape());
+  }
+  if (list.tensor_size() > 0) return ConvertEach<Tensor, const wire::TensorProto&>(list.tensor());
+  return CopyEach<int64_t>(list.i());
+}
+
+Result<NodeDef> NodeFromMessage(const wire::NodeDef& message, int producer) {
+  NodeDef node{message.name(),
+               message.op(),
+               {message.input().begin(), message.input().end()},
+               message.device()};
+  for (const auto& [name, attr] : message.attr()) {
+    Result<AttrValue> value = FromMessage(attr);
+    if (value.ok()) {
+      node.attrs.Set(name, *std::move(value));
+      continue;
+    }
+    // An attr with a leading underscore is a hint, which no op needs.
+    if (name.starts_with('_') && value.status().code() == Code::kUnimplemented) continue;
+    return Status(value.status().code(),
+                  StrCat("node '", node.name, "' (", node.op, "), attr ", name, ": ",
+                         value.status().message()),
+                  node.name);
+  }
+  if (node.op == "Placeholder" && producer <= kLastVersionWithoutScalarPlaceholders) {
+    const AttrValue* shape = node.attrs.Find("shape");
+    if (shape != nullptr && shape->kind() == AttrKind::kShape && shape->AsShape().rank() == 0) {
+      node.attrs.Set("shape", PartialShape::Unknown());
+    }
+  }
+  return node;
+}
+
+}  // namespace
+
+void ToMessage(const AttrValue& value, wire::AttrValue& message) {
+  switch (value.kind()) {
+    case AttrKind::kInt:
+      return message.set_i(value.AsInt());
+    case AttrKind::kFloat:
+      return message.set_f(value.AsFloat());
+    case AttrKind::kBool:
+      return message.set_b(value.AsBool());
+    case AttrKind::kType:
+      return message.set_type(ToMessage(value.AsType()));
+    case AttrKind::kString:
+      return message.set_s(value.AsString());
+    case AttrKind::kShape:
+      return ToMessage(value.AsShape(), *message.mutable_shape());
+    case AttrKind::kTensor:
+      return ToMessage(value.AsTensor(), *message.mutable_tensor());
+    default:
+      return ListToMessage(value, *message.mutable_list());
+  }
+}
+
+Result<AttrValue> FromMessage(const wire::AttrValue& message) {
+  switch (message.value_case()) {
+    case wire::AttrValue::kI:
+      return AttrValue(message.i());
+    case wire::AttrValue::kF:
+      return AttrValue(message.f());
+    case wire::AttrValue::kB:
+      return AttrValue(message.b());
+    case wire::AttrValue::kS:
+      return AttrValue(message.s());
+    case wire::AttrValue::kType:
+      return ConvertOne(message.type());
+    case wire::AttrValue::kShape:
+      return ConvertOne(message.shape());
+    case wire::AttrValue::kTensor:
+      return ConvertOne(message.tensor());
+    case wire::AttrValue::kList:
+    case wire::AttrValue::VALUE_NOT_SET:  // Old releases wrote an empty list this way.
+      return ListFromMessage(message.list());
+    default:
+      return NoFunctions();
+  }
+}
+
+void ToMessage(const GraphDef& graph, wire::GraphDef& message) {
+  message.mutable_versions()->set_producer(kProducerVersion);
+  for (const NodeDef& node : graph.nodes) {
+    wire::NodeDef& out = *message.add_node();
+    out.set_name(node.name);
+    out.set_op(node.op);
+    out.set_device(node.device);
+    for (const std::string& input : node.inputs) out.add_input(input);
+    for (const auto& [name, value] : node.attrs) ToMessage(value, (*out.mutable_attr())[name]);
+  }
+}
+
+Result<GraphDef> FromMessage(const wire::GraphDef& message) {
+  GraphDef graph;
+  graph.nodes.reserve(message.node_size());
+  for (const wire::NodeDef& node : message.node()) {
+    SHOAL_ASSIGN_OR_RETURN(NodeDef def, NodeFromMessage(node, message.versions().producer()));
+    graph.nodes.push_back(std::move(def));
+  }
+  return graph;
+}
+
+}  // namespace shoal
