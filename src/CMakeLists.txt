@@ -26,6 +26,8 @@ shoal_compile_protos(tensor graph trace)
 shoal_layer(wire shoal_messages)
 
 shoal_layer(simd hwy::hwy)
+# The compiler vectorises the conversions, which are too many to write out for each target.
+set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map)

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "shoal/dtype.h"
+#include "simd/target.h"
 
 namespace shoal::simd {
 
@@ -91,11 +92,11 @@ struct Operands {
 using Loop = void (*)(void* out, const Operands& in, int64_t count);
 
 // Null if `op` is not defined for operands of type `dtype`.
-Loop FindLoop(Op op, DType dtype);
+Loop FindLoop(Op op, DType dtype, Target target = BestTarget());
 
-// The conversion between any two plain types. A float that an integer type cannot hold saturates
-// at the ends of int32 or a wider type, and NaN gives the lowest value.
-Loop FindCast(DType from, DType to);
+// The conversion between any two plain types. Integers wrap around. A float that an integer type
+// cannot hold gives the nearest value that it can, and NaN gives 0. The operand is not repeated.
+Loop FindCast(DType from, DType to, Target target = BestTarget());
 
 // Bytes of output that make about one grain of ParallelFor for a loop that memory bounds.
 inline constexpr int64_t kGrainBytes = 128 << 10;
