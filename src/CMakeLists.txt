@@ -30,4 +30,4 @@ shoal_layer(simd hwy::hwy)
 set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 shoal_layer(exec absl::flat_hash_map)
 
-shoal_layer(ops absl::flat_hash_map)
+shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})

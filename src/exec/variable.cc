@@ -19,6 +19,11 @@ VariableCell::VariableCell() {
 
 VariableCell::~VariableCell() { pthread_rwlock_destroy(&lock_); }
 
+void VariableCell::Declare(PartialShape shape) {
+  const UpdateLock lock({this});
+  declared_shape_ = std::move(shape);
+}
+
 bool VariableCell::IsInitialized() const { return ReadLock(*this).value().has_value(); }
 
 Result<Tensor> VariableCell::Read(DType dtype) const {
@@ -74,6 +79,10 @@ VariableCell::UpdateLock::~UpdateLock() {
 Status VariableCell::UpdateLock::Check(DType dtype) const {
   for (int i = 0; i < num_cells_; ++i) SHOAL_RETURN_IF_ERROR(cells_[i]->Check(dtype));
   return OkStatus();
+}
+
+PartialShape VariableCell::UpdateLock::shape(int index) const {
+  return value(index).has_value() ? value(index).shape() : cells_[index]->declared_shape_;
 }
 
 Tensor& VariableCell::UpdateLock::Mutable(int index) {

@@ -21,6 +21,9 @@ class VariableCell final : public Resource {
   VariableCell();
   ~VariableCell() override;
 
+  // Records the shape that a graph gives the variable, which its first value should fit.
+  void Declare(PartialShape shape);
+
   bool IsInitialized() const;
   // Fails with kFailedPrecondition if uninitialised, and if the value is not of type `dtype`.
   Result<Tensor> Read(DType dtype) const;
@@ -55,6 +58,8 @@ class VariableCell final : public Resource {
     Status Check(DType dtype) const;
     // Holds nothing if uninitialised.
     const Tensor& value(int index = 0) const { return cells_[index]->value_; }
+    // The value's shape or, while there is none, the one last declared.
+    PartialShape shape(int index = 0) const;
     // The value, made exclusive. The cell must be initialised.
     Tensor& Mutable(int index = 0);
     // The same for an update of a few rows; such a variable is no longer lent to other tasks.
@@ -77,6 +82,7 @@ class VariableCell final : public Resource {
 
   mutable pthread_rwlock_t lock_;
   Tensor value_;
+  PartialShape declared_shape_ = PartialShape::Unknown();
 };
 
 }  // namespace shoal

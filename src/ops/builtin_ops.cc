@@ -5,8 +5,19 @@
 namespace shoal {
 namespace {
 
-void DefineAll([[maybe_unused]] OpRegistry& ops) {
+void DefineAll(OpRegistry& ops) {
   // In the order of families.h.
+  DefineShapeOps(ops);
+  DefineFillOps(ops);
+  DefineJoinOps(ops);
+  DefineSliceOps(ops);
+  DefineLayoutOps(ops);
+  DefineGatherOps(ops);
+  DefineSearchOps(ops);
+  DefineVariableOps(ops);
+  DefineQueueOps(ops);
+  DefineLoggingOps(ops);
+  DefineStringOps(ops);
 }
 
 }  // namespace

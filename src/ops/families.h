@@ -5,5 +5,16 @@ namespace shoal {
 class OpRegistry;
 
 // One function for each file of ops, called by name so that nothing hangs on link order.
+void DefineShapeOps(OpRegistry& ops);
+void DefineFillOps(OpRegistry& ops);
+void DefineJoinOps(OpRegistry& ops);
+void DefineSliceOps(OpRegistry& ops);
+void DefineLayoutOps(OpRegistry& ops);
+void DefineGatherOps(OpRegistry& ops);
+void DefineSearchOps(OpRegistry& ops);
+void DefineVariableOps(OpRegistry& ops);
+void DefineQueueOps(OpRegistry& ops);
+void DefineLoggingOps(OpRegistry& ops);
+void DefineStringOps(OpRegistry& ops);
 
 }  // namespace shoal

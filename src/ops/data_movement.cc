@@ -1,0 +1,132 @@
+#include "ops/data_movement.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/errors.h"
+#include "base/parallel_for.h"
+#include "simd/elementwise.h"
+#include "tensor/elements.h"
+#include "tensor/resource_handle.h"
+
+namespace shoal {
+namespace {
+
+// A shorter run does not fill enough cache lines to gain from bypassing the cache.
+constexpr int64_t kMinStreamedRun = 1024;
+
+template <typename T>
+void CopyObjects(char* to, const char* from, int64_t count) {
+  std::copy_n(reinterpret_cast<const T*>(from), count, reinterpret_cast<T*>(to));
+}
+
+struct Piece {
+  const char* data;
+  // Its columns in the joined matrix.
+  int64_t begin;
+  int64_t end;
+};
+
+}  // namespace
+
+int64_t GrainOf(int64_t item_bytes) {
+  return std::max<int64_t>(1, simd::kGrainBytes / std::max<int64_t>(1, item_bytes));
+}
+
+void CopyRun(DType dtype, char* to, const char* from, int64_t count) {
+  if (dtype == DType::kString) {
+    CopyObjects<std::string>(to, from, count);
+  } else if (dtype == DType::kResource) {
+    CopyObjects<ResourceHandle>(to, from, count);
+  } else if (count > 0) {
+    std::memcpy(to, from, count * SizeOf(dtype));
+  }
+}
+
+RowCopier::RowCopier(DType dtype, int64_t row_elements)
+    : dtype_(dtype),
+      row_elements_(row_elements),
+      row_bytes_(row_elements * static_cast<int64_t>(ElementStride(dtype))),
+      plain_bytes_(IsPlain(dtype) ? row_bytes_ : 0) {}
+
+Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,
+                                            std::string_view what) {
+  std::vector<int64_t> values = Indices(indices);
+  const auto bad = std::find_if(values.begin(), values.end(), [limit](int64_t value) {
+    return static_cast<uint64_t>(value) >= static_cast<uint64_t>(limit);
+  });
+  if (bad == values.end()) return values;
+  return InvalidArgument(what, CoordinatesOf(indices.shape(), bad - values.begin()), " = ", *bad,
+                         " is not in [0, ", limit, ")");
+}
+
+std::string CoordinatesOf(const Shape& shape, int64_t position) {
+  if (shape.rank() == 0) return "";
+  std::vector<int64_t> coordinates(shape.rank());
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    coordinates[axis] = position % shape.dim(axis);
+    position /= shape.dim(axis);
+  }
+  return StrCat('[', StrJoin(coordinates, ","), ']');
+}
+
+void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t> rows, char* to) {
+  const int64_t row_bytes = copy.row_bytes();
+  if (row_bytes == 0) return;
+  // However short a row is, it costs a cache line.
+  const int64_t grain = GrainOf(std::max<int64_t>(row_bytes, 32));
+  ParallelFor(std::ssize(rows), grain, [&](int64_t begin, int64_t end) {
+    const RowCopier copy_row = copy;
+    for (int64_t i = begin; i < std::min(end, begin + kPrefetchDistance); ++i) {
+      PrefetchRow(from + rows[i] * row_bytes, row_bytes);
+    }
+    for (int64_t i = begin; i < end; ++i) {
+      if (i + kPrefetchDistance < end) {
+        PrefetchRow(from + rows[i + kPrefetchDistance] * row_bytes, row_bytes);
+      }
+      copy_row(to + i * row_bytes, from + rows[i] * row_bytes);
+    }
+  });
+}
+
+void JoinPieces(int64_t count, FunctionRef<const Tensor&(int64_t)> piece, int64_t rows,
+                Tensor& to) {
+  if (to.size() == 0) return;
+  std::vector<Piece> pieces;
+  pieces.reserve(count);
+  int64_t columns = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Tensor& tensor = piece(i);
+    const int64_t width = rows == 1 ? tensor.size() : tensor.size() / rows;
+    if (width > 0) pieces.push_back({BytesOf(tensor), columns, columns + width});
+    columns += width;
+  }
+
+  const DType dtype = to.dtype();
+  const auto stride = static_cast<int64_t>(ElementStride(dtype));
+  const bool streams = to.byte_size() >= kStreamingBytes;
+  char* const out = MutableBytesOf(to);
+  ParallelFor(to.size(), GrainOf(stride), [&](int64_t begin, int64_t end) {
+    int64_t row = begin / columns;
+    int64_t column = begin % columns;
+    auto at = std::partition_point(pieces.begin(), pieces.end(),
+                                   [column](const Piece& each) { return each.end <= column; });
+    for (int64_t done = begin; done < end;) {
+      const int64_t run = std::min(at->end - column, end - done);
+      const char* from = at->data + (row * (at->end - at->begin) + column - at->begin) * stride;
+      if (streams && run * stride >= kMinStreamedRun) {
+        StreamingCopy(out + done * stride, from, run * stride);
+      } else {
+        CopyRun(dtype, out + done * stride, from, run);
+      }
+      done += run;
+      if (++at == pieces.end()) {
+        at = pieces.begin();
+        ++row;
+      }
+      column = at->begin;
+    }
+  });
+}
+
+}  // namespace shoal

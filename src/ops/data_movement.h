@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "shoal/status.h"
+#include "shoal/tensor.h"
+
+// Moving elements of any type. Nothing here checks a position, and whatever takes a whole tensor
+// uses all cores when that is large.
+
+namespace shoal {
+
+inline const char* BytesOf(const Tensor& tensor) { return tensor.data<char>(); }
+inline char* MutableBytesOf(Tensor& tensor) { return tensor.mutable_data<char>(); }
+
+// How many items of `item_bytes` each make one grain of ParallelFor.
+int64_t GrainOf(int64_t item_bytes);
+
+// Copies `count` elements on this thread.
+void CopyRun(DType dtype, char* to, const char* from, int64_t count);
+
+// Copies rows of one length on this thread, without a call for the commonest lengths.
+class RowCopier {
+ public:
+  RowCopier(DType dtype, int64_t row_elements);
+
+  // From one row to the next in memory.
+  int64_t row_bytes() const { return row_bytes_; }
+
+  void operator()(char* to, const char* from) const {
+    if (plain_bytes_ == 4) {
+      std::memcpy(to, from, 4);
+    } else if (plain_bytes_ == 8) {
+      std::memcpy(to, from, 8);
+    } else if (plain_bytes_ == 64) {
+      std::memcpy(to, from, 64);
+    } else if (plain_bytes_ == 1) {
+      *to = *from;
+    } else if (plain_bytes_ != 0) {
+      std::memcpy(to, from, plain_bytes_);
+    } else {
+      CopyRun(dtype_, to, from, row_elements_);
+    }
+  }
+
+ private:
+  DType dtype_;
+  int64_t row_elements_;
+  int64_t row_bytes_;
+  int64_t plain_bytes_;
+};
+
+// How many rows ahead of its use a row at a random place is worth asking for.
+inline constexpr int64_t kPrefetchDistance = 16;
+
+// Asks for both ends of a row; the hardware follows a long one by itself.
+inline void PrefetchRow(const char* row, int64_t row_bytes) {
+  __builtin_prefetch(row);
+  __builtin_prefetch(row + row_bytes - 1);
+}
+
+// The elements of an int32 or int64 tensor, each of which must be in [0, limit). They are copied
+// before they are checked, as the tensor may lie in memory that a peer can still write.
+Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,
+                                            std::string_view what = "indices");
+
+// "[1,2]": where the element at flat position `position` lies; empty for a scalar.
+std::string CoordinatesOf(const Shape& shape, int64_t position);
+
+// Row i of `to` becomes row rows[i] of `from`.
+void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t> rows, char* to);
+
+// Fills `to`, seen as a matrix of `rows` rows, with `count` pieces of that many rows side by side.
+void JoinPieces(int64_t count, FunctionRef<const Tensor&(int64_t)> piece, int64_t rows, Tensor& to);
+
+}  // namespace shoal
