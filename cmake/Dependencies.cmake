@@ -5,3 +5,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Protobuf REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
+
+# Asio is headers only, and comes without a CMake package.
+find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)
+add_library(asio::asio INTERFACE IMPORTED)
+target_include_directories(asio::asio INTERFACE ${ASIO_INCLUDE_DIR})

@@ -1,0 +1,165 @@
+#include "link/frame_codec.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/bytes.h"
+#include "base/parallel_for.h"
+#include "link/causes.h"
+#include "tensor/resource_handle.h"
+
+namespace shoal {
+namespace {
+
+// Up to here, copying a tensor into the head is cheaper than giving it a transfer of its own.
+constexpr size_t kMaxInlineBytes = 8192;
+
+constexpr std::array kHandleFields = {&ResourceHandle::device, &ResourceHandle::container,
+                                      &ResourceHandle::kind, &ResourceHandle::name};
+
+bool IsBulk(const Tensor& tensor) { return tensor.byte_size() > kMaxInlineBytes; }
+
+void PutTensor(std::string& out, const Tensor& tensor) {
+  PutFixed(out, tensor.dtype());
+  PutFixed(out, static_cast<uint8_t>(tensor.rank()));
+  for (const int64_t dim : tensor.shape().dims()) PutVarint(out, dim);
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string& element : tensor.values<std::string>()) PutString(out, element);
+  } else if (tensor.dtype() == DType::kResource) {
+    for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
+      for (const auto field : kHandleFields) PutString(out, handle.*field);
+    }
+  } else if (!IsBulk(tensor)) {
+    out.append(tensor.data<char>(), tensor.byte_size());
+  }
+}
+
+// Its methods throw if a shape is invalid or memory runs out.
+class FrameDecoder {
+ public:
+  explicit FrameDecoder(std::string_view head) : in_(head) {}
+
+  Result<DecodedFrame> Decode(Channel& channel) {
+    if (const uint64_t ticket = in_.Varint(); ticket != 0) {
+      SHOAL_ASSIGN_OR_RETURN(loan_, channel.Borrow(ticket));
+    }
+    decoded_.frame.header = in_.String();
+    decoded_.frame.tensors.resize(in_.Count());
+    for (Tensor& tensor : decoded_.frame.tensors) SHOAL_RETURN_IF_ERROR(ReadTensor(tensor));
+    if (!in_.ok() || in_.remaining() != 0) return Malformed();
+    return std::move(decoded_);
+  }
+
+ private:
+  static Status Malformed() { return BrokeProtocol("a frame does not have the size it claims"); }
+
+  Status ReadTensor(Tensor& tensor) {
+    const auto number = in_.Fixed<uint8_t>();
+    std::array<int64_t, UINT8_MAX> dims;
+    const size_t rank = in_.Fixed<uint8_t>();
+    for (size_t axis = 0; axis < rank; ++axis) dims[axis] = static_cast<int64_t>(in_.Varint());
+    if (!in_.ok()) return Malformed();
+    const std::optional<DType> dtype = DTypeFromNumber(number);
+    if (!dtype || dtype == DType::kInvalid) return BrokeProtocol("no type has the number ", number);
+    Shape shape(std::span<const int64_t>(dims.data(), rank));
+    return IsPlain(*dtype) ? ReadPlain(*dtype, std::move(shape), tensor)
+                           : ReadObjects(*dtype, std::move(shape), tensor);
+  }
+
+  Status ReadObjects(DType dtype, Shape shape, Tensor& tensor) {
+    if (shape.num_elements() > in_.remaining()) return Malformed();
+    tensor = Tensor(dtype, std::move(shape));
+    if (dtype == DType::kString) {
+      for (std::string& element : tensor.mutable_values<std::string>()) element = in_.String();
+      return OkStatus();
+    }
+    for (ResourceHandle& handle : tensor.mutable_values<ResourceHandle>()) {
+      for (const auto field : kHandleFields) handle.*field = in_.String();
+    }
+    return OkStatus();
+  }
+
+  Status ReadPlain(DType dtype, Shape shape, Tensor& tensor) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(shape.num_elements(), SizeOf(dtype), &bytes) ||
+        bytes > bulk_allowance_) {
+      return Unavailable("the peer sent a frame that this host's memory cannot hold, with a ",
+                         dtype, " tensor of shape ", shape);
+    }
+    const char* source = nullptr;
+    if (bytes <= kMaxInlineBytes) {
+      source = in_.Bytes(bytes).data();
+      if (!in_.ok()) return Malformed();
+    } else if (loan_.owner == nullptr) {
+      bulk_allowance_ -= bytes;
+      tensor = Tensor(dtype, std::move(shape));
+      decoded_.unfilled.push_back(&tensor);
+      return OkStatus();
+    } else {
+      if (loan_offset_ + bytes > loan_.bytes.size()) return Malformed();
+      source = &loan_.bytes[loan_offset_];
+      loan_offset_ = NextLoanOffset(loan_offset_ + bytes);
+      // The peer can still write there. That does no harm to a float, but an integer may be an
+      // index, which must not change after it has been checked.
+      if (IsFloating(dtype) || dtype == DType::kComplex64) {
+        tensor = Tensor::Borrow(dtype, std::move(shape), source, loan_.owner);
+        return OkStatus();
+      }
+    }
+    tensor = Tensor(dtype, std::move(shape));
+    if (bytes > 0) ParallelCopy(tensor.mutable_raw(), source, bytes);
+    SanitizeElements(tensor);
+    return OkStatus();
+  }
+
+  ByteReader in_;
+  DecodedFrame decoded_;
+  Loan loan_;
+  size_t loan_offset_ = 0;
+  size_t bulk_allowance_ = PhysicalMemoryBytes();
+};
+
+}  // namespace
+
+std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head) {
+  constexpr size_t kUsualOverhead = 24;
+  size_t size = head.size() + frame.header.size() + kUsualOverhead;
+  std::vector<Tensor> bulk;
+  for (const Tensor& tensor : frame.tensors) {
+    if (IsBulk(tensor)) bulk.push_back(tensor);
+    size += kUsualOverhead + (IsBulk(tensor) ? 0 : tensor.byte_size());
+  }
+  head.reserve(size);
+  const uint64_t ticket = bulk.empty() ? 0 : channel.Lend(bulk);
+  PutVarint(head, ticket);
+  PutString(head, frame.header);
+  PutVarint(head, frame.tensors.size());
+  for (const Tensor& tensor : frame.tensors) PutTensor(head, tensor);
+  if (ticket != 0) bulk.clear();
+  return bulk;
+}
+
+Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel) {
+  try {
+    return FrameDecoder(head).Decode(channel);
+  } catch (...) {
+    return Unavailable("could not take in a frame from the peer: ",
+                       CurrentExceptionStatus().message());
+  }
+}
+
+void SanitizeElements(Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  for (uint8_t& byte : std::span(tensor.mutable_data<uint8_t>(), tensor.byte_size())) {
+    byte = byte != 0 ? 1 : 0;
+  }
+}
+
+size_t PhysicalMemoryBytes() {
+  static const size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
+}  // namespace shoal

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "link/channel.h"
+
+// A frame travels as a head and its bulk. The head holds the ticket of a loan (or 0), the header,
+// and each tensor's type and shape; also its elements, unless they are plain and many. Those are
+// the bulk, which lies in the loan or else follows the head, end to end.
+
+namespace shoal {
+
+// Where the next tensor of a loan starts, after one that ends at `end`.
+constexpr size_t NextLoanOffset(size_t end) {
+  return (end + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+}
+
+// Appends the head to `head`, and returns the tensors whose bytes must follow it.
+std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head);
+
+struct DecodedFrame {
+  Frame frame;
+  // The tensors of `frame` that wait for their bytes, in order.
+  std::vector<Tensor*> unfilled;
+};
+
+// `head` may be hostile, but must not lie in shared memory. Fails with kUnavailable.
+Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel);
+
+// To be called on a plain tensor once a peer's bytes are in it.
+void SanitizeElements(Tensor& tensor);
+
+// The size of this host's memory, which no tensor can exceed.
+size_t PhysicalMemoryBytes();
+
+}  // namespace shoal

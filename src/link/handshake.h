@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "link/link.h"
+#include "link/network_thread.h"
+
+namespace shoal {
+
+inline constexpr uint32_t kProtocolVersion = 1;
+
+// What each side says first: the caller, and then the listener in answer.
+//
+// On the wire it is eight bytes of magic, the protocol version and the size of the rest (32 bits
+// each). Only that much is the same in every version.
+struct Greeting {
+  bool is_answer = false;
+  PeerIdentity identity;
+  // The other side must make itself heard well within this time.
+  std::chrono::milliseconds peer_timeout{0};
+  // From the caller, the meeting point at which it offers to share memory. The listener repeats it
+  // to accept. Zero for TCP.
+  uint64_t meeting_point = 0;
+  // Room for authentication. This version sends none and asks for none.
+  std::string credentials;
+};
+
+std::string Encode(const Greeting& greeting);
+
+// A new connection's buffer has room for a greeting, so this does not wait.
+Status SendGreeting(const Descriptor& socket, const Greeting& greeting);
+
+// Reads the other side's greeting, and not a byte more. Call it on the network thread. Fails with
+// - kUnavailable if the connection ends or the deadline passes,
+// - kUnimplemented if the other side speaks gRPC,
+// - kFailedPrecondition if it speaks another version of this protocol,
+// - kInvalidArgument if it sends anything else.
+void ReceiveGreeting(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,
+                     std::function<void(Result<Greeting>)> done);
+
+}  // namespace shoal

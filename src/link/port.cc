@@ -1,0 +1,185 @@
+#include "link/port.h"
+
+#include <cerrno>
+#include <unordered_map>
+
+#include "base/errors.h"
+#include "base/guarded.h"
+#include "base/log.h"
+#include "base/per_process.h"
+#include "link/in_process_link.h"
+#include "link/shared_memory_channel.h"
+#include "link/stream_link.h"
+#include "link/tcp_channel.h"
+
+namespace shoal {
+namespace {
+
+using PortsByName = Guarded<std::unordered_map<std::string, std::shared_ptr<Port>>>;
+
+// The loopback hosts at which a caller would reach `socket`.
+std::vector<std::string> LoopbackHostsOf(const Address& socket) {
+  if (socket.host == "::") return {"localhost", "127.0.0.1", "::1"};
+  if (socket.host == "0.0.0.0" || socket.host == "127.0.0.1") return {"localhost", "127.0.0.1"};
+  if (socket.host == "::1") return {"localhost", "::1"};
+  return {};
+}
+
+class PortListener final : public Listener {
+ public:
+  explicit PortListener(std::shared_ptr<Port> port) : port_(std::move(port)) {}
+  ~PortListener() override {
+    if (generation_ == ForkGeneration()) port_->Close();
+  }
+
+  const Address& address() const override { return port_->address(); }
+  void Accept(PeerIdentity self, OnLink on_link) override {
+    port_->Accept(std::move(self), std::move(on_link));
+  }
+
+ private:
+  const std::shared_ptr<Port> port_;
+  // In a forked child the port is still the parent's, and the parent's PortsByName keeps it.
+  const uint32_t generation_ = ForkGeneration();
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Listener>> Listener::Bind(const Address& address) {
+  try {
+    SHOAL_ASSIGN_OR_RETURN(std::shared_ptr<Port> port, Port::Open(address));
+    return std::make_unique<PortListener>(std::move(port));
+  } catch (const std::exception& error) {
+    return Unknown("could not listen on ", address, ": ", error.what());
+  }
+}
+
+uint64_t LocalIncarnationAt(const Address& address) {
+  const std::shared_ptr<Port> port = Port::Find(address);
+  return port == nullptr ? 0 : port->incarnation();
+}
+
+Result<std::shared_ptr<Port>> Port::Open(const Address& address) {
+  SHOAL_ASSIGN_OR_RETURN(const LinkSettings settings, LinkSettings::FromEnvironment());
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets, ListenOn(address));
+  Address bound{address.host, Endpoint::LocalOf(sockets.front()).ToAddress().port};
+  auto port = std::make_shared<Port>(std::move(bound), settings, std::move(sockets));
+  auto ports = PerProcess<PortsByName>().Lock();
+  for (const std::string& name : port->names_) ports->emplace(name, port);
+  return port;
+}
+
+std::shared_ptr<Port> Port::Find(const Address& address) {
+  const std::string name = ToString(address);
+  auto ports = PerProcess<PortsByName>().Lock();
+  const auto found = ports->find(name);
+  return found == ports->end() ? nullptr : found->second;
+}
+
+Port::Port(Address address, LinkSettings settings, std::vector<Descriptor> sockets)
+    : address_(std::move(address)), settings_(settings), names_{ToString(address_)} {
+  for (Descriptor& socket : sockets) {
+    for (std::string& host : LoopbackHostsOf(Endpoint::LocalOf(socket).ToAddress())) {
+      names_.push_back(ToString(Address{std::move(host), address_.port}));
+    }
+    sockets_.push_back(std::make_unique<WaitableSocket>(std::move(socket)));
+  }
+}
+
+void Port::Accept(PeerIdentity self, Listener::OnLink on_link) {
+  const std::lock_guard lock(mutex_);
+  self_ = std::move(self);
+  on_link_ = std::move(on_link);
+  incarnation_ = self_.incarnation;
+  for (size_t i = 0; i < sockets_.size(); ++i) AwaitCallers(i);
+}
+
+std::shared_ptr<Link> Port::ConnectInProcess(const PeerIdentity& caller) {
+  const std::lock_guard lock(mutex_);
+  if (!on_link_) return nullptr;
+  auto [callers_end, our_end] = MakeInProcessLink(caller, self_);
+  HandOver(std::move(our_end));
+  return callers_end;
+}
+
+void Port::Close() {
+  {
+    auto ports = PerProcess<PortsByName>().Lock();
+    for (const std::string& name : names_) {
+      const auto found = ports->find(name);
+      if (found != ports->end() && found->second.get() == this) ports->erase(found);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  // A child between fork and exec still has the sockets, so closing alone may not free the port.
+  for (const auto& socket : sockets_) shutdown(socket->descriptor().get(), SHUT_RDWR);
+  sockets_.clear();
+  on_link_ = nullptr;
+}
+
+void Port::AwaitCallers(size_t socket_index) {
+  sockets_[socket_index]->Wait(
+      WaitableSocket::Until::kReadable, Deadline::max(),
+      [self = shared_from_this(), socket_index](bool) { self->AdmitCallers(socket_index); });
+}
+
+void Port::AdmitCallers(size_t socket_index) {
+  Descriptor connection;
+  {
+    const std::lock_guard lock(mutex_);
+    if (sockets_.empty()) return;
+    connection = AcceptConnection(sockets_[socket_index]->descriptor());
+    if (!connection && errno != EAGAIN && errno != ECONNABORTED) {
+      Log(LogLevel::kWarning, address_, " cannot accept a connection: ", ErrorText(errno));
+      return RunAfter(std::chrono::seconds(1), [self = shared_from_this(), socket_index] {
+        self->AdmitCallers(socket_index);
+      });
+    }
+    AwaitCallers(socket_index);
+  }
+  if (connection) Greet(std::move(connection));
+}
+
+void Port::Greet(Descriptor connection) {
+  const Address caller = Endpoint::PeerOf(connection).ToAddress();
+  const auto socket = std::make_shared<WaitableSocket>(std::move(connection));
+  ReceiveGreeting(socket, Deadline::clock::now() + settings_.peer_timeout,
+                  [self = shared_from_this(), socket, caller](const Result<Greeting>& greeting) {
+                    const Status answered = self->Answer(*socket, greeting);
+                    if (answered.ok()) return;
+                    // Health checks connect and hang up all day.
+                    const bool hung_up = answered.code() == Code::kUnavailable;
+                    Log(hung_up ? LogLevel::kDebug : LogLevel::kWarning, self->address_,
+                        " closed a connection from ", caller, ": ", answered.message());
+                  });
+}
+
+Status Port::Answer(WaitableSocket& connection, const Result<Greeting>& greeting) {
+  const std::lock_guard lock(mutex_);
+  if (!on_link_) return Unavailable("the task has stopped");
+  Greeting answer{.is_answer = true, .identity = self_, .peer_timeout = settings_.peer_timeout};
+  if (greeting.status().code() == Code::kFailedPrecondition) {
+    // Tells the caller which version is spoken here.
+    SendGreeting(connection.descriptor(), answer).IgnoreError();
+  }
+  SHOAL_RETURN_IF_ERROR(greeting.status());
+  if (greeting->is_answer) return InvalidArgument("it sent an answer in place of a greeting");
+
+  std::unique_ptr<Channel> channel;
+  if (greeting->meeting_point != 0 && settings_.nearest != LinkKind::kTcp) {
+    channel = OfferSharedMemory(greeting->meeting_point);
+    if (channel != nullptr) answer.meeting_point = greeting->meeting_point;
+  }
+  SHOAL_RETURN_IF_ERROR(SendGreeting(connection.descriptor(), answer));
+  if (channel == nullptr) channel = MakeTcpChannel(connection.Release());
+  HandOver(MakeStreamLink(std::move(channel), *greeting, settings_.peer_timeout));
+  return OkStatus();
+}
+
+void Port::HandOver(std::shared_ptr<Link> link) {
+  // A copy, in case it closes the port.
+  const Listener::OnLink on_link = on_link_;
+  on_link(std::move(link));
+}
+
+}  // namespace shoal

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "link/handshake.h"
+#include "link/network.h"
+#include "link/settings.h"
+
+namespace shoal {
+
+// The state behind a Listener, which handshakes in progress and callers in this process share.
+// Thread-safe.
+class Port : public std::enable_shared_from_this<Port> {
+ public:
+  static Result<std::shared_ptr<Port>> Open(const Address& address);
+  // The port of this process that `address` leads to, if any. No name is looked up.
+  static std::shared_ptr<Port> Find(const Address& address);
+
+  Port(Address address, LinkSettings settings, std::vector<Descriptor> sockets);
+
+  const Address& address() const { return address_; }
+  // 0 before Accept.
+  uint64_t incarnation() const { return incarnation_; }
+
+  void Accept(PeerIdentity self, Listener::OnLink on_link);
+  // The caller's end of a new in-process link; null unless the port is accepting.
+  std::shared_ptr<Link> ConnectInProcess(const PeerIdentity& caller);
+  void Close();
+
+ private:
+  void AwaitCallers(size_t socket_index);
+  void AdmitCallers(size_t socket_index);
+  void Greet(Descriptor connection);
+  Status Answer(WaitableSocket& connection, const Result<Greeting>& greeting);
+  void HandOver(std::shared_ptr<Link> link);
+
+  const Address address_;
+  const LinkSettings settings_;
+  // The spellings of the address under which Find knows the port.
+  std::vector<std::string> names_;
+  std::atomic<uint64_t> incarnation_ = 0;
+
+  // Held while `on_link_` runs, so that Close waits for it, and recursive, so that it may Close.
+  std::recursive_mutex mutex_;
+  std::vector<std::unique_ptr<WaitableSocket>> sockets_;
+  PeerIdentity self_;
+  Listener::OnLink on_link_;
+};
+
+}  // namespace shoal

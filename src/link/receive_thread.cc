@@ -1,0 +1,135 @@
+#include "link/receive_thread.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/errors.h"
+#include "base/per_process.h"
+#include "base/threads.h"
+
+namespace shoal {
+namespace {
+
+constexpr int64_t kSpinNanos = 150'000;
+constexpr size_t kMaxHotLinks = 32;
+// Looking at a ring costs far less than a system call.
+constexpr int kHotRoundsPerEpoll = 16;
+
+bool Control(const Descriptor& epoll, int operation, int descriptor, uint32_t events) {
+  epoll_event event{.events = events, .data = {.fd = descriptor}};
+  return epoll_ctl(epoll.get(), operation, descriptor, &event) == 0;
+}
+
+}  // namespace
+
+ReceiveThread& ReceiveThread::Get() { return PerProcess<ReceiveThread>(); }
+
+ReceiveThread::ReceiveThread()
+    : epoll_(Descriptor::Open([] { return epoll_create1(EPOLL_CLOEXEC); })),
+      bell_(Descriptor::Open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+  if (!epoll_ || !bell_ || !Control(epoll_, EPOLL_CTL_ADD, bell_.get(), EPOLLIN)) {
+    throw Error(Unavailable("could not start the receive thread: ", ErrorText(errno)));
+  }
+  StartThread("shoal-receive", [this] { Run(); });
+}
+
+Status ReceiveThread::Watch(int descriptor, std::shared_ptr<WatchedLink> link) {
+  links_.Lock()->by_descriptor[descriptor] = std::move(link);
+  if (Control(epoll_, EPOLL_CTL_ADD, descriptor, EPOLLIN)) return OkStatus();
+  return Unavailable("could not watch the connection: ", ErrorText(errno));
+}
+
+void ReceiveThread::SetInterest(int descriptor, bool input, bool room) {
+  Control(epoll_, EPOLL_CTL_MOD, descriptor, (input ? EPOLLIN : 0U) | (room ? EPOLLOUT : 0U));
+}
+
+void ReceiveThread::Mute(int descriptor) { Control(epoll_, EPOLL_CTL_DEL, descriptor, 0); }
+
+void ReceiveThread::Forget(int descriptor) {
+  Mute(descriptor);
+  // Named, so that the link goes after the lock.
+  const auto entry = links_.Lock()->by_descriptor.extract(descriptor);
+}
+
+void ReceiveThread::Attend(int descriptor) {
+  links_.Lock()->to_attend.push_back(descriptor);
+  eventfd_write(bell_.get(), 1);
+}
+
+void ReceiveThread::Run() {
+  while (true) {
+    if (ServeEvents(-1)) {
+      Spin spin(kSpinNanos);
+      for (unsigned round = 1;; ++round) {
+        bool moved = PollHotLinks();
+        if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
+        if (moved) {
+          spin.Restart();
+        } else if (!spin.Again()) {
+          break;
+        }
+      }
+    }
+    for (const auto& link : hot_) link->EndPolling();
+    hot_.clear();
+  }
+}
+
+bool ReceiveThread::ServeEvents(int timeout_ms) {
+  std::array<epoll_event, 64> events;
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
+  bool moved = false;
+  for (int i = 0; i < count; ++i) {
+    if (events[i].data.fd != bell_.get()) {
+      moved |= Serve(events[i].data.fd);
+      continue;
+    }
+    eventfd_t rings = 0;
+    eventfd_read(bell_.get(), &rings);
+    const std::vector<int> asked = std::exchange(links_.Lock()->to_attend, {});
+    for (const int descriptor : asked) moved |= Serve(descriptor);
+  }
+  return moved;
+}
+
+bool ReceiveThread::Serve(int descriptor) {
+  std::shared_ptr<WatchedLink> link;
+  {
+    auto links = links_.Lock();
+    const auto found = links->by_descriptor.find(descriptor);
+    if (found == links->by_descriptor.end()) return false;
+    link = found->second;
+  }
+  link->OnWake();
+  if (link->kind() == LinkKind::kSharedMemory &&
+      std::find(hot_.begin(), hot_.end(), link) == hot_.end()) {
+    if (hot_.size() == kMaxHotLinks) {
+      hot_.front()->EndPolling();
+      hot_.erase(hot_.begin());
+    }
+    link->BeginPolling();
+    hot_.push_back(link);
+  }
+  return link->Poll();
+}
+
+bool ReceiveThread::PollHotLinks() {
+  bool moved = false;
+  std::erase_if(hot_, [&](const std::shared_ptr<WatchedLink>& link) {
+    // A caller that polls wants the reply on its own thread.
+    const bool taken_over = link->pollers() > 1;
+    if (taken_over) {
+      link->EndPolling();
+    } else {
+      moved |= link->Poll();
+    }
+    return taken_over;
+  });
+  return moved;
+}
+
+}  // namespace shoal

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// A stream is a sequence of records, each a RecordHeader and then `size` bytes. A small frame is
+// one record. A large one is many, and small frames and heartbeats may come between them.
+
+namespace shoal {
+
+enum class RecordKind : uint32_t {
+  kHeartbeat = 1,
+  kWholeFrame = 2,  // A head that no bulk follows.
+  kHeadPart = 3,
+  kHeadEnd = 4,
+  kBulk = 5,
+};
+
+struct RecordHeader {
+  RecordKind kind;
+  uint32_t size;
+};
+
+inline constexpr size_t kMaxWholeFrameBytes = size_t{32} << 10;
+inline constexpr size_t kMaxRecordBytes = size_t{1} << 20;
+
+}  // namespace shoal

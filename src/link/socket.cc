@@ -1,0 +1,146 @@
+#include "link/socket.h"
+
+#include <absl/strings/match.h>
+#include <arpa/inet.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/errors.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+Descriptor OpenTcpSocket(const Endpoint& endpoint) {
+  Descriptor socket = OpenSocket(endpoint.any.sa_family, SOCK_STREAM);
+  // On callers too: the port that one was lent may be a task's, which must still be able to start.
+  if (socket) SetSocketOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  return socket;
+}
+
+Descriptor ListenAt(const Endpoint& endpoint) {
+  Descriptor socket = OpenTcpSocket(endpoint);
+  if (!socket) return {};
+  if (endpoint.is_v6()) SetSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(socket.get(), &endpoint.any, endpoint.size()) != 0) return {};
+  if (listen(socket.get(), SOMAXCONN) != 0) return {};
+  return socket;
+}
+
+bool HostLacksAddress(int error) { return error == EAFNOSUPPORT || error == EADDRNOTAVAIL; }
+
+// Empty on failure, with the cause in errno.
+std::vector<Descriptor> TryListening(const Address& address) {
+  const bool loopback = address.IsLoopback();
+  const std::vector<Endpoint> endpoints =
+      loopback ? EndpointsWithoutLookUp(address)
+               : std::vector{*Endpoint::FromLiteral("::", address.port),
+                             *Endpoint::FromLiteral("0.0.0.0", address.port)};
+  std::vector<Descriptor> sockets;
+  for (Endpoint endpoint : endpoints) {
+    // Both families keep their port in the same place.
+    if (!sockets.empty()) endpoint.v4.sin_port = Endpoint::LocalOf(sockets.front()).v4.sin_port;
+    Descriptor socket = ListenAt(endpoint);
+    if (!socket && HostLacksAddress(errno)) continue;
+    if (!socket) return {};
+    sockets.push_back(std::move(socket));
+    if (!loopback) break;  // The IPv6 wildcard takes IPv4 callers too.
+  }
+  return sockets;
+}
+
+}  // namespace
+
+std::optional<Endpoint> Endpoint::FromLiteral(const std::string& host, uint16_t port) {
+  Endpoint endpoint;
+  if (inet_pton(AF_INET, host.c_str(), &endpoint.v4.sin_addr) == 1) {
+    endpoint.v4.sin_family = AF_INET;
+    endpoint.v4.sin_port = htons(port);
+  } else if (inet_pton(AF_INET6, host.c_str(), &endpoint.v6.sin6_addr) == 1) {
+    endpoint.v6.sin6_family = AF_INET6;
+    endpoint.v6.sin6_port = htons(port);
+  } else {
+    return std::nullopt;
+  }
+  return endpoint;
+}
+
+Endpoint Endpoint::LocalOf(const Descriptor& socket) {
+  Endpoint endpoint;
+  socklen_t size = sizeof(endpoint);
+  getsockname(socket.get(), &endpoint.any, &size);
+  return endpoint;
+}
+
+Endpoint Endpoint::PeerOf(const Descriptor& socket) {
+  Endpoint endpoint;
+  socklen_t size = sizeof(endpoint);
+  getpeername(socket.get(), &endpoint.any, &size);
+  return endpoint;
+}
+
+bool Endpoint::IsLoopback() const {
+  if (!is_v6()) return ntohl(v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+  return IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr) ||
+         (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr) && v6.sin6_addr.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+Address Endpoint::ToAddress() const {
+  std::array<char, INET6_ADDRSTRLEN> host{};
+  const void* number = is_v6() ? static_cast<const void*>(&v6.sin6_addr) : &v4.sin_addr;
+  inet_ntop(is_v6() ? AF_INET6 : AF_INET, number, host.data(), host.size());
+  return {host.data(), ntohs(v4.sin_port)};
+}
+
+std::vector<Endpoint> EndpointsWithoutLookUp(const Address& address) {
+  if (absl::EqualsIgnoreCase(address.host, "localhost")) {
+    return {*Endpoint::FromLiteral("127.0.0.1", address.port),
+            *Endpoint::FromLiteral("::1", address.port)};
+  }
+  if (const auto literal = Endpoint::FromLiteral(address.host, address.port)) return {*literal};
+  return {};
+}
+
+Descriptor OpenSocket(int family, int type) {
+  return Descriptor::Open([&] { return socket(family, type | kSocketFlags, 0); });
+}
+
+Descriptor AcceptConnection(const Descriptor& listening) {
+  return Descriptor::Open([&] { return accept4(listening.get(), nullptr, nullptr, kSocketFlags); });
+}
+
+Descriptor StartConnecting(const Endpoint& endpoint) {
+  Descriptor socket = OpenTcpSocket(endpoint);
+  if (!socket) return {};
+  if (connect(socket.get(), &endpoint.any, endpoint.size()) != 0 && errno != EINPROGRESS) return {};
+  return socket;
+}
+
+int ConnectError(const Descriptor& socket) {
+  int error = 0;
+  socklen_t size = sizeof(error);
+  return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+void SetSocketOption(const Descriptor& socket, int level, int option, int value) {
+  setsockopt(socket.get(), level, option, &value, sizeof(value));
+}
+
+Result<std::vector<Descriptor>> ListenOn(const Address& address) {
+  // A port that is free on one loopback may be taken on the other.
+  const int attempts = address.port == 0 ? 32 : 1;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    std::vector<Descriptor> sockets = TryListening(address);
+    if (!sockets.empty()) return sockets;
+    if (errno != EADDRINUSE) break;
+  }
+  const int error = errno;
+  // TensorFlow's code for a server that cannot start.
+  return Unknown(
+      "could not listen on ", address, ": ", ErrorText(error),
+      error == EADDRINUSE ? ". Stop the program that holds the port, or pick another" : "");
+}
+
+}  // namespace shoal

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/address.h"
+#include "link/descriptor.h"
+
+namespace shoal {
+
+// An IPv4 or IPv6 address with a port.
+union Endpoint {
+  // Empty unless `host` is a numeric address.
+  static std::optional<Endpoint> FromLiteral(const std::string& host, uint16_t port);
+  static Endpoint LocalOf(const Descriptor& socket);
+  static Endpoint PeerOf(const Descriptor& socket);
+
+  bool is_v6() const { return any.sa_family == AF_INET6; }
+  socklen_t size() const { return is_v6() ? sizeof(v6) : sizeof(v4); }
+  bool IsLoopback() const;
+  Address ToAddress() const;
+
+  sockaddr_in6 v6{};
+  sockaddr_in v4;
+  sockaddr any;
+};
+
+// What a literal or "localhost" stands for; empty for any other name.
+std::vector<Endpoint> EndpointsWithoutLookUp(const Address& address);
+
+// Every socket is non-blocking and closes on exec. These return an empty Descriptor, and leave the
+// cause in errno, on failure.
+Descriptor OpenSocket(int family, int type);
+Descriptor AcceptConnection(const Descriptor& listening);
+// The socket turns writable once the attempt has ended; ConnectError then tells how.
+Descriptor StartConnecting(const Endpoint& endpoint);
+int ConnectError(const Descriptor& socket);
+
+void SetSocketOption(const Descriptor& socket, int level, int option, int value);
+
+// The sockets that serve `address`, all on one port; see Listener::Bind.
+Result<std::vector<Descriptor>> ListenOn(const Address& address);
+
+}  // namespace shoal
