@@ -1,0 +1,1 @@
+"""Optimizers, and the sessions, hooks and threads that keep a training job going."""

@@ -1,0 +1,239 @@
+"""Sessions that set their model up, run hooks and outlive the loss of a task."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterable
+from types import TracebackType
+from typing import Any, TypeVar
+
+import shoal.v1 as tf
+from shoal._train.coordinator import Coordinator
+from shoal._train.queue_runner import start_queue_runners
+from shoal._train.run_hook import (
+    Feeds,
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunHook,
+    run_with_hooks,
+    watches_steps,
+)
+from shoal._train.scaffold import ChiefSessionCreator, Scaffold, SessionCreator
+from shoal._train.session_manager import LOST_TASK, attempts
+
+_Self = TypeVar("_Self", bound="MonitoredSession")
+
+
+class MonitoredSession:
+    """A session with hooks and queue runners, whose model is ready when it has been constructed.
+
+    If a step fails with AbortedError or UnavailableError, the session is replaced by a new one from
+    `session_creator` and the step is run again. OutOfRangeError and StopIteration end a `with`
+    block quietly.
+    """
+
+    _recovers_from: tuple[type[Exception], ...] = LOST_TASK
+
+    class StepContext:
+        """What a function given to run_step_fn works with. `session` bypasses the hooks."""
+
+        def __init__(
+            self, session: tf.Session, run_with_hooks_fn: Callable[..., Any]
+        ) -> None:
+            self.session = session
+            self.run_with_hooks = run_with_hooks_fn
+
+        def request_stop(self) -> None:
+            raise StopIteration("step_fn has requested the iterations to stop.")
+
+    def __init__(
+        self,
+        session_creator: SessionCreator | None = None,
+        hooks: Iterable[SessionRunHook] | None = None,
+        stop_grace_period_secs: float = 120,
+    ) -> None:
+        self._graph = tf.get_default_graph()
+        self._graph_was_finalized = self._graph.finalized
+        self._creator = session_creator or ChiefSessionCreator()
+        self._hooks = list(hooks or ())
+        self._grace_secs = stop_grace_period_secs
+        self._sess: tf.Session | None = None
+        self._coord = Coordinator()
+        self._stop_requested = False
+        for hook in self._hooks:
+            hook.begin()
+        self._step_hooks = [hook for hook in self._hooks if watches_steps(hook)]
+        self._connect()
+
+    @property
+    def graph(self) -> tf.Graph | None:
+        return None if self._sess is None else self._sess.graph
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Feeds | None = None,
+        options: tf.RunOptions | None = None,
+        run_metadata: tf.RunMetadata | None = None,
+    ) -> Any:
+        """Session.run, with whatever the hooks add."""
+        while True:
+            try:
+                return self._run_once(fetches, feed_dict, options, run_metadata)
+            except self._recovers_from as cause:
+                self._recover(cause)
+
+    def run_step_fn(self, step_fn: Callable[[StepContext], Any]) -> Any:
+        """Calls `step_fn(step_context)`, from its start again after a recovery."""
+        if list(inspect.signature(step_fn).parameters) != ["step_context"]:
+            raise ValueError("step_fn must take one argument, named `step_context`")
+        while True:
+            try:
+                return step_fn(self.StepContext(self._open_session(), self._run_once))
+            except self._recovers_from as cause:
+                self._recover(cause)
+
+    def should_stop(self) -> bool:
+        """Whether a hook or a thread has asked to stop. Raises what a thread has failed with."""
+        if self._sess is None or self._stop_requested:
+            return True
+        if not self._coord.should_stop():
+            return False
+        try:
+            self._coord.raise_requested_exception()
+        except self._recovers_from as cause:
+            self._recover(cause)
+            return False
+        return True
+
+    def close(self) -> None:
+        self._close(failed=False)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        failure: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        out_of_input = isinstance(failure, (tf.errors.OutOfRangeError, StopIteration))
+        self._close(failed=failure is not None and not out_of_input)
+        return out_of_input
+
+    def _open_session(self) -> tf.Session:
+        if self._sess is None:
+            raise RuntimeError("Session is already closed.")
+        return self._sess
+
+    def _run_once(
+        self,
+        fetches: Any,
+        feed_dict: Feeds | None = None,
+        options: tf.RunOptions | None = None,
+        run_metadata: tf.RunMetadata | None = None,
+    ) -> Any:
+        sess = self._open_session()
+        if self._stop_requested:
+            raise RuntimeError("Run called even after should_stop requested.")
+        try:
+            if self._coord.should_stop():
+                self._coord.raise_requested_exception()
+            if not self._step_hooks:
+                return sess.run(fetches, feed_dict, options, run_metadata)
+            context = SessionRunContext(
+                SessionRunArgs(fetches, feed_dict, options), sess
+            )
+            results = run_with_hooks(self._step_hooks, context, run_metadata)
+        except tf.errors.OpError:
+            # When a thread fails its queue is closed, and this step merely sees the closing.
+            self._coord.raise_requested_exception()
+            raise
+        if context.stop_requested:
+            self._stop_requested = True
+        return results
+
+    def _connect(self) -> None:
+        for _ in attempts():
+            self._coord = Coordinator(clean_stop_exception_types=())
+            try:
+                with self._graph.as_default():
+                    self._sess = self._creator.create_session()
+                    start_queue_runners(self._sess, self._coord)
+                    for hook in self._hooks:
+                        hook.after_create_session(self._sess, self._coord)
+                return
+            except BaseException as cause:
+                with contextlib.suppress(Exception):
+                    self._disconnect(cause)
+                if not isinstance(cause, self._recovers_from):
+                    raise
+                tf.logging.warning("A task is out of reach; trying again. %s", cause)
+
+    def _recover(self, cause: Exception) -> None:
+        tf.logging.warning("A task was lost; opening a new session. %s", cause)
+        with contextlib.suppress(*LOST_TASK):
+            self._disconnect(cause)
+        chief = (
+            self._creator if isinstance(self._creator, ChiefSessionCreator) else None
+        )
+        if chief is not None:
+            chief._recovering = True
+        try:
+            self._connect()
+        finally:
+            if chief is not None:
+                chief._recovering = False
+
+    def _disconnect(self, cause: BaseException | None) -> None:
+        """Stops the threads and closes the session. Raises the first failure."""
+        sess, self._sess = self._sess, None
+        try:
+            self._coord.request_stop(cause)
+            self._coord.join(
+                stop_grace_period_secs=self._grace_secs, ignore_live_threads=True
+            )
+        finally:
+            if sess is not None:
+                sess.close()
+            for thread in self._coord._session_threads:
+                thread.join(self._grace_secs)
+
+    def _close(self, failed: bool) -> None:
+        if self._sess is None and failed:
+            return
+        sess = self._open_session()
+        try:
+            if not failed:
+                for hook in self._hooks:
+                    hook.end(sess)
+        finally:
+            self._graph._set_finalized(self._graph_was_finalized)
+            with contextlib.suppress(*self._recovers_from):
+                self._disconnect(None)
+
+
+class SingularMonitoredSession(MonitoredSession):
+    """A chief's MonitoredSession that does not recover, so that its Session never changes."""
+
+    _recovers_from = ()
+
+    def __init__(
+        self,
+        hooks: Iterable[SessionRunHook] | None = None,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: tf.ConfigProto | None = None,
+        checkpoint_dir: str | None = None,
+        stop_grace_period_secs: float = 120,
+        checkpoint_filename_with_path: str | None = None,
+    ) -> None:
+        creator = ChiefSessionCreator(
+            scaffold, master, config, checkpoint_dir, checkpoint_filename_with_path
+        )
+        super().__init__(creator, hooks, stop_grace_period_secs)
+
+    def raw_session(self) -> tf.Session:
+        return self._sess

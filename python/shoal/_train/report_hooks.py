@@ -1,0 +1,251 @@
+"""Hooks that tell how training goes: in the log, in event files and in timelines."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import shoal.v1 as tf
+from shoal._train.coordinator import Coordinator
+from shoal._train.periodic import SecondOrStepTimer, StepWatcher
+from shoal._train.run_hook import (
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunHook,
+    SessionRunValues,
+)
+from shoal._train.scaffold import Scaffold
+from shoal._train.step import get_global_step, global_step, step_reader
+
+
+def _writer_for(writer: tf.summary.FileWriter | None, directory: str | None) -> Any:
+    if writer is None and directory:
+        return tf.summary.FileWriterCache.get(os.fspath(directory))
+    return writer
+
+
+def report_rate(
+    writer: tf.summary.FileWriter | None, name: str, rate: float, step: int
+) -> None:
+    """Logs the steps per second of the counter `name`."""
+    tag = f"{name}/sec"
+    tf.logging.info("%s: %g", tag, rate)
+    if writer is not None:
+        writer.add_summary(
+            tf.Summary(value=[tf.Summary.Value(tag=tag, simple_value=rate)]), step
+        )
+
+
+class LoggingTensorHook(SessionRunHook):
+    """Logs `tensors`, a list or a dict by label, at level INFO, counting this session's steps."""
+
+    def __init__(
+        self,
+        tensors: Mapping[Any, Any] | Iterable[Any],
+        every_n_iter: int | None = None,
+        every_n_secs: float | None = None,
+        at_end: bool = False,
+        formatter: Callable[[dict[Any, Any]], str] | None = None,
+    ) -> None:
+        if every_n_iter is not None and every_n_iter <= 0:
+            raise ValueError(f"every_n_iter must be positive, not {every_n_iter}")
+        self._periodic = (
+            not at_end or every_n_iter is not None or every_n_secs is not None
+        )
+        self._timer = SecondOrStepTimer(
+            every_n_secs, every_n_iter if self._periodic else 1
+        )
+        if isinstance(tensors, Mapping):
+            self._tensors = {
+                label: tensors[label] for label in sorted(tensors, key=str)
+            }
+        else:
+            self._tensors = {
+                getattr(tensor, "name", tensor): tensor for tensor in tensors
+            }
+        self._at_end = at_end
+        self._formatter = formatter
+
+    def begin(self) -> None:
+        graph = tf.get_default_graph()
+        self._fetches = {
+            label: graph.as_graph_element(tensor if ":" in tensor else tensor + ":0")
+            if isinstance(tensor, str)
+            else tensor
+            for label, tensor in self._tensors.items()
+        }
+        self._timer.reset()
+        self._steps = 0
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
+        due = self._periodic and self._timer.should_trigger_for_step(self._steps)
+        return SessionRunArgs(self._fetches) if due else None
+
+    def after_run(
+        self, run_context: SessionRunContext, run_values: SessionRunValues
+    ) -> None:
+        if run_values.results is not None:
+            self._log(run_values.results)
+        self._steps += 1
+
+    def end(self, session: tf.Session) -> None:
+        if self._at_end:
+            self._log(session.run(self._fetches))
+
+    def _log(self, values: dict[Any, Any]) -> None:
+        secs, _ = self._timer.update_last_triggered_step(self._steps)
+        if self._formatter is not None:
+            line = self._formatter(values)
+        else:
+            line = ", ".join(f"{label} = {values[label]!s}" for label in self._fetches)
+            line += "" if secs is None else f" ({secs:.3f} sec)"
+        tf.logging.info("%s", line)
+
+
+class StepCounterHook(StepWatcher):
+    """Reports the job's global steps per second."""
+
+    def __init__(
+        self,
+        every_n_steps: int | None = 100,
+        every_n_secs: float | None = None,
+        output_dir: str | None = None,
+        summary_writer: tf.summary.FileWriter | None = None,
+    ) -> None:
+        self._timer = SecondOrStepTimer(every_n_secs, every_n_steps)
+        self._output_dir = output_dir
+        self._summary_writer = summary_writer
+
+    def begin(self) -> None:
+        super().begin()
+        counter: Any = get_global_step()
+        self._counter_name = counter.op.name
+        self._summary_writer = _writer_for(self._summary_writer, self._output_dir)
+
+    def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
+        self._timer.reset()  # A recovery may have set the step back.
+
+    def end(self, session: tf.Session) -> None:
+        if self._summary_writer is not None:
+            self._summary_writer.flush()
+
+    def _is_due(self, step: int) -> bool:
+        return self._timer.should_trigger_for_step(step)
+
+    def _act(self, run_context: SessionRunContext, step: int) -> None:
+        secs, steps = self._timer.update_last_triggered_step(step)
+        if secs and steps:
+            report_rate(self._summary_writer, self._counter_name, steps / secs, step)
+
+
+class SummarySaverHook(SessionRunHook):
+    """Adds `summary_op`, or the scaffold's, to a step now and then, and writes the result."""
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: str | None = None,
+        summary_writer: tf.summary.FileWriter | None = None,
+        scaffold: Scaffold | None = None,
+        summary_op: tf.Tensor | list[tf.Tensor] | None = None,
+    ) -> None:
+        if (scaffold is None) == (summary_op is None):
+            raise ValueError("Give either a scaffold or a summary_op, and not both")
+        self._timer = SecondOrStepTimer(save_secs, save_steps)
+        self._output_dir = output_dir
+        self._summary_writer = summary_writer
+        self._scaffold = scaffold
+        self._summary_op = summary_op
+
+    def begin(self) -> None:
+        self._reader = step_reader(self)
+        self._summary_writer = _writer_for(self._summary_writer, self._output_dir)
+        self._timer.reset()
+        self._last_step = 0
+
+    def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
+        self._timer.reset()  # A recovery may have set the step back.
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        self._due = self._timer.should_trigger_for_step(self._last_step + 1)
+        ops = self._summary_op if self._scaffold is None else self._scaffold.summary_op
+        if not self._due or ops is None:
+            return SessionRunArgs([self._reader])
+        return SessionRunArgs(
+            [self._reader, *(ops if isinstance(ops, list) else [ops])]
+        )
+
+    def after_run(
+        self, run_context: SessionRunContext, run_values: SessionRunValues
+    ) -> None:
+        step_before, *summaries = run_values.results
+        self._last_step = int(step_before) + 1
+        writer = self._summary_writer
+        if not self._due or writer is None:
+            return
+        step = self._last_step = global_step(run_context.session, self._reader)
+        if self._timer.last_triggered_step() is None:
+            # Tells TensorBoard to drop what an earlier run wrote beyond this step.
+            writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
+        self._timer.update_last_triggered_step(step)
+        for summary in summaries:
+            writer.add_summary(summary, step)
+
+    def end(self, session: tf.Session) -> None:
+        if self._summary_writer is not None:
+            self._summary_writer.flush()
+
+
+class ProfilerHook(SessionRunHook):
+    """Traces a step now and then into "timeline-<step>.json", in Chrome's trace format."""
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: str = "",
+        show_dataflow: bool = True,
+        show_memory: bool = False,
+    ) -> None:
+        self._timer = SecondOrStepTimer(save_secs, save_steps)
+        self._output_dir = output_dir or "."
+        self._format = {"show_dataflow": show_dataflow, "show_memory": show_memory}
+
+    def begin(self) -> None:
+        self._reader = step_reader(self)
+        self._summary_writer = _writer_for(None, self._output_dir)
+        self._last_step: int | None = None
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        # Never the first step, which is slow for reasons of its own.
+        last = self._last_step
+        self._due = last is not None and self._timer.should_trigger_for_step(last + 1)
+        trace = (
+            tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if self._due else None
+        )
+        return SessionRunArgs(self._reader, options=trace)
+
+    def after_run(
+        self, run_context: SessionRunContext, run_values: SessionRunValues
+    ) -> None:
+        if self._last_step is None:
+            self._timer.update_last_triggered_step(int(run_values.results))
+        self._last_step = int(run_values.results) + 1
+        if not self._due:
+            return
+        from shoal._client.timeline import Timeline
+
+        step = self._last_step = global_step(run_context.session, self._reader)
+        self._timer.update_last_triggered_step(step)
+        timeline = Timeline(run_values.run_metadata.step_stats)
+        path = os.path.join(self._output_dir, f"timeline-{step}.json")
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(timeline.generate_chrome_trace_format(**self._format))
+        self._summary_writer.add_run_metadata(
+            run_values.run_metadata, f"step_{step}", step
+        )
+
+    def end(self, session: tf.Session) -> None:
+        self._summary_writer.flush()

@@ -1,0 +1,94 @@
+"""The variable that counts a job's training steps."""
+
+from __future__ import annotations
+
+import shoal.v1 as tf
+
+_READS = "global_step_read_op_cache"
+
+
+def assert_global_step(global_step_tensor: tf.Variable) -> None:
+    """Raises TypeError unless it is an integer scalar."""
+    step = global_step_tensor
+    if not isinstance(step, (tf.Variable, tf.Tensor)):
+        raise TypeError(f"The global step must be a variable or a tensor, not {step!r}")
+    if not step.dtype.base_dtype.is_integer:
+        raise TypeError(
+            f"The global step must be an integer, not {step.dtype.base_dtype.name}"
+        )
+    if step.shape.is_fully_defined() and step.shape.ndims != 0:
+        raise TypeError(f"The global step must be a scalar, not of shape {step.shape}")
+
+
+def get_global_step(graph: tf.Graph | None = None) -> tf.Variable | None:
+    """The member of the GLOBAL_STEP collection, or else the tensor named "global_step"."""
+    graph = graph or tf.get_default_graph()
+    listed = graph.get_collection(tf.GraphKeys.GLOBAL_STEP)
+    if len(listed) > 1:
+        tf.logging.error(
+            "The GLOBAL_STEP collection has %d members; it needs one.", len(listed)
+        )
+        return None
+    if not listed:
+        # A resource variable's own tensor is only a handle, so look among the variables first.
+        variables = graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+        listed = [
+            variable for variable in variables if variable.name == "global_step:0"
+        ]
+    try:
+        step = listed[0] if listed else graph.get_tensor_by_name("global_step:0")
+    except KeyError:
+        return None
+    assert_global_step(step)
+    return step
+
+
+def create_global_step(graph: tf.Graph | None = None) -> tf.Variable:
+    graph = graph or tf.get_default_graph()
+    if get_global_step(graph) is not None:
+        raise ValueError('"global_step" already exists.')
+    with graph.as_default(), graph.name_scope(None):
+        return tf.get_variable(
+            "global_step",
+            shape=[],
+            dtype=tf.int64,
+            initializer=tf.zeros_initializer(),
+            trainable=False,
+            collections=[tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.GLOBAL_STEP],
+        )
+
+
+def get_or_create_global_step(graph: tf.Graph | None = None) -> tf.Variable:
+    step = get_global_step(graph)
+    return create_global_step(graph) if step is None else step
+
+
+def global_step(sess: tf.Session, global_step_tensor: tf.Variable) -> int:
+    return int(sess.run(global_step_tensor))
+
+
+def step_reader(user: object) -> tf.Tensor:
+    """The one tensor through which hooks watch the step, so that a run carries a single read.
+
+    Fetched beside a training op it gives, as a rule, the count before that op.
+    """
+    graph = tf.get_default_graph()
+    for reader in graph.get_collection(_READS):
+        return reader
+    step = get_global_step(graph)
+    if step is None:
+        raise RuntimeError(
+            f"{type(user).__name__} needs a global step: call tf.train.get_or_create_global_step()"
+        )
+    if graph.finalized:
+        return step
+    with (
+        graph.name_scope(None),
+        graph.name_scope(step.op.name + "/"),
+        tf.colocate_with(step),
+    ):
+        reader = (
+            step + 0
+        )  # Unlike a plain read of a ref variable, a sum misses later updates.
+    graph.add_to_collection(_READS, reader)
+    return reader

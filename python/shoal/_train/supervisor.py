@@ -1,0 +1,314 @@
+"""The older way to run a training job: a plain Session, with threads that save in the background."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import shoal.v1 as tf
+from shoal._train.checkpoint_hook import record_checkpoint, record_graph
+from shoal._train.coordinator import Coordinator, LooperThread
+from shoal._train.queue_runner import QueueRunner
+from shoal._train.report_hooks import report_rate
+from shoal._train.run_hook import Feeds
+from shoal._train.scaffold import standard_part
+from shoal._train.session_manager import LOST_TASK, SessionManager, attempts
+from shoal._train.step import get_global_step
+from shoal._train.sync_tokens import hand_back_tokens
+
+_DEFAULT: Any = 0
+
+
+def _or_default(given: Any, make: Callable[[], Any]) -> Any:
+    return make() if isinstance(given, int) and given == _DEFAULT else given
+
+
+def _default_saver() -> tf.train.Saver | None:
+    savers = tf.get_collection(tf.GraphKeys.SAVERS)
+    if not savers and tf.global_variables():
+        savers = [tf.train.Saver()]
+        tf.add_to_collection(tf.GraphKeys.SAVERS, savers[0])
+    return savers[0] if savers else None
+
+
+class Supervisor:
+    """Sets a model up and, on the chief, saves checkpoints and summaries into `logdir`.
+
+    An argument left at USE_DEFAULT gets the usual op, and None turns that duty off. The graph is
+    finalized.
+    """
+
+    USE_DEFAULT = _DEFAULT
+
+    def __init__(
+        self,
+        graph: tf.Graph | None = None,
+        ready_op: tf.Tensor | None = _DEFAULT,
+        ready_for_local_init_op: tf.Tensor | None = _DEFAULT,
+        is_chief: bool = True,
+        init_op: tf.Operation | None = _DEFAULT,
+        init_feed_dict: Feeds | None = None,
+        local_init_op: tf.Operation | None = _DEFAULT,
+        logdir: str | None = None,
+        summary_op: tf.Tensor | None = _DEFAULT,
+        saver: tf.train.Saver | None = _DEFAULT,
+        global_step: tf.Variable | None = _DEFAULT,
+        save_summaries_secs: float = 120,
+        save_model_secs: float = 600,
+        recovery_wait_secs: float = 30,
+        stop_grace_secs: float = 120,
+        checkpoint_basename: str = "model.ckpt",
+        session_manager: SessionManager | None = None,
+        summary_writer: tf.summary.FileWriter | None = _DEFAULT,
+        init_fn: Callable[[tf.Session], object] | None = None,
+        local_init_run_options: tf.RunOptions | None = None,
+    ) -> None:
+        self._graph = graph or tf.get_default_graph()
+        with self._graph.as_default():
+            self.ready_op = _or_default(ready_op, lambda: standard_part("ready_op"))
+            self.ready_for_local_init_op = _or_default(
+                ready_for_local_init_op,
+                lambda: next(iter(tf.get_collection("ready_for_local_init_op")), None),
+            )
+            local_init_op = _or_default(
+                local_init_op, lambda: standard_part("local_init_op")
+            )
+            self.saver = _or_default(saver, _default_saver)
+            self.summary_op = _or_default(
+                summary_op, lambda: standard_part("summary_op")
+            )
+            self.global_step = _or_default(global_step, get_global_step)
+            self.init_op = _or_default(init_op, lambda: standard_part("init_op"))
+        self._graph.finalize()
+        self.init_feed_dict = init_feed_dict
+        self.is_chief = is_chief
+        self.coord = Coordinator()
+        self.session_manager = session_manager or SessionManager(
+            local_init_op,
+            self.ready_op,
+            self.ready_for_local_init_op,
+            self._graph,
+            recovery_wait_secs,
+            local_init_run_options,
+        )
+        self._init_fn = init_fn
+        self._stop_grace_secs = stop_grace_secs
+        self._sess: tf.Session | None = None
+
+        self._logdir = os.fspath(logdir) if is_chief and logdir else None
+        self.save_summaries_secs = save_summaries_secs if is_chief else None
+        self.save_model_secs = save_model_secs if is_chief else None
+        self.save_path = self._logdir and os.path.join(
+            self._logdir, checkpoint_basename
+        )
+        self.summary_writer: Any = None
+        if is_chief:
+            self.summary_writer = _or_default(
+                summary_writer,
+                lambda: self._logdir and tf.summary.FileWriter(self._logdir),
+            )
+        self._writer_closed = False
+
+    def prepare_or_wait_for_session(
+        self,
+        master: str = "",
+        config: tf.ConfigProto | None = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        start_standard_services: bool = True,
+    ) -> tf.Session:
+        """Returns a session whose model is ready, with the queue runners started."""
+        self.coord.clear_stop()
+        if self.is_chief:
+            sess = self.session_manager.prepare_session(
+                master,
+                init_op=self.init_op,
+                saver=self.saver,
+                checkpoint_dir=self._logdir,
+                wait_for_checkpoint=wait_for_checkpoint,
+                max_wait_secs=max_wait_secs,
+                config=config,
+                init_feed_dict=self.init_feed_dict,
+                init_fn=self._init_fn,
+            )
+            self._write_graph()
+            if start_standard_services:
+                self.start_standard_services(sess)
+        else:
+            sess = self.session_manager.wait_for_session(master, config, max_wait_secs)
+        if start_standard_services:
+            self.start_queue_runners(sess)
+        self._sess = sess
+        return sess
+
+    @contextlib.contextmanager
+    def managed_session(
+        self,
+        master: str = "",
+        config: tf.ConfigProto | None = None,
+        start_standard_services: bool = True,
+        close_summary_writer: bool = True,
+    ) -> Iterator[tf.Session]:
+        """The same, stopped and closed when the block ends. OutOfRangeError ends it quietly."""
+        sess = self.prepare_or_wait_for_session(
+            master, config, start_standard_services=start_standard_services
+        )
+        try:
+            yield sess
+        except Exception as failure:
+            if self.coord.joined:
+                raise
+            self.request_stop(failure)
+        finally:
+            try:
+                self.stop(close_summary_writer=close_summary_writer)
+            finally:
+                sess.close()
+                for thread in self.coord._session_threads:
+                    thread.join(self._stop_grace_secs)
+
+    def start_standard_services(self, sess: tf.Session) -> list[threading.Thread]:
+        """Starts the chief's threads that save summaries, the step rate and checkpoints."""
+        if not self.is_chief:
+            raise RuntimeError(
+                "Only the chief Supervisor can start the standard services"
+            )
+        if not self._logdir:
+            tf.logging.warning("The Supervisor has no logdir, so it will save nothing.")
+            return []
+        step, writer = self._current_step(sess), self.summary_writer
+        duties: list[tuple[float, Callable[[], None]]] = []
+        if writer is not None and step is not None:
+            writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
+        if writer is not None and self.save_summaries_secs:
+            if self.summary_op is not None:
+                duties.append(
+                    (self.save_summaries_secs, lambda: self._save_summaries(sess))
+                )
+            if step is not None:
+                duties.append((self.save_summaries_secs, self._rate_reporter(sess)))
+        if self.saver is not None and self.save_model_secs:
+            duties.append((self.save_model_secs, lambda: self._save_model(sess)))
+        return [self.loop(secs, duty) for secs, duty in duties]
+
+    def start_queue_runners(
+        self, sess: tf.Session, queue_runners: Iterable[QueueRunner] | None = None
+    ) -> list[threading.Thread]:
+        if queue_runners is None:
+            queue_runners = self._graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS)
+        return [
+            thread
+            for runner in queue_runners
+            for thread in runner.create_threads(
+                sess, coord=self.coord, daemon=True, start=True
+            )
+        ]
+
+    def loop(
+        self,
+        timer_interval_secs: float | None,
+        target: Callable[..., object],
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> LooperThread:
+        """Starts a thread that calls `target` on a timer until the Supervisor stops."""
+        return LooperThread.loop(self.coord, timer_interval_secs, target, args, kwargs)
+
+    def stop(
+        self,
+        threads: Iterable[threading.Thread] | None = None,
+        close_summary_writer: bool = True,
+        ignore_live_threads: bool = False,
+    ) -> None:
+        """Stops and joins the threads, and raises what one of them failed with."""
+        sess, self._sess = self._sess, None
+        if sess is not None and not self.is_chief:
+            hand_back_tokens(sess)
+        self.coord.request_stop()
+        try:
+            self.coord.join(threads, self._stop_grace_secs, ignore_live_threads)
+        finally:
+            if close_summary_writer and self.summary_writer and not self._writer_closed:
+                self.summary_writer.add_session_log(
+                    tf.SessionLog(status=tf.SessionLog.STOP)
+                )
+                self.summary_writer.close()
+                self._writer_closed = True
+
+    def request_stop(self, ex: BaseException | tuple[Any, ...] | None = None) -> None:
+        self.coord.request_stop(ex)
+
+    def should_stop(self) -> bool:
+        return self.coord.should_stop()
+
+    def stop_on_exception(self) -> contextlib.AbstractContextManager[None]:
+        return self.coord.stop_on_exception()
+
+    def wait_for_stop(self) -> None:
+        self.coord.wait_for_stop()
+
+    def summary_computed(
+        self,
+        sess: tf.Session,
+        summary: bytes | tf.Summary,
+        global_step: int | None = None,
+    ) -> None:
+        """Writes a summary that the program has fetched itself."""
+        if not self.summary_writer:
+            raise RuntimeError("Writing a summary requires a summary writer.")
+        step = self._current_step(sess) if global_step is None else global_step
+        self.summary_writer.add_summary(summary, step)
+
+    def _current_step(self, sess: tf.Session) -> int | None:
+        return None if self.global_step is None else int(sess.run(self.global_step))
+
+    def _write_graph(self) -> None:
+        if self._logdir:
+            tf.train.write_graph(self._graph, self._logdir, "graph.pbtxt")
+        if self.summary_writer:
+            if self._writer_closed:
+                self.summary_writer.reopen()
+                self._writer_closed = False
+            record_graph(self._graph, self.saver, self.summary_writer)
+
+    def _save_summaries(self, sess: tf.Session) -> None:
+        self.summary_computed(sess, sess.run(self.summary_op))
+
+    def _save_model(self, sess: tf.Session) -> None:
+        step = self._current_step(sess)
+        self.saver.save(sess, self.save_path, global_step=step)
+        if self.summary_writer and self.save_path and step is not None:
+            record_checkpoint(self.summary_writer, self.save_path, step)
+
+    def _rate_reporter(self, sess: tf.Session) -> Callable[[], None]:
+        last = time.monotonic(), int(sess.run(self.global_step))
+
+        def report() -> None:
+            nonlocal last
+            then, before = last
+            last = now, step = time.monotonic(), int(sess.run(self.global_step))
+            if now > then:
+                rate = (step - before) / (now - then)
+                report_rate(self.summary_writer, self.global_step.op.name, rate, step)
+
+        return report
+
+
+def basic_train_loop(
+    supervisor: Supervisor,
+    train_step_fn: Callable[..., object],
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    master: str = "",
+) -> None:
+    """Calls `train_step_fn(sess, *args, **kwargs)` until the supervisor stops, through lost tasks."""
+    for _ in attempts():
+        with contextlib.suppress(*LOST_TASK):
+            with supervisor.managed_session(master) as sess:
+                while not supervisor.should_stop():
+                    train_step_fn(sess, *(args or ()), **(kwargs or {}))
+            return
