@@ -1,0 +1,208 @@
+// What only links between processes do: chunks, heartbeats, loans, and peers that die or freeze.
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "link/fixtures.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+namespace {
+
+using std::chrono::milliseconds;
+
+// A forked process that calls `address` and echoes until it is killed.
+class EchoProcess {
+ public:
+  explicit EchoProcess(const Address& address) : id_(fork()) {
+    if (id_ != 0) return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    const Result<std::shared_ptr<Link>> link = DialAndWait(address);
+    if (link.ok()) Echo(*link);
+    std::this_thread::sleep_for(std::chrono::minutes(2));
+    _exit(0);
+  }
+  ~EchoProcess() {
+    Signal(SIGKILL);
+    waitpid(id_, nullptr, 0);
+  }
+
+  void Signal(int number) const { kill(id_, number); }
+
+ private:
+  pid_t id_;
+};
+
+class StreamLinkTest : public ::testing::TestWithParam<LinkKind> {
+ protected:
+  const ScopedVariable transport_{"SHOAL_TRANSPORT", TransportFor(GetParam())};
+};
+
+INSTANTIATE_TEST_SUITE_P(All, StreamLinkTest,
+                         ::testing::Values(LinkKind::kSharedMemory, LinkKind::kTcp), NameOf);
+
+TEST_P(StreamLinkTest, AnUrgentFrameOvertakesALargeOne) {
+  const LinkPair pair(GetParam());
+  const std::string large(size_t{48} << 20, 'h');
+  Recorder::On(*pair.ours);
+  ASSERT_TRUE(IsOk(pair.ours->Send({large})));
+  ASSERT_TRUE(IsOk(pair.ours->Send({"ordinary"})));
+  ASSERT_TRUE(IsOk(pair.ours->Send({.header = "urgent", .urgent = true})));
+  const auto received = Recorder::On(*pair.theirs);
+  EXPECT_TRUE(received->Next().header == "urgent");
+  EXPECT_TRUE(received->Next().header == large);
+  EXPECT_EQ(received->Next().header, "ordinary");
+}
+
+TEST_P(StreamLinkTest, HeartbeatsKeepAnIdleOrBusyLinkOpen) {
+  const ScopedVariable timeout("SHOAL_PEER_TIMEOUT", "0.5");
+  const LinkPair pair(GetParam());
+  Echo(pair.theirs);
+  const auto replies = Recorder::On(*pair.ours);
+  // This end reads nothing for a while, which is not its peer's fault.
+  pair.ours->BeginPolling();
+  std::this_thread::sleep_for(milliseconds(1000));
+  pair.ours->EndPolling();
+  ASSERT_TRUE(IsOk(pair.ours->Send({"awake"})));
+  EXPECT_EQ(replies->Next().header, "awake");
+}
+
+TEST_P(StreamLinkTest, AKilledPeerClosesTheLinkAndItsTensorsStay) {
+  TestTask task;
+  const EchoProcess peer(task.address());
+  const std::shared_ptr<Link> link = task.NextLink();
+  EXPECT_EQ(link->kind(), GetParam());
+  const auto replies = Recorder::On(*link);
+  const Tensor tensor = Patterned(DType::kFloat32, 5'000'000);
+  ASSERT_TRUE(IsOk(link->Send({"", {tensor}})));
+  const Frame reply = replies->Next();
+
+  peer.Signal(SIGSTOP);
+  ASSERT_TRUE(IsOk(link->Send({std::string(20'000'000, 'h'), {tensor}})));
+  peer.Signal(SIGKILL);
+  EXPECT_TRUE(FailsWith(replies->WaitUntilClosed(), Code::kUnavailable, "the peer closed"));
+  EXPECT_TRUE(Identical(reply.tensors.at(0), tensor));
+  WaitUntil([&] { return tensor.IsExclusive(); });
+}
+
+TEST_P(StreamLinkTest, AFrozenPeerClosesTheLink) {
+  const ScopedVariable timeout("SHOAL_PEER_TIMEOUT", "0.5");
+  TestTask task;
+  const EchoProcess peer(task.address());
+  const std::shared_ptr<Link> link = task.NextLink();
+  const auto replies = Recorder::On(*link);
+  peer.Signal(SIGSTOP);
+  EXPECT_TRUE(FailsWith(replies->WaitUntilClosed(), Code::kUnavailable, "silent for 0.5 s"));
+}
+
+TEST_P(StreamLinkTest, AProcessThatWasPausedDoesNotBlameItsPeer) {
+  TestTask task;
+  const ScopedVariable only_in_the_peer("SHOAL_PEER_TIMEOUT", "0.5");
+  const EchoProcess peer(task.address());
+  const std::shared_ptr<Link> link = task.NextLink();
+  const auto replies = Recorder::On(*link);
+  for (const int pause : {0, 1000}) {
+    peer.Signal(SIGSTOP);
+    std::this_thread::sleep_for(milliseconds(pause));
+    peer.Signal(SIGCONT);
+    std::this_thread::sleep_for(milliseconds(100));
+    ASSERT_TRUE(IsOk(link->Send({"awake"})));
+    EXPECT_EQ(replies->Next().header, "awake");
+  }
+  link->Close();
+}
+
+TEST_P(StreamLinkTest, AForkedChildKeepsNeitherPortNorLink) {
+  std::optional<TestTask> task(std::in_place);
+  const Address address = task->address();
+  std::shared_ptr<Link> ours = DialAndWait(address).ValueOrThrow();
+  const auto there = Recorder::On(*task->NextLink());
+  const EchoProcess child(address);
+  const std::shared_ptr<Link> to_child = task->NextLink();
+
+  task.reset();
+  EXPECT_TRUE(IsOk(Listener::Bind(address).status()));
+  ours.reset();
+  EXPECT_TRUE(FailsWith(there->WaitUntilClosed(), Code::kUnavailable, "the peer closed"));
+}
+
+TEST_P(StreamLinkTest, AForkedChildCannotUseItsParentsLink) {
+  const LinkPair pair(GetParam());
+  Echo(pair.theirs);
+  const auto replies = Recorder::On(*pair.ours);
+  const pid_t child = fork();
+  if (child == 0) {
+    const Status sent = pair.ours->Send({"child"});
+    pair.ours->Close();
+    _exit(FailsWith(sent, Code::kUnavailable, "forked") ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  ASSERT_TRUE(IsOk(pair.ours->Send({"parent"})));
+  EXPECT_EQ(replies->Next().header, "parent");
+}
+
+class LoanTest : public ::testing::Test {
+ protected:
+  Frame Pass(std::vector<Tensor> tensors) {
+    EXPECT_TRUE(IsOk(pair_.ours->Send({"", std::move(tensors)})));
+    // The loan must be the caller's alone, and the reader may hold on until its next frame.
+    EXPECT_TRUE(IsOk(pair_.ours->Send({})));
+    Frame frame = received_->Next();
+    received_->Next();
+    return frame;
+  }
+
+  // The permissions of the shared mapping that holds `data`, or "" if there is none.
+  static std::string MappingAt(const void* data) {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      if (std::stoull(line, nullptr, 16) == reinterpret_cast<uintptr_t>(data) &&
+          line.find("memfd:shoal") != std::string::npos) {
+        return line.substr(line.find(' ') + 1, 4);
+      }
+    }
+    return "";
+  }
+
+  const LinkPair pair_{LinkKind::kSharedMemory};
+  const std::shared_ptr<Recorder> sender_ = Recorder::On(*pair_.ours);
+  const std::shared_ptr<Recorder> received_ = Recorder::On(*pair_.theirs);
+  const Tensor floats_ = Patterned(DType::kFloat32, 1'000'000);
+};
+
+TEST_F(LoanTest, FloatsAreBorrowedReadOnlyAndIntegersCopied) {
+  const Frame frame =
+      Pass({floats_, Patterned(DType::kInt64, 1'000'000), Patterned(DType::kBool, 1'000'000)});
+  EXPECT_TRUE(frame.tensors.at(0).IsBorrowed());
+  EXPECT_EQ(MappingAt(frame.tensors.at(0).raw()), "r--s");
+  EXPECT_TRUE(frame.tensors.at(1).IsExclusive());
+  EXPECT_TRUE(frame.tensors.at(2).IsExclusive());
+}
+
+TEST_F(LoanTest, ASegmentIsReusedOnceItsLastViewHasGone) {
+  Tensor view = Pass({floats_}).tensors.at(0).Rows(0, 100);
+  const void* first = view.raw();
+  EXPECT_NE(Pass({floats_}).tensors.at(0).raw(), first);
+  view.Reset();
+  EXPECT_EQ(Pass({floats_}).tensors.at(0).raw(), first);
+}
+
+TEST_F(LoanTest, AnIdleSegmentIsUnmapped) {
+  const void* segment = Pass({floats_}).tensors.at(0).raw();
+  EXPECT_EQ(MappingAt(segment), "r--s");
+  WaitUntil([&] {
+    std::this_thread::sleep_for(milliseconds(100));
+    return MappingAt(segment).empty();
+  });
+  EXPECT_TRUE(Identical(Pass({floats_}).tensors.at(0), floats_));
+}
+
+}  // namespace
+}  // namespace shoal
