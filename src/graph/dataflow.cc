@@ -60,26 +60,26 @@ GraphDef ToGraphDef(const Dataflow& graph) {
   return def;
 }
 
-Result<std::vector<int>> TopologicalOrder(const Dataflow& graph, int first) {
+Result<std::vector<int>> TopologicalOrder(const Dataflow& graph) {
   enum class Mark : uint8_t { kNew, kOpen, kDone };
   struct Visit {
     int node;
     size_t next_input;
   };
-  std::vector<Mark> marks(graph.size() - first, Mark::kNew);
+  std::vector<Mark> marks(graph.size(), Mark::kNew);
   std::vector<int> order;
   order.reserve(marks.size());
   std::vector<Visit> stack;
-  for (int root = first; root < graph.size(); ++root) {
-    if (marks[root - first] != Mark::kNew) continue;
-    marks[root - first] = Mark::kOpen;
+  for (int root = 0; root < graph.size(); ++root) {
+    if (marks[root] != Mark::kNew) continue;
+    marks[root] = Mark::kOpen;
     stack.push_back({root, 0});
     while (!stack.empty()) {
       const int id = stack.back().node;
       const Node& node = graph[id];
       const size_t position = stack.back().next_input++;
       if (position == node.inputs.size() + node.control_inputs.size()) {
-        marks[id - first] = Mark::kDone;
+        marks[id] = Mark::kDone;
         order.push_back(id);
         stack.pop_back();
         continue;
@@ -89,12 +89,12 @@ Result<std::vector<int>> TopologicalOrder(const Dataflow& graph, int first) {
           is_data ? node.inputs[position].node : node.control_inputs[position - node.inputs.size()];
       const bool is_back_edge =
           is_data && node.role() == OpRole::kMerge && graph[input].role() == OpRole::kNextIteration;
-      if (input < first || is_back_edge || marks[input - first] == Mark::kDone) continue;
-      if (marks[input - first] == Mark::kOpen) {
+      if (is_back_edge || marks[input] == Mark::kDone) continue;
+      if (marks[input] == Mark::kOpen) {
         return BlameNode(node, InvalidArgument("the graph has a cycle through its input '",
                                                graph[input].name, "'"));
       }
-      marks[input - first] = Mark::kOpen;
+      marks[input] = Mark::kOpen;
       stack.push_back({input, 0});
     }
   }

@@ -60,8 +60,8 @@ struct Dataflow {
 GraphDef ToGraphDef(const Dataflow& graph);
 
 // Ids in an order in which inputs come first, leaving aside the back edges of loops. Fails, naming
-// a node on it, if there is any other cycle. Nodes before `first` are taken as already ordered.
-Result<std::vector<int>> TopologicalOrder(const Dataflow& graph, int first = 0);
+// a node on it, if there is any other cycle.
+Result<std::vector<int>> TopologicalOrder(const Dataflow& graph);
 
 // A Dataflow that grows from NodeDefs, and finds its nodes by name.
 class ImportedGraph {
@@ -69,9 +69,8 @@ class ImportedGraph {
   explicit ImportedGraph(const OpCatalog& ops) : ops_(&ops) {}
 
   // Adds all of `defs` or, on failure, none. They may refer to each other and to earlier nodes.
+  // Cycles are left for the step that needs them to find.
   Status Extend(std::vector<NodeDef> defs);
-  // Forgets the nodes from `size` on.
-  void Truncate(int size);
 
   Result<int> FindNode(const std::string& name) const;
   // "node:1", or "node" for output 0.
@@ -81,6 +80,7 @@ class ImportedGraph {
   const Dataflow& dataflow() const { return graph_; }
 
  private:
+  void Truncate(int size);
   Status Declare(NodeDef& def);
   Status Connect(Node& node, const std::vector<std::string>& inputs) const;
 

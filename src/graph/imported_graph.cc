@@ -22,7 +22,7 @@ Status ImportedGraph::Extend(std::vector<NodeDef> defs) {
       const Status connected = Connect(graph_[id], defs[id - first].inputs);
       if (!connected.ok()) return BlameNode(graph_[id], connected);
     }
-    return TopologicalOrder(graph_, first).status();
+    return OkStatus();
   }();
   if (!status.ok()) Truncate(first);
   return status;

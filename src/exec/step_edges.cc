@@ -1,0 +1,87 @@
+#include "exec/step_state.h"
+
+namespace shoal {
+
+using Kind = Parcel::Kind;
+
+Parcel Step::MakeFeed(size_t index, Tensor value) const {
+  return {.kind = Kind::kPushed, .port = program_.FeedPort(index), .tensor = std::move(value)};
+}
+
+Status Step::RunSend(Activation node) {
+  const Instruction& send = program_.instructions[node.instruction];
+  if (send.is_pulled) return AwaitParcel(node);
+  if (!node.is_dead && send.num_inputs != 0) {
+    const Port& port = program_.ports[send.operand];
+    Token& value = *memory_->flow.InputsOf(node);
+    SHOAL_RETURN_IF_ERROR(ReadToken(value, port.dtype));
+    if (!TakeCredit(port.peer, value.tensor)) {
+      Signal(node, Kind::kOffer);
+      return AwaitParcel(node);
+    }
+  }
+  return ShipValue(node, Kind::kPushed);
+}
+
+// A Recv runs even if its control inputs are dead: the sender decides what it yields.
+Status Step::RunRecv(Activation node) {
+  if (program_.instructions[node.instruction].is_pulled) Signal(node, Kind::kRequest);
+  return AwaitParcel(node);
+}
+
+Status Step::AwaitParcel(Activation node) {
+  const uint32_t port = program_.instructions[node.instruction].operand;
+  if (std::optional<Parcel> parcel = memory_->rendezvous.TakeOrWait(port, node)) return Match(node, *parcel);
+  ++num_waiting_;
+  return OkStatus();
+}
+
+Status Step::Receive(Parcel& parcel) {
+  if (parcel.port >= program_.ports.size()) return InvalidArgument("a peer named an edge that ", program_.scope->task, " does not have");
+  const std::optional<Activation> node = memory_->rendezvous.ClaimOrStore(parcel);
+  if (!node) return OkStatus();
+  --num_waiting_;
+  const Status status = Match(*node, parcel);
+  return status.ok() ? status : Blame(node->instruction, status);
+}
+
+Status Step::Match(Activation node, Parcel& parcel) {
+  const Instruction& instruction = program_.instructions[node.instruction];
+  const bool is_send = instruction.role == OpRole::kSend;
+  if (is_send != (parcel.kind == Kind::kRequest)) return InvalidArgument("the peer mistook the edge's direction");
+  if (is_send) return ShipValue(node, Kind::kPulled);
+  if (parcel.kind == Kind::kOffer && instruction.role == OpRole::kRecv) {
+    Signal(node, Kind::kRequest);
+    return AwaitParcel(node);
+  }
+
+  node.is_dead = parcel.kind == Kind::kDead;
+  const DType dtype = program_.ports[instruction.operand].dtype;
+  if (!node.is_dead && parcel.tensor.dtype() != dtype) return InvalidArgument("expected ", dtype, ", but got ", parcel.tensor.dtype());
+  Token value{std::move(parcel.tensor)};
+  if (tracer_ != nullptr && instruction.role == OpRole::kRecv && value.is_live()) {
+    tracer_->AddTransfer(node.instruction, parcel.sent_nanos, value);
+  }
+  memory_->flow.Complete(node, &value);
+  return OkStatus();
+}
+
+Status Step::ShipValue(Activation node, Kind kind) {
+  const Instruction& send = program_.instructions[node.instruction];
+  if (node.is_dead || send.num_inputs == 0) {
+    Signal(node, node.is_dead ? Kind::kDead : Kind::kLive);
+  } else {
+    Token& value = *memory_->flow.InputsOf(node);
+    SHOAL_RETURN_IF_ERROR(ReadToken(value, program_.ports[send.operand].dtype));
+    Signal(node, kind, std::move(value.tensor));
+  }
+  memory_->flow.Complete(node, nullptr);
+  return OkStatus();
+}
+
+void Step::Signal(Activation node, Kind kind, Tensor tensor) {
+  const Port& port = program_.ports[program_.instructions[node.instruction].operand];
+  Ship(port.peer, {kind, port.peer_port, node.iteration->key, std::move(tensor), options_.trace ? UnixNanos() : 0});
+}
+
+}  // namespace shoal

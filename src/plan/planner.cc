@@ -1,0 +1,76 @@
+#include "plan/planner.h"
+
+#include <cstdlib>
+
+#include "base/log.h"
+#include "graph/frames.h"
+#include "plan/settle_control_flow.h"
+
+namespace shoal {
+namespace {
+
+Result<bool> RewritesAreOn() {
+  const char* setting = std::getenv("SHOAL_OPTIMIZE");
+  const std::string_view value = setting == nullptr ? "" : setting;
+  if (value.empty() || value == "1" || value == "0") return value != "0";
+  return InvalidArgument("SHOAL_OPTIMIZE is '", value, "', but must be 0 or 1");
+}
+
+Status CheckOutsideLoops(const PrunedGraph& pruned, const Frames& frames) {
+  std::vector<int> wanted = pruned.targets;
+  for (const Node& node : pruned.graph.nodes) {
+    if (node.role() == OpRole::kFetch) wanted.push_back(node.inputs[0].node);
+  }
+  for (const int id : wanted) {
+    if (const int frame = frames.output_frame[id]; frame != Frames::kRoot) {
+      return BlameNode(pruned.graph[id], InvalidArgument("it cannot be fetched, because it is inside the loop '",
+                                                          frames.frames[frame].name, "'; fetch the loop's results instead"));
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status Planner::Extend(std::vector<NodeDef> nodes) {
+  const int first = num_nodes();
+  SHOAL_RETURN_IF_ERROR(graph_.Extend(std::move(nodes)));
+  Status placed = placer_.PlaceNewNodes(graph_.dataflow());
+  if (log_placement_) {
+    std::string lines;
+    for (int id = first; id < num_nodes(); ++id) {
+      const Node& node = graph_.dataflow()[id];
+      if (node.task >= 0) lines += StrCat(node.name, ": (", node.op->name, "): ", tasks_[node.task].device, "\n");
+    }
+    WriteToStandardError(lines);
+  }
+  return placed;
+}
+
+Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim) const {
+  SHOAL_ASSIGN_OR_RETURN(const bool may_rewrite, RewritesAreOn());
+  SHOAL_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
+  SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
+  SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
+  SettleControlFlow(pruned.graph, frames.order, ops_);
+  if (may_rewrite && !verbatim) {
+    // FUSE
+  }
+  return PartitionGraph(std::move(pruned.graph), tasks_, ops_);
+}
+
+Result<std::vector<std::vector<size_t>>> Planner::FeedsOfEachFetch(const StepSignature& signature) const {
+  SHOAL_ASSIGN_OR_RETURN(const PrunedGraph pruned, Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
+  std::vector<std::vector<size_t>> needs;
+  // The feed nodes come first and the fetch nodes last, each in order.
+  for (int id = pruned.graph.size() - static_cast<int>(signature.fetches.size()); id < pruned.graph.size(); ++id) {
+    const std::vector<bool> needed = Ancestors(pruned.graph, {id});
+    needs.emplace_back();
+    for (size_t feed = 0; feed < signature.feeds.size(); ++feed) {
+      if (needed[feed]) needs.back().push_back(feed);
+    }
+  }
+  return needs;
+}
+
+}  // namespace shoal

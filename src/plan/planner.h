@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/partition.h"
+#include "plan/placer.h"
+#include "plan/prune.h"
+
+namespace shoal {
+
+// A session's placed graph, and the passes that turn a part of it into partitions. Not thread-safe.
+class Planner {
+ public:
+  Planner(const OpRegistry& ops, const TaskSet& tasks, bool allow_soft_placement, bool log_placement)
+      : ops_(ops), tasks_(tasks), graph_(ops), placer_(tasks, allow_soft_placement), log_placement_(log_placement) {}
+
+  int num_nodes() const { return graph_.dataflow().size(); }
+
+  // A node's id is its position among all that were added. If a node is malformed, none is added.
+  // If one cannot be placed, that is reported here once, and then only by the steps that need it.
+  Status Extend(std::vector<NodeDef> nodes);
+
+  // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its own.
+  Result<std::vector<Partition>> Plan(const StepSignature& signature, bool verbatim) const;
+
+  // For each fetch, the positions of the feeds that it depends on.
+  Result<std::vector<std::vector<size_t>>> FeedsOfEachFetch(const StepSignature& signature) const;
+
+ private:
+  const OpRegistry& ops_;
+  const TaskSet& tasks_;
+  ImportedGraph graph_;
+  Placer placer_;
+  const bool log_placement_;
+};
+
+}  // namespace shoal
