@@ -31,5 +31,6 @@ set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vect
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})
+shoal_layer(builder absl::flat_hash_map)
 
 shoal_layer(link absl::strings asio::asio)
