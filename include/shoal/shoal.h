@@ -2,11 +2,14 @@
 
 // The whole public API.
 
+#include "shoal/embedding.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"
 #include "shoal/initializers.h"
 #include "shoal/ops.h"
+#include "shoal/optimizers.h"
 #include "shoal/queue.h"
 #include "shoal/server.h"
 #include "shoal/session.h"
+#include "shoal/sync_replicas.h"
 #include "shoal/variable.h"

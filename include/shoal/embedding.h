@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shoal/graph.h"
+#include "shoal/variable.h"
+
+namespace shoal {
+
+// Rows kept in one or more shards, which agree in all but their first axis.
+class EmbeddingTable {
+ public:
+  // One of the two is null.
+  struct Shard {
+    Variable variable;
+    Output tensor;
+  };
+
+  EmbeddingTable(const Variable& variable) : shards_{{.variable = variable}} {}
+  EmbeddingTable(const Output& tensor) : shards_{{.tensor = tensor}} {}
+  // These two throw Error(kInvalidArgument) if there is no shard or the shards disagree.
+  EmbeddingTable(const PartitionedVariable& variable);
+  explicit EmbeddingTable(std::vector<Shard> shards);
+
+  const std::vector<Shard>& shards() const { return shards_; }
+
+ private:
+  std::vector<Shard> shards_;
+};
+
+// Which of n shards holds an id.
+enum class PartitionStrategy : uint8_t {
+  kMod,  // Id i is row i / n of shard i % n, which spreads the frequent low ids evenly.
+  kDiv,  // Consecutive ids, as in the joined variable. Survives a change of n.
+};
+
+struct EmbeddingOptions {
+  PartitionStrategy strategy = PartitionStrategy::kMod;
+  // Longer rows are scaled down to this L2 norm.
+  std::optional<Input> max_norm;
+  std::string name;
+};
+
+// The rows that `ids`, of any shape, name. Each shard is read on its own device, so only ids and
+// rows travel, and its gradient is sparse.
+Output EmbeddingLookup(const EmbeddingTable& table, const Output& ids,
+                       const EmbeddingOptions& options = {});
+
+// Bags of ids, of varying sizes, as vectors of equal length.
+struct IdBags {
+  Output ids;
+  // The bag that each id is in, in rising order.
+  Output bags;
+  // One for each id; null for all ones.
+  Output weights;
+};
+
+// What a bag's weighted sum is divided by: 1, its weights' sum, or their L2 norm.
+enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
+
+// One row for each bag up to the last that has an id. A repeated id's row travels once.
+Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
+                             const EmbeddingOptions& options = {});
+
+// `x`, scaled down wherever its L2 norm over `axes` exceeds `max_norm`.
+Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes);
+
+}  // namespace shoal

@@ -1,0 +1,199 @@
+#include "shoal/embedding.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.h"
+#include "shoal/ops.h"
+
+namespace shoal {
+namespace {
+
+using Shard = EmbeddingTable::Shard;
+
+PartialShape KnownShape(const Shard& shard) {
+  return shard.variable ? shard.variable.shape() : shard.tensor.shape();
+}
+
+Operation HomeOf(const Shard& shard) {
+  return shard.variable ? shard.variable.op() : shard.tensor.op();
+}
+
+// Throws if the shards disagree.
+PartialShape RowShape(const std::vector<Shard>& shards) {
+  PartialShape row = PartialShape::Unknown();
+  for (const Shard& shard : shards) {
+    const PartialShape shape = KnownShape(shard);
+    if (!shape.has_rank()) continue;
+    const std::optional<PartialShape> merged =
+        shape.rank() == 0 ? std::nullopt : row.Merge(shape.Slice(1, shape.rank()));
+    if (!merged) {
+      throw Error(InvalidArgument("embedding shard '", HomeOf(shard).name(), "' of shape ", shape,
+                                  " does not hold rows of shape ", row));
+    }
+    row = *merged;
+  }
+  return row;
+}
+
+std::vector<Shard> ShardsOf(const PartitionedVariable& variable) {
+  if (variable.parts().size() > 1 && variable.axis() != 0) {
+    throw Error(InvalidArgument("embedding table '", variable.name(),
+                                "' must be partitioned along axis 0, not ", variable.axis()));
+  }
+  std::vector<Shard> shards;
+  for (const Variable& part : variable.parts()) shards.push_back({.variable = part});
+  return shards;
+}
+
+Output ReadRows(const Shard& shard, const Output& rows, const EmbeddingOptions& options) {
+  const Scope beside = rows.graph().ColocateWith(HomeOf(shard));
+  const Output found =
+      shard.variable ? shard.variable.SparseRead(rows) : ops::Gather(shard.tensor, rows);
+  if (!options.max_norm) return found;
+  return ClipByNorm(found, *options.max_norm, ops::Range(ops::RankOf(rows), ops::RankOf(found)));
+}
+
+// For each id, its shard and its row there.
+struct Locations {
+  Output shard;
+  Output row;
+};
+
+// The first `extra` shards have one row more than `size`.
+Locations LocateInRuns(const Output& ids, const Output& size, const Output& extra) {
+  const Output shard =
+      ops::Maximum(ops::FloorDiv(ids, size + 1), ops::FloorDiv(ids - extra, ops::Maximum(size, 1)));
+  return {shard, ids - shard * size - ops::Minimum(shard, extra)};
+}
+
+Locations LocateByDiv(const std::vector<Shard>& shards, const Output& ids) {
+  const auto count = static_cast<int64_t>(shards.size());
+  int64_t known_rows = 0;
+  std::vector<Output> other_rows;
+  for (const Shard& shard : shards) {
+    if (const int64_t rows = KnownShape(shard).dim(0); rows != kUnknownDim) {
+      known_rows += rows;
+      continue;
+    }
+    const Scope beside = ids.graph().ColocateWith(HomeOf(shard));
+    const Output value = shard.variable ? shard.variable.value() : shard.tensor;
+    other_rows.push_back(ops::At(ops::ShapeOf(value, ids.dtype()), 0));
+  }
+  if (!other_rows.empty()) {
+    const Output rows = ops::AddN(other_rows) + known_rows;
+    return LocateInRuns(ids, ops::FloorDiv(rows, count), rows % count);
+  }
+  const Output size = ops::ConstantLike(ids, known_rows / count);
+  if (known_rows > 0 && known_rows % count == 0) return {ops::FloorDiv(ids, size), ids % size};
+  return LocateInRuns(ids, size, ops::ConstantLike(ids, known_rows % count));
+}
+
+Output LookUpVector(const std::vector<Shard>& shards, const Output& ids,
+                    const EmbeddingOptions& options) {
+  const auto count = static_cast<int64_t>(shards.size());
+  const Locations where = options.strategy == PartitionStrategy::kMod
+                              ? Locations{ids % count, ops::FloorDiv(ids, count)}
+                              : LocateByDiv(shards, ids);
+  const Output shard_numbers = ops::Cast(where.shard, DType::kInt32);
+  const auto deal = [&](const Output& values) {
+    return ops::AddOp("DynamicPartition", {values, shard_numbers}, {{"num_partitions", count}})
+        .outputs();
+  };
+  const std::vector<Output> rows = deal(where.row);
+  const std::vector<Output> positions = deal(ops::Range(0, ops::NumElements(ids)));
+
+  std::vector<Input> pieces(positions.begin(), positions.end());
+  for (size_t i = 0; i < shards.size(); ++i) {
+    pieces.emplace_back(ReadRows(shards[i], rows[i], options));
+  }
+  return ops::Apply("ParallelDynamicStitch", pieces, {{"N", count}});
+}
+
+// `values`, a vector, in a shape that broadcasts along the first axis of `rows`.
+Output AsColumn(const Output& values, const Output& rows) {
+  const Output ones = ops::Fill(ops::ExpandDims(ops::RankOf(rows) - 1, 0), 1);
+  return ops::Reshape(values, ops::Concat({Input({-1}), ones}, 0));
+}
+
+Output CombineWeighted(const Output& rows, const IdBags& bags, const Output& bag_numbers,
+                       Combiner combiner) {
+  const auto sum_by_bag = [&](const Output& x) {
+    return ops::Apply("SegmentSum", {x, bag_numbers});
+  };
+  const Output weights = AsColumn(ops::Cast(bags.weights, rows.dtype()), rows);
+  const Output sums = sum_by_bag(rows * weights);
+  if (combiner == Combiner::kSum) return sums;
+  return ops::Apply("DivNoNan", {sums, combiner == Combiner::kMean
+                                           ? sum_by_bag(weights)
+                                           : ops::Sqrt(sum_by_bag(ops::Square(weights)))});
+}
+
+std::string_view ReductionOp(Combiner combiner) {
+  if (combiner == Combiner::kSum) return "SparseSegmentSum";
+  return combiner == Combiner::kMean ? "SparseSegmentMean" : "SparseSegmentSqrtN";
+}
+
+}  // namespace
+
+EmbeddingTable::EmbeddingTable(const PartitionedVariable& variable)
+    : EmbeddingTable(ShardsOf(variable)) {}
+
+EmbeddingTable::EmbeddingTable(std::vector<Shard> shards) : shards_(std::move(shards)) {
+  if (shards_.empty()) throw Error(InvalidArgument("an embedding table needs at least one shard"));
+  RowShape(shards_);
+}
+
+Output EmbeddingLookup(const EmbeddingTable& table, const Output& ids,
+                       const EmbeddingOptions& options) {
+  if (ids.dtype() != DType::kInt32 && ids.dtype() != DType::kInt64) {
+    throw TypeError(InvalidArgument("embedding ids must be int32 or int64, not ", ids.dtype()));
+  }
+  const Graph graph = ids.graph();
+  const Scope named = graph.NameScope(options.name.empty() ? "embedding_lookup" : options.name);
+  const std::vector<Shard>& shards = table.shards();
+  const PartialShape row_shape = RowShape(shards);
+
+  Output found;
+  if (shards.size() == 1) {
+    found = ReadRows(shards.front(), ids, options);
+  } else if (ids.shape().rank() == 1) {
+    found = LookUpVector(shards, ids, options);
+  } else {
+    const Output flat = LookUpVector(shards, ops::Reshape(ids, {-1}), options);
+    const Input row_dims = row_shape.IsFullyKnown() ? Input(row_shape.ToShape())
+                                                    : Input(ops::RowsFrom(ops::ShapeOf(flat), 1));
+    found = ops::Reshape(flat, ops::Concat({ops::ShapeOf(ids), row_dims}, 0));
+  }
+  found = ops::Identity(found, graph.name_scope());
+  found.set_shape(ids.shape().Concat(row_shape));
+  return found;
+}
+
+Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
+                             const EmbeddingOptions& options) {
+  const Graph graph = bags.ids.graph();
+  const Scope named =
+      graph.NameScope(options.name.empty() ? "embedding_lookup_sparse" : options.name);
+  const Output bag_numbers = ops::Cast(bags.bags, DType::kInt32);
+  const Operation unique = ops::AddOp("Unique", {bags.ids});
+  const Output rows = EmbeddingLookup(table, unique.output(0),
+                                      {.strategy = options.strategy, .max_norm = options.max_norm});
+  const Output places = unique.output(1);
+  const Output combined = ops::Identity(
+      bags.weights ? CombineWeighted(ops::Gather(rows, places), bags, bag_numbers, combiner)
+                   : ops::Apply(ReductionOp(combiner), {rows, places, bag_numbers}),
+      graph.name_scope());
+  combined.set_shape(PartialShape{kUnknownDim}.Concat(RowShape(table.shards())));
+  return combined;
+}
+
+Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes) {
+  const Output squares = ops::Sum(ops::Square(x), axes, /*keep_dims=*/true);
+  // The root never sees a zero, where its gradient is infinite.
+  const Output is_zero = ops::Equal(squares, 0);
+  const Output norm = ops::Select(is_zero, squares, ops::Sqrt(ops::Select(is_zero, 1, squares)));
+  return x * max_norm / ops::Maximum(norm, max_norm);
+}
+
+}  // namespace shoal

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "base/errors.h"
+#include "shoal/ops.h"
+#include "shoal/optimizers.h"
+
+namespace shoal {
+
+struct detail::OptimizerState {
+  // The address of a slot's variable's node, or of a scalar's graph, and the name.
+  using Key = std::pair<const void*, std::string>;
+
+  Variable Find(const void* owner, std::string_view name) const {
+    const auto found = variables.find({owner, std::string(name)});
+    return found == variables.end() ? Variable() : found->second;
+  }
+
+  Variable Add(const void* owner, std::string_view name, const Variable& variable) {
+    const Graph graph = variable.graph();
+    if (std::find(graphs.begin(), graphs.end(), graph) == graphs.end()) graphs.push_back(graph);
+    return variables[{owner, std::string(name)}] = variable;
+  }
+
+  std::map<Key, Variable> variables;
+  std::set<std::string> slot_names;
+  std::vector<Graph> graphs;  // Kept alive, so that no key's address is ever used again.
+};
+
+std::vector<VariableGradient> ComputeGradients(const Output& loss,
+                                               std::vector<Variable> variables) {
+  if (variables.empty()) variables = TrainableVariables(loss.graph());
+  if (variables.empty()) throw Error(InvalidArgument("No variables to optimize."));
+  std::vector<Output> handles;
+  handles.reserve(variables.size());
+  for (const Variable& variable : variables) handles.push_back(variable.handle());
+  // Gated, or an update could change a ref variable that another gradient has yet to read.
+  const std::vector<Gradient> gradients = Gradients({loss}, handles, {.gate_gradients = true});
+  std::vector<VariableGradient> pairs;
+  pairs.reserve(variables.size());
+  for (size_t i = 0; i < variables.size(); ++i) pairs.push_back({gradients[i], variables[i]});
+  return pairs;
+}
+
+IndexedSlices SumRepeatedRows(const IndexedSlices& slices) {
+  const Operation unique = ops::AddOp("Unique", {slices.indices});
+  const Output rows = unique.output(0);
+  return {ops::UnsortedSegmentSum(slices.values, unique.output(1), ops::NumElements(rows)), rows,
+          slices.dense_shape};
+}
+
+Optimizer::Optimizer(std::string name)
+    : name_(std::move(name)), state_(std::make_shared<detail::OptimizerState>()) {
+  if (name_.empty()) throw Error(InvalidArgument("An optimizer needs a name"));
+}
+
+Optimizer::~Optimizer() = default;
+
+Operation Optimizer::Minimize(const Output& loss, const Variable& global_step) {
+  return ApplyGradients(ComputeGradients(loss), global_step);
+}
+
+Operation Optimizer::ApplyGradients(const std::vector<VariableGradient>& gradients,
+                                    const Variable& global_step, std::string_view name) {
+  std::vector<Variable> variables;
+  for (const auto& [gradient, variable] : gradients) {
+    if (gradient) variables.push_back(variable);
+  }
+  if (variables.empty()) {
+    std::string names;
+    for (const VariableGradient& pair : gradients) names += " '" + pair.variable.name() + "'";
+    throw Error(InvalidArgument("No gradients provided for any variable: does the loss depend on",
+                                names.empty() ? " any" : names, ", by ops that have gradients?"));
+  }
+
+  const Graph graph = variables.front().graph();
+  {
+    const Scope outside = graph.InitScope();
+    CreateState(variables);
+  }
+  const Scope named = graph.NameScope(name.empty() ? name_ : name);
+  const std::string whole_name = graph.name_scope();
+  Prepare();
+  std::vector<Operation> updates;
+  for (const auto& [gradient, variable] : gradients) {
+    if (!gradient) continue;
+    const Scope update_named = graph.NameScope("update_" + variable.name());
+    const Scope beside = graph.ColocateWith(variable.op());
+    updates.push_back(Update(gradient, variable));
+  }
+  if (!global_step) return Finish(updates, whole_name);
+
+  const Scope after = graph.ControlDependencies({Finish(updates, "update")});
+  const Scope beside = graph.ColocateWith(global_step.op());
+  return global_step.Update("AssignAdd", {ops::Constant(graph, 1, global_step.dtype(), "value")},
+                            {}, whole_name);
+}
+
+void Optimizer::CreateState(const std::vector<Variable>& /*variables*/) {}
+
+void Optimizer::Prepare() {}
+
+Operation Optimizer::Update(const Gradient& gradient, const Variable& variable) {
+  return gradient.is_sparse() ? UpdateRows(SumRepeatedRows(gradient.slices()), variable)
+                              : UpdateDense(gradient.values(), variable);
+}
+
+Operation Optimizer::UpdateDense(const Output& /*gradient*/, const Variable& variable) {
+  throw Error(Unimplemented(name_, " has no rule for the gradient of '", variable.name(), "'"));
+}
+
+Operation Optimizer::UpdateRows(const IndexedSlices& /*gradient*/, const Variable& variable) {
+  throw Error(
+      Unimplemented(name_, " has no rule for the sparse gradient of '", variable.name(), "'"));
+}
+
+Operation Optimizer::Finish(const std::vector<Operation>& updates, const std::string& name) {
+  return ops::Group(updates.at(0).graph(), updates, name);
+}
+
+Variable Optimizer::FindSlot(const Variable& variable, std::string_view slot) const {
+  return state_->Find(variable.op().state(), slot);
+}
+
+Variable Optimizer::FindScalar(const Graph& graph, std::string_view scalar) const {
+  return state_->Find(&graph.state(), scalar);
+}
+
+Variable Optimizer::MakeSlot(const Variable& variable, std::string_view slot,
+                             const Initializer& initializer, std::string_view node_name,
+                             DType dtype) {
+  if (const Variable found = FindSlot(variable, slot)) return found;
+  const Variable made =
+      CreateSlot(variable, node_name.empty() ? name_ : node_name, initializer, dtype);
+  state_->slot_names.emplace(slot);
+  return state_->Add(variable.op().state(), slot, made);
+}
+
+Variable Optimizer::MakeScalar(const Variable& beside, std::string_view scalar,
+                               const Output& first_value) {
+  const Graph graph = beside.graph();
+  if (const Variable found = FindScalar(graph, scalar)) return found;
+  const Scope colocated = graph.ColocateWith(beside.op());
+  const Variable made =
+      GetVariable(graph, first_value.shape(), [&](const InitialValueSpec&) { return first_value; },
+                  {.name = std::string(scalar),
+                   .dtype = first_value.dtype(),
+                   .trainable = false,
+                   .use_resource = beside.is_resource()});
+  return state_->Add(&graph.state(), scalar, made);
+}
+
+std::vector<std::string> Optimizer::SlotNames() const {
+  return {state_->slot_names.begin(), state_->slot_names.end()};
+}
+
+std::vector<Variable> Optimizer::StateVariables(const Graph& graph) const {
+  std::vector<Variable> variables;
+  for (const auto& [key, variable] : state_->variables) {
+    if (variable.graph() == graph) variables.push_back(variable);
+  }
+  std::sort(variables.begin(), variables.end(),
+            [](const Variable& a, const Variable& b) { return a.name() < b.name(); });
+  return variables;
+}
+
+Variable Optimizer::Slot(const Variable& variable, std::string_view slot) const {
+  if (const Variable found = FindSlot(variable, slot)) return found;
+  throw Error(FailedPrecondition(name_, " has no slot '", slot, "' for '", variable.name(), "'"));
+}
+
+Variable Optimizer::Scalar(const Graph& graph, std::string_view scalar) const {
+  if (const Variable found = FindScalar(graph, scalar)) return found;
+  throw Error(FailedPrecondition(name_, " has no variable '", scalar, "' in this graph"));
+}
+
+Output Optimizer::Setting(const Input& value, const Variable& variable) {
+  // A number becomes a constant of each update's own, which never has to travel.
+  const DType dtype = variable.dtype();
+  return ops::Cast(ops::Constant(variable.graph(), value, value.adapts() ? dtype : DType::kInvalid),
+                   dtype);
+}
+
+}  // namespace shoal
