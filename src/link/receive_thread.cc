@@ -105,16 +105,20 @@ bool ReceiveThread::Serve(int descriptor) {
     link = found->second;
   }
   link->OnWake();
-  if (link->kind() == LinkKind::kSharedMemory &&
-      std::find(hot_.begin(), hot_.end(), link) == hot_.end()) {
-    if (hot_.size() == kMaxHotLinks) {
-      hot_.front()->EndPolling();
-      hot_.erase(hot_.begin());
-    }
+  Heat(link, /*again=*/std::exchange(last_served_, descriptor) == descriptor);
+  return link->Poll();
+}
+
+void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
+  if (std::find(hot_.begin(), hot_.end(), link) != hot_.end()) return;
+  if (!hot_.empty() && (hot_.size() == kMaxHotLinks || hot_.front()->kind() == LinkKind::kTcp)) {
+    hot_.front()->EndPolling();
+    hot_.erase(hot_.begin());
+  }
+  if (link->kind() == LinkKind::kSharedMemory || (again && hot_.empty())) {
     link->BeginPolling();
     hot_.push_back(link);
   }
-  return link->Poll();
 }
 
 bool ReceiveThread::PollHotLinks() {

@@ -47,13 +47,16 @@ class ReceiveThread {
   bool ServeEvents(int timeout_ms);
   bool Serve(int descriptor);
   bool PollHotLinks();
+  // `again` says that no other link has woken this thread since `link` last did.
+  void Heat(const std::shared_ptr<WatchedLink>& link, bool again);
 
   Descriptor epoll_;
   Descriptor bell_;
   Guarded<Links> links_;
-  // The shared-memory links that this thread is polling, oldest first. TCP links need no such
-  // list, because epoll polls them all in one call.
+  // The links that this thread is polling, oldest first. A TCP link is here only while it is the
+  // one busy link, because epoll looks at many in one call.
   std::vector<std::shared_ptr<WatchedLink>> hot_;
+  int last_served_ = -1;
 };
 
 }  // namespace shoal
