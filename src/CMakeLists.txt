@@ -25,7 +25,8 @@ shoal_layer(graph)
 shoal_compile_protos(tensor graph trace)
 shoal_layer(wire shoal_messages)
 
-shoal_layer(simd hwy::hwy)
+shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
+target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
 # The compiler vectorises the conversions, which are too many to write out for each target.
 set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 shoal_layer(exec absl::flat_hash_map)

@@ -7,6 +7,11 @@ namespace {
 
 void DefineAll(OpRegistry& ops) {
   // In the order of families.h.
+  DefineElementwiseOps(ops);
+  DefineNumericOps(ops);
+  DefineReductionOps(ops);
+  DefineMatMulOps(ops);
+  DefineRandomOps(ops);
   DefineShapeOps(ops);
   DefineFillOps(ops);
   DefineJoinOps(ops);

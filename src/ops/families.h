@@ -5,6 +5,11 @@ namespace shoal {
 class OpRegistry;
 
 // One function for each file of ops, called by name so that nothing hangs on link order.
+void DefineElementwiseOps(OpRegistry& ops);
+void DefineNumericOps(OpRegistry& ops);
+void DefineReductionOps(OpRegistry& ops);
+void DefineMatMulOps(OpRegistry& ops);
+void DefineRandomOps(OpRegistry& ops);
 void DefineShapeOps(OpRegistry& ops);
 void DefineFillOps(OpRegistry& ops);
 void DefineJoinOps(OpRegistry& ops);

@@ -34,6 +34,8 @@ enum class Op : uint8_t {
   kRelu,
   kRelu6,
   kElu,
+  kSelu,
+  kSoftsign,
   kIsFinite,
   kIsNan,
   kIsInf,
@@ -66,10 +68,12 @@ enum class Op : uint8_t {
   kReciprocalGrad,
   kTanhGrad,
   kSigmoidGrad,
-  // Of a gradient and the activation's input (for kEluGrad, its output).
+  // Of a gradient and the activation's input (for kEluGrad and kSeluGrad, its output).
   kReluGrad,
   kRelu6Grad,
   kEluGrad,
+  kSeluGrad,
+  kSoftsignGrad,
   kSoftplusGrad,
   // Of x and alpha; of a gradient, x and alpha.
   kLeakyRelu,

@@ -22,8 +22,8 @@ constexpr bool IsPredicate(Op op) {
 
 // Whether an element takes several times as long to compute as to move.
 constexpr bool IsSlow(Op op) {
-  return (op >= Op::kExp && op <= Op::kErf) || op == Op::kElu || op == Op::kSoftplusGrad ||
-         (op >= Op::kFloorMod && op <= Op::kPow);
+  return (op >= Op::kExp && op <= Op::kErf) || op == Op::kElu || op == Op::kSelu ||
+         op == Op::kSoftplusGrad || (op >= Op::kFloorMod && op <= Op::kPow);
 }
 
 // The operand types for which FindLoop has a loop.
@@ -75,6 +75,10 @@ constexpr TypeSet TypesOf(Op op) {
     }
   }
 }
+
+// Selu is kSeluScale * x above 0, and kSeluDepth * (exp(x) - 1) below.
+inline constexpr double kSeluScale = 1.0507009873554805;
+inline constexpr double kSeluDepth = 1.7580993408473769;
 
 // Loops by Op, for one element type.
 using LoopTable = std::array<Loop, kNumOps>;

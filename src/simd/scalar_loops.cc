@@ -31,6 +31,10 @@ template <Op kOp, typename T>
 T DivideIntegers(T x, T y) {
   constexpr bool kIsRemainder = kOp == kFloorMod || kOp == kTruncateMod;
   if (y == 0) return 0;
+  if constexpr (sizeof(T) == 8) {
+    // Ids are usually small, and many CPUs divide 32 bits several times as fast.
+    if (static_cast<uint64_t>(x | y) >> 32 == 0) return DivideIntegers<kOp, uint32_t>(x, y);
+  }
   if constexpr (std::is_signed_v<T>) {
     // The lowest value divided by -1 would trap.
     if (y == -1) return kIsRemainder ? 0 : static_cast<T>(-static_cast<std::make_unsigned_t<T>>(x));
@@ -181,6 +185,10 @@ T ApplyToFloats(T x, T y, T z) {
     return std::nearbyint(x);
   else if constexpr (kOp == kElu)
     return x < 0 ? std::expm1(x) : x;
+  else if constexpr (kOp == kSelu)
+    return x < 0 ? T{kSeluDepth} * std::expm1(x) : T{kSeluScale} * x;
+  else if constexpr (kOp == kSoftsign)
+    return x / (1 + std::abs(x));
   else if constexpr (kOp == kFloorDiv)
     return std::floor(x / y);
   else if constexpr (kOp == kFloorMod)
@@ -191,6 +199,10 @@ T ApplyToFloats(T x, T y, T z) {
     return std::fmod(x, y);
   else if constexpr (kOp == kEluGrad)
     return y < 0 ? (y + 1) * x : x;
+  else if constexpr (kOp == kSeluGrad)
+    return x * (y < 0 ? y + T{kSeluDepth} : T{kSeluScale});
+  else if constexpr (kOp == kSoftsignGrad)
+    return x / ((1 + std::abs(y)) * (1 + std::abs(y)));
   else if constexpr (kOp == kSoftplusGrad)
     return x * Sigmoid(y);
   else if constexpr (kOp == kLeakyRelu)

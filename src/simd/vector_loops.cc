@@ -97,6 +97,11 @@ HWY_INLINE V ApplyToOne(D d, V x) {
   if constexpr (kOp == kRelu) return IfThenZeroElse(Le(x, zero), x);
   if constexpr (kOp == kRelu6) return Least(IfThenZeroElse(Le(x, zero), x), Set(d, 6));
   if constexpr (kOp == kElu) return IfThenElse(Lt(x, zero), Expm1(d, x), x);
+  if constexpr (kOp == kSelu) {
+    return IfThenElse(Lt(x, zero), Mul(Set(d, kSeluDepth), Expm1(d, x)),
+                      Mul(Set(d, kSeluScale), x));
+  }
+  if constexpr (kOp == kSoftsign) return Div(x, Add(one, Abs(x)));
   if constexpr (kOp == kLogicalNot) return IfThenElseZero(Eq(x, zero), one);
 }
 
@@ -125,6 +130,10 @@ HWY_INLINE V ApplyToMany(D d, V x, V y, V z) {
     return Mul(x, IfThenElseZero(And(Gt(y, zero), Lt(y, Set(d, 6))), one));
   }
   if constexpr (kOp == kEluGrad) return IfThenElse(Lt(y, zero), Mul(Add(y, one), x), x);
+  if constexpr (kOp == kSeluGrad) {
+    return Mul(x, IfThenElse(Lt(y, zero), Add(y, Set(d, kSeluDepth)), Set(d, kSeluScale)));
+  }
+  if constexpr (kOp == kSoftsignGrad) return Div(x, Mul(Add(one, Abs(y)), Add(one, Abs(y))));
   if constexpr (kOp == kSoftplusGrad) return Mul(x, Sigmoid(d, y));
   if constexpr (kOp == kLeakyRelu) return IfThenElse(Gt(x, zero), x, Mul(x, y));
   if constexpr (kOp == kLeakyReluGrad) return IfThenElse(Gt(y, zero), x, Mul(x, z));

@@ -1,0 +1,129 @@
+#include "ops/map_elements.h"
+
+#include <algorithm>
+
+#include "base/parallel_for.h"
+#include "simd/op_traits.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+namespace {
+
+Result<Shape> CommonShape(std::span<const Tensor> operands) {
+  const Shape* widest = &operands[0].shape();
+  bool is_simple = true;
+  for (const Tensor& operand : operands.subspan(1)) {
+    if (widest->rank() == 0) widest = &operand.shape();
+    is_simple = is_simple && (operand.rank() == 0 || operand.shape() == *widest);
+  }
+  if (is_simple) return *widest;
+  PartialShape shape = operands[0].shape();
+  for (const Tensor& operand : operands.subspan(1)) {
+    SHOAL_ASSIGN_OR_RETURN(shape, BroadcastTogether(shape, operand.shape()));
+  }
+  return shape.ToShape();
+}
+
+void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, Tensor& result) {
+  const Shape* shapes[simd::kMaxOperands] = {};
+  const char* data[simd::kMaxOperands] = {};
+  int64_t sizes[simd::kMaxOperands] = {};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    shapes[i] = &operands[i].shape();
+    data[i] = operands[i].data<char>();
+    sizes[i] = static_cast<int64_t>(ElementStride(operands[i].dtype()));
+  }
+  const BroadcastWalk walk(result.shape(), std::span(shapes, operands.size()));
+  char* out = result.mutable_data<char>();
+  const size_t out_size = ElementStride(result.dtype());
+  ParallelFor(result.size(), function.grain, [&](int64_t begin, int64_t end) {
+    walk.ForEachRun(begin, end, [&](int64_t index, const int64_t* offsets, int64_t count) {
+      simd::Operands in = {.repeated = walk.repeated()};
+      for (int i = 0; i < simd::kMaxOperands; ++i) in.data[i] = data[i] + offsets[i] * sizes[i];
+      function.loop(out + index * out_size, in, count);
+    });
+  });
+}
+
+}  // namespace
+
+Result<PartialShape> BroadcastTogether(const PartialShape& x, const PartialShape& y) {
+  if (!x.has_rank() || !y.has_rank()) return PartialShape::Unknown();
+  PartialShape result = x.rank() >= y.rank() ? x : y;
+  for (int back = 1; back <= std::min(x.rank(), y.rank()); ++back) {
+    const int64_t a = x.dim(-back);
+    const int64_t b = y.dim(-back);
+    if (a != b && a != 1 && b != 1 && a != kUnknownDim && b != kUnknownDim) {
+      return InvalidArgument("Incompatible shapes: ", x, " vs. ", y);
+    }
+    result.set_dim(result.rank() - back, a == 1 || (a == kUnknownDim && b != 1) ? b : a);
+  }
+  return result;
+}
+
+ElementFunction ElementFunction::Of(simd::Op op, DType dtype) {
+  const simd::Loop loop = simd::FindLoop(op, dtype);
+  if (loop == nullptr) throw Error(Unimplemented("this function does not take type ", dtype));
+  const auto grain = static_cast<int64_t>(2 * simd::kGrainBytes / SizeOf(dtype));
+  return {loop, simd::IsPredicate(op) ? DType::kBool : dtype, simd::IsSlow(op) ? grain / 8 : grain};
+}
+
+ElementFunction ElementFunction::Conversion(DType from, DType to) {
+  return {simd::FindCast(from, to), to, simd::kGrainBytes / 4};
+}
+
+BroadcastWalk::BroadcastWalk(const Shape& result, std::span<const Shape* const> operands) {
+  int64_t strides[simd::kMaxOperands] = {1, 1, 1};
+  axes_[0] = {.size = 1};
+  for (int back = 1; back <= result.rank(); ++back) {
+    Axis axis = {.size = result.dim(result.rank() - back)};
+    if (axis.size == 1) continue;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Shape& shape = *operands[i];
+      if (back > shape.rank() || shape.dim(shape.rank() - back) == 1) {
+        axis.repeated |= 1U << i;
+      } else {
+        axis.strides[i] = std::exchange(strides[i], strides[i] * axis.size);
+      }
+    }
+    if (num_axes_ > 0 && axes_[num_axes_ - 1].repeated == axis.repeated) {
+      axes_[num_axes_ - 1].size *= axis.size;
+    } else {
+      axes_[num_axes_++] = axis;
+    }
+  }
+  num_axes_ = std::max(num_axes_, 1);
+}
+
+Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands) {
+  SHOAL_ASSIGN_OR_RETURN(Shape shape, CommonShape(operands));
+  const auto reusable = std::find_if(operands.begin(), operands.end(), [&](const Tensor& x) {
+    return x.dtype() == function.result && x.IsExclusive() && x.shape() == shape;
+  });
+  Tensor fresh = reusable == operands.end() ? Tensor(function.result, std::move(shape)) : Tensor();
+  Tensor& result = reusable == operands.end() ? fresh : *reusable;
+  if (result.size() > 0) RunLoop(function, operands, result);
+  return std::move(result);
+}
+
+Tensor MapElements(simd::Op op, Tensor x) {
+  return MapElements(ElementFunction::Of(op, x.dtype()), {&x, 1}).ValueOrThrow();
+}
+
+Tensor MapElements(simd::Op op, Tensor x, Tensor y) {
+  const auto function = ElementFunction::Of(op, x.dtype());
+  Tensor operands[] = {std::move(x), std::move(y)};
+  return MapElements(function, operands).ValueOrThrow();
+}
+
+Tensor ConvertElements(Tensor x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return MapElements(ElementFunction::Conversion(x.dtype(), dtype), {&x, 1}).ValueOrThrow();
+}
+
+Tensor WidenElements(Tensor x) {
+  const DType wide = simd::WideTypeOf(x.dtype());
+  return ConvertElements(std::move(x), wide);
+}
+
+}  // namespace shoal

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "shoal/dtype.h"
+
+namespace shoal::simd {
+
+// A dense row-major matrix, or the transpose of one.
+struct MatrixOperand {
+  const void* data;
+  bool transposed = false;
+};
+
+// c[m, n] = a[m, k] * b[k, n], where `a` and `b` have those sizes after any transposition.
+struct MatrixProduct {
+  MatrixOperand a;
+  MatrixOperand b;
+  void* c;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  // Whether to add to `c` rather than replace it.
+  bool accumulate = false;
+};
+
+// Multiplies on all cores; how many there are does not affect the result. The type is float32,
+// float64, complex64, or an integer of 32 or 64 bits, which wraps around.
+void Multiply(DType dtype, const MatrixProduct& product);
+
+// About a grain of ParallelFor, in multiplications.
+inline constexpr int64_t kGrainProducts = int64_t{1} << 20;
+
+}  // namespace shoal::simd
