@@ -4,6 +4,8 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(PNG REQUIRED)
+find_library(ISAL_LIBRARY isal REQUIRED)
 find_package(Protobuf REQUIRED)
 # Only the header: the library is loaded when it is first needed.
 find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)

@@ -22,13 +22,14 @@ endfunction()
 shoal_layer(base spdlog::spdlog Threads::Threads)
 shoal_layer(tensor)
 shoal_layer(graph)
-shoal_compile_protos(tensor graph trace)
+shoal_compile_protos(tensor graph trace checkpoint summary)
 shoal_layer(wire shoal_messages)
 
 shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
 target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
 # The compiler vectorises the conversions, which are too many to write out for each target.
 set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+shoal_layer(storage shoal_messages PNG::PNG ${ISAL_LIBRARY})
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})

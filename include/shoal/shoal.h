@@ -2,6 +2,7 @@
 
 // The whole public API.
 
+#include "shoal/checkpoint.h"
 #include "shoal/embedding.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"
@@ -9,7 +10,9 @@
 #include "shoal/ops.h"
 #include "shoal/optimizers.h"
 #include "shoal/queue.h"
+#include "shoal/saver.h"
 #include "shoal/server.h"
 #include "shoal/session.h"
+#include "shoal/summary_writer.h"
 #include "shoal/sync_replicas.h"
 #include "shoal/variable.h"

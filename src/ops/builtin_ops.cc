@@ -12,6 +12,9 @@ void DefineAll(OpRegistry& ops) {
   DefineReductionOps(ops);
   DefineMatMulOps(ops);
   DefineRandomOps(ops);
+  DefineCheckpointOps(ops);
+  DefineFileOps(ops);
+  DefineSummaryOps(ops);
   DefineShapeOps(ops);
   DefineFillOps(ops);
   DefineJoinOps(ops);

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shoal/status.h"
+#include "shoal/tensor.h"
+
+// Checkpoints as files, in TensorFlow's V2 format. A checkpoint is named by the prefix that its
+// files share. To write one, or to restore variables, see shoal/saver.h.
+namespace shoal {
+
+class StoredCheckpoint;
+
+struct SavedTensor {
+  std::string name;
+  // kInvalid for a type that Shoal lacks; such a tensor cannot be read, but the others can.
+  DType dtype = DType::kInvalid;
+  std::string type_name;
+  Shape shape;
+  // More than 1 for a partitioned variable.
+  int num_slices = 1;
+  uint64_t stored_bytes = 0;
+};
+
+// Reads tensors without a graph or a session. Thread-safe. A missing file or name throws
+// Error(kNotFound), and a damaged or cut-off file Error(kDataLoss), naming it.
+class CheckpointReader {
+ public:
+  explicit CheckpointReader(const std::string& prefix);
+
+  // In name order.
+  std::vector<SavedTensor> List() const;
+  bool Has(const std::string& name) const;
+  // The whole tensor, however it was partitioned.
+  Tensor Read(const std::string& name) const;
+  // Checks its checksums, without holding it in memory.
+  void Verify(const std::string& name) const;
+
+ private:
+  std::shared_ptr<const StoredCheckpoint> stored_;
+};
+
+bool CheckpointExists(const std::string& prefix);
+// Removes the index first, so that a kill leaves no checkpoint that seems whole and is not.
+void RemoveCheckpoint(const std::string& prefix, const std::string& meta_graph_suffix = "meta");
+
+// What a directory's state file says.
+struct CheckpointState {
+  std::string latest;
+  // Oldest first.
+  std::vector<std::string> all;
+  // Unix seconds: none, or one for each of `all`.
+  std::vector<double> timestamps;
+  double last_preserved_timestamp = 0;
+};
+
+// The prefixes are ready for use, with `directory` in front of those stored relative to it. Empty
+// if there is no such file; throws Error(kDataLoss) if it is damaged.
+std::optional<CheckpointState> ReadCheckpointState(const std::string& directory,
+                                                   const std::string& state_file = "checkpoint");
+// Replaces the file atomically. The prefixes are stored as they are given.
+void WriteCheckpointState(const std::string& directory, const CheckpointState& state,
+                          const std::string& state_file = "checkpoint");
+// `state` as a file in `directory` should hold it: `latest` ends `all`, and prefixes that are
+// relative, or with `relative_paths` all of them, become relative to the directory.
+CheckpointState CheckpointStateToStore(const std::string& directory, CheckpointState state,
+                                       bool relative_paths = false);
+// The newest checkpoint, if the state file names one that exists.
+std::optional<std::string> LatestCheckpoint(const std::string& directory,
+                                            const std::string& state_file = "checkpoint");
+
+struct RetentionOptions {
+  // How many of the newest checkpoints stay; 0 removes none.
+  int max_to_keep = 5;
+  // One checkpoint for each such period stays for good.
+  double keep_every_hours = 10000;
+  // Whether the state file names checkpoints relative to itself, so that the directory can move.
+  bool relative_paths = false;
+};
+
+// The checkpoints that one writer has saved and will remove in time. Not thread-safe.
+class CheckpointHistory {
+ public:
+  struct Entry {
+    std::string prefix;
+    // Unix seconds.
+    double time = 0;
+  };
+
+  explicit CheckpointHistory(const RetentionOptions& options = {});
+
+  // Makes `prefix` the newest in its directory's state file, and only then removes old checkpoints.
+  void Record(const std::string& prefix, const std::string& state_file = "checkpoint",
+              const std::string& meta_graph_suffix = "meta");
+  // Takes over those of an earlier run's checkpoints that still exist, oldest first.
+  void Recover(const std::vector<std::string>& prefixes);
+
+  // Oldest first.
+  const std::vector<Entry>& entries() const { return entries_; }
+  void set_entries(std::vector<Entry> entries) { entries_ = std::move(entries); }
+
+ private:
+  RetentionOptions options_;
+  double next_kept_time_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace shoal

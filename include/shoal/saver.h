@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shoal/checkpoint.h"
+#include "shoal/variable.h"
+
+namespace shoal {
+
+class Session;
+
+// A variable, and what a checkpoint calls it. The parts of a partitioned variable share a name.
+struct NamedVariable {
+  // Under its own name or, for a part, under that of the whole.
+  NamedVariable(const Variable& variable);
+  NamedVariable(std::string name, const Variable& variable)
+      : name(std::move(name)), variable(variable) {}
+
+  std::string name;
+  Variable variable;
+};
+
+struct SaverOptions {
+  // Each task writes and reads its own variables. Otherwise they all travel to one task.
+  bool sharded = true;
+  // A saved tensor may have any shape with the right number of elements.
+  bool reshape = false;
+  // Each task restores one variable at a time, which takes less memory if they already have values.
+  bool restore_sequentially = false;
+  // The name scope of the nodes, and the prefix that they use if none is fed.
+  std::string name = "save";
+  std::string default_prefix = "model";
+  RetentionOptions retention;
+};
+
+// The nodes that save and restore some variables.
+struct SaverNodes {
+  Output prefix;
+  // Writes the checkpoint, and gives its prefix.
+  Output save;
+  Operation restore;
+  // Unless this is empty, shards wait in the directory `prefix + staging_suffix` until all are
+  // written. Whoever runs `save` removes it after a failure.
+  std::string staging_suffix;
+};
+
+// Throws Error(kInvalidArgument) if there are no variables, or two that would be saved as one.
+SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
+                           const SaverOptions& options = {});
+// Reads the tensor `name` of a checkpoint as a value for `variable`, on that variable's task.
+Output ReadFromCheckpoint(const Input& prefix, const NamedVariable& variable);
+
+// Saves variables as checkpoints, removes old ones, and restores them. Not thread-safe.
+//
+//   Saver saver(graph);
+//   if (const auto latest = LatestCheckpoint("run")) saver.Restore(session, *latest);
+//   saver.Save(session, "run/model", step);
+class Saver {
+ public:
+  // For every variable that the graph has now.
+  explicit Saver(const Graph& graph, const SaverOptions& options = {});
+  Saver(const Graph& graph, const std::vector<NamedVariable>& variables,
+        const SaverOptions& options = {});
+
+  // Returns the new checkpoint's prefix: `path`, or "<path>-<step>". Creates its directory. If this
+  // fails or any process dies, the directory's latest checkpoint is still whole.
+  std::string Save(Session& session, const std::string& path,
+                   std::optional<int64_t> step = std::nullopt);
+  // The checkpoint may hold other tensors too, and be partitioned in any way.
+  void Restore(Session& session, const std::string& prefix) const;
+
+  CheckpointHistory& history() { return history_; }
+
+ private:
+  SaverNodes nodes_;
+  CheckpointHistory history_;
+};
+
+}  // namespace shoal

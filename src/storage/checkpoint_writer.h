@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shoal/tensor.h"
+#include "storage/slice.h"
+
+// Whenever these fail or the process dies, `prefix` names either the checkpoint that it named
+// before or the new one, whole. When they succeed, the new one is on the disk.
+namespace shoal {
+
+struct TensorToSave {
+  std::string name;
+  // If set, `value` is that part of the tensor `name`.
+  std::optional<SliceSpec> slice;
+  Tensor value;
+};
+
+// Writes a checkpoint with one data file, straight from the tensors, and lets go of each as soon as
+// it is written. Creates the last level of the directory.
+Status WriteCheckpoint(std::string_view prefix, std::vector<TensorToSave> tensors);
+
+// Makes one checkpoint of `sources`, whose data files it takes over in that order. With
+// `remove_directories`, it also removes the directories that this empties.
+Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
+                        bool remove_directories);
+
+}  // namespace shoal

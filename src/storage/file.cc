@@ -1,0 +1,204 @@
+#include "storage/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/errors.h"
+#include "base/random.h"
+#include "storage/file_system.h"
+
+namespace shoal {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{256} << 10;
+constexpr uint64_t kWritebackBytes = uint64_t{8} << 20;
+constexpr int kCreateFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+
+int OpenDirectoryOf(const std::string& directory, int flags) {
+  return open(JoinPath(directory, ".").c_str(), flags | O_CLOEXEC, 0666);
+}
+
+// The only path by which an unprivileged process can name a nameless file.
+std::string PathOfDescriptor(int descriptor) { return StrCat("/proc/self/fd/", descriptor); }
+
+}  // namespace
+
+Result<File> File::OpenForReading(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return FileError("open", path);
+  return File(descriptor, path);
+}
+
+Result<File> File::Create(const std::string& path) {
+  const int descriptor = open(path.c_str(), kCreateFlags, 0666);
+  if (descriptor < 0) return FileError("create", path);
+  return File(descriptor, path);
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+Result<uint64_t> File::Size() const {
+  struct stat info = {};
+  if (fstat(descriptor_, &info) != 0) return FileError("measure", path_);
+  return static_cast<uint64_t>(info.st_size);
+}
+
+bool File::IsStillAtPath() const {
+  struct stat ours = {};
+  struct stat current = {};
+  return fstat(descriptor_, &ours) == 0 && stat(path_.c_str(), &current) == 0 &&
+         ours.st_dev == current.st_dev && ours.st_ino == current.st_ino;
+}
+
+Status File::ReadAt(uint64_t offset, void* to, size_t size) const {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = pread(descriptor_, static_cast<char*>(to) + done, size - done,
+                                static_cast<off_t>(offset + done));
+    if (count == 0) return DataLoss("'", path_, "' is cut off before byte ", offset + size);
+    if (count < 0 && errno != EINTR) return FileError("read", path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return OkStatus();
+}
+
+Result<std::string> File::ReadToEnd() {
+  // The size is only a hint: the file may be growing, or be no regular file.
+  SHOAL_ASSIGN_OR_RETURN(const uint64_t hint, Size());
+  std::string bytes(IsDirectory(path_) ? 1 : hint + 1, '\0');
+  for (size_t done = 0;;) {
+    if (done == bytes.size()) bytes.resize(2 * done + 4096);
+    const ssize_t count = read(descriptor_, bytes.data() + done, bytes.size() - done);
+    if (count == 0) {
+      bytes.resize(done);
+      return bytes;
+    }
+    if (count < 0 && errno != EINTR) return FileError("read", path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+Status File::WriteAt(uint64_t offset, std::string_view bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pwrite(descriptor_, bytes.data() + done, bytes.size() - done,
+                                 static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) return FileError("write", path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return OkStatus();
+}
+
+Status File::Truncate(uint64_t size) {
+  if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) return FileError("truncate", path_);
+  return OkStatus();
+}
+
+Status File::Sync() { return fsync(descriptor_) == 0 ? OkStatus() : FileError("sync", path_); }
+
+Result<PendingFile> PendingFile::Create(const std::string& path) {
+  std::string temporary = StrCat(path, ".tmp", RandomId());
+  File nameless(OpenDirectoryOf(DirName(path), O_WRONLY | O_TMPFILE), path);
+  if (nameless.descriptor_ >= 0 && PathExists(PathOfDescriptor(nameless.descriptor_))) {
+    return PendingFile(std::move(nameless), std::move(temporary), false);
+  }
+  const int descriptor = open(temporary.c_str(), kCreateFlags, 0666);
+  if (descriptor < 0) return FileError("create", path);
+  return PendingFile(File(descriptor, path), std::move(temporary), true);
+}
+
+Result<PendingFile> PendingFile::WithContents(const std::string& path, std::string_view contents) {
+  SHOAL_ASSIGN_OR_RETURN(PendingFile file, Create(path));
+  SHOAL_RETURN_IF_ERROR(file.Append(contents));
+  SHOAL_RETURN_IF_ERROR(file.Seal());
+  return file;
+}
+
+PendingFile::~PendingFile() {
+  if (file_.descriptor_ >= 0 && has_name_) unlink(temporary_path_.c_str());
+}
+
+Status PendingFile::Append(std::string_view bytes) {
+  if (buffer_.size() + bytes.size() > kBufferBytes) SHOAL_RETURN_IF_ERROR(Flush());
+  if (bytes.size() >= kBufferBytes) return Write(bytes);
+  buffer_ += bytes;
+  return OkStatus();
+}
+
+Status PendingFile::Flush() {
+  SHOAL_RETURN_IF_ERROR(Write(buffer_));
+  buffer_.clear();
+  return OkStatus();
+}
+
+Status PendingFile::Write(std::string_view bytes) {
+  SHOAL_RETURN_IF_ERROR(file_.WriteAt(written_, bytes));
+  written_ += bytes.size();
+  // The disk works while we do, which leaves little for Seal to wait for.
+  if (written_ - sent_to_disk_ >= kWritebackBytes) {
+    const uint64_t size = (written_ - sent_to_disk_) / kWritebackBytes * kWritebackBytes;
+    sync_file_range(file_.descriptor_, static_cast<off_t>(sent_to_disk_), static_cast<off_t>(size),
+                    SYNC_FILE_RANGE_WRITE);
+    sent_to_disk_ += size;
+  }
+  return OkStatus();
+}
+
+Status PendingFile::Seal() {
+  SHOAL_RETURN_IF_ERROR(Flush());
+  SHOAL_RETURN_IF_ERROR(file_.Sync());
+  if (!has_name_ && linkat(AT_FDCWD, PathOfDescriptor(file_.descriptor_).c_str(), AT_FDCWD,
+                           temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    return FileError("create", file_.path());
+  }
+  has_name_ = true;
+  return OkStatus();
+}
+
+Status PendingFile::Publish() {
+  SHOAL_RETURN_IF_ERROR(RenameFile(temporary_path_, file_.path()));
+  has_name_ = false;
+  return SyncDirectory(DirName(file_.path()));
+}
+
+DirectoryLock::DirectoryLock(const std::string& directory)
+    : directory_(OpenDirectoryOf(directory, O_RDONLY), directory) {
+  while (flock(directory_.descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+// Closing would not release the lock if the process has forked meanwhile.
+DirectoryLock::~DirectoryLock() { flock(directory_.descriptor_, LOCK_UN); }
+
+Result<std::string> ReadWholeFile(const std::string& path) {
+  SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(path));
+  return file.ReadToEnd();
+}
+
+Status ReplaceFile(const std::string& path, std::string_view contents) {
+  SHOAL_ASSIGN_OR_RETURN(PendingFile file, PendingFile::WithContents(path, contents));
+  return file.Publish();
+}
+
+Status LinkOrCopy(const std::string& from, const std::string& to) {
+  SHOAL_RETURN_IF_ERROR(RemovePath(to));
+  if (link(from.c_str(), to.c_str()) == 0) return OkStatus();
+  SHOAL_ASSIGN_OR_RETURN(const File source, File::OpenForReading(from));
+  SHOAL_ASSIGN_OR_RETURN(const uint64_t size, source.Size());
+  SHOAL_ASSIGN_OR_RETURN(PendingFile copy, PendingFile::Create(to));
+  std::string chunk;
+  while (copy.size() < size) {
+    chunk.resize(std::min<uint64_t>(kBufferBytes, size - copy.size()));
+    SHOAL_RETURN_IF_ERROR(source.ReadAt(copy.size(), chunk.data(), chunk.size()));
+    SHOAL_RETURN_IF_ERROR(copy.Append(chunk));
+  }
+  SHOAL_RETURN_IF_ERROR(copy.Seal());
+  return copy.Publish();
+}
+
+}  // namespace shoal

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "shoal/status.h"
+
+// Files at local paths (see LocalPath). Every failure names its file.
+namespace shoal {
+
+class File {
+ public:
+  static Result<File> OpenForReading(const std::string& path);
+  // Fails with kAlreadyExists if there is one.
+  static Result<File> Create(const std::string& path);
+
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const std::string& path() const { return path_; }
+  Result<uint64_t> Size() const;
+  // False once its path has been removed or given to another file.
+  bool IsStillAtPath() const;
+
+  // Fails with kDataLoss if the file ends too soon. Thread-safe.
+  Status ReadAt(uint64_t offset, void* to, size_t size) const;
+  Result<std::string> ReadToEnd();
+
+  Status WriteAt(uint64_t offset, std::string_view bytes);
+  Status Truncate(uint64_t size);
+  Status Sync();
+
+ private:
+  friend class PendingFile;
+  friend class DirectoryLock;
+  File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+
+  int descriptor_;
+  std::string path_;
+};
+
+// A file that appears at its path whole or not at all, and leaves nothing behind if it is dropped
+// before that. Where the file system allows it has no name until Seal, so that a kill leaves
+// nothing behind either.
+class PendingFile {
+ public:
+  static Result<PendingFile> Create(const std::string& path);
+  // A sealed one.
+  static Result<PendingFile> WithContents(const std::string& path, std::string_view contents);
+
+  PendingFile(PendingFile&& other) noexcept = default;
+  ~PendingFile();
+
+  uint64_t size() const { return written_ + buffer_.size(); }
+  // Only small pieces are buffered.
+  Status Append(std::string_view bytes);
+  // Puts all the bytes on the disk, at temporary_path().
+  Status Seal();
+  const std::string& temporary_path() const { return temporary_path_; }
+  // After Seal: replaces whatever is at the path, durably.
+  Status Publish();
+
+ private:
+  PendingFile(File file, std::string temporary_path, bool has_name)
+      : file_(std::move(file)), temporary_path_(std::move(temporary_path)), has_name_(has_name) {}
+  Status Write(std::string_view bytes);
+  Status Flush();
+
+  File file_;
+  std::string temporary_path_;
+  bool has_name_;
+  std::string buffer_;
+  uint64_t written_ = 0;
+  uint64_t sent_to_disk_ = 0;
+};
+
+// Makes writers to one directory take turns, across processes, if its file system has such locks.
+class DirectoryLock {
+ public:
+  explicit DirectoryLock(const std::string& directory);
+  ~DirectoryLock();
+
+ private:
+  File directory_;
+};
+
+Result<std::string> ReadWholeFile(const std::string& path);
+// Atomically and durably.
+Status ReplaceFile(const std::string& path, std::string_view contents);
+// Gives `to` the bytes of `from`: as a hard link or, on a file system without those, as a copy.
+Status LinkOrCopy(const std::string& from, const std::string& to);
+
+}  // namespace shoal

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shoal/status.h"
+
+// Paths and directories on this host. Every failure names its path.
+namespace shoal {
+
+// What the system calls `path`: without "file://". Fails for any other scheme, and for a NUL byte.
+Result<std::string> LocalPath(std::string_view path);
+
+// All before the last '/', which is "" if there is none and "/" for a file in the root.
+std::string DirName(std::string_view path);
+std::string BaseName(std::string_view path);
+// `name` itself if it is absolute.
+std::string JoinPath(std::string_view directory, std::string_view name);
+
+std::string HostName();
+
+// The current errno, as "cannot <action> '<path>': <reason>". If the path's directory is missing,
+// it says so and names this host.
+Status FileError(std::string_view action, const std::string& path);
+
+// The functions below take local paths; an empty directory is the current one.
+bool PathExists(const std::string& path);
+bool IsDirectory(const std::string& path);
+bool IsSameFile(const std::string& a, const std::string& b);
+// Both succeed if it exists. The first creates only the last level.
+Status MakeDirectory(const std::string& path);
+Status MakeDirectories(const std::string& path);
+// The names in it, sorted.
+Result<std::vector<std::string>> ListDirectory(const std::string& directory);
+// Makes the names in it survive a power cut.
+Status SyncDirectory(const std::string& directory);
+Status RenameFile(const std::string& from, const std::string& to);
+// Removes a file or an empty directory. Succeeds if there is none.
+Status RemovePath(const std::string& path);
+
+// The paths that fit a pattern of *, ? and [...], sorted. A wildcard matches a leading dot too.
+Result<std::vector<std::string>> MatchingPaths(std::string_view pattern);
+
+}  // namespace shoal

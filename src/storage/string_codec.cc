@@ -1,0 +1,41 @@
+#include "storage/string_codec.h"
+
+#include <limits>
+
+#include "base/bytes.h"
+#include "storage/checksum.h"
+
+namespace shoal {
+
+StringHeader EncodeStringHeader(std::span<const std::string> strings) {
+  StringHeader header;
+  std::string lengths;
+  for (const std::string& text : strings) {
+    PutVarint(header.bytes, text.size());
+    if (text.size() <= std::numeric_limits<uint32_t>::max()) {
+      PutFixed<uint32_t>(lengths, text.size());
+    } else {
+      PutFixed<uint64_t>(lengths, text.size());
+    }
+  }
+  const uint32_t lengths_crc = Crc32c(lengths);
+  std::string checksum;
+  PutFixed(checksum, MaskCrc(lengths_crc));
+  header.bytes += checksum;
+  header.crc = Crc32c(checksum, lengths_crc);
+  return header;
+}
+
+std::optional<uint32_t> DecodeStrings(std::string_view bytes, std::span<std::string> strings) {
+  ByteReader lengths(bytes);
+  ByteReader contents(bytes);
+  for (size_t i = 0; i < strings.size(); ++i) contents.Varint();
+  contents.Fixed<uint32_t>();
+  for (std::string& text : strings) text = contents.Bytes(lengths.Varint());
+  if (!contents.ok() || contents.remaining() != 0) return std::nullopt;
+  const StringHeader header = EncodeStringHeader(strings);
+  if (!bytes.starts_with(header.bytes)) return std::nullopt;
+  return Crc32c(bytes.substr(header.bytes.size()), header.crc);
+}
+
+}  // namespace shoal
