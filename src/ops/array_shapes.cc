@@ -74,7 +74,7 @@ Result<PartialShape> KnownSizes(ShapeContext& context, int index, std::string_vi
   return context.ValueAsShape(index);
 }
 
-PartialShape VariableShapeOf(const ShapeContext& context, int index) {
+PartialShape HeldShape(const ShapeContext& context, int index) {
   const std::vector<PartialShape> shapes = context.handle_shapes(index);
   return shapes.size() == 1 ? shapes[0] : PartialShape::Unknown();
 }

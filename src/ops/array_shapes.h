@@ -51,8 +51,8 @@ Result<int64_t> KnownSize(ShapeContext& context, int index, std::string_view wha
 // ValueAsShape for an input in which -1 has no meaning.
 Result<PartialShape> KnownSizes(ShapeContext& context, int index, std::string_view what);
 
-// The declared shape of the variable whose handle is that input.
-PartialShape VariableShapeOf(const ShapeContext& context, int index);
+// The declared shape of the variable, or the array elements, behind the handle at that input.
+PartialShape HeldShape(const ShapeContext& context, int index);
 
 // For a cost rule: the product of the elements of an unchecked integer tensor, kept within
 // [0, 2^31].

@@ -26,6 +26,12 @@ void DefineAll(OpRegistry& ops) {
   DefineQueueOps(ops);
   DefineLoggingOps(ops);
   DefineStringOps(ops);
+  DefinePartitionOps(ops);
+  DefineScatterOps(ops);
+  DefineSegmentOps(ops);
+  DefineStackOps(ops);
+  DefineTensorArrayOps(ops);
+  DefineAccumulatorOps(ops);
 }
 
 }  // namespace

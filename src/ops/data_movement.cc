@@ -49,15 +49,31 @@ RowCopier::RowCopier(DType dtype, int64_t row_elements)
       row_bytes_(row_elements * static_cast<int64_t>(ElementStride(dtype))),
       plain_bytes_(IsPlain(dtype) ? row_bytes_ : 0) {}
 
+Tensor Converted(const Tensor& tensor, DType dtype) {
+  Tensor converted(dtype, tensor.shape());
+  simd::FindCast(tensor.dtype(), dtype)(converted.mutable_raw(), {{tensor.raw()}}, tensor.size());
+  return converted;
+}
+
+size_t CountGoodIndices(std::span<const int64_t> indices, int64_t limit) {
+  const auto is_bad = [limit](int64_t index) {
+    return static_cast<uint64_t>(index) >= static_cast<uint64_t>(limit);
+  };
+  return std::find_if(indices.begin(), indices.end(), is_bad) - indices.begin();
+}
+
+Status IndexOutOfRange(std::string_view what, const Shape& shape, size_t position, int64_t index,
+                       int64_t limit) {
+  return InvalidArgument(what, CoordinatesOf(shape, static_cast<int64_t>(position)), " = ", index,
+                         " is not in [0, ", limit, ")");
+}
+
 Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,
                                             std::string_view what) {
   std::vector<int64_t> values = Indices(indices);
-  const auto bad = std::find_if(values.begin(), values.end(), [limit](int64_t value) {
-    return static_cast<uint64_t>(value) >= static_cast<uint64_t>(limit);
-  });
-  if (bad == values.end()) return values;
-  return InvalidArgument(what, CoordinatesOf(indices.shape(), bad - values.begin()), " = ", *bad,
-                         " is not in [0, ", limit, ")");
+  const size_t good = CountGoodIndices(values, limit);
+  if (good == values.size()) return values;
+  return IndexOutOfRange(what, indices.shape(), good, values[good], limit);
 }
 
 std::string CoordinatesOf(const Shape& shape, int64_t position) {

@@ -65,6 +65,15 @@ inline void PrefetchRow(const char* row, int64_t row_bytes) {
   __builtin_prefetch(row + row_bytes - 1);
 }
 
+// A new tensor of the same numbers in another plain type, made on this thread.
+Tensor Converted(const Tensor& tensor, DType dtype);
+
+// How many of `indices`, from the first on, are in [0, limit).
+size_t CountGoodIndices(std::span<const int64_t> indices, int64_t limit);
+// The error for `index`, found at a flat position of a tensor of that shape.
+Status IndexOutOfRange(std::string_view what, const Shape& shape, size_t position, int64_t index,
+                       int64_t limit);
+
 // The elements of an int32 or int64 tensor, each of which must be in [0, limit). They are copied
 // before they are checked, as the tensor may lie in memory that a peer can still write.
 Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,

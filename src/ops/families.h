@@ -24,5 +24,11 @@ void DefineVariableOps(OpRegistry& ops);
 void DefineQueueOps(OpRegistry& ops);
 void DefineLoggingOps(OpRegistry& ops);
 void DefineStringOps(OpRegistry& ops);
+void DefinePartitionOps(OpRegistry& ops);
+void DefineScatterOps(OpRegistry& ops);
+void DefineSegmentOps(OpRegistry& ops);
+void DefineStackOps(OpRegistry& ops);
+void DefineTensorArrayOps(OpRegistry& ops);
+void DefineAccumulatorOps(OpRegistry& ops);
 
 }  // namespace shoal

@@ -8,17 +8,10 @@
 #include "ops/data_movement.h"
 #include "ops/families.h"
 #include "ops/window.h"
-#include "simd/elementwise.h"
 #include "tensor/elements.h"
 
 namespace shoal {
 namespace {
-
-Tensor Converted(const Tensor& tensor, DType dtype) {
-  Tensor converted(dtype, tensor.shape());
-  simd::FindCast(tensor.dtype(), dtype)(converted.mutable_raw(), {{tensor.raw()}}, tensor.size());
-  return converted;
-}
 
 Status FillShape(ShapeContext& context) {
   SHOAL_RETURN_IF_ERROR(CheckScalarInput(context, 1, "value"));

@@ -79,7 +79,7 @@ Status GatherV2Shape(ShapeContext& context) {
 }
 
 Status ResourceGatherShape(ShapeContext& context) {
-  return SetGatheredShape(context, VariableShapeOf(context, 0), std::nullopt);
+  return SetGatheredShape(context, HeldShape(context, 0), std::nullopt);
 }
 
 // The length of a variable's rows cannot be seen without its lock, so it is guessed.

@@ -106,8 +106,7 @@ Status StridedSliceGradShape(ShapeContext& context) {
 Status StridedSliceAssignShape(ShapeContext& context) {
   const bool is_ref = context.num_outputs() == 1;
   if (is_ref) context.set_output(0, context.input(0));
-  return SubscriptedShape(context, is_ref ? context.input(0) : VariableShapeOf(context, 0))
-      .status();
+  return SubscriptedShape(context, is_ref ? context.input(0) : HeldShape(context, 0)).status();
 }
 
 class SubscriptKernel : public Kernel {

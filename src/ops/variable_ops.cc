@@ -67,7 +67,7 @@ class VarHandle final : public HandleKernel {
 };
 
 Status ReadVariableShape(ShapeContext& context) {
-  context.set_output(0, VariableShapeOf(context, 0));
+  context.set_output(0, HeldShape(context, 0));
   return OkStatus();
 }
 
@@ -85,7 +85,7 @@ Status IsInitialized(KernelContext& context) {
 }
 
 Status VariableShapeShape(ShapeContext& context) {
-  context.set_output(0, {VariableShapeOf(context, 0).rank()});
+  context.set_output(0, {HeldShape(context, 0).rank()});
   return OkStatus();
 }
 
@@ -106,7 +106,7 @@ Status ShapeMismatch(const PartialShape& variable, const PartialShape& value) {
 // For an op whose value, input 1, must have the variable's shape.
 Status UpdateShape(ShapeContext& context) {
   const bool is_ref = context.num_outputs() == 1;
-  const PartialShape variable = is_ref ? context.input(0) : VariableShapeOf(context, 0);
+  const PartialShape variable = is_ref ? context.input(0) : HeldShape(context, 0);
   const std::optional<PartialShape> shape = variable.Merge(context.input(1));
   if (!shape) return ShapeMismatch(variable, context.input(1));
   if (is_ref) context.set_output(0, *shape);

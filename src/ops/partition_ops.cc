@@ -1,0 +1,102 @@
+// Ops that deal rows out to several tensors, and merge them again.
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "exec/op_registry.h"
+#include "ops/array_shapes.h"
+#include "ops/data_movement.h"
+#include "ops/families.h"
+#include "ops/scatter_rows.h"
+
+namespace shoal {
+namespace {
+
+Status DynamicPartitionShape(ShapeContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(const PartialShape row,
+                         AxesAfter(context.input(0), context.input(1), "data", "partitions"));
+  const PartialShape shape = WithFirstAxis(kUnknownDim, row);
+  for (int i = 0; i < context.num_outputs(); ++i) context.set_output(i, shape);
+  return OkStatus();
+}
+
+Status DynamicPartition(KernelContext& context) {
+  const Tensor& data = context.input(0);
+  const int count = context.num_outputs();
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> partitions,
+                         CheckedIndices(context.input(1), count, "partitions"));
+  // A counting sort, after which ends[p] is where the rows of partition p end in `order`.
+  std::vector<int64_t> ends(count + 1);
+  for (const int64_t partition : partitions) ++ends[partition + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<int64_t> order(partitions.size());
+  for (int64_t row = 0; row < std::ssize(order); ++row) order[ends[partitions[row]]++] = row;
+
+  Shape shape(data.shape().dims().subspan(context.input(1).rank()));
+  const RowCopier copy(data.dtype(), shape.num_elements());
+  shape.Insert(0, 0);
+  for (int p = 0; p < count; ++p) {
+    const int64_t begin = p == 0 ? 0 : ends[p - 1];
+    shape.set_dim(0, ends[p] - begin);
+    GatherRows(copy, BytesOf(data), std::span(order).subspan(begin, shape.dim(0)),
+               MutableBytesOf(context.Allocate(p, shape)));
+  }
+  return OkStatus();
+}
+
+Status DynamicStitchShape(ShapeContext& context) {
+  const int count = context.num_inputs() / 2;
+  PartialShape row = PartialShape::Unknown();
+  int32_t last = -1;
+  bool all_known = true;
+  for (int i = 0; i < count; ++i) {
+    SHOAL_ASSIGN_OR_RETURN(const PartialShape each, AxesAfter(context.input(count + i),
+                                                              context.input(i), "data", "indices"));
+    SHOAL_ASSIGN_OR_RETURN(row, MergeShapes(row, each, "the rows of all data"));
+    const Tensor* indices = all_known ? context.value(i) : nullptr;
+    all_known = indices != nullptr;
+    if (!all_known) continue;
+    for (const int32_t index : indices->values<int32_t>()) last = std::max(last, index);
+  }
+  context.set_output(0, WithFirstAxis(all_known ? int64_t{last} + 1 : kUnknownDim, row));
+  return OkStatus();
+}
+
+Status DynamicStitch(KernelContext& context) {
+  const int count = context.num_inputs() / 2;
+  Tensor out = Tensor::Zeros(OutputType(context), context.output_shape());
+  for (int i = 0; i < count; ++i) {
+    SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> rows,
+                           CheckedIndices(context.input(i), out.dim(0)));
+    ScatterRows(simd::Op::kCopy, context.input(count + i), rows, out.shape().Product(1, out.rank()),
+                out);
+  }
+  context.SetOutput(0, std::move(out));
+  return OkStatus();
+}
+
+}  // namespace
+
+void DefinePartitionOps(OpRegistry& ops) {
+  ops.Define("DynamicPartition", "Sends each row of `data` to the output that `partitions` names.")
+      .In("data", "T")
+      .In("partitions", DType::kInt32)
+      .Out("outputs", Repeated("num_partitions", "T"))
+      .CountAttr("num_partitions")
+      .TypeAttr("T")
+      .Shape(DynamicPartitionShape)
+      .Cpu(DynamicPartition);
+  for (const char* name : {"DynamicStitch", "ParallelDynamicStitch"}) {
+    ops.Define(name, "Puts each row of `data` at its index; the last wins, and gaps are zero.")
+        .In("indices", Repeated("N", DType::kInt32))
+        .In("data", Repeated("N", "T"))
+        .Out("merged", "T")
+        .CountAttr("N")
+        .TypeAttr("T")
+        .Shape(DynamicStitchShape)
+        .Cpu(DynamicStitch);
+  }
+}
+
+}  // namespace shoal

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "exec/kernel.h"
+#include "exec/resource.h"
+
+namespace shoal {
+
+// Gives a new resource to the step, under a name of its own, and returns its handle.
+//
+// It ends with the step at the latest. Once nothing holds a handle to it, a later call frees it, so
+// that a loop which makes one in each iteration does not pile them up.
+Tensor AddStepResource(KernelContext& context, std::string_view kind,
+                       const std::shared_ptr<Resource>& resource);
+
+// `tensor`, fit to be held for the rest of the step: memory that a peer has lent is given back.
+inline Tensor Unborrowed(Tensor tensor) {
+  if (tensor.IsBorrowed()) return tensor.Copy();
+  return tensor;
+}
+
+}  // namespace shoal
