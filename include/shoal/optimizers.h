@@ -66,8 +66,12 @@ class Optimizer {
   Variable MakeSlot(const Variable& variable, std::string_view slot,
                     const Initializer& initializer = initializers::Zeros(),
                     std::string_view node_name = {}, DType dtype = DType::kInvalid);
-  // Finds the scalar, or creates it on the device of `beside`.
-  Variable MakeScalar(const Variable& beside, std::string_view scalar, const Output& first_value);
+  // Finds the scalar, or creates it, float32 unless `first_value` has a type, on the device of
+  // `beside`.
+  Variable MakeScalar(const Variable& beside, std::string_view scalar, const Input& first_value);
+  // These two take on a variable that was made some other way.
+  void AddSlot(const Variable& variable, std::string_view slot, const Variable& state);
+  void AddScalar(std::string_view scalar, const Variable& state);
   // Sorted.
   std::vector<std::string> SlotNames() const;
   // The slots and scalars that are in `graph`, by name.

@@ -18,10 +18,10 @@ struct detail::OptimizerState {
     return found == variables.end() ? Variable() : found->second;
   }
 
-  Variable Add(const void* owner, std::string_view name, const Variable& variable) {
+  void Add(const void* owner, std::string_view name, const Variable& variable) {
     const Graph graph = variable.graph();
     if (std::find(graphs.begin(), graphs.end(), graph) == graphs.end()) graphs.push_back(graph);
-    return variables[{owner, std::string(name)}] = variable;
+    variables[{owner, std::string(name)}] = variable;
   }
 
   std::map<Key, Variable> variables;
@@ -134,22 +134,34 @@ Variable Optimizer::MakeSlot(const Variable& variable, std::string_view slot,
   if (const Variable found = FindSlot(variable, slot)) return found;
   const Variable made =
       CreateSlot(variable, node_name.empty() ? name_ : node_name, initializer, dtype);
-  state_->slot_names.emplace(slot);
-  return state_->Add(variable.op().state(), slot, made);
+  AddSlot(variable, slot, made);
+  return made;
 }
 
 Variable Optimizer::MakeScalar(const Variable& beside, std::string_view scalar,
-                               const Output& first_value) {
+                               const Input& first_value) {
   const Graph graph = beside.graph();
   if (const Variable found = FindScalar(graph, scalar)) return found;
   const Scope colocated = graph.ColocateWith(beside.op());
+  const DType dtype = first_value.adapts() ? DType::kFloat32 : first_value.dtype();
   const Variable made =
-      GetVariable(graph, first_value.shape(), [&](const InitialValueSpec&) { return first_value; },
+      GetVariable(graph, PartialShape(),
+                  [&](const InitialValueSpec&) { return ops::Constant(graph, first_value, dtype); },
                   {.name = std::string(scalar),
-                   .dtype = first_value.dtype(),
+                   .dtype = dtype,
                    .trainable = false,
                    .use_resource = beside.is_resource()});
-  return state_->Add(&graph.state(), scalar, made);
+  AddScalar(scalar, made);
+  return made;
+}
+
+void Optimizer::AddSlot(const Variable& variable, std::string_view slot, const Variable& state) {
+  state_->slot_names.emplace(slot);
+  state_->Add(variable.op().state(), slot, state);
+}
+
+void Optimizer::AddScalar(std::string_view scalar, const Variable& state) {
+  state_->Add(&state.graph().state(), scalar, state);
 }
 
 std::vector<std::string> Optimizer::SlotNames() const {

@@ -12,10 +12,6 @@ void Append(std::vector<Input>& operands, const std::vector<Input>& more) {
   operands.insert(operands.end(), more.begin(), more.end());
 }
 
-Output AsFloat32(const Graph& graph, const Input& value) {
-  return ops::Constant(graph, value, value.adapts() ? DType::kFloat32 : DType::kInvalid);
-}
-
 }  // namespace
 
 Operation FusedOptimizer::UpdateDense(const Output& gradient, const Variable& variable) {
@@ -122,12 +118,8 @@ void AdamOptimizer::CreateState(const std::vector<Variable>& variables) {
   const Variable first =
       *std::min_element(variables.begin(), variables.end(),
                         [](const Variable& a, const Variable& b) { return a.name() < b.name(); });
-  {
-    const Graph graph = first.graph();
-    const Scope beside = graph.ColocateWith(first.op());
-    MakeScalar(first, "beta1_power", AsFloat32(graph, options_.beta1));
-    MakeScalar(first, "beta2_power", AsFloat32(graph, options_.beta2));
-  }
+  MakeScalar(first, "beta1_power", options_.beta1);
+  MakeScalar(first, "beta2_power", options_.beta2);
   for (const Variable& variable : variables) {
     MakeSlot(variable, "m");
     MakeSlot(variable, "v");

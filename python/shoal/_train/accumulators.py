@@ -1,0 +1,151 @@
+"""Accumulators, which gather gradients from many workers and drop the stale ones."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import shoal.v1 as tf
+from shoal._framework.apply import apply, apply_many, apply_op
+from shoal._framework.convert import TensorLike
+
+
+class ConditionalAccumulatorBase:
+    """Holds a sum, a count and a step number, which each take_grad raises by one."""
+
+    def __init__(self, dtype: tf.DType, shape: Any, accumulator_ref: tf.Tensor) -> None:
+        self.dtype = tf.as_dtype(dtype)
+        self.accumulator_ref = accumulator_ref
+        self.name = accumulator_ref.op.name.rpartition("/")[2]
+        self._shape = tf.TensorShape(shape)
+
+    def num_accumulated(self, name: str | None = None) -> tf.Tensor:
+        name = name or f"{self.name}_NumAccumulated"
+        return apply("AccumulatorNumAccumulated", self.accumulator_ref, name=name)
+
+    def set_global_step(
+        self, new_global_step: TensorLike, name: str | None = None
+    ) -> tf.Operation:
+        """From then on, gradients whose `local_step` is below this are dropped."""
+        step = tf.cast(new_global_step, tf.int64)
+        return apply_op(
+            "AccumulatorSetGlobalStep", self.accumulator_ref, step, name=name
+        )
+
+
+def _handle(op: str, dtype: tf.DType, shape: Any, **attrs: Any) -> tf.Tensor:
+    return apply(op, dtype=tf.as_dtype(dtype), shape=tf.TensorShape(shape), **attrs)
+
+
+class ConditionalAccumulator(ConditionalAccumulatorBase):
+    """For dense gradients. `reduction_type` is "MEAN" or "SUM"."""
+
+    def __init__(
+        self,
+        dtype: tf.DType,
+        shape: Any = None,
+        shared_name: str | None = None,
+        name: str = "conditional_accumulator",
+        reduction_type: str = "MEAN",
+    ) -> None:
+        attrs = {
+            "shared_name": shared_name,
+            "name": name,
+            "reduction_type": reduction_type,
+        }
+        super().__init__(
+            dtype, shape, _handle("ConditionalAccumulator", dtype, shape, **attrs)
+        )
+
+    def apply_grad(
+        self, grad: TensorLike, local_step: TensorLike = 0, name: str | None = None
+    ) -> tf.Operation:
+        grad = tf.convert_to_tensor(grad, self.dtype)
+        grad.shape.assert_is_compatible_with(self._shape)
+        step = tf.cast(local_step, tf.int64)
+        return apply_op(
+            "AccumulatorApplyGradient", self.accumulator_ref, step, grad, name=name
+        )
+
+    def take_grad(self, num_required: TensorLike, name: str | None = None) -> tf.Tensor:
+        """Waits for `num_required` gradients, and takes all that there are by then."""
+        taken = apply(
+            "AccumulatorTakeGradient",
+            self.accumulator_ref,
+            num_required,
+            dtype=self.dtype,
+            name=name,
+        )
+        taken.set_shape(self._shape)
+        return taken
+
+
+class SparseGradient(NamedTuple):
+    indices: tf.Tensor
+    values: tf.Tensor
+    shape: tf.Tensor
+
+
+class SparseConditionalAccumulator(ConditionalAccumulatorBase):
+    """For gradients of some rows. A row's mean is over the gradients that held it."""
+
+    def __init__(
+        self,
+        dtype: tf.DType,
+        shape: Any = None,
+        shared_name: str | None = None,
+        name: str = "sparse_conditional_accumulator",
+        reduction_type: str = "MEAN",
+    ) -> None:
+        attrs = {
+            "shared_name": shared_name,
+            "name": name,
+            "reduction_type": reduction_type,
+        }
+        handle = _handle("SparseConditionalAccumulator", dtype, shape, **attrs)
+        super().__init__(dtype, shape, handle)
+
+    def apply_grad(
+        self,
+        grad_indices: TensorLike,
+        grad_values: TensorLike,
+        grad_shape: TensorLike = None,
+        local_step: TensorLike = 0,
+        name: str | None = None,
+    ) -> tf.Operation:
+        return apply_op(
+            "SparseAccumulatorApplyGradient",
+            self.accumulator_ref,
+            tf.cast(local_step, tf.int64),
+            tf.cast(grad_indices, tf.int64),
+            tf.convert_to_tensor(grad_values, self.dtype),
+            tf.constant([], tf.int64)
+            if grad_shape is None
+            else tf.cast(grad_shape, tf.int64),
+            has_known_shape=grad_shape is not None,
+            name=name,
+        )
+
+    def apply_indexed_slices_grad(
+        self,
+        grad: tf.IndexedSlices,
+        local_step: TensorLike = 0,
+        name: str | None = None,
+    ) -> tf.Operation:
+        return self.apply_grad(
+            grad.indices, grad.values, grad.dense_shape, local_step, name
+        )
+
+    def take_grad(
+        self, num_required: TensorLike, name: str | None = None
+    ) -> SparseGradient:
+        """Waits for `num_required` gradients, and takes all that there are by then."""
+        op, handle = "SparseAccumulatorTakeGradient", self.accumulator_ref
+        return SparseGradient(
+            *apply_many(op, handle, num_required, dtype=self.dtype, name=name)
+        )
+
+    def take_indexed_slices_grad(
+        self, num_required: TensorLike, name: str | None = None
+    ) -> tf.IndexedSlices:
+        taken = self.take_grad(num_required, name)
+        return tf.IndexedSlices(taken.values, taken.indices, taken.shape)

@@ -1,0 +1,320 @@
+"""The base of optimizers. The builder drives each step, and calls the methods that subclasses
+override."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import shoal.v1 as tf
+from shoal import _core
+from shoal._framework import nest
+
+# A gradient as the builder takes it: values, indices and dense shape, any of which may be None.
+Slices = tuple[Any, Any, Any]
+GradsAndVars = Iterable[tuple[Any, Any]]
+
+
+def as_slices(gradient: Any) -> Slices:
+    if gradient is None:
+        return None, None, None
+    if isinstance(gradient, tf.IndexedSlices):
+        return (
+            tf.convert_to_tensor(gradient.values),
+            tf.convert_to_tensor(gradient.indices),
+            (
+                None
+                if gradient.dense_shape is None
+                else tf.convert_to_tensor(gradient.dense_shape)
+            ),
+        )
+    return tf.convert_to_tensor(gradient), None, None
+
+
+def from_slices(slices: Slices) -> Any:
+    values, indices, dense_shape = slices
+    return values if indices is None else tf.IndexedSlices(values, indices, dense_shape)
+
+
+def checked_pairs(grads_and_vars: GradsAndVars) -> list[tuple[Slices, tf.Variable]]:
+    pairs = list(grads_and_vars)
+    if not pairs:
+        raise ValueError("No variables provided.")
+    for _, variable in pairs:
+        if not isinstance(variable, tf.Variable):
+            raise TypeError(f"An optimizer can update only variables, not {variable!r}")
+    with pairs[0][1].graph.as_default():
+        return [(as_slices(gradient), variable) for gradient, variable in pairs]
+
+
+def is_resource(variable: tf.Variable) -> bool:
+    return bool(variable.op.type == "VarHandleOp")
+
+
+def _as_operation(update: Any) -> tf.Operation:
+    return update if isinstance(update, tf.Operation) else update.op
+
+
+class Optimizer:
+    """Turns gradients into updates.
+
+    A subclass makes its state in `_create_slots` and its settings' tensors in `_prepare`. It builds
+    one variable's update in `_apply_dense` and `_apply_sparse` or, for a resource variable, in
+    `_resource_apply_dense` and `_resource_apply_sparse`. `_finish` adds what follows all updates.
+    Updates are atomic whatever `use_locking` says.
+    """
+
+    # What must be computed before any gradient is used: nothing, its op's other gradients, or all.
+    GATE_NONE = 0
+    GATE_OP = 1
+    GATE_GRAPH = 2
+
+    def __init__(self, use_locking: bool, name: str) -> None:
+        if not name:
+            raise ValueError("Must specify the optimizer name")
+        self._use_locking = use_locking
+        self._name = name
+        self._state = _core.Optimizer(name)
+
+    def get_name(self) -> str:
+        return self._name
+
+    def minimize(
+        self,
+        loss: tf.Tensor,
+        global_step: tf.Variable | None = None,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: int | None = None,
+        colocate_gradients_with_ops: bool = False,
+        name: str | None = None,
+        grad_loss: tf.Tensor | None = None,
+    ) -> tf.Operation:
+        """compute_gradients, then apply_gradients."""
+        grads_and_vars = self.compute_gradients(
+            loss,
+            var_list=var_list,
+            gate_gradients=gate_gradients,
+            aggregation_method=aggregation_method,
+            colocate_gradients_with_ops=colocate_gradients_with_ops,
+            grad_loss=grad_loss,
+        )
+        return self.apply_gradients(grads_and_vars, global_step=global_step, name=name)
+
+    def compute_gradients(
+        self,
+        loss: tf.Tensor | Callable[[], tf.Tensor],
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: int | None = None,
+        colocate_gradients_with_ops: bool = False,
+        grad_loss: tf.Tensor | None = None,
+    ) -> list[tuple[Any, tf.Variable]]:
+        """A gradient, or None, for each of `var_list`; by default, each trainable variable."""
+        if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
+            raise ValueError(
+                f"gate_gradients must be GATE_NONE, GATE_OP or GATE_GRAPH, not {gate_gradients!r}"
+            )
+        value = tf.convert_to_tensor(loss() if callable(loss) else loss)
+        if not value.dtype.is_floating:
+            raise ValueError(
+                f"Invalid type {value.dtype.name} for {value.name}: it must be a float"
+            )
+        if var_list is None:
+            var_list = value.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+        variables = [
+            part for member in nest.flatten(var_list) for part in parts_of(member)
+        ]
+        if not variables:
+            raise ValueError("No variables to optimize.")
+        gradients = tf.gradients(
+            value,
+            variables,
+            grad_ys=grad_loss,
+            gate_gradients=gate_gradients == self.GATE_OP,
+            aggregation_method=aggregation_method,
+            colocate_gradients_with_ops=colocate_gradients_with_ops,
+        )
+        if gate_gradients == self.GATE_GRAPH:
+            gradients = _all_or_none(gradients)
+        return list(zip(gradients, variables, strict=True))
+
+    def apply_gradients(
+        self,
+        grads_and_vars: GradsAndVars,
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+    ) -> tf.Operation:
+        """Updates the variables whose gradient is not None, and then adds 1 to `global_step`."""
+        pairs = checked_pairs(grads_and_vars)
+        graph = pairs[0][1].graph
+        with graph.as_default():
+            step = _core.apply_gradients(self, pairs, global_step, name or self._name)
+        graph.add_to_collection(tf.GraphKeys.TRAIN_OP, step)
+        return step
+
+    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+        """The state `name`, such as "momentum", that goes with `var`."""
+        return self._state.find_slot(var, name)
+
+    def get_slot_names(self) -> list[str]:
+        return list(self._state.slot_names())
+
+    def variables(self) -> list[tf.Variable]:
+        """All the state that it keeps in the default graph, by name."""
+        return list(self._state.state_variables(tf.get_default_graph()))
+
+    # For subclasses to override.
+
+    def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
+        """Makes the state that `var_list` needs, with the methods below."""
+
+    def _prepare(self) -> None:
+        """Makes the tensors that all updates share."""
+
+    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} lacks _apply_dense")
+
+    def _resource_apply_dense(self, grad: tf.Tensor, handle: tf.Variable) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} lacks _resource_apply_dense")
+
+    def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+        """No index repeats."""
+        raise NotImplementedError(f"{type(self).__name__} lacks _apply_sparse")
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
+    ) -> Any:
+        """No index repeats."""
+        raise NotImplementedError(f"{type(self).__name__} lacks _resource_apply_sparse")
+
+    def _apply_sparse_duplicate_indices(
+        self, grad: tf.IndexedSlices, var: tf.Variable
+    ) -> Any:
+        values, indices = _core.sum_repeated_rows(grad.values, grad.indices)
+        return self._apply_sparse(
+            tf.IndexedSlices(values, indices, grad.dense_shape), var
+        )
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
+    ) -> Any:
+        values, distinct = _core.sum_repeated_rows(grad, indices)
+        return self._resource_apply_sparse(values, handle, distinct)
+
+    def _finish(self, update_ops: Sequence[tf.Operation], name_scope: str) -> Any:
+        return tf.group(*update_ops, name=name_scope)
+
+    # For subclasses to call. Each of the first four returns what exists already, if anything does.
+
+    def _zeros_slot(
+        self, var: tf.Variable, slot_name: str, op_name: str
+    ) -> tf.Variable:
+        return self._state.make_zeros_slot(var, slot_name, op_name)
+
+    def _get_or_make_slot(
+        self, var: tf.Variable, val: Any, slot_name: str, op_name: str
+    ) -> tf.Variable:
+        value = tf.convert_to_tensor(val)
+        return self._get_or_make_slot_with_initializer(
+            var,
+            lambda *_, **__: value,
+            value.shape,
+            value.dtype.base_dtype,
+            slot_name,
+            op_name,
+        )
+
+    def _get_or_make_slot_with_initializer(
+        self,
+        var: tf.Variable,
+        initializer: Callable[..., tf.Tensor],
+        shape: Any,
+        dtype: tf.DType,
+        slot_name: str,
+        op_name: str,
+    ) -> tf.Variable:
+        shape, dtype = tf.TensorShape(shape), tf.as_dtype(dtype).base_dtype
+
+        def first_value() -> tf.Tensor:
+            return tf.convert_to_tensor(initializer(shape, dtype=dtype))
+
+        if shape.is_compatible_with(var.shape):
+            return self._state.make_slot(var, slot_name, first_value, op_name, dtype)
+        if self._state.find_slot(var, slot_name) is None:
+            with tf.name_scope(var.op.name + "/"):
+                self._state.add_slot(
+                    var, slot_name, _state_beside(var, first_value, op_name)
+                )
+        return self._state.find_slot(var, slot_name)
+
+    def _create_non_slot_variable(
+        self, initial_value: Any, name: str, colocate_with: tf.Variable
+    ) -> tf.Variable:
+        if self._state.find_scalar(colocate_with.graph, name) is None:
+            self._state.add_scalar(
+                name, _state_beside(colocate_with, initial_value, name)
+            )
+        return self._state.find_scalar(colocate_with.graph, name)
+
+    def _get_non_slot_variable(
+        self, name: str, graph: tf.Graph | None = None
+    ) -> tf.Variable:
+        return self._state.find_scalar(graph or tf.get_default_graph(), name)
+
+    def _call_if_callable(self, param: Any) -> Any:
+        return param() if callable(param) else param
+
+    # Called by the builder.
+
+    def _update_op(self, slices: Slices, var: tf.Variable) -> tf.Operation:
+        gradient = from_slices(slices)
+        if isinstance(gradient, tf.Tensor):
+            rule = self._resource_apply_dense if is_resource(var) else self._apply_dense
+            update = _as_operation(rule(gradient, var))
+            if var.constraint is None:
+                return update
+            with tf.control_dependencies([update]):
+                return _as_operation(tf.assign(var, var.constraint(var.read_value())))
+        if var.constraint is not None:
+            raise RuntimeError(
+                f"{var.name} has a constraint, so its gradient cannot be sparse"
+            )
+        if is_resource(var):
+            return _as_operation(
+                self._resource_apply_sparse_duplicate_indices(
+                    gradient.values, var, gradient.indices
+                )
+            )
+        return _as_operation(self._apply_sparse_duplicate_indices(gradient, var))
+
+    def _finish_op(self, updates: list[tf.Operation], name: str) -> tf.Operation:
+        return _as_operation(self._finish(updates, name))
+
+
+def parts_of(variable: Any) -> list[Any]:
+    """The parts of a partitioned variable, and of anything else the thing itself."""
+    from shoal._variables.partitioned import PartitionedVariable
+
+    return list(variable) if isinstance(variable, PartitionedVariable) else [variable]
+
+
+def _state_beside(variable: tf.Variable, initial_value: Any, name: str) -> tf.Variable:
+    with tf.colocate_with(variable):
+        return tf.Variable(
+            initial_value,
+            name=name,
+            trainable=False,
+            use_resource=is_resource(variable),
+        )
+
+
+def _all_or_none(gradients: list[Any]) -> list[Any]:
+    """The same gradients, none of which can be used before all have been computed."""
+    all_slices = [as_slices(gradient) for gradient in gradients]
+    present = [slices[0] for slices in all_slices if slices[0] is not None]
+    gated = iter(tf.tuple(present) if present else ())
+    return [
+        None if values is None else from_slices((next(gated), indices, dense_shape))
+        for values, indices, dense_shape in all_slices
+    ]
