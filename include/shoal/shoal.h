@@ -3,6 +3,7 @@
 // The whole public API.
 
 #include "shoal/checkpoint.h"
+#include "shoal/control_flow.h"
 #include "shoal/embedding.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"
@@ -15,4 +16,5 @@
 #include "shoal/session.h"
 #include "shoal/summary_writer.h"
 #include "shoal/sync_replicas.h"
+#include "shoal/tensor_array.h"
 #include "shoal/variable.h"

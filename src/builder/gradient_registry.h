@@ -16,8 +16,9 @@ namespace shoal {
 // just builds ordinary nodes from the node's inputs and outputs.
 class GradientContext {
  public:
-  GradientContext(Operation op, std::vector<Gradient> arrived, std::vector<bool> needed)
-      : op_(op), arrived_(std::move(arrived)), needed_(std::move(needed)) {}
+  GradientContext(Operation op, std::vector<Gradient> arrived, std::vector<bool> needed,
+                  std::string_view source)
+      : op_(op), arrived_(std::move(arrived)), needed_(std::move(needed)), source_(source) {}
 
   const Operation& op() const { return op_; }
   Graph graph() const { return op_.graph(); }
@@ -31,11 +32,14 @@ class GradientContext {
   const Gradient& arrived(int output = 0) const { return arrived_[output]; }
   // Whether that input's gradient will be used. Building it anyway only wastes nodes.
   bool needs(int input) const { return needed_[input]; }
+  // Tells this call of Gradients from all others on the graph.
+  std::string_view source() const { return source_; }
 
  private:
   Operation op_;
   std::vector<Gradient> arrived_;
   std::vector<bool> needed_;
+  std::string_view source_;
 };
 
 // One entry for each input, `{}` where there is none; those at the end may be left out.

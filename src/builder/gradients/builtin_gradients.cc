@@ -6,6 +6,8 @@ namespace {
 
 GradientRegistry DefineAll() {
   GradientRegistry gradients;
+  DefineStructuralGradients(gradients);
+  DefineTensorArrayGradients(gradients);
   return gradients;
 }
 

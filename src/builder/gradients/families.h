@@ -5,5 +5,7 @@ namespace shoal {
 class GradientRegistry;
 
 // One function for each file of gradients, called by name so that nothing hangs on link order.
+void DefineStructuralGradients(GradientRegistry& gradients);
+void DefineTensorArrayGradients(GradientRegistry& gradients);
 
 }  // namespace shoal
