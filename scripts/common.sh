@@ -1,0 +1,62 @@
+# What the scripts share. Sourcing it moves to the root of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+venv=$PWD/build/venv
+
+say() { printf '\n==> %s (%d:%02d)\n' "$*" $((SECONDS / 60)) $((SECONDS % 60)) >&2; }
+
+die() {
+  echo "$0: $*" >&2
+  exit 2
+}
+
+# install_debian PACKAGE...: installs those that are missing.
+install_debian() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian; assuming that the equivalents of these are installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# install_python FOLDER LIST: fills a virtual environment from scripts/packages/LIST, unless that
+# has been done since the list last changed.
+install_python() {
+  local list=scripts/packages/$2 installed=$1/installed-$2
+  [[ -x $1/bin/python && -e $1/bin/pip ]] || python3 -m venv --clear "$1"
+  cmp -s "$list" "$installed" && return
+  say "Installing $list into ${1#"$PWD"/}"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$list"
+  cp "$list" "$installed"
+}
+
+# build PRESET [TARGET...]: installs what is missing, builds, and puts the result on the paths.
+build() {
+  local preset=$1 packages
+  shift
+  mapfile -t packages < <(grep -v '^#' scripts/packages/debian.txt)
+  install_debian "${packages[@]}"
+  install_python "$venv" python.txt
+  say "Building in build/$preset"
+  cmake --preset "$preset" --log-level=WARNING \
+    -DSHOAL_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >/dev/null
+  cmake --build --preset "$preset" --parallel "$(nproc)" --target "${@:-all}"
+  export PATH=$PWD/build/$preset/bin:$venv/bin:$PATH
+  export PYTHONPATH=$PWD/build/$preset/python
+  # Without cached bytecode, each of the many processes that follow compiles all that it imports.
+  unset PYTHONDONTWRITEBYTECODE
+}
