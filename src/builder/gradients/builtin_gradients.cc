@@ -8,6 +8,8 @@ GradientRegistry DefineAll() {
   GradientRegistry gradients;
   DefineStructuralGradients(gradients);
   DefineTensorArrayGradients(gradients);
+  DefineArrayGradients(gradients);
+  DefineLookupGradients(gradients);
   return gradients;
 }
 

@@ -7,5 +7,7 @@ class GradientRegistry;
 // One function for each file of gradients, called by name so that nothing hangs on link order.
 void DefineStructuralGradients(GradientRegistry& gradients);
 void DefineTensorArrayGradients(GradientRegistry& gradients);
+void DefineArrayGradients(GradientRegistry& gradients);
+void DefineLookupGradients(GradientRegistry& gradients);
 
 }  // namespace shoal
