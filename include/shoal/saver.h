@@ -50,8 +50,9 @@ struct SaverNodes {
 // Throws Error(kInvalidArgument) if there are no variables, or two that would be saved as one.
 SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
                            const SaverOptions& options = {});
-// Reads the tensor `name` of a checkpoint as a value for `variable`, on that variable's task.
-Output ReadFromCheckpoint(const Input& prefix, const NamedVariable& variable);
+// Makes the variable's initializer read it from a checkpoint, on the variable's own task. An
+// initializer op that was built earlier, such as GlobalVariablesInitializer's, does not change.
+void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable);
 
 // Saves variables as checkpoints, removes old ones, and restores them. Not thread-safe.
 //

@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/random.h"
+#include "builder/state.h"
 #include "graph/device_name.h"
 #include "shoal/ops.h"
 #include "storage/slice.h"
@@ -170,10 +171,22 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
   return nodes;
 }
 
-Output ReadFromCheckpoint(const Input& prefix, const NamedVariable& variable) {
-  const Graph graph = variable.variable.graph();
-  const Scope on_device = graph.Device(CpuBeside(variable.variable));
-  return Read(graph, prefix, {&variable, 1}).output();
+void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable) {
+  const Variable& target = variable.variable;
+  const Graph graph = target.graph();
+  const Scope outside_loops = graph.InitScope();
+  const Scope named = graph.NameScope("checkpoint_initializer");
+  const Scope on_device = graph.Device(CpuBeside(target));
+  const Operation assign = Assign(graph, target, Read(graph, prefix, {&variable, 1}).output(), false);
+  const Output value = assign.input(1);
+  value.set_shape(target.shape());
+
+  const std::lock_guard lock(graph.state().mutex);
+  for (const auto& state : graph.state().variable_states) {
+    if (state->handle != target.handle()) continue;
+    state->initializer = assign;
+    state->initial_value = value;
+  }
 }
 
 }  // namespace shoal
