@@ -1,0 +1,230 @@
+"""Activations, and the other functions that go between layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import shoal.v1 as tf
+from shoal._framework.apply import apply, apply_many
+from shoal._framework.convert import TensorLike
+from shoal._nn.spellings import either
+
+
+def relu(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Relu", features, name=name)
+
+
+def relu6(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Relu6", features, name=name)
+
+
+def elu(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Elu", features, name=name)
+
+
+def selu(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Selu", features, name=name)
+
+
+def softplus(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Softplus", features, name=name)
+
+
+def softsign(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    return apply("Softsign", features, name=name)
+
+
+def leaky_relu(
+    features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None
+) -> tf.Tensor:
+    x = tf.convert_to_tensor(features)
+    if x.dtype.is_integer:
+        x = tf.cast(x, tf.float32)
+    if tf.is_tensor(alpha):
+        return tf.maximum(alpha * x, x, name=name or "LeakyRelu")
+    return apply("LeakyRelu", x, alpha=float(alpha), name=name)
+
+
+def swish(features: TensorLike, name: str | None = None) -> tf.Tensor:
+    x = tf.convert_to_tensor(features)
+    return tf.multiply(x, tf.sigmoid(x), name=name or "swish")
+
+
+def crelu(features: TensorLike, name: str | None = None, axis: int = -1) -> tf.Tensor:
+    """The positive parts and then the negative parts, joined along `axis`."""
+    x = tf.convert_to_tensor(features)
+    return relu(tf.concat([x, -x], axis), name=name or "CRelu")
+
+
+def is_last_axis(x: tf.Tensor, axis: int) -> bool:
+    rank = x.shape.ndims
+    if rank is not None and not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for the shape {x.shape}")
+    return bool(axis == -1 or axis + 1 == rank)
+
+
+def _swapped_with_last(x: tf.Tensor, axis: int) -> tf.Tensor:
+    count = tf.rank(x)
+    axes, chosen = tf.range(count), axis % count
+    # Adds the distance between the two to one of them, and takes it from the other.
+    shift = tf.cast(tf.equal(axes, chosen), tf.int32) - tf.cast(
+        tf.equal(axes, count - 1), tf.int32
+    )
+    swapped = tf.transpose(x, axes + shift * (count - 1 - chosen))
+    if x.shape.ndims is not None:
+        dims = x.shape.as_list()
+        dims[axis], dims[-1] = dims[-1], dims[axis]
+        swapped.set_shape(dims)
+    return swapped
+
+
+def _along(op: str, logits: TensorLike, axis: int, name: str | None) -> tf.Tensor:
+    x = tf.convert_to_tensor(logits)
+    if is_last_axis(x, axis):
+        return apply(op, x, name=name)
+    return tf.identity(
+        _swapped_with_last(apply(op, _swapped_with_last(x, axis)), axis), name=name
+    )
+
+
+def softmax(
+    logits: TensorLike,
+    axis: int | None = None,
+    name: str | None = None,
+    dim: int | None = None,
+) -> tf.Tensor:
+    return _along("Softmax", logits, either(-1, axis=axis, dim=dim), name)
+
+
+def log_softmax(
+    logits: TensorLike,
+    axis: int | None = None,
+    name: str | None = None,
+    dim: int | None = None,
+) -> tf.Tensor:
+    return _along("LogSoftmax", logits, either(-1, axis=axis, dim=dim), name)
+
+
+def bias_add(
+    value: TensorLike,
+    bias: TensorLike,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    channels_first = data_format is not None and data_format.startswith("NC")
+    return apply(
+        "BiasAdd",
+        value,
+        bias,
+        data_format="NCHW" if channels_first else None,
+        name=name,
+    )
+
+
+def xw_plus_b(
+    x: TensorLike, weights: TensorLike, biases: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    with tf.name_scope(name, "xw_plus_b", [x, weights, biases]) as scope:
+        return bias_add(tf.matmul(x, weights), biases, name=scope)
+
+
+def relu_layer(
+    x: TensorLike, weights: TensorLike, biases: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    with tf.name_scope(name, "relu_layer", [x, weights, biases]) as scope:
+        return relu(bias_add(tf.matmul(x, weights), biases), name=scope)
+
+
+def dropout(
+    x: TensorLike,
+    keep_prob: TensorLike = None,
+    noise_shape: TensorLike = None,
+    seed: int | None = None,
+    name: str | None = None,
+    rate: TensorLike = None,
+) -> tf.Tensor:
+    """Zeroes each element with the chance `rate`, and scales the others to keep the mean.
+
+    Elements along an axis whose size in `noise_shape` is 1 are kept or dropped together.
+    """
+    with tf.name_scope(name, "dropout", [x]):
+        rate = either(
+            rate=rate, keep_prob=None if keep_prob is None else 1.0 - keep_prob
+        )
+        if rate is None:
+            raise ValueError("dropout needs a rate, or a keep_prob")
+        x = tf.convert_to_tensor(x, name="x")
+        dtype = x.dtype.base_dtype
+        if not dtype.is_floating:
+            raise ValueError(
+                f"dropout scales its input, so that must be a float, not {dtype.name}"
+            )
+        if not tf.is_tensor(rate):
+            if not 0 <= rate < 1:
+                raise ValueError(f"rate must be at least 0 and less than 1, not {rate}")
+            if rate == 0:
+                return x
+        rate = tf.convert_to_tensor(rate, dtype, name="rate")
+        rate.shape.assert_is_compatible_with([])
+        noise = tf.random_uniform(_noise_shape(x, noise_shape), seed=seed, dtype=dtype)
+        dropped = x * (1 / (1 - rate)) * tf.cast(noise >= rate, dtype)
+        dropped.set_shape(x.shape)
+        return dropped
+
+
+def _noise_shape(x: tf.Tensor, wanted: TensorLike) -> TensorLike:
+    """A size of None in `wanted` stands for that of `x`."""
+    if wanted is None:
+        return tf.shape(x)
+    if isinstance(wanted, tf.TensorShape):
+        wanted = wanted.as_list()
+    if not isinstance(wanted, (list, tuple)):
+        return wanted
+    return [
+        tf.shape(x)[axis] if size is None else size for axis, size in enumerate(wanted)
+    ]
+
+
+def by_mode(
+    training: TensorLike,
+    train: Callable[[], TensorLike],
+    infer: Callable[[], TensorLike],
+) -> TensorLike:
+    """Builds only the branch that is needed, unless `training` is a tensor."""
+    if tf.is_tensor(training):
+        return tf.cond(tf.cast(training, tf.bool), train, infer)
+    return train() if training else infer()
+
+
+class TopK(NamedTuple):
+    values: tf.Tensor
+    indices: tf.Tensor
+
+
+def top_k(
+    input: TensorLike, k: TensorLike = 1, sorted: bool = True, name: str | None = None
+) -> TopK:
+    """The `k` largest elements along the last axis; of equal ones, the earlier first."""
+    return TopK(*apply_many("TopKV2", input, k, sorted=sorted, name=name))
+
+
+def in_top_k(
+    predictions: TensorLike, targets: TensorLike, k: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    """For each row, whether its target class is among the `k` with the highest scores."""
+    with tf.name_scope(name, "in_top_k", [predictions, targets]):
+        return apply("InTopKV2", predictions, targets, k)
+
+
+def zero_fraction(value: TensorLike, name: str | None = None) -> tf.Tensor:
+    """The share of the elements that are zero; NaN if there are none."""
+    with tf.name_scope(name, "zero_fraction", [value]):
+        x = tf.convert_to_tensor(value, name="value")
+        zeros = tf.reduce_sum(
+            tf.cast(tf.equal(x, tf.zeros([], x.dtype.base_dtype)), tf.int64)
+        )
+        size = tf.size(x, out_type=tf.int64)
+        return tf.truediv(
+            tf.cast(zeros, tf.float32), tf.cast(size, tf.float32), name="fraction"
+        )

@@ -1,0 +1,162 @@
+"""The base of layers: where their variables live, and the function that goes with each class."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import shoal.v1 as tf
+from shoal._framework import nest
+
+Regularizer = Callable[[tf.Tensor], tf.Tensor] | None
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+class Layer:
+    """Makes its variables at its first call, in a variable scope of its own, and then reuses them.
+
+    A subclass makes them in build() with add_weight(), and computes in call().
+    """
+
+    def __init__(
+        self,
+        trainable: bool = True,
+        name: str | None = None,
+        dtype: tf.DType | None = None,
+        activity_regularizer: Regularizer = None,
+        _scope: Any = None,
+        _reuse: Any = None,
+    ) -> None:
+        self.trainable = trainable
+        self.name = name or _snake_case(type(self).__name__)
+        self.dtype = dtype
+        self.activity_regularizer = activity_regularizer
+        self.built = False
+        self.weights: list[tf.Variable] = []
+        self.trainable_weights: list[tf.Variable] = []
+        self.updates: list[tf.Operation] = []
+        self.losses: list[tf.Tensor] = []
+        self._scope = _scope
+        self._reuse = _reuse
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return self.weights
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        return self.trainable_weights
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        """Makes the variables."""
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+    def add_weight(
+        self,
+        name: str,
+        shape: Any,
+        dtype: tf.DType | None = None,
+        initializer: Any = None,
+        regularizer: Regularizer = None,
+        trainable: bool = True,
+        constraint: Callable[[tf.Tensor], tf.Tensor] | None = None,
+    ) -> tf.Variable:
+        penalties = tf.get_collection_ref(tf.GraphKeys.REGULARIZATION_LOSSES)
+        earlier = len(penalties)
+        trainable = trainable and self.trainable
+        variable = tf.get_variable(
+            name,
+            shape,
+            dtype or self.dtype,
+            initializer,
+            regularizer,
+            trainable,
+            constraint=constraint,
+        )
+        self.losses += penalties[earlier:]
+        self.weights.append(variable)
+        if trainable:
+            self.trainable_weights.append(variable)
+        return variable
+
+    add_variable = add_weight
+
+    def add_update(self, update: tf.Tensor) -> None:
+        """Lists an op that should run with each training step, in UPDATE_OPS."""
+        self.updates.append(update.op)
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update.op)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(inputs, (list, tuple)) or not any(map(tf.is_tensor, inputs)):
+            inputs = tf.convert_to_tensor(inputs)
+        # An unnamed layer that reuses variables means those of the first layer of its kind.
+        scope = self._scope or (self.name if self._reuse else None)
+        with tf.variable_scope(scope, self.name, reuse=self._reuse) as self._scope:
+            if not self.built:
+                self.dtype = self.dtype or nest.flatten(inputs)[0].dtype.base_dtype
+                self.build(nest.map_structure(lambda x: x.shape, inputs))
+                self.built = True
+            outputs = self.call(inputs, *args, **kwargs)
+            if self.activity_regularizer is not None:
+                self._penalize(outputs)
+        return outputs
+
+    def apply(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return self(inputs, *args, **kwargs)
+
+    def _penalize(self, outputs: tf.Tensor) -> None:
+        assert self.activity_regularizer is not None
+        total = self.activity_regularizer(outputs)
+        self.losses.append(total / tf.cast(tf.shape(outputs)[0], total.dtype))
+        tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, self.losses[-1])
+
+
+def known_size(shape: tf.TensorShape, axis: int, layer: Layer) -> int:
+    size = None if shape.ndims is None else shape.as_list()[axis]
+    if size is None:
+        raise ValueError(
+            f"{layer.name} must know the size of axis {axis} of its input, {shape}"
+        )
+    return int(size)
+
+
+def as_function(
+    kind: type[Layer], training_before: str | None = None
+) -> Callable[..., Any]:
+    """The function that makes such a layer and calls it, once.
+
+    It takes `inputs`, the layer's own arguments and `reuse`. A layer that behaves differently in
+    training names the argument that `training` goes before.
+    """
+    keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    own = [p for p in inspect.signature(kind).parameters.values() if p.kind is keyword]
+    if training_before is not None:
+        place = [p.name for p in own].index(training_before)
+        own.insert(place, inspect.Parameter("training", keyword, default=False))
+    own.insert(
+        [p.name for p in own].index("name") + 1,
+        inspect.Parameter("reuse", keyword, default=None),
+    )
+    signature = inspect.Signature([inspect.Parameter("inputs", keyword), *own])
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        inputs, reuse, scope = (
+            given.pop("inputs"),
+            given.pop("reuse", None),
+            given.pop("name", None),
+        )
+        mode = {"training": given.pop("training")} if "training" in given else {}
+        return kind(**given, _scope=scope, _reuse=reuse)(inputs, **mode)  # type: ignore[call-arg]
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = _snake_case(kind.__name__)
+    function.__doc__ = kind.__doc__
+    return function

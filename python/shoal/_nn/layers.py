@@ -1,0 +1,352 @@
+"""The layers of tf.layers, as classes and as functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import shoal.v1 as tf
+from shoal._framework.convert import TensorLike
+from shoal._nn.activations import by_mode
+from shoal._nn.layer import Layer, Regularizer, as_function, known_size
+from shoal._train.moving_average import assign_moving_average
+
+Transform = Callable[[tf.Tensor], tf.Tensor] | None
+Sizes = int | Sequence[int]
+
+_ZEROS = tf.zeros_initializer()
+_ONES = tf.ones_initializer()
+
+
+def _is_channels_first(data_format: str) -> bool:
+    if data_format not in ("channels_first", "channels_last"):
+        raise ValueError(
+            f"data_format must be channels_first or channels_last, not {data_format!r}"
+        )
+    return data_format == "channels_first"
+
+
+def _sizes(sizes: Sizes, rank: int) -> list[int]:
+    listed = (
+        [int(n) for n in sizes] if isinstance(sizes, Sequence) else [int(sizes)] * rank
+    )
+    if len(listed) != rank:
+        raise ValueError(f"Expected one size, or {rank}, not {sizes!r}")
+    return listed
+
+
+class _Affine(Layer):
+    """A linear map with the variable "kernel", then "bias", then an activation."""
+
+    def _configure(
+        self,
+        activation: Transform,
+        use_bias: bool,
+        kernel: Sequence[Any],
+        bias: Sequence[Any],
+    ) -> None:
+        """`kernel` and `bias` are each an initializer, a regularizer and a constraint."""
+        self.activation = activation
+        self.use_bias = use_bias
+        self._recipes = {"kernel": kernel, "bias": bias}
+
+    def _add_weights(self, kernel_shape: list[int]) -> None:
+        def add(name: str, shape: list[int]) -> tf.Variable:
+            initializer, regularizer, constraint = self._recipes[name]
+            return self.add_weight(
+                name, shape, None, initializer, regularizer, True, constraint
+            )
+
+        self.kernel = add("kernel", kernel_shape)
+        self.bias = add("bias", kernel_shape[-1:]) if self.use_bias else None
+
+    def _finish(self, x: tf.Tensor, data_format: str | None = None) -> tf.Tensor:
+        if self.use_bias:
+            x = tf.nn.bias_add(x, self.bias, data_format)
+        return x if self.activation is None else self.activation(x)
+
+
+class Dense(_Affine):
+    """activation(inputs @ kernel + bias), along the last axis."""
+
+    def __init__(
+        self,
+        units: int,
+        activation: Transform = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = _ZEROS,
+        kernel_regularizer: Regularizer = None,
+        bias_regularizer: Regularizer = None,
+        activity_regularizer: Regularizer = None,
+        kernel_constraint: Transform = None,
+        bias_constraint: Transform = None,
+        trainable: bool = True,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            trainable, name, activity_regularizer=activity_regularizer, **kwargs
+        )
+        self.units = int(units)
+        kernel = kernel_initializer, kernel_regularizer, kernel_constraint
+        bias = bias_initializer, bias_regularizer, bias_constraint
+        self._configure(activation, use_bias, kernel, bias)
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self._width = known_size(input_shape.with_rank_at_least(2), -1, self)
+        self._add_weights([self._width, self.units])
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if inputs.shape.ndims == 2:
+            return self._finish(tf.matmul(inputs, self.kernel))
+        rows = tf.matmul(tf.reshape(inputs, [-1, self._width]), self.kernel)
+        outputs = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [self.units]], 0))
+        outputs.set_shape(inputs.shape[:-1].concatenate([self.units]))
+        return self._finish(outputs)
+
+
+class Conv2D(_Affine):
+    """Convolves images with `filters` kernels."""
+
+    _RANK: ClassVar = 2
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        dilation_rate: Sizes = 1,
+        activation: Transform = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = _ZEROS,
+        kernel_regularizer: Regularizer = None,
+        bias_regularizer: Regularizer = None,
+        activity_regularizer: Regularizer = None,
+        kernel_constraint: Transform = None,
+        bias_constraint: Transform = None,
+        trainable: bool = True,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            trainable, name, activity_regularizer=activity_regularizer, **kwargs
+        )
+        self.filters = int(filters)
+        self.kernel_size = _sizes(kernel_size, self._RANK)
+        self.strides = _sizes(strides, self._RANK)
+        self.dilation_rate = _sizes(dilation_rate, self._RANK)
+        self.padding = padding
+        self._layout = "NCHW" if _is_channels_first(data_format) else "NHWC"
+        self._configure(
+            activation,
+            use_bias,
+            kernel=(kernel_initializer, kernel_regularizer, kernel_constraint),
+            bias=(bias_initializer, bias_regularizer, bias_constraint),
+        )
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        axis = 1 if self._layout == "NCHW" else -1
+        channels = known_size(input_shape.with_rank(self._RANK + 2), axis, self)
+        self._add_weights([*self.kernel_size, channels, self.filters])
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        convolve = tf.nn.conv2d if self._RANK == 2 else tf.nn.conv1d
+        options = {"data_format": self._layout, "dilations": self.dilation_rate}
+        outputs = convolve(
+            inputs, self.kernel, self.strides, self.padding.upper(), **options
+        )
+        return self._finish(outputs, self._layout)
+
+
+class Conv1D(Conv2D):
+    """Convolves sequences with `filters` kernels."""
+
+    _RANK: ClassVar = 1
+
+
+class MaxPooling2D(Layer):
+    """The largest value in each window."""
+
+    _POOL: ClassVar = "max_pool"
+
+    def __init__(
+        self,
+        pool_size: Sizes,
+        strides: Sizes,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        layout = "NCHW" if _is_channels_first(data_format) else "NHWC"
+        self._arguments = (
+            _sizes(pool_size, 2),
+            _sizes(strides, 2),
+            padding.upper(),
+            layout,
+        )
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return getattr(tf.nn, self._POOL)(inputs, *self._arguments)
+
+
+class AveragePooling2D(MaxPooling2D):
+    """The mean of each window."""
+
+    _POOL: ClassVar = "avg_pool"
+
+
+class Flatten(Layer):
+    """Joins all axes but the first."""
+
+    def __init__(
+        self, name: str | None = None, data_format: str = "channels_last", **kwargs: Any
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        self._channels_first = _is_channels_first(data_format)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if self._channels_first and (rank := inputs.shape.ndims or 0) > 2:
+            inputs = tf.transpose(inputs, [0, *range(2, rank), 1])
+        if inputs.shape[1:].is_fully_defined():
+            return tf.reshape(inputs, [-1, math.prod(inputs.shape[1:].as_list())])
+        return tf.reshape(inputs, [tf.shape(inputs)[0], -1])
+
+
+class Dropout(Layer):
+    """tf.nn.dropout in training, and nothing otherwise."""
+
+    def __init__(
+        self,
+        rate: TensorLike = 0.5,
+        noise_shape: TensorLike = None,
+        seed: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        self._options = {"rate": rate, "noise_shape": noise_shape, "seed": seed}
+
+    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> tf.Tensor:
+        return by_mode(
+            training,
+            lambda: tf.nn.dropout(inputs, **self._options),
+            lambda: tf.identity(inputs),
+        )
+
+
+class BatchNormalization(Layer):
+    """Normalises by the batch's statistics in training, and by their running averages otherwise.
+
+    The ops that update those averages are in the UPDATE_OPS collection, for the program to run.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: TensorLike = 0.99,
+        epsilon: float = 0.001,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = _ZEROS,
+        gamma_initializer: Any = _ONES,
+        moving_mean_initializer: Any = _ZEROS,
+        moving_variance_initializer: Any = _ONES,
+        beta_regularizer: Regularizer = None,
+        gamma_regularizer: Regularizer = None,
+        beta_constraint: Transform = None,
+        gamma_constraint: Transform = None,
+        trainable: bool = True,
+        name: str | None = None,
+        renorm: bool = False,
+        fused: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if renorm:
+            raise NotImplementedError("Shoal has no batch renormalization")
+        super().__init__(trainable, name, **kwargs)
+        self.axis = axis
+        self.momentum = momentum
+        self.epsilon = epsilon
+        self.fused = fused
+        self._recipes = {
+            "gamma": (gamma_initializer, gamma_regularizer, True, gamma_constraint)
+            if scale
+            else None,
+            "beta": (beta_initializer, beta_regularizer, True, beta_constraint)
+            if center
+            else None,
+            "moving_mean": (moving_mean_initializer, None, False),
+            "moving_variance": (moving_variance_initializer, None, False),
+        }
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self._size = known_size(input_shape, self.axis, self)
+        self._rank = input_shape.ndims
+        self.axis %= self._rank
+        is_image = self._rank == 4 and self.axis in (1, 3) and self.dtype == tf.float32
+        self.fused = self.fused is not False and is_image
+        self.gamma, self.beta, self.moving_mean, self.moving_variance = (
+            None
+            if recipe is None
+            else self.add_weight(name, [self._size], None, *recipe)
+            for name, recipe in self._recipes.items()
+        )
+
+    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> tf.Tensor:
+        normalize = self._fused if self.fused else self._unfused
+        averages = self.moving_mean, self.moving_variance
+        outputs, *statistics = by_mode(
+            training,
+            lambda: normalize(inputs, None, None),
+            lambda: normalize(inputs, *averages),
+        )
+        if tf.is_tensor(training) or training:
+            # Outside training the averages keep all of their old value.
+            kept = by_mode(
+                training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0
+            )
+            for average, statistic in zip(averages, statistics, strict=True):
+                self.add_update(
+                    assign_moving_average(average, statistic, kept, zero_debias=False)
+                )
+        return outputs
+
+    def _fused(self, x: tf.Tensor, mean: Any, variance: Any) -> list[tf.Tensor]:
+        gamma = tf.ones([self._size]) if self.gamma is None else self.gamma
+        beta = tf.zeros([self._size]) if self.beta is None else self.beta
+        layout = "NCHW" if self.axis == 1 else "NHWC"
+        return list(
+            tf.nn.fused_batch_norm(
+                x, gamma, beta, mean, variance, self.epsilon, layout, mean is None
+            )
+        )
+
+    def _unfused(self, x: tf.Tensor, mean: Any, variance: Any) -> list[tf.Tensor]:
+        if mean is None:
+            mean, variance = tf.nn.moments(
+                x, [n for n in range(self._rank) if n != self.axis]
+            )
+        column = [self._size] + [1] * (self._rank - 1 - self.axis)
+        terms = [
+            None if term is None else tf.reshape(term, column)
+            for term in (mean, variance, self.beta, self.gamma)
+        ]
+        outputs = tf.nn.batch_normalization(x, *terms, self.epsilon)
+        return [outputs, tf.identity(mean), tf.identity(variance)]
+
+
+dense = as_function(Dense)
+conv1d = as_function(Conv1D)
+conv2d = as_function(Conv2D)
+max_pooling2d = as_function(MaxPooling2D)
+average_pooling2d = as_function(AveragePooling2D)
+flatten = as_function(Flatten)
+dropout = as_function(Dropout, training_before="name")
+batch_normalization = as_function(BatchNormalization, training_before="trainable")

@@ -1,0 +1,298 @@
+"""Weighted losses, reduced to a scalar and listed in a collection.
+
+In each, `weights` is a scalar, or has the rank of the unreduced losses with sizes that are theirs
+or 1.
+"""
+
+from __future__ import annotations
+
+import shoal.v1 as tf
+from shoal._framework.convert import TensorLike
+from shoal._nn.spellings import either
+from shoal._nn.weights import check_weights, drop_spare_axis, spread_weights
+
+_LOSSES = "losses"
+
+
+class Reduction:
+    """What the sum of the weighted losses is divided by. NONE does not sum them."""
+
+    NONE = "none"
+    SUM = "weighted_sum"
+    MEAN = "weighted_mean"
+    SUM_OVER_BATCH_SIZE = "weighted_sum_over_batch_size"
+    SUM_BY_NONZERO_WEIGHTS = SUM_OVER_NONZERO_WEIGHTS = (
+        "weighted_sum_by_nonzero_weights"
+    )
+
+    @classmethod
+    def all(cls) -> tuple[str, ...]:
+        return (
+            cls.NONE,
+            cls.SUM,
+            cls.MEAN,
+            cls.SUM_OVER_BATCH_SIZE,
+            cls.SUM_BY_NONZERO_WEIGHTS,
+        )
+
+    @classmethod
+    def validate(cls, key: str) -> None:
+        if key not in cls.all():
+            raise ValueError(
+                f"Invalid Reduction Key {key!r}: it must be one of {cls.all()}"
+            )
+
+
+_USUAL = Reduction.SUM_BY_NONZERO_WEIGHTS
+
+
+def add_loss(loss: tf.Tensor, loss_collection: str | None = _LOSSES) -> None:
+    if loss_collection:
+        tf.add_to_collection(loss_collection, loss)
+
+
+def get_losses(
+    scope: str | None = None, loss_collection: str = _LOSSES
+) -> list[tf.Tensor]:
+    return list(tf.get_collection(loss_collection, scope))
+
+
+def get_regularization_losses(scope: str | None = None) -> list[tf.Tensor]:
+    return get_losses(scope, tf.GraphKeys.REGULARIZATION_LOSSES)
+
+
+def get_regularization_loss(
+    scope: str | None = None, name: str = "total_regularization_loss"
+) -> tf.Tensor:
+    terms = get_regularization_losses(scope)
+    return tf.add_n(terms, name=name) if terms else tf.constant(0.0)
+
+
+def get_total_loss(
+    add_regularization_losses: bool = True,
+    name: str = "total_loss",
+    scope: str | None = None,
+) -> tf.Tensor:
+    penalties = get_regularization_losses(scope) if add_regularization_losses else []
+    return tf.add_n(get_losses(scope) + penalties, name=name)
+
+
+def _reduced(losses: tf.Tensor, weights: TensorLike, reduction: str) -> tf.Tensor:
+    unweighted = isinstance(weights, (int, float)) and weights == 1
+    weighted = losses
+    if not unweighted:
+        weights = tf.cast(weights, tf.float32)
+        check_weights(weights, losses)
+        weighted = losses * weights
+    if reduction == Reduction.NONE:
+        return weighted
+    total = tf.reduce_sum(weighted)
+    if reduction == Reduction.SUM:
+        return total
+    if unweighted or reduction == Reduction.SUM_OVER_BATCH_SIZE:
+        count = tf.cast(tf.size(losses), tf.float32)
+    else:
+        counted = weights if reduction == Reduction.MEAN else tf.not_equal(weights, 0)
+        count = tf.reduce_sum(spread_weights(counted, losses))
+    return tf.div_no_nan(total, count, name="value")
+
+
+def compute_weighted_loss(
+    losses: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """Weighs and reduces losses of your own. With nothing to divide by, the result is 0."""
+    Reduction.validate(reduction)
+    with tf.name_scope(scope, "weighted_loss", [losses, weights]):
+        losses = tf.convert_to_tensor(losses)
+        loss = _reduced(tf.cast(losses, tf.float32), weights, reduction)
+        loss = tf.cast(loss, losses.dtype.base_dtype)
+        add_loss(loss, loss_collection)
+        return loss
+
+
+def _pair(
+    labels: TensorLike, outputs: TensorLike, dtype: tf.DType | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Both as tensors of one shape and of `dtype`, by default that of `outputs`."""
+    if labels is None or outputs is None:
+        raise ValueError("A loss needs both labels and the model's outputs, not None")
+    outputs = tf.convert_to_tensor(outputs)
+    labels, outputs = (
+        tf.cast(x, dtype or outputs.dtype.base_dtype) for x in (labels, outputs)
+    )
+    outputs.shape.assert_is_compatible_with(labels.shape)
+    return labels, outputs
+
+
+def absolute_difference(
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    with tf.name_scope(scope, "absolute_difference", [predictions, labels]) as scope:
+        labels, predictions = _pair(labels, predictions, tf.float32)
+        losses = tf.abs(predictions - labels)
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def mean_squared_error(
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    with tf.name_scope(scope, "mean_squared_error", [predictions, labels]) as scope:
+        labels, predictions = _pair(labels, predictions, tf.float32)
+        losses = tf.squared_difference(predictions, labels)
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def huber_loss(
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike = 1.0,
+    delta: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """Half the squared error up to `delta`, and a straight line beyond."""
+    with tf.name_scope(scope, "huber_loss", [predictions, labels]) as scope:
+        labels, predictions = _pair(labels, predictions, tf.float32)
+        error = tf.abs(predictions - labels)
+        near = tf.minimum(error, delta)
+        losses = near * (error - 0.5 * near)
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def log_loss(
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike = 1.0,
+    epsilon: float = 1e-7,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """The logistic loss, from chances rather than logits."""
+    with tf.name_scope(scope, "log_loss", [predictions, labels]) as scope:
+        labels, chances = _pair(labels, predictions, tf.float32)
+        losses = (labels - 1) * tf.log(1 - chances + epsilon) - labels * tf.log(
+            chances + epsilon
+        )
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def hinge_loss(
+    labels: TensorLike,
+    logits: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """`labels` are 0 or 1."""
+    with tf.name_scope(scope, "hinge_loss", [logits, labels]) as scope:
+        labels, logits = _pair(labels, logits, tf.float32)
+        losses = tf.nn.relu(1 - (2 * labels - 1) * logits)
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def cosine_distance(
+    labels: TensorLike,
+    predictions: TensorLike,
+    axis: int | None = None,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+    dim: int | None = None,
+) -> tf.Tensor:
+    """Both must have length 1 along `axis` already."""
+    axis = either(axis=axis, dim=dim)
+    if axis is None:
+        raise ValueError("You must specify 'axis'.")
+    with tf.name_scope(scope, "cosine_distance_loss", [predictions, labels]) as scope:
+        labels, predictions = _pair(labels, predictions, tf.float32)
+        losses = 1 - tf.reduce_sum(labels * predictions, axis, keepdims=True)
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def sigmoid_cross_entropy(
+    multi_class_labels: TensorLike,
+    logits: TensorLike,
+    weights: TensorLike = 1.0,
+    label_smoothing: float = 0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """`label_smoothing` moves the labels that share of the way to 1/2."""
+    with tf.name_scope(
+        scope, "sigmoid_cross_entropy_loss", [logits, multi_class_labels]
+    ) as scope:
+        labels, logits = _pair(multi_class_labels, logits)
+        if label_smoothing > 0:
+            labels += label_smoothing * (0.5 - labels)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(
+            labels=labels, logits=logits, name="xentropy"
+        )
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def softmax_cross_entropy(
+    onehot_labels: TensorLike,
+    logits: TensorLike,
+    weights: TensorLike = 1.0,
+    label_smoothing: float = 0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """`label_smoothing` moves the labels that share of the way to an even distribution."""
+    with tf.name_scope(
+        scope, "softmax_cross_entropy_loss", [logits, onehot_labels]
+    ) as scope:
+        labels, logits = _pair(onehot_labels, logits)
+        if label_smoothing > 0:
+            labels += label_smoothing * (
+                1 / tf.cast(tf.shape(labels)[-1], labels.dtype) - labels
+            )
+        losses = tf.nn.softmax_cross_entropy_with_logits(
+            labels=labels, logits=logits, name="xentropy"
+        )
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def sparse_softmax_cross_entropy(
+    labels: TensorLike,
+    logits: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+    reduction: str = _USUAL,
+) -> tf.Tensor:
+    """`labels` holds class numbers. It and `weights` may have a spare last axis of size 1."""
+    if labels is None or logits is None:
+        raise ValueError("A loss needs both labels and the model's outputs, not None")
+    with tf.name_scope(
+        scope, "sparse_softmax_cross_entropy_loss", [logits, labels]
+    ) as scope:
+        logits = tf.convert_to_tensor(logits)
+        rank = logits.shape.ndims and logits.shape.ndims - 1
+        labels = drop_spare_axis(tf.convert_to_tensor(labels), rank)
+        if not isinstance(weights, (int, float)):
+            weights = drop_spare_axis(tf.convert_to_tensor(weights), rank)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+            labels=labels, logits=logits, name="xentropy"
+        )
+        return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)

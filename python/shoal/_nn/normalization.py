@@ -1,0 +1,113 @@
+"""Scaling activations by their own statistics."""
+
+from __future__ import annotations
+
+import shoal.v1 as tf
+from shoal._framework.apply import apply, apply_many
+from shoal._framework.convert import TensorLike
+from shoal._nn.spellings import either
+
+# TensorFlow raises a smaller epsilon to this, the least that its GPU library takes.
+_LEAST_FUSED_EPSILON = 1.001e-5
+
+
+def l2_normalize(
+    x: TensorLike,
+    axis: TensorLike = None,
+    epsilon: float = 1e-12,
+    name: str | None = None,
+    dim: TensorLike = None,
+) -> tf.Tensor:
+    """x / sqrt(max(sum(x ** 2), epsilon)), the sum being along `axis`."""
+    with tf.name_scope(name, "l2_normalize", [x]) as scope:
+        x = tf.convert_to_tensor(x, name="x")
+        squares = tf.reduce_sum(tf.square(x), either(axis=axis, dim=dim), keepdims=True)
+        return tf.multiply(x, tf.rsqrt(tf.maximum(squares, epsilon)), name=scope)
+
+
+def moments(
+    x: TensorLike,
+    axes: TensorLike,
+    shift: TensorLike = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+    keepdims: bool | None = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and the variance along `axes`. They are centred anyway, so `shift` is not needed."""
+    keep = either(False, keep_dims=keep_dims, keepdims=keepdims)
+    with tf.name_scope(name, "moments", [x]):
+        x = tf.convert_to_tensor(x)
+        dtype = x.dtype.base_dtype
+        wide = tf.cast(x, tf.float32) if dtype == tf.float16 else x
+        mean = tf.reduce_mean(wide, axes, keepdims=True, name="mean")
+        squares = tf.squared_difference(wide, tf.stop_gradient(mean))
+        variance = tf.reduce_mean(squares, axes, keepdims=keep, name="variance")
+        if not keep:
+            mean = tf.reduce_sum(
+                mean, axes
+            )  # Only drops those axes, which have one element.
+        return tf.cast(mean, dtype), tf.cast(variance, dtype)
+
+
+def batch_normalization(
+    x: TensorLike,
+    mean: TensorLike,
+    variance: TensorLike,
+    offset: TensorLike,
+    scale: TensorLike,
+    variance_epsilon: TensorLike,
+    name: str | None = None,
+) -> tf.Tensor:
+    """(x - mean) / sqrt(variance + epsilon) * scale + offset. The last two may be None."""
+    with tf.name_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
+        x = tf.convert_to_tensor(x)
+        factor = tf.rsqrt(variance + variance_epsilon)
+        if scale is not None:
+            factor *= scale
+        shift = -mean * factor if offset is None else offset - mean * factor
+        dtype = x.dtype.base_dtype
+        return x * tf.cast(factor, dtype) + tf.cast(shift, dtype)
+
+
+def fused_batch_norm(
+    x: TensorLike,
+    scale: TensorLike,
+    offset: TensorLike,
+    mean: TensorLike = None,
+    variance: TensorLike = None,
+    epsilon: float = 0.001,
+    data_format: str = "NHWC",
+    is_training: bool = True,
+    name: str | None = None,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the normalised images, and in training the batch's mean and unbiased variance."""
+    if (mean is None or variance is None) and not is_training:
+        raise ValueError(
+            "Outside training, fused_batch_norm needs both mean and variance"
+        )
+    known = [tf.constant([]) if given is None else given for given in (mean, variance)]
+    y, batch_mean, batch_variance, *_ = apply_many(
+        "FusedBatchNorm",
+        x,
+        scale,
+        offset,
+        *known,
+        epsilon=max(epsilon, _LEAST_FUSED_EPSILON),
+        data_format=data_format,
+        is_training=is_training,
+        name=name,
+    )
+    return y, batch_mean, batch_variance
+
+
+def lrn(
+    input: TensorLike,
+    depth_radius: int = 5,
+    bias: float = 1,
+    alpha: float = 1,
+    beta: float = 0.5,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Divides each element by (bias + alpha * its neighbouring channels' squares) ** beta."""
+    settings = {"bias": float(bias), "alpha": float(alpha), "beta": float(beta)}
+    return apply("LRN", input, depth_radius=depth_radius, name=name, **settings)
