@@ -37,3 +37,5 @@ shoal_layer(builder absl::flat_hash_map)
 
 shoal_layer(plan)
 shoal_layer(link absl::strings asio::asio)
+shoal_layer(cluster absl::flat_hash_map)
+shoal_layer(server nlohmann_json::nlohmann_json)

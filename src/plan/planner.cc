@@ -23,14 +23,20 @@ Status CheckOutsideLoops(const PrunedGraph& pruned, const Frames& frames) {
   }
   for (const int id : wanted) {
     if (const int frame = frames.output_frame[id]; frame != Frames::kRoot) {
-      return BlameNode(pruned.graph[id], InvalidArgument("it cannot be fetched, because it is inside the loop '",
-                                                          frames.frames[frame].name, "'; fetch the loop's results instead"));
+      return BlameNode(
+          pruned.graph[id],
+          InvalidArgument("it cannot be fetched, because it is inside the loop '",
+                          frames.frames[frame].name, "'; fetch the loop's results instead"));
     }
   }
   return OkStatus();
 }
 
 }  // namespace
+
+std::string Planner::NameOf(Endpoint tensor) const {
+  return tensor.node >= 0 && tensor.node < num_nodes() ? graph_.dataflow().NameOf(tensor) : "?";
+}
 
 Status Planner::Extend(std::vector<NodeDef> nodes) {
   const int first = num_nodes();
@@ -40,7 +46,8 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
     std::string lines;
     for (int id = first; id < num_nodes(); ++id) {
       const Node& node = graph_.dataflow()[id];
-      if (node.task >= 0) lines += StrCat(node.name, ": (", node.op->name, "): ", tasks_[node.task].device, "\n");
+      if (node.task >= 0)
+        lines += StrCat(node.name, ": (", node.op->name, "): ", tasks_[node.task].device, "\n");
     }
     WriteToStandardError(lines);
   }
@@ -49,7 +56,8 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
 
 Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim) const {
   SHOAL_ASSIGN_OR_RETURN(const bool may_rewrite, RewritesAreOn());
-  SHOAL_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
+  SHOAL_ASSIGN_OR_RETURN(PrunedGraph pruned,
+                         Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
@@ -59,11 +67,14 @@ Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, boo
   return PartitionGraph(std::move(pruned.graph), tasks_, ops_);
 }
 
-Result<std::vector<std::vector<size_t>>> Planner::FeedsOfEachFetch(const StepSignature& signature) const {
-  SHOAL_ASSIGN_OR_RETURN(const PrunedGraph pruned, Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
+Result<std::vector<std::vector<size_t>>> Planner::FeedsOfEachFetch(
+    const StepSignature& signature) const {
+  SHOAL_ASSIGN_OR_RETURN(const PrunedGraph pruned,
+                         Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
   std::vector<std::vector<size_t>> needs;
   // The feed nodes come first and the fetch nodes last, each in order.
-  for (int id = pruned.graph.size() - static_cast<int>(signature.fetches.size()); id < pruned.graph.size(); ++id) {
+  for (int id = pruned.graph.size() - static_cast<int>(signature.fetches.size());
+       id < pruned.graph.size(); ++id) {
     const std::vector<bool> needed = Ancestors(pruned.graph, {id});
     needs.emplace_back();
     for (size_t feed = 0; feed < signature.feeds.size(); ++feed) {

@@ -11,16 +11,25 @@ namespace shoal {
 // A session's placed graph, and the passes that turn a part of it into partitions. Not thread-safe.
 class Planner {
  public:
-  Planner(const OpRegistry& ops, const TaskSet& tasks, bool allow_soft_placement, bool log_placement)
-      : ops_(ops), tasks_(tasks), graph_(ops), placer_(tasks, allow_soft_placement), log_placement_(log_placement) {}
+  Planner(const OpRegistry& ops, const TaskSet& tasks, bool allow_soft_placement,
+          bool log_placement)
+      : ops_(ops),
+        tasks_(tasks),
+        graph_(ops),
+        placer_(tasks, allow_soft_placement),
+        log_placement_(log_placement) {}
 
   int num_nodes() const { return graph_.dataflow().size(); }
+
+  // For messages; `tensor` need not exist.
+  std::string NameOf(Endpoint tensor) const;
 
   // A node's id is its position among all that were added. If a node is malformed, none is added.
   // If one cannot be placed, that is reported here once, and then only by the steps that need it.
   Status Extend(std::vector<NodeDef> nodes);
 
-  // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its own.
+  // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its
+  // own.
   Result<std::vector<Partition>> Plan(const StepSignature& signature, bool verbatim) const;
 
   // For each fetch, the positions of the feeds that it depends on.

@@ -1,0 +1,71 @@
+#include "cluster/call.h"
+
+#include "base/errors.h"
+
+namespace shoal {
+
+std::string ListSome(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 8;
+  if (names.size() <= kShown) return StrJoin(names);
+  return StrCat(StrJoin(std::span(names).first(kShown)), " and ", names.size() - kShown, " more");
+}
+
+Gathering::Gathering(std::vector<std::string> names, std::function<void(Status)> done) {
+  auto state = state_.Lock();
+  for (std::string& name : names) state->members.push_back({std::move(name)});
+  state->missing = names.size() + 1;
+  state->done = std::move(done);
+}
+
+void Gathering::Answer(size_t index, const Status& status) {
+  state_.Lock()->members[index].has_answered = true;
+  Count(status);
+}
+
+void Gathering::Count(const Status& status) {
+  std::function<void(Status)> done;
+  if (auto state = state_.Lock(); !status.ok() || --state->missing == 0) done.swap(state->done);
+  if (done) done(status);
+}
+
+bool Gathering::NoteObstacle(size_t index, const Status& obstacle) {
+  auto state = state_.Lock();
+  state->members[index].obstacle = obstacle;
+  return state->done != nullptr;
+}
+
+void Gathering::Cancel(const Status& cause) {
+  std::vector<std::string> missing;
+  {
+    const auto state = state_.Lock();
+    for (const Member& member : state->members) {
+      if (member.has_answered) continue;
+      missing.push_back(member.obstacle.ok()
+                            ? member.name
+                            : StrCat(member.name, " (", member.obstacle.message(), ")"));
+    }
+  }
+  Count(missing.empty() ? cause
+                        : Status(cause.code(), StrCat(cause.message(), " while waiting for ",
+                                                      ListSome(missing))));
+}
+
+void CallChain::Add(const std::shared_ptr<Call>& call) {
+  const Status cause = [&] {
+    auto state = state_.Lock();
+    state->current = call;
+    return state->cause;
+  }();
+  if (!cause.ok()) call->Cancel(cause);
+}
+
+void CallChain::Cancel(const Status& cause) {
+  const std::shared_ptr<Call> current = [&] {
+    auto state = state_.Lock();
+    if (state->cause.ok()) state->cause = cause;
+    return state->current.lock();
+  }();
+  if (current != nullptr) current->Cancel(cause);
+}
+
+}  // namespace shoal

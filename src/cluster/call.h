@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/guarded.h"
+#include "link/link.h"
+
+namespace shoal {
+
+// Work under way that ends in one callback. Thread-safe.
+class Call {
+ public:
+  virtual ~Call() = default;
+  // Makes the callback come soon, with `cause` unless the work ends by itself first. Hold no lock.
+  virtual void Cancel(const Status& cause) = 0;
+  // The links between processes on which the result will come.
+  virtual std::span<Link* const> links() const { return {}; }
+};
+
+// Waits for an answer from each of several tasks. The first failure ends it.
+class Gathering final : public Call {
+ public:
+  Gathering(std::vector<std::string> names, std::function<void(Status)> done);
+
+  // Ends a gathering of nobody. Call it after asking everyone.
+  void Seal() { Count(OkStatus()); }
+  void Answer(size_t index, const Status& status);
+  // Notes why a task has not answered yet. False if nobody waits any longer.
+  bool NoteObstacle(size_t index, const Status& obstacle);
+  // The failure names those who have not answered.
+  void Cancel(const Status& cause) override;
+
+ private:
+  struct Member {
+    std::string name;
+    Status obstacle;
+    bool has_answered = false;
+  };
+  struct State {
+    std::vector<Member> members;
+    size_t missing = 0;
+    std::function<void(Status)> done;
+  };
+
+  void Count(const Status& status);
+
+  Guarded<State> state_;
+};
+
+// Calls that follow one another and are cancelled as one.
+class CallChain final : public Call {
+ public:
+  // Add a call before starting it. It is cancelled at once if the chain has been.
+  void Add(const std::shared_ptr<Call>& call);
+  void Cancel(const Status& cause) override;
+
+ private:
+  struct State {
+    std::weak_ptr<Call> current;
+    Status cause;
+  };
+  Guarded<State> state_;
+};
+
+// "a, b, c and 7 more".
+std::string ListSome(const std::vector<std::string>& names);
+
+}  // namespace shoal

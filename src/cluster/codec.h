@@ -1,0 +1,129 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "base/bytes.h"
+#include "graph/dataflow.h"
+#include "link/link.h"
+#include "shoal/run_options.h"
+
+// How values are written in a frame. Tensors go beside the header, so a graph's constants are not
+// copied and have no size limit. Both ends are the same release, as the link's handshake ensures.
+namespace shoal {
+
+// A struct is written as its fields, which one overload lists for both directions.
+#define SHOAL_FIELDS(Type, ...)                            \
+  template <typename Self, typename Coder>                 \
+  requires std::is_same_v<std::remove_const_t<Self>, Type> \
+  void VisitFields(Self& self, Coder& coder) { coder(__VA_ARGS__); }
+
+SHOAL_FIELDS(Endpoint, self.node, self.index)
+SHOAL_FIELDS(NodeDef, self.name, self.op, self.inputs, self.device, self.attrs)
+SHOAL_FIELDS(GraphDef, self.nodes)
+SHOAL_FIELDS(OutputStats, self.slot, self.dtype, self.shape, self.bytes)
+SHOAL_FIELDS(NodeStats, self.name, self.op, self.inputs, self.source_device, self.start_nanos,
+             self.end_nanos, self.thread_id, self.outputs)
+SHOAL_FIELDS(DeviceStats, self.device, self.nodes)
+SHOAL_FIELDS(RunMetadata, self.step_stats, self.partition_graphs)
+SHOAL_FIELDS(DeviceInfo, self.name, self.incarnation, self.link)
+SHOAL_FIELDS(SessionOptions, self.allow_soft_placement, self.log_device_placement,
+             self.isolate_session_state, self.operation_timeout, self.device_filters)
+
+class Encoder {
+ public:
+  explicit Encoder(Frame& frame) : frame_(frame) {}
+
+  template <typename... Values>
+  void operator()(const Values&... values) {
+    (Put(values), ...);
+  }
+  // Spares a tensor's reference count.
+  void Move(Tensor tensor);
+
+ private:
+  template <typename T>
+  void Put(const T& value) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      PutVarint(frame_.header, static_cast<uint64_t>(value));
+    } else {
+      VisitFields(value, *this);
+    }
+  }
+  template <typename T>
+  void Put(const std::vector<T>& values) {
+    Put(values.size());
+    for (const T& value : values) Put(value);
+  }
+  void Put(float value) { PutFixed(frame_.header, value); }
+  void Put(std::chrono::milliseconds time) { Put(time.count()); }
+  void Put(const std::string& text) { PutString(frame_.header, text); }
+  void Put(const Tensor& tensor) { Move(tensor); }
+  void Put(const Shape& shape) { Put(PartialShape(shape)); }
+  void Put(const PartialShape& shape);
+  void Put(const Status& status);
+  void Put(const Attrs& attrs);
+  void Put(const AttrValue& value);
+
+  Frame& frame_;
+};
+
+// Reads a frame that may be hostile, and takes its tensors. Check ok() before acting on the values.
+class Decoder {
+ public:
+  explicit Decoder(Frame& frame) : bytes_(frame.header), tensors_(frame.tensors) {}
+
+  bool ok() const { return bytes_.ok(); }
+  bool AtEnd() const { return bytes_.remaining() == 0; }
+  size_t num_tensors() const { return tensors_.size(); }
+  void Fail() { bytes_.Fail(); }
+
+  template <typename... Values>
+  void operator()(Values&... values) {
+    (Get(values), ...);
+  }
+  template <typename T>
+  T Read() {
+    T value{};
+    Get(value);
+    return value;
+  }
+
+ private:
+  template <typename T>
+  void Get(T& value) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      value = static_cast<T>(bytes_.Varint());
+    } else {
+      VisitFields(value, *this);
+    }
+  }
+  template <typename T>
+  void Get(std::vector<T>& values) {
+    for (size_t left = bytes_.Count(); left > 0 && ok(); --left) values.push_back(Read<T>());
+  }
+  void Get(float& value) { value = bytes_.Fixed<float>(); }
+  void Get(std::chrono::milliseconds& time) { time = std::chrono::milliseconds(Read<int64_t>()); }
+  void Get(std::string& text) { text = bytes_.String(); }
+  void Get(Tensor& tensor);
+  void Get(Shape& shape);
+  void Get(PartialShape& shape);
+  void Get(Status& status);
+  void Get(Attrs& attrs);
+  AttrValue ReadAttrValue();
+
+  ByteReader bytes_;
+  std::vector<Tensor>& tensors_;
+  size_t next_tensor_ = 0;
+};
+
+template <typename... Values>
+Frame Encode(const Values&... values) {
+  Frame frame;
+  Encoder{frame}(values...);
+  return frame;
+}
+
+}  // namespace shoal

@@ -1,0 +1,93 @@
+#include "cluster/connection.h"
+
+#include "base/errors.h"
+#include "base/log.h"
+#include "base/threads.h"
+
+namespace shoal {
+
+std::string DescribePeer(const std::string& task, const std::string& address) {
+  if (address.empty()) return task.empty() ? "a client" : task;
+  return task.empty() ? address : StrCat(task, " (", address, ")");
+}
+
+Connection::Connection(std::shared_ptr<Link> link, std::string address,
+                       std::weak_ptr<Handler> handler)
+    : link_(std::move(link)), address_(std::move(address)), handler_(std::move(handler)) {}
+
+bool Connection::Expect(uint64_t id, OnResponse& on_response) {
+  if (auto state = state_.Lock(); state->loss.ok()) {
+    state->awaited.emplace(id, std::move(on_response));
+    return true;
+  }
+  on_response(*this, nullptr);
+  return false;
+}
+
+Connection::OnResponse Connection::TakeCallback(uint64_t id) {
+  auto entry = state_.Lock()->awaited.extract(id);
+  return entry.empty() ? nullptr : std::move(entry.mapped());
+}
+
+// Small tensors travel free: counting them would cost more than holding them.
+int64_t Connection::PriceOf(const Tensor& tensor) {
+  constexpr size_t kFreeBytes = 64 << 10;
+  return tensor.byte_size() < kFreeBytes ? 0 : static_cast<int64_t>(tensor.byte_size());
+}
+
+bool Connection::TakeCredit(int64_t price) {
+  if (credit_.fetch_sub(price) >= price) return true;
+  RefundCredit(price);
+  return false;
+}
+
+std::shared_ptr<const void> Connection::CreditFor(const Tensor& tensor) {
+  const int64_t price = PriceOf(tensor);
+  if (price == 0) return nullptr;
+  return {this, [self = shared_from_this(), price](const void*) { self->ReturnCredit(price); }};
+}
+
+void Connection::ReturnCredit(int64_t bytes) {
+  if (credit_owed_.fetch_add(bytes) + bytes < kCreditBytes / 4) return;
+  // A parcel may be dropped under a lock, where nothing can be sent.
+  Schedule([self = shared_from_this(), owed = credit_owed_.exchange(0)] {
+    Frame frame = Encode(MessageType::kCredit, owed);
+    frame.urgent = true;
+    self->Send(std::move(frame));
+  });
+}
+
+void Connection::OnFrame(Frame frame) {
+  Decoder message(frame);
+  const auto type = message.Read<MessageType>();
+  if (type == MessageType::kResponse) {
+    const auto id = message.Read<uint64_t>();
+    if (const OnResponse on_response = message.ok() ? TakeCallback(id) : nullptr)
+      on_response(*this, &message);
+  } else if (type == MessageType::kCredit) {
+    RefundCredit(message.Read<int64_t>());
+  } else if (const std::shared_ptr<Handler> handler = handler_.lock()) {
+    handler->OnMessage(*this, type, message);
+  }
+  if (!message.ok()) {
+    Log(LogLevel::kWarning, "closing the connection to ", DescribePeer(peer().task, address_),
+        ": it sent a malformed message");
+    Close();
+  }
+}
+
+void Connection::OnClosed(const Status& cause) {
+  std::unordered_map<uint64_t, OnResponse> awaited;
+  {
+    auto state = state_.Lock();
+    state->loss =
+        Unavailable("lost ", DescribePeer(peer().task, address_), ": ", cause.message(),
+                    ". Read that task's log; if it has ended, restart it and make a new session.");
+    awaited.swap(state->awaited);
+  }
+  is_lost_ = true;
+  if (const std::shared_ptr<Handler> handler = handler_.lock()) handler->OnLost(*this);
+  for (const auto& [id, on_response] : awaited) on_response(*this, nullptr);
+}
+
+}  // namespace shoal

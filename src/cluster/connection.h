@@ -1,0 +1,105 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "base/guarded.h"
+#include "cluster/codec.h"
+#include "link/link.h"
+
+namespace shoal {
+
+// The first value of every frame.
+enum class MessageType : uint8_t {
+  // Handled by the connection itself.
+  kResponse,
+  kCredit,
+  // One way.
+  kStep,
+  kAbortStep,
+  kDropSession,
+  kCancelRequest,
+  // Requests: an id follows, and a response is owed.
+  kRegisterPlan,
+  kClearContainers,
+  kClientRequest,
+};
+
+// A link to one task or client, with requests, responses and flow control on top. Thread-safe.
+// Sending may run the peer's handlers, and so ours: hold no lock.
+class Connection final : public LinkReceiver, public std::enable_shared_from_this<Connection> {
+ public:
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    // Must not wait. Failing `message` closes the connection.
+    virtual void OnMessage(Connection& from, MessageType type, Decoder& message) = 0;
+    virtual void OnLost(Connection& lost) = 0;
+  };
+  // `response` is null if the connection was lost first.
+  using OnResponse = std::function<void(Connection& from, Decoder* response)>;
+
+  // `address` may be empty if the peer called us.
+  Connection(std::shared_ptr<Link> link, std::string address, std::weak_ptr<Handler> handler);
+  void Start() { link_->Start(shared_from_this()); }
+  void Close() { link_->Close(); }
+
+  Link& link() const { return *link_; }
+  const PeerIdentity& peer() const { return link_->peer(); }
+  bool is_lost() const { return is_lost_.load(); }
+  // kUnavailable, naming the peer and what happened. Only once it is_lost().
+  Status loss() const { return state_.Lock()->loss; }
+
+  // If it fails, the handler hears of the loss.
+  void Send(Frame frame) { link_->Send(std::move(frame)).IgnoreError(); }
+
+  uint64_t NewRequestId() { return next_request_.fetch_add(1, std::memory_order_relaxed); }
+  template <typename... Values>
+  void Request(MessageType type, uint64_t id, OnResponse on_response, const Values&... values) {
+    if (Expect(id, on_response)) Send(Encode(type, id, values...));
+  }
+  template <typename... Values>
+  void Respond(uint64_t id, const Values&... values) {
+    Send(Encode(MessageType::kResponse, id, values...));
+  }
+  // Stops waiting for a response. False if its callback has been called, or is about to be.
+  bool Abandon(uint64_t id) { return TakeCallback(id) != nullptr; }
+
+  // Bounds the bytes that are pushed to the peer before anything there waits for them. The peer
+  // holds a CreditFor each such tensor until it is used, and that gives the bytes back.
+  static int64_t PriceOf(const Tensor& tensor);
+  bool TakeCredit(int64_t price);
+  void RefundCredit(int64_t price) { credit_.fetch_add(price); }
+  std::shared_ptr<const void> CreditFor(const Tensor& tensor);
+  static constexpr int64_t kCreditBytes = int64_t{256} << 20;
+
+  void OnFrame(Frame frame) override;
+  void OnClosed(const Status& cause) override;
+
+ private:
+  struct State {
+    Status loss;
+    std::unordered_map<uint64_t, OnResponse> awaited;
+  };
+
+  bool Expect(uint64_t id, OnResponse& on_response);
+  OnResponse TakeCallback(uint64_t id);
+  void ReturnCredit(int64_t bytes);
+
+  const std::shared_ptr<Link> link_;
+  const std::string address_;
+  const std::weak_ptr<Handler> handler_;
+  Guarded<State> state_;
+  std::atomic<bool> is_lost_ = false;
+  std::atomic<uint64_t> next_request_ = 0;
+  std::atomic<int64_t> credit_ = kCreditBytes;
+  std::atomic<int64_t> credit_owed_ = 0;
+};
+
+// "/job:ps/task:0 (ps0:2222)", as far as that is known.
+std::string DescribePeer(const std::string& task, const std::string& address);
+
+}  // namespace shoal

@@ -1,0 +1,90 @@
+#include "cluster/contacts.h"
+
+namespace shoal {
+
+Status SessionEnded(const Connection& before, const Connection& now) {
+  if (before.peer().incarnation != now.peer().incarnation) {
+    return Aborted(before.peer().task,
+                   " has restarted since this session first used it, and its variables are gone. "
+                   "Make a new session, then restore the latest checkpoint.");
+  }
+  return Aborted("this session lost its connection to ", before.peer().task,
+                 ", which has dropped its state. Make a new session.");
+}
+
+const std::string& Contacts::AddressOf(int task) const {
+  const DeviceName& name = (*tasks_)[task].parts;
+  return *worker_->identity().cluster.FindAddress(*name.job, *name.task);
+}
+
+PlanRegistration::Peer Contacts::Describe(int task, const Connection& connection) const {
+  const DeviceName& name = (*tasks_)[task].parts;
+  return {*name.job, *name.task, AddressOf(task), connection.peer().incarnation};
+}
+
+void Contacts::Reach(const std::vector<int>& tasks, CallChain& chain,
+                     std::function<void(Result<Connections>)> done) {
+  const auto found = std::make_shared<Connections>(tasks.size());
+  std::vector<std::string> names;
+  names.reserve(tasks.size());
+  for (const int task : tasks) names.push_back((*tasks_)[task].name);
+  const auto gathering = std::make_shared<Gathering>(
+      std::move(names), [found, done = std::move(done)](const Status& status) {
+        done(status.ok() ? Result<Connections>(std::move(*found)) : status);
+      });
+  chain.Add(gathering);
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    ReachOne(
+        tasks[i], [=](const Status& obstacle) { return gathering->NoteObstacle(i, obstacle); },
+        [=](const Result<std::shared_ptr<Connection>>& connection) {
+          if (connection.ok()) (*found)[i] = *connection;
+          gathering->Answer(i, connection.status());
+        });
+  }
+  gathering->Seal();
+}
+
+void Contacts::ReachOne(int task, Peers::Persist persist, Peers::OnConnected done) {
+  std::shared_ptr<Connection> tie;
+  {
+    const auto ties = ties_.Lock();
+    if (const auto found = ties->find(task); found != ties->end()) tie = found->second;
+  }
+  if (tie != nullptr && !tie->is_lost()) return done(std::move(tie));
+  const auto bind = [self = shared_from_this(), task,
+                     done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
+    if (!connection.ok()) return done(std::move(connection));
+    const std::shared_ptr<Connection> tied =
+        self->ties_.Lock()->try_emplace(task, *connection).first->second;
+    done(tied == *connection ? std::move(connection) : SessionEnded(*tied, **connection));
+  };
+  worker_->peers().Connect((*tasks_)[task].name, AddressOf(task),
+                           tie == nullptr ? std::move(persist) : nullptr, bind);
+}
+
+void Contacts::AskAll(const Connections& tasks, CallChain& chain, const Ask& ask,
+                      std::function<void(Status)> done) {
+  std::vector<std::string> names;
+  names.reserve(tasks.size());
+  for (const auto& task : tasks) names.push_back(task->peer().task);
+  const auto gathering = std::make_shared<Gathering>(std::move(names), std::move(done));
+  chain.Add(gathering);
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    ask(i, *tasks[i], [=](Connection& from, Decoder* response) {
+      const Status status = response != nullptr ? response->Read<Status>() : from.loss();
+      gathering->Answer(i, response == nullptr || response->ok()
+                               ? status
+                               : Unavailable(from.peer().task, " sent a malformed response"));
+    });
+  }
+  gathering->Seal();
+}
+
+Contacts::Connections Contacts::All() const {
+  Connections all;
+  const auto ties = ties_.Lock();
+  for (const auto& [task, connection] : *ties) all.push_back(connection);
+  return all;
+}
+
+}  // namespace shoal

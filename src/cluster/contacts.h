@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "cluster/call.h"
+#include "cluster/worker.h"
+#include "plan/placer.h"
+
+namespace shoal {
+
+// One session's ties to the other tasks. A task is first contacted when the session needs it, and
+// waited for if it is not up. From then on the session is tied to that one connection, because its
+// state on the task ends with it. Thread-safe.
+class Contacts : public std::enable_shared_from_this<Contacts> {
+ public:
+  using Connections = std::vector<std::shared_ptr<Connection>>;
+  using Ask =
+      std::function<void(size_t index, Connection& task, Connection::OnResponse on_response)>;
+
+  Contacts(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks)
+      : worker_(std::move(worker)), tasks_(std::move(tasks)) {}
+
+  // Gives a connection for each of `tasks`. One whose tie has broken fails with kUnavailable while
+  // it is away, and with kAborted once it is back.
+  void Reach(const std::vector<int>& tasks, CallChain& chain,
+             std::function<void(Result<Connections>)> done);
+  // Lets `ask` send each task a request whose response is a Status, and waits for all of them.
+  static void AskAll(const Connections& tasks, CallChain& chain, const Ask& ask,
+                     std::function<void(Status)> done);
+
+  Connections All() const;
+  // How another task can find `task`, which answers us on `connection`.
+  PlanRegistration::Peer Describe(int task, const Connection& connection) const;
+
+ private:
+  const std::string& AddressOf(int task) const;
+  void ReachOne(int task, Peers::Persist persist, Peers::OnConnected done);
+
+  const std::shared_ptr<Worker> worker_;
+  const std::shared_ptr<const TaskSet> tasks_;
+  Guarded<std::map<int, std::shared_ptr<Connection>>> ties_;
+};
+
+// For a session whose tie to `before` has broken, now that `now` answers in its place.
+Status SessionEnded(const Connection& before, const Connection& now);
+
+}  // namespace shoal

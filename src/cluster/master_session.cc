@@ -1,0 +1,301 @@
+#include "cluster/master_session.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+
+namespace shoal {
+namespace {
+
+using Kind = ClientRequest::Kind;
+
+std::shared_ptr<Call> Answer(const OnReply& on_reply, ClientReply reply) {
+  on_reply(std::move(reply));
+  return nullptr;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<MasterSession>> MasterSession::Create(std::shared_ptr<Worker> worker,
+                                                             const SessionOptions& options) {
+  std::vector<DeviceName> filters;
+  for (const std::string& filter : options.device_filters) {
+    Result<DeviceName> parsed = DeviceName::Parse(filter);
+    if (!parsed.ok()) return parsed.status().Prefixed("bad device filter: ");
+    // A filter picks tasks, whatever it says of their devices.
+    filters.push_back({parsed->job, parsed->replica, parsed->task});
+  }
+  const TaskIdentity& identity = worker->identity();
+  const std::pair own(identity.job, identity.index);
+  std::vector tasks = {own};
+  for (const auto& [job, addresses] : identity.cluster.jobs()) {
+    for (const auto& [index, address] : addresses) {
+      const DeviceName name{job, 0, index};
+      const bool passes = filters.empty() || std::any_of(filters.begin(), filters.end(),
+                                                         [&](const DeviceName& filter) {
+                                                           return filter.AgreesWith(name);
+                                                         });
+      if (passes && std::pair(job, index) != own) tasks.emplace_back(job, index);
+    }
+  }
+  return std::make_shared<MasterSession>(std::move(worker), std::make_shared<TaskSet>(tasks, own),
+                                         options);
+}
+
+MasterSession::MasterSession(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks,
+                             const SessionOptions& options)
+    : id_(RandomId()),
+      is_isolated_(options.isolate_session_state),
+      worker_(std::move(worker)),
+      tasks_(std::move(tasks)),
+      contacts_(std::make_shared<Contacts>(worker_, tasks_)),
+      own_(worker_->OpenSession(id_, is_isolated_, nullptr)),
+      graph_(std::make_unique<Graph>(Graph{Planner(
+          worker_->ops(), *tasks_, options.allow_soft_placement, options.log_device_placement)})) {}
+
+std::shared_ptr<Call> MasterSession::Submit(ClientRequest request, Runner runner,
+                                            OnReply on_reply) {
+  if (request.kind == Kind::kRun) return Run(std::move(request), runner, std::move(on_reply));
+  if (const Status closed = state_.Lock()->closed; !closed.ok()) return Answer(on_reply, {closed});
+  switch (request.kind) {
+    case Kind::kExtend:
+      return Answer(on_reply, Extend(request.handle, std::move(request.nodes)));
+    case Kind::kPrepare: {
+      const auto plan = Prepare(request.signature, request.verbatim);
+      return Answer(on_reply, {plan.status(), plan.ok() ? (*plan)->id() : 0});
+    }
+    case Kind::kStartPartialRun:
+      return StartPartialRun(std::move(request.signature), on_reply);
+    case Kind::kContinuePartialRun:
+      return ContinuePartialRun(std::move(request), runner, on_reply);
+    case Kind::kDropPartialRun:
+      DropPartialRun(request.handle);
+      return Answer(on_reply, {});
+    case Kind::kListDevices:
+      return ListDevices(on_reply);
+    default:
+      return Answer(on_reply, {InvalidArgument("unknown request")});
+  }
+}
+
+ClientReply MasterSession::Extend(uint64_t first, std::vector<NodeDef> nodes) {
+  const auto graph = graph_.Lock();
+  Planner& planner = (*graph)->planner;
+  // The client may have given up on an earlier request that went through.
+  const auto num_known = static_cast<uint64_t>(planner.num_nodes());
+  if (first > num_known) return {InvalidArgument("nodes are missing before node ", first)};
+  nodes.erase(nodes.begin(), nodes.begin() + static_cast<ptrdiff_t>(std::min<uint64_t>(
+                                                 num_known - first, nodes.size())));
+  Status status = planner.Extend(std::move(nodes));
+  return {.status = std::move(status), .num_nodes = static_cast<uint64_t>(planner.num_nodes())};
+}
+
+Result<std::shared_ptr<SessionPlan>> MasterSession::Prepare(const StepSignature& signature,
+                                                            bool verbatim) try {
+  const auto graph = graph_.Lock();
+  auto& plans = (*graph)->plans;
+  if (const auto known = plans.find({signature, verbatim}); known != plans.end())
+    return known->second;
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
+                         (*graph)->planner.Plan(signature, verbatim));
+  SHOAL_ASSIGN_OR_RETURN(
+      auto plan,
+      SessionPlan::Create(std::move(partitions),
+                          {id_, is_isolated_, static_cast<uint32_t>(plans.size())}, *own_));
+  plans.emplace(std::pair(signature, verbatim), plan);
+  state_.Lock()->plans.push_back(plan);
+  return plan;
+} catch (const std::exception&) {
+  return CurrentExceptionStatus();
+}
+
+std::shared_ptr<Call> MasterSession::Run(ClientRequest request, Runner runner, OnReply on_reply) {
+  const Result<std::shared_ptr<SessionPlan>> found = [&]() -> Result<std::shared_ptr<SessionPlan>> {
+    const auto state = state_.Lock();
+    SHOAL_RETURN_IF_ERROR(state->closed);
+    if (request.handle >= state->plans.size())
+      return InvalidArgument("the session has no such plan");
+    return state->plans[request.handle];
+  }();
+  if (!found.ok()) return Answer(on_reply, {found.status()});
+  const std::shared_ptr<SessionPlan>& plan = *found;
+  if (request.feeds.size() != plan->program().num_feeds) {
+    return Answer(on_reply, {InvalidArgument("the step takes ", plan->program().num_feeds,
+                                             " feeds, not ", request.feeds.size())});
+  }
+  if (request.wants_partitions) {
+    on_reply = [plan, inner = std::move(on_reply)](ClientReply reply) {
+      reply.metadata.partition_graphs = plan->PartitionGraphs();
+      inner(std::move(reply));
+    };
+  }
+
+  if (std::shared_ptr<const InstalledPlan> installed = plan->installed()) {
+    const auto step = MakeStep(plan, std::move(installed), request.trace, std::move(on_reply));
+    Launch(step, std::move(request.feeds), runner);
+    return step;
+  }
+  return InstallThen(plan, on_reply,
+                     [=, this, feeds = std::move(request.feeds), trace = request.trace](
+                         auto installed, CallChain& chain) mutable {
+                       const auto step = MakeStep(plan, std::move(installed), trace, on_reply);
+                       chain.Add(step);
+                       Launch(step, std::move(feeds), Runner::kPassing);
+                     });
+}
+
+std::shared_ptr<MasterStep> MasterSession::MakeStep(const std::shared_ptr<SessionPlan>& plan,
+                                                    std::shared_ptr<const InstalledPlan> installed,
+                                                    bool trace, OnReply on_reply,
+                                                    MasterStep::OnFetch on_fetch) {
+  const StepId id{id_, next_step_.fetch_add(1, std::memory_order_relaxed)};
+  return std::make_shared<MasterStep>(own_, id, plan, std::move(installed), trace,
+                                      std::move(on_reply), std::move(on_fetch));
+}
+
+void MasterSession::Launch(const std::shared_ptr<MasterStep>& step, std::vector<Tensor> feeds,
+                           Runner runner) {
+  std::vector<Parcel> parcels;
+  parcels.reserve(feeds.size());
+  for (size_t i = 0; i < feeds.size(); ++i)
+    parcels.push_back(step->MakeFeed(i, std::move(feeds[i])));
+  own_->Launch(step, std::move(parcels), runner);
+}
+
+std::shared_ptr<Call> MasterSession::InstallThen(const std::shared_ptr<SessionPlan>& plan,
+                                                 const OnReply& on_failure, StartStep start) {
+  const std::shared_ptr<CallChain> chain = NewChain();
+  plan->Install(contacts_, chain,
+                [=, self = shared_from_this(),
+                 start = std::move(start)](Result<std::shared_ptr<const InstalledPlan>> installed) {
+                  // A registration that crossed with Close has made the session's state anew.
+                  if (const bool is_closed = !self->state_.Lock()->closed.ok(); is_closed)
+                    self->DropRemoteState();
+                  if (!installed.ok()) return on_failure({installed.status()});
+                  start(*std::move(installed), *chain);
+                });
+  return chain;
+}
+
+std::shared_ptr<Call> MasterSession::StartPartialRun(StepSignature signature,
+                                                     const OnReply& on_reply) {
+  const auto plan = Prepare(signature, /*verbatim=*/true);
+  if (!plan.ok()) return Answer(on_reply, {plan.status()});
+  auto needs = (*graph_.Lock())->planner.FeedsOfEachFetch(signature);
+  if (!needs.ok()) return Answer(on_reply, {needs.status()});
+  const auto name_of = [weak = weak_from_this()](Endpoint tensor) {
+    const auto self = weak.lock();
+    return self != nullptr ? (*self->graph_.Lock())->planner.NameOf(tensor) : std::string();
+  };
+  const auto partial =
+      std::make_shared<PartialStep>(std::move(signature), *std::move(needs), name_of);
+  return InstallThen(*plan, on_reply, [=, this](auto installed, CallChain&) {
+    const auto step = MakeStep(
+        *plan, std::move(installed), false,
+        [partial](const ClientReply& reply) { partial->OnEnd(reply.status); },
+        [partial](size_t index, Tensor value) { partial->OnFetch(index, std::move(value)); });
+    partial->Attach(step);
+    state_.Lock()->partial_runs[step->id().step] = partial;
+    Launch(step, {}, Runner::kPassing);
+    on_reply({.handle = step->id().step});
+  });
+}
+
+std::shared_ptr<Call> MasterSession::ContinuePartialRun(ClientRequest request, Runner runner,
+                                                        const OnReply& on_reply) {
+  std::shared_ptr<PartialStep> partial;
+  {
+    const auto state = state_.Lock();
+    if (const auto found = state->partial_runs.find(request.handle);
+        found != state->partial_runs.end())
+      partial = found->second;
+  }
+  if (partial == nullptr)
+    return Answer(on_reply, {InvalidArgument("the partial run has ended; set up a new one")});
+  partial->Continue(request.signature, std::move(request.feeds), runner, on_reply);
+  if (partial->IsUsedUp()) state_.Lock()->partial_runs.erase(request.handle);
+  return partial;
+}
+
+void MasterSession::DropPartialRun(uint64_t handle) {
+  const auto dropped = state_.Lock()->partial_runs.extract(handle);
+  if (!dropped.empty()) dropped.mapped()->Cancel(Cancelled("the partial run was abandoned"));
+}
+
+std::shared_ptr<Call> MasterSession::ListDevices(const OnReply& on_reply) {
+  const std::shared_ptr<CallChain> chain = NewChain();
+  const DeviceInfo own{worker_->identity().device, worker_->identity().peer.incarnation, "direct"};
+  contacts_->Reach(OtherTasks(), *chain, [=](const Result<Contacts::Connections>& connections) {
+    if (!connections.ok()) return on_reply({connections.status()});
+    ClientReply reply{.devices = {own}};
+    for (const auto& task : *connections) {
+      reply.devices.push_back(
+          {DeviceOf(*task), task->peer().incarnation, std::string(ToString(task->link().kind()))});
+    }
+    on_reply(std::move(reply));
+  });
+  return chain;
+}
+
+std::shared_ptr<Call> MasterSession::ClearContainers(std::vector<std::string> containers,
+                                                     OnReply on_reply) {
+  const std::shared_ptr<CallChain> chain = NewChain();
+  contacts_->Reach(
+      OtherTasks(), *chain,
+      [chain, worker = worker_, containers = std::move(containers),
+       on_reply = std::move(on_reply)](const Result<Contacts::Connections>& connections) {
+        if (!connections.ok()) return on_reply({connections.status()});
+        worker->ClearContainers(containers);
+        const auto ask = [&](size_t, Connection& task, Connection::OnResponse on_response) {
+          task.Request(MessageType::kClearContainers, task.NewRequestId(), std::move(on_response),
+                       containers);
+        };
+        Contacts::AskAll(*connections, *chain, ask,
+                         [on_reply](const Status& status) { on_reply({status}); });
+      });
+  return chain;
+}
+
+void MasterSession::Close(const Status& cause) {
+  State ended;
+  {
+    auto state = state_.Lock();
+    if (!state->closed.ok()) return;
+    state->closed = cause;
+    ended.chains.swap(state->chains);
+    ended.partial_runs.swap(state->partial_runs);
+  }
+  for (const std::weak_ptr<CallChain>& weak : ended.chains) {
+    if (const auto chain = weak.lock()) chain->Cancel(cause);
+  }
+  // The other tasks' reports must still find their steps, so this task's state goes last.
+  own_->Close(cause);
+  DropRemoteState();
+  own_->WhenIdle([worker = worker_, id = id_, cause] { worker->DropSession(id, cause); });
+}
+
+void MasterSession::DropRemoteState() {
+  for (const auto& task : contacts_->All()) task->Send(Encode(MessageType::kDropSession, id_));
+}
+
+std::shared_ptr<CallChain> MasterSession::NewChain() {
+  auto chain = std::make_shared<CallChain>();
+  const Status closed = [&] {
+    auto state = state_.Lock();
+    std::erase_if(state->chains, [](const std::weak_ptr<CallChain>& old) { return old.expired(); });
+    state->chains.push_back(chain);
+    return state->closed;
+  }();
+  if (!closed.ok()) chain->Cancel(closed);
+  return chain;
+}
+
+std::vector<int> MasterSession::OtherTasks() const {
+  std::vector<int> others;
+  for (int task = 0; task < tasks_->size(); ++task) {
+    if (task != tasks_->own()) others.push_back(task);
+  }
+  return others;
+}
+
+}  // namespace shoal

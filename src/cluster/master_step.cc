@@ -1,0 +1,145 @@
+#include "cluster/master_step.h"
+
+#include "graph/device_name.h"
+#include "link/network.h"
+
+namespace shoal {
+namespace {
+
+// A failed step waits this long for its parts to end, so that a dequeue that timed out is really
+// gone when the caller hears of it, but a frozen task cannot hold the caller.
+constexpr std::chrono::milliseconds kAbortGrace(250);
+
+}  // namespace
+
+std::string DeviceOf(const Connection& connection) {
+  const Result<DeviceName> name = DeviceName::Parse(connection.peer().task);
+  return name.ok() && name->job && name->task ? CpuDeviceName(*name->job, *name->task)
+                                              : connection.peer().task;
+}
+
+MasterStep::MasterStep(std::shared_ptr<TaskSession> session, StepId id,
+                       std::shared_ptr<SessionPlan> plan,
+                       std::shared_ptr<const InstalledPlan> installed, bool trace, OnReply on_reply,
+                       OnFetch on_fetch)
+    : TaskStep(id, std::move(installed), {.trace = trace, .early_fetches = on_fetch != nullptr}),
+      session_(std::move(session)),
+      session_plan_(std::move(plan)),
+      on_fetch_(std::move(on_fetch)),
+      state_(State{.on_reply = std::move(on_reply)}) {
+  for (uint32_t seat = 0; seat < this->plan().peers.size(); ++seat)
+    OutboxFor(seat).Add(StepOrder{session_plan_->id(), seat, trace});
+}
+
+// The orders leave with the first tensors. A step that fails before then never reaches another
+// task.
+void MasterStep::Flush() {
+  if (!has_ordered_ && !plan().peers.empty()) {
+    auto state = state_.Lock();
+    if (!state->reply.status.ok()) return;
+    state->is_running.assign(plan().peers.size(), true);
+    state->num_running += plan().peers.size();
+    has_ordered_ = true;
+  }
+  TaskStep::Flush();
+}
+
+void MasterStep::OnFinished(StepOutcome outcome) {
+  if (outcome.status.ok()) {
+    Flush();
+    state_.Lock()->reply.fetches = std::move(outcome.fetches);
+  } else {
+    Fail(outcome.status);
+  }
+  DiscardOutboxes();
+  EndPart(nullptr, std::move(outcome.stats));
+}
+
+void MasterStep::OnReport(const Connection& from, StepReport& report) {
+  {
+    auto state = state_.Lock();
+    if (report.seat >= state->is_running.size() || !state->is_running[report.seat] ||
+        plan().peers[report.seat].get() != &from)
+      return;
+    state->is_running[report.seat] = false;
+  }
+  if (!report.status.ok()) Fail(report.status);
+  EndPart(&from, std::move(report.stats));
+}
+
+// A task that has reported has also delivered all that it had for us, on the same connection.
+void MasterStep::OnPeerLost(const Connection& lost) {
+  for (uint32_t seat = 0; seat < plan().peers.size(); ++seat) {
+    if (plan().peers[seat].get() != &lost) continue;
+    const bool has_ordered = !state_.Lock()->is_running.empty();
+    if (!has_ordered) Fail(lost.loss());
+    StepReport report{seat, lost.loss()};
+    OnReport(lost, report);
+  }
+}
+
+void MasterStep::Cancel(const Status& cause) {
+  std::vector<std::string> running;
+  {
+    const auto state = state_.Lock();
+    for (size_t seat = 0; seat < state->is_running.size(); ++seat) {
+      if (state->is_running[seat]) running.push_back(plan().peers[seat]->peer().task);
+    }
+  }
+  if (running.empty()) running.push_back(plan().executable->program().scope->task);
+  Fail({cause.code(),
+        StrCat(cause.message(), "; the step was still running on ", ListSome(running))});
+}
+
+void MasterStep::Fail(const Status& cause) {
+  std::vector<bool> is_running;
+  {
+    auto state = state_.Lock();
+    if (!state->reply.status.ok() || state->on_reply == nullptr) return;
+    state->reply.status = cause;
+    is_running = state->is_running;
+  }
+  if (cause.code() == Code::kUnavailable) session_plan_->Uninstall();
+  const auto self = std::static_pointer_cast<MasterStep>(shared_from_this());
+  for (size_t seat = 0; seat < is_running.size(); ++seat) {
+    if (!is_running[seat]) continue;
+    Frame abort = Encode(MessageType::kAbortStep, id());
+    abort.urgent = true;
+    plan().peers[seat]->Send(std::move(abort));
+  }
+  Abort(cause);
+  if (is_running.empty()) return;
+  RunAfter(kAbortGrace, [weak = std::weak_ptr(self)] {
+    if (const auto step = weak.lock()) step->Reply();
+  });
+}
+
+void MasterStep::EndPart(const Connection* peer, std::vector<NodeStats> stats) {
+  {
+    auto state = state_.Lock();
+    if (!stats.empty()) {
+      state->reply.metadata.step_stats.push_back(
+          {peer != nullptr ? DeviceOf(*peer) : plan().executable->program().scope->device,
+           std::move(stats)});
+    }
+    if (--state->num_running != 0) return;
+  }
+  Reply();
+}
+
+void MasterStep::Reply() {
+  OnReply on_reply;
+  ClientReply reply;
+  {
+    auto state = state_.Lock();
+    on_reply.swap(state->on_reply);
+    if (on_reply == nullptr) return;
+    std::swap(reply, state->reply);
+    state->reply.status = reply.status;
+  }
+  if (!reply.status.ok()) reply.fetches.clear();
+  session_->Retire(id().step, false);
+  on_reply(std::move(reply));
+}
+
+}  // namespace shoal

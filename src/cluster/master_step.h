@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cluster/client_protocol.h"
+#include "cluster/session_plan.h"
+#include "cluster/task_session.h"
+
+namespace shoal {
+
+// A whole step, seen from the session's own task: it runs that task's partition, orders the other
+// tasks to run theirs and collects their reports.
+//
+// The first failure anywhere is the step's result. The other tasks are aborted only after that is
+// fixed, so their cancellations can never hide it.
+class MasterStep final : public TaskStep, public Call {
+ public:
+  using OnFetch = std::function<void(size_t index, Tensor value)>;
+
+  // With `on_fetch`, each fetch is passed to it as soon as it is ready, and the reply has none.
+  MasterStep(std::shared_ptr<TaskSession> session, StepId id, std::shared_ptr<SessionPlan> plan,
+             std::shared_ptr<const InstalledPlan> installed, bool trace, OnReply on_reply,
+             OnFetch on_fetch = nullptr);
+
+  void Cancel(const Status& cause) override;
+  std::span<Link* const> links() const override { return plan().remote_links; }
+
+  void Stop(const Status& cause) override { Fail(cause); }
+  void OnPeerLost(const Connection& lost) override;
+  void OnReport(const Connection& from, StepReport& report) override;
+
+ private:
+  struct State {
+    ClientReply reply;
+    OnReply on_reply;
+    // By seat, once the orders are out.
+    std::vector<bool> is_running;
+    // The other tasks that have yet to report, and this one.
+    size_t num_running = 1;
+  };
+
+  void Flush() override;
+  void OnFetched(size_t index, Tensor value) override { on_fetch_(index, std::move(value)); }
+  void OnFinished(StepOutcome outcome) override;
+  void Fail(const Status& cause);
+  // `peer` is null for this task's part.
+  void EndPart(const Connection* peer, std::vector<NodeStats> stats);
+  void Reply();
+
+  const std::shared_ptr<TaskSession> session_;
+  const std::shared_ptr<SessionPlan> session_plan_;
+  const OnFetch on_fetch_;
+  Guarded<State> state_;
+  // The driver's.
+  bool has_ordered_ = false;
+};
+
+// "/job:ps/replica:0/task:0/device:CPU:0" for a connection with that task.
+std::string DeviceOf(const Connection& connection);
+
+}  // namespace shoal

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cluster/connection.h"
+
+namespace shoal {
+
+// The connections of one task or client, in both directions. Thread-safe.
+class Peers : public std::enable_shared_from_this<Peers> {
+ public:
+  using OnConnected = std::function<void(Result<std::shared_ptr<Connection>>)>;
+  // Asked, with the reason, each time that the task cannot be reached. True means keep trying.
+  using Persist = std::function<bool(const Status& obstacle)>;
+
+  Peers(PeerIdentity self, std::weak_ptr<Connection::Handler> handler)
+      : self_(std::move(self)), handler_(std::move(handler)) {}
+
+  // Takes over a link that a peer opened.
+  void Accept(std::shared_ptr<Link> link) { Adopt(std::move(link), "").status().IgnoreError(); }
+
+  // Reuses or makes our own connection to `address`, where `task` must answer unless it is empty.
+  // Without `persist` there is one attempt. `done` may run before this returns.
+  void Connect(const std::string& task, const std::string& address, Persist persist,
+               OnConnected done);
+
+  // Any live connection with that peer, whoever opened it; null if there is none.
+  std::shared_ptr<Connection> Find(uint64_t incarnation) const;
+
+  // Also closes the other connections with that peer, so that both sides start afresh.
+  void Forget(const Connection& lost);
+  // No connection is made after this.
+  void CloseAll();
+
+ private:
+  using Destination = std::pair<std::string, std::string>;
+  struct Waiter {
+    Persist persist;
+    OnConnected done;
+  };
+  struct Outgoing {
+    std::shared_ptr<Connection> connection;
+    // An attempt is under way, or due, while there are any.
+    std::vector<Waiter> waiters;
+    bool is_dialing = false;
+    int attempts = 0;
+    int64_t next_log_nanos = 0;
+  };
+  struct State {
+    std::multimap<uint64_t, std::shared_ptr<Connection>> by_incarnation;
+    std::map<Destination, Outgoing> outgoing;
+    bool is_closed = false;
+  };
+
+  Result<std::shared_ptr<Connection>> Adopt(std::shared_ptr<Link> link, const std::string& address);
+  void Attempt(const Destination& destination);
+  void Conclude(const Destination& destination, const Result<std::shared_ptr<Connection>>& result);
+
+  const PeerIdentity self_;
+  const std::weak_ptr<Connection::Handler> handler_;
+  Guarded<State> state_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cluster/client_protocol.h"
+
+namespace shoal {
+
+// A channel to the master at `address`, over a connection of its own. kOpen waits for the master to
+// come up. Once the connection is lost, requests fail with kUnavailable while the master is away,
+// and with kAborted when it is back.
+std::unique_ptr<MasterChannel> NewRemoteChannel(std::string address);
+
+}  // namespace shoal

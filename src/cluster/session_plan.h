@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "cluster/contacts.h"
+#include "plan/partition.h"
+
+namespace shoal {
+
+// One signature's partitions, as the session's master keeps them. Thread-safe.
+class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
+ public:
+  using OnInstalled = std::function<void(Result<std::shared_ptr<const InstalledPlan>>)>;
+
+  // Compiles the first partition, which is the master's own. `header` has no peers yet.
+  static Result<std::shared_ptr<SessionPlan>> Create(std::vector<Partition> partitions,
+                                                     PlanRegistration header, TaskSession& own);
+
+  uint32_t id() const { return header_.plan; }
+  const Program& program() const { return executable_->program(); }
+  // Of the tasks that have nodes.
+  std::vector<GraphDef> PartitionGraphs() const;
+
+  // Null unless every task has its part and is still connected.
+  std::shared_ptr<const InstalledPlan> installed() const;
+  // Contacts the plan's tasks and gives each its part. Doing so twice is harmless.
+  void Install(const std::shared_ptr<Contacts>& contacts, const std::shared_ptr<CallChain>& chain,
+               OnInstalled done);
+  // After a link between two of its tasks broke, installing again makes them reconnect.
+  void Uninstall() { *installed_.Lock() = nullptr; }
+
+ private:
+  struct RemotePart {
+    // Seats, without the master.
+    std::vector<size_t> peers;
+    GraphDef graph;
+  };
+
+  void Register(const Contacts& contacts, const Contacts::Connections& connections,
+                CallChain& chain, OnInstalled done);
+
+  PlanRegistration header_;
+  std::shared_ptr<Executable> executable_;
+  // By seat.
+  std::vector<int> tasks_;
+  std::vector<RemotePart> parts_;
+  Guarded<std::shared_ptr<const InstalledPlan>> installed_;
+};
+
+}  // namespace shoal

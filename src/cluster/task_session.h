@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "cluster/task_step.h"
+
+namespace shoal {
+
+// What one session has on one task: its kernels and private resources, its plans and its running
+// steps. The session's own task has one too. Thread-safe.
+class TaskSession : public std::enable_shared_from_this<TaskSession> {
+ public:
+  // `master` is null on the session's own task.
+  TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master)
+      : kernels_(std::move(scope)), master_(std::move(master)) {}
+
+  const std::shared_ptr<Connection>& master() const { return master_; }
+
+  Result<std::shared_ptr<Executable>> Compile(Dataflow graph, size_t num_peers);
+  void Install(uint32_t plan_id, std::shared_ptr<const InstalledPlan> plan);
+
+  // Routes messages to `step` until Retire, and starts it.
+  void Launch(const std::shared_ptr<TaskStep>& step, std::vector<Parcel> parcels, Runner runner);
+  // Parcels may still be on their way to a step that failed; they will be dropped.
+  void Retire(uint64_t step, bool failed);
+
+  void Receive(Connection& from, StepMessage message);
+  // Answers the order in `message` with a failure.
+  static void Refuse(Connection& master, const StepMessage& message, const Status& cause);
+  void AbortStep(uint64_t step);
+  void OnPeerLost(const Connection& lost);
+  // Stops every step, present and future, and clears the private resources.
+  void Close(const Status& cause);
+  // After Close: calls `callback` once no step is left.
+  void WhenIdle(std::function<void()> callback);
+
+ private:
+  // Parcels that come before their step wait here.
+  struct Slot {
+    std::shared_ptr<TaskStep> step;
+    std::vector<Parcel> early;
+  };
+  struct State {
+    void NoteFailed(uint64_t step);
+
+    std::unordered_map<uint32_t, std::shared_ptr<const InstalledPlan>> plans;
+    std::unordered_map<uint64_t, Slot> steps;
+    // The latest failed steps, oldest first.
+    std::deque<uint64_t> failed_order;
+    std::unordered_set<uint64_t> failed;
+    Status closed;
+    std::function<void()> when_idle;
+  };
+
+  void Obey(StepMessage message);
+  std::vector<std::shared_ptr<TaskStep>> RunningSteps() const;
+
+  KernelCache kernels_;
+  const std::shared_ptr<Connection> master_;
+  Guarded<State> state_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,56 @@
+#include "cluster/task_step.h"
+
+namespace shoal {
+
+const Connection* InstalledPlan::FindLostPeer() const {
+  for (const auto& peer : peers) {
+    if (peer->is_lost()) return peer.get();
+  }
+  return nullptr;
+}
+
+TaskStep::TaskStep(StepId id, std::shared_ptr<const InstalledPlan> plan, Options options)
+    : Step(plan->executable, options),
+      id_(id),
+      plan_(std::move(plan)),
+      outboxes_(plan_->peers.size()) {}
+
+// Parcels may have been on their way over any connection with that peer.
+void TaskStep::OnPeerLost(const Connection& lost) {
+  for (const auto& peer : plan_->peers) {
+    if (peer->peer().incarnation == lost.peer().incarnation) return Stop(lost.loss());
+  }
+}
+
+StepMessageWriter& TaskStep::OutboxFor(uint32_t peer) {
+  StepMessageWriter& outbox = outboxes_[peer];
+  if (outbox.IsEmpty()) {
+    outbox.Begin(id_);
+    filled_.push_back(peer);
+  }
+  return outbox;
+}
+
+bool TaskStep::TakeCredit(uint32_t peer, const Tensor& tensor) {
+  const int64_t price = Connection::PriceOf(tensor);
+  if (price == 0) return true;
+  Connection& connection = *plan_->peers[peer];
+  if (!connection.TakeCredit(price)) return false;
+  unsent_credit_.emplace_back(&connection, price);
+  return true;
+}
+
+void TaskStep::DiscardOutboxes() {
+  for (const uint32_t peer : filled_) outboxes_[peer].Take();
+  for (const auto& [connection, price] : unsent_credit_) connection->RefundCredit(price);
+  filled_.clear();
+  unsent_credit_.clear();
+}
+
+void TaskStep::Flush() {
+  for (const uint32_t peer : filled_) plan_->peers[peer]->Send(outboxes_[peer].Take());
+  filled_.clear();
+  unsent_credit_.clear();
+}
+
+}  // namespace shoal

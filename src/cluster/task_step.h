@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cluster/step_message.h"
+#include "exec/step.h"
+
+namespace shoal {
+
+// One task's part of a plan, with a connection to each of its peers.
+struct InstalledPlan {
+  // Null if all are live.
+  const Connection* FindLostPeer() const;
+
+  std::shared_ptr<Executable> executable;
+  std::vector<std::shared_ptr<Connection>> peers;
+  // Those of the peers' links that leave the process.
+  std::vector<Link*> remote_links;
+};
+
+// A step whose edges lead to other tasks. Parcels for one peer travel together.
+class TaskStep : public Step {
+ public:
+  TaskStep(StepId id, std::shared_ptr<const InstalledPlan> plan, Options options);
+
+  // Ends the step early, here and wherever this task answers for it.
+  virtual void Stop(const Status& cause) { Abort(cause); }
+  // Stops the step if it depends on that peer.
+  virtual void OnPeerLost(const Connection& lost);
+  virtual void OnReport(const Connection& /*from*/, StepReport& /*report*/) {}
+
+  StepId id() const { return id_; }
+  const InstalledPlan& plan() const { return *plan_; }
+
+ protected:
+  StepMessageWriter& OutboxFor(uint32_t peer);
+  void DiscardOutboxes();
+
+  bool TakeCredit(uint32_t peer, const Tensor& tensor) override;
+  void Ship(uint32_t peer, Parcel parcel) override { OutboxFor(peer).Add(std::move(parcel)); }
+  void Flush() override;
+
+ private:
+  const StepId id_;
+  const std::shared_ptr<const InstalledPlan> plan_;
+  std::vector<StepMessageWriter> outboxes_;
+  std::vector<uint32_t> filled_;
+  std::vector<std::pair<Connection*, int64_t>> unsent_credit_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,178 @@
+#include "cluster/worker.h"
+
+#include "base/threads.h"
+#include "cluster/call.h"
+#include "graph/device_name.h"
+
+namespace shoal {
+
+Worker::Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Peers> peers)
+    : identity_(std::move(identity)),
+      ops_(ops),
+      peers_(std::move(peers)),
+      resources_(std::make_shared<ResourceStore>(identity_.device)) {}
+
+std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
+                                                 std::shared_ptr<Connection> master) {
+  if (std::shared_ptr<TaskSession> known = FindSession(id)) return known;
+  const auto own = std::make_shared<ResourceStore>(identity_.device);
+  auto session = std::make_shared<TaskSession>(
+      std::make_shared<TaskScope>(TaskScope{identity_.peer.task, identity_.device, identity_.job,
+                                            is_isolated ? own : resources_, own}),
+      std::move(master));
+  const Status stopped = [&] {
+    auto state = state_.Lock();
+    if (state->stopped.ok()) state->sessions.emplace(id, session);
+    return state->stopped;
+  }();
+  if (!stopped.ok()) session->Close(stopped);
+  return session;
+}
+
+std::shared_ptr<TaskSession> Worker::FindSession(uint64_t id) const {
+  const auto state = state_.Lock();
+  const auto found = state->sessions.find(id);
+  return found == state->sessions.end() ? nullptr : found->second;
+}
+
+void Worker::DropSession(uint64_t id, const Status& cause) {
+  const auto dropped = state_.Lock()->sessions.extract(id);
+  if (!dropped.empty()) dropped.mapped()->Close(cause);
+}
+
+void Worker::ClearContainers(const std::vector<std::string>& containers) {
+  if (containers.empty()) resources_->ClearContainer(identity_.job);
+  for (const std::string& container : containers)
+    resources_->ClearContainer(container.empty() ? identity_.job : container);
+}
+
+void Worker::OnMessage(Connection& from, MessageType type, Decoder& message) {
+  const auto owned_session = [&](uint64_t id) {
+    const std::shared_ptr<TaskSession> session = message.ok() ? FindSession(id) : nullptr;
+    return session != nullptr && session->master().get() == &from ? session : nullptr;
+  };
+  switch (type) {
+    case MessageType::kStep:
+      return OnStepMessage(from, message);
+    case MessageType::kRegisterPlan:
+      return OnRegistration(from, message);
+    case MessageType::kAbortStep: {
+      const auto id = message.Read<StepId>();
+      if (const auto session = owned_session(id.session)) session->AbortStep(id.step);
+      return;
+    }
+    case MessageType::kDropSession: {
+      const auto id = message.Read<uint64_t>();
+      if (owned_session(id) != nullptr) DropSession(id, Cancelled("the session was closed"));
+      return;
+    }
+    case MessageType::kClearContainers: {
+      const auto request = message.Read<uint64_t>();
+      const auto containers = message.Read<std::vector<std::string>>();
+      if (!message.ok()) return;
+      ClearContainers(containers);
+      return from.Respond(request, OkStatus());
+    }
+    default:
+      message.Fail();
+  }
+}
+
+void Worker::OnStepMessage(Connection& from, Decoder& message) {
+  StepMessage step = StepMessage::Read(message, from);
+  if (!message.ok()) return;
+  if (const std::shared_ptr<TaskSession> session = FindSession(step.id.session)) {
+    session->Receive(from, std::move(step));
+  } else if (step.order) {
+    TaskSession::Refuse(from, step, Aborted(identity_.peer.task, " no longer has this session"));
+  }
+}
+
+void Worker::OnRegistration(Connection& from, Decoder& message) {
+  // Compiling more than this would keep the thread that reads the links away for too long.
+  constexpr size_t kMaxInlineNodes = 200;
+  const auto request = message.Read<uint64_t>();
+  auto registration = message.Read<PlanRegistration>();
+  auto graph = message.Read<GraphDef>();
+  if (!message.ok()) return;
+  auto session =
+      OpenSession(registration.session, registration.is_isolated, from.shared_from_this());
+  if (session->master().get() != &from) return message.Fail();
+  if (graph.nodes.size() <= kMaxInlineNodes)
+    return Register(session, registration, std::move(graph), request);
+  Schedule(
+      [self = shared_from_this(), session, registration, graph = std::move(graph),
+       request]() mutable { self->Register(session, registration, std::move(graph), request); });
+}
+
+// Answers once the partition is compiled and connected to all its peers, so that steps never wait.
+void Worker::Register(const std::shared_ptr<TaskSession>& session,
+                      const PlanRegistration& registration, GraphDef graph, uint64_t request) {
+  const auto plan = std::make_shared<InstalledPlan>();
+  plan->peers.resize(registration.peers.size() + 1);
+  plan->peers[0] = session->master();
+  const Status compiled = [&] {
+    ImportedGraph imported(ops_);
+    SHOAL_RETURN_IF_ERROR(imported.Extend(std::move(graph.nodes)));
+    SHOAL_ASSIGN_OR_RETURN(plan->executable,
+                           session->Compile(std::move(imported.dataflow()), plan->peers.size()));
+    return OkStatus();
+  }();
+  const std::string where = StrCat("on ", identity_.peer.task, ": ");
+  if (!compiled.ok()) return session->master()->Respond(request, compiled.Prefixed(where));
+
+  const auto gathering =
+      std::make_shared<Gathering>(std::vector<std::string>(registration.peers.size()),
+                                  [=, id = registration.plan](const Status& status) {
+                                    if (status.ok()) session->Install(id, plan);
+                                    session->master()->Respond(request, status.Prefixed(where));
+                                  });
+  for (size_t i = 0; i < registration.peers.size(); ++i) {
+    ReachPeer(registration.peers[i], [=](const Result<std::shared_ptr<Connection>>& connection) {
+      if (connection.ok()) plan->peers[i + 1] = *connection;
+      gathering->Answer(i, connection.status());
+    });
+  }
+  gathering->Seal();
+}
+
+void Worker::ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected done) {
+  if (std::shared_ptr<Connection> known = peers_->Find(peer.incarnation))
+    return done(std::move(known));
+  const std::string* listed = identity_.cluster.FindAddress(peer.job, peer.index);
+  const auto check = [incarnation = peer.incarnation,
+                      done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
+    if (connection.ok() && (*connection)->peer().incarnation != incarnation) {
+      return done(Aborted((*connection)->peer().task,
+                          " is not the process that the session's master knows; "
+                          "it has restarted, or the cluster specs differ"));
+    }
+    done(std::move(connection));
+  };
+  peers_->Connect(TaskName(peer.job, peer.index), listed != nullptr ? *listed : peer.address,
+                  nullptr, check);
+}
+
+void Worker::OnLost(const Connection& lost) {
+  const auto sessions = state_.Lock()->sessions;
+  for (const auto& [id, session] : sessions) {
+    if (session->master().get() == &lost) {
+      DropSession(id, lost.loss());
+    } else {
+      session->OnPeerLost(lost);
+    }
+  }
+}
+
+void Worker::Stop(const Status& cause) {
+  decltype(State::sessions) sessions;
+  {
+    auto state = state_.Lock();
+    state->stopped = cause;
+    sessions = state->sessions;
+  }
+  for (const auto& [id, session] : sessions) DropSession(id, cause);
+  resources_->ClearAll();
+}
+
+}  // namespace shoal

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cluster/peers.h"
+#include "cluster/task_session.h"
+#include "shoal/cluster_spec.h"
+
+namespace shoal {
+
+// Who a task is, and whom it knows. Fixed when it starts.
+struct TaskIdentity {
+  ClusterSpec cluster;
+  std::string job;
+  int index = 0;
+  PeerIdentity peer;
+  std::string device;
+};
+
+// From a master: one task's part of a plan.
+struct PlanRegistration {
+  struct Peer {
+    std::string job;
+    int index = 0;
+    // From the master's cluster spec, for a task that the receiver's does not list.
+    std::string address;
+    uint64_t incarnation = 0;
+  };
+
+  uint64_t session = 0;
+  bool is_isolated = false;
+  uint32_t plan = 0;
+  // The partition's peers after the first, which is the master.
+  std::vector<Peer> peers;
+};
+SHOAL_FIELDS(PlanRegistration::Peer, self.job, self.index, self.address, self.incarnation)
+SHOAL_FIELDS(PlanRegistration, self.session, self.is_isolated, self.plan, self.peers)
+
+// The side of a task that holds state and runs partitions, for any master. Thread-safe.
+class Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Peers> peers);
+
+  const TaskIdentity& identity() const { return identity_; }
+  const OpRegistry& ops() const { return ops_; }
+  Peers& peers() const { return *peers_; }
+
+  // Finds or makes the session's state here. It lasts until it is dropped or `master` is lost.
+  std::shared_ptr<TaskSession> OpenSession(uint64_t id, bool is_isolated,
+                                           std::shared_ptr<Connection> master);
+  void DropSession(uint64_t id, const Status& cause);
+  // None means the default container.
+  void ClearContainers(const std::vector<std::string>& containers);
+
+  // Fails `message` if it is not one for a worker.
+  void OnMessage(Connection& from, MessageType type, Decoder& message);
+  void OnLost(const Connection& lost);
+  // Fails all steps and frees all state.
+  void Stop(const Status& cause);
+
+ private:
+  struct State {
+    std::unordered_map<uint64_t, std::shared_ptr<TaskSession>> sessions;
+    Status stopped;
+  };
+
+  std::shared_ptr<TaskSession> FindSession(uint64_t id) const;
+  void OnStepMessage(Connection& from, Decoder& message);
+  void OnRegistration(Connection& from, Decoder& message);
+  void Register(const std::shared_ptr<TaskSession>& session, const PlanRegistration& registration,
+                GraphDef graph, uint64_t request);
+  void ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected done);
+
+  const TaskIdentity identity_;
+  const OpRegistry& ops_;
+  const std::shared_ptr<Peers> peers_;
+  const std::shared_ptr<ResourceStore> resources_;
+  Guarded<State> state_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,134 @@
+#include "shoal/server.h"
+
+#include <condition_variable>
+
+#include "graph/device_name.h"
+#include "link/network.h"
+#include "server/task.h"
+#include "server/wait.h"
+
+namespace shoal {
+namespace {
+
+std::unique_ptr<Listener> BindTask(const std::string& job, int task, const std::string& address) {
+  Result<std::unique_ptr<Listener>> listener =
+      Listener::Bind(Address::Parse(address).ValueOrThrow());
+  listener.status().Prefixed(StrCat("cannot start ", TaskName(job, task), ": ")).ThrowIfError();
+  return *std::move(listener);
+}
+
+std::unique_ptr<Listener> BindOwnAddress(const ServerDef& def) {
+  if (const std::string* address = def.cluster.FindAddress(def.job, def.task))
+    return BindTask(def.job, def.task, *address);
+  std::vector<std::string> tasks;
+  for (const auto& [job, addresses] : def.cluster.jobs()) {
+    for (const auto& [index, address] : addresses) tasks.push_back(TaskName(job, index));
+  }
+  throw Error(InvalidArgument(TaskName(def.job, def.task), " is not in the cluster, which has ",
+                              tasks.empty() ? "no tasks" : ListSome(tasks)));
+}
+
+}  // namespace
+
+class Server::Impl {
+ public:
+  Impl(ServerDef def, std::unique_ptr<Listener> listener) : def_(std::move(def)) {
+    const std::string address = ToString(listener->address());
+    def_.cluster.SetTask(def_.job, def_.task, address);
+    target_ = "grpc://" + address;
+    task_ = Task::Start(def_);
+    listener->Accept(task_->identity(),
+                     [task = task_](std::shared_ptr<Link> link) { task->Accept(std::move(link)); });
+    state_.Lock()->listener = std::move(listener);
+  }
+  ~Impl() { Stop(); }
+
+  const ServerDef& def() const { return def_; }
+  const std::string& target() const { return target_; }
+
+  void Stop() {
+    std::call_once(stopping_, [&] {
+      std::unique_ptr<Listener> listener = std::move(state_.Lock()->listener);
+      listener.reset();
+      task_->Stop();
+      state_.Lock()->has_stopped = true;
+      stopped_.notify_all();
+    });
+  }
+
+  void Join(const InterruptCheck& interrupted) {
+    auto state = state_.Lock();
+    const auto has_stopped = [&] { return state->has_stopped; };
+    if (!interrupted) return stopped_.wait(state.lock(), has_stopped);
+    // Slower than a step's checks: a parameter server spends its life here, and should stay idle.
+    while (!stopped_.wait_for(state.lock(), 4 * kInterruptPeriod, has_stopped)) {
+      state.lock().unlock();
+      if (interrupted()) throw Error(Cancelled("interrupted"));
+      state.lock().lock();
+    }
+  }
+
+ private:
+  struct State {
+    std::unique_ptr<Listener> listener;
+    bool has_stopped = false;
+  };
+
+  ServerDef def_;
+  std::string target_;
+  std::shared_ptr<Task> task_;
+  Guarded<State> state_;
+  std::once_flag stopping_;
+  std::condition_variable stopped_;
+};
+
+Server::Server(ServerDef def) {
+  std::unique_ptr<Listener> listener = BindOwnAddress(def);
+  impl_ = std::make_shared<Impl>(std::move(def), std::move(listener));
+}
+
+Server::Server(ClusterSpec cluster, std::string job, int task)
+    : Server(ServerDef{std::move(cluster), std::move(job), task}) {}
+Server::Server(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Server::Server(Server&& other) noexcept = default;
+Server& Server::operator=(Server&& other) noexcept = default;
+Server::~Server() = default;
+
+const std::string& Server::target() const { return impl_->target(); }
+const ServerDef& Server::def() const { return impl_->def(); }
+void Server::Stop() { impl_->Stop(); }
+void Server::Join(const InterruptCheck& interrupted) const {
+  std::shared_ptr(impl_)->Join(interrupted);
+}
+
+// Every port is bound before any task starts, so none can be taken in between.
+LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& worker_defaults,
+                           const SessionOptions& ps_defaults) {
+  if (num_workers < 0 || num_ps < 0)
+    throw Error(
+        InvalidArgument("a cluster cannot have ", num_workers, " workers and ", num_ps, " ps"));
+  ClusterSpec cluster;
+  const auto bind = [&](const std::string& job, int count) {
+    std::vector<std::unique_ptr<Listener>> listeners;
+    for (int task = 0; task < count; ++task) {
+      listeners.push_back(BindTask(job, task, "127.0.0.1:0"));
+      cluster.SetTask(job, task, ToString(listeners.back()->address()));
+    }
+    return listeners;
+  };
+  const auto start = [&](const std::string& job, std::vector<std::unique_ptr<Listener>>& listeners,
+                         const SessionOptions& defaults) {
+    std::vector<Server> servers;
+    for (std::unique_ptr<Listener>& listener : listeners) {
+      const ServerDef def{cluster, job, static_cast<int>(servers.size()), defaults};
+      servers.push_back(Server(std::make_shared<Server::Impl>(def, std::move(listener))));
+    }
+    return servers;
+  };
+  auto worker_listeners = bind("worker", num_workers);
+  auto ps_listeners = bind("ps", num_ps);
+  workers = start("worker", worker_listeners, worker_defaults);
+  ps = start("ps", ps_listeners, ps_defaults);
+}
+
+}  // namespace shoal

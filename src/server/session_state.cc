@@ -1,0 +1,114 @@
+#include "server/session_state.h"
+
+#include "builder/export.h"
+#include "cluster/remote_channel.h"
+#include "link/network.h"
+
+namespace shoal::detail {
+namespace {
+
+using Kind = ClientRequest::Kind;
+
+Status Closed() { return Cancelled("the session was closed"); }
+
+}  // namespace
+
+SessionState::SessionState(Graph graph, const std::string& target, SessionOptions options)
+    : graph_(std::move(graph)), options_(std::move(options)), timeout_(options_.operation_timeout) {
+  constexpr std::string_view kScheme = "grpc://";
+  if (target.empty()) return;
+  if (!target.starts_with(kScheme)) {
+    throw Error(
+        NotFound("a session's target must be \"grpc://host:port\" or empty, not \"", target, "\""));
+  }
+  address_ = Address::Parse(target.substr(kScheme.size())).ValueOrThrow();
+}
+
+Patience SessionState::BeginCall(const InterruptCheck& interrupted,
+                                 std::chrono::milliseconds timeout) const {
+  Patience patience(interrupted);
+  patience.Limit(timeout.count() > 0 ? timeout : timeout_.load(std::memory_order_relaxed));
+  return patience;
+}
+
+void SessionState::FindMaster() {
+  std::shared_ptr<MasterChannel> failed_attempt;
+  auto ties = ties_.Lock();
+  if (is_closed_) throw Error(Closed());
+  failed_attempt = std::move(ties->channel);
+  if (!address_) {
+    if (ties->private_task == nullptr) ties->private_task = Task::Start({.job = "localhost"});
+    ties->channel = ties->private_task->master().NewChannel();
+    return;
+  }
+  const std::shared_ptr<Task> task = Task::Find(LocalIncarnationAt(*address_));
+  ties->local_incarnation = task != nullptr ? task->identity().incarnation : 0;
+  ties->channel =
+      task != nullptr ? task->master().NewChannel() : NewRemoteChannel(ToString(*address_));
+}
+
+void SessionState::Open(Patience& patience) {
+  FindMaster();
+  timeout_ = Ask({.kind = Kind::kOpen, .options = options_}, patience).timeout;
+  patience.Limit(timeout_);
+  is_open_ = true;
+}
+
+void SessionState::Synchronize(Patience& patience) {
+  std::unique_lock lock(synchronizing_, std::defer_lock);
+  while (!lock.try_lock() &&
+         !lock.try_lock_until(std::chrono::system_clock::now() + kInterruptPeriod))
+    patience.Check().ThrowIfError();
+  if (!is_open_) Open(patience);
+  const size_t num_nodes = FinishedNodeCount(graph_);
+  if (num_nodes <= num_sent_) return;
+  const ClientReply reply = Await(*channel(),
+                                  {.kind = Kind::kExtend,
+                                   .handle = num_sent_,
+                                   .nodes = ExportNodes(graph_, num_sent_, num_nodes)},
+                                  patience);
+  num_sent_ = std::max<size_t>(num_sent_, reply.num_nodes);
+  if (!reply.status.ok()) Throw(reply.status);
+}
+
+std::shared_ptr<MasterChannel> SessionState::channel() const {
+  std::shared_ptr<MasterChannel> channel = ties_.Lock()->channel;
+  if (channel == nullptr) throw Error(Closed());
+  return channel;
+}
+
+ClientReply SessionState::Ask(ClientRequest request, Patience& patience) {
+  ClientReply reply = Await(*channel(), std::move(request), patience);
+  if (!reply.status.ok()) Throw(reply.status);
+  return reply;
+}
+
+void SessionState::Throw(const Status& failure) const {
+  if (failure.code() != Code::kUnavailable) throw Error(failure);
+  if (is_closed_) throw Error(Closed());
+  const uint64_t before = ties_.Lock()->local_incarnation;
+  const uint64_t now = before != 0 ? LocalIncarnationAt(*address_) : 0;
+  if (now != 0 && now != before)
+    throw Error(Aborted("the server at ", *address_, " has restarted; make a new session"));
+  throw Error(failure);
+}
+
+void SessionState::Tell(ClientRequest request) {
+  const std::shared_ptr<MasterChannel> channel = ties_.Lock()->channel;
+  if (channel != nullptr) {
+    channel->Submit(std::move(request), Runner::kPassing, [](const ClientReply&) {});
+  }
+}
+
+void SessionState::Close() {
+  constexpr std::chrono::milliseconds kCloseTimeout(500);
+  is_closed_ = true;
+  const Ties ties = std::exchange(*ties_.Lock(), {});
+  if (ties.channel == nullptr) return;
+  const InterruptCheck never;
+  Patience patience(never);
+  patience.Limit(kCloseTimeout);
+  Await(*ties.channel, {.kind = Kind::kClose}, patience);
+}
+
+}  // namespace shoal::detail

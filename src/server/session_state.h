@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "link/address.h"
+#include "server/task.h"
+#include "server/wait.h"
+#include "shoal/graph.h"
+
+namespace shoal::detail {
+
+// The client's side of a session: it finds the master, and keeps it up to date with the graph.
+// Failures are thrown. Thread-safe.
+class SessionState {
+ public:
+  SessionState(Graph graph, const std::string& target, SessionOptions options);
+
+  const Graph& graph() const { return graph_; }
+
+  // Starts the clock of one call; `timeout` replaces the session's unless it is zero.
+  Patience BeginCall(const InterruptCheck& interrupted,
+                     std::chrono::milliseconds timeout = {}) const;
+  // Opens the session if need be, and sends the nodes that the master has not seen.
+  void Synchronize(Patience& patience);
+  // The session must have been synchronized.
+  ClientReply Ask(ClientRequest request, Patience& patience);
+  // Does not wait for the reply.
+  void Tell(ClientRequest request);
+  void Close();
+
+ private:
+  void FindMaster();
+  std::shared_ptr<MasterChannel> channel() const;
+  void Open(Patience& patience);
+  [[noreturn]] void Throw(const Status& failure) const;
+
+  const Graph graph_;
+  const SessionOptions options_;
+  // Empty for a private task.
+  std::optional<Address> address_;
+  std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<bool> is_closed_ = false;
+
+  struct Ties {
+    std::shared_ptr<Task> private_task;
+    std::shared_ptr<MasterChannel> channel;
+    // If the master is in this process.
+    uint64_t local_incarnation = 0;
+  };
+  Guarded<Ties> ties_;
+
+  // Held while the master is brought up to date, which may mean waiting for it.
+  std::timed_mutex synchronizing_;
+  bool is_open_ = false;
+  size_t num_sent_ = 0;
+};
+
+}  // namespace shoal::detail

@@ -1,0 +1,57 @@
+#include "server/task.h"
+
+#include <unordered_map>
+
+#include "base/per_process.h"
+#include "base/random.h"
+#include "graph/device_name.h"
+#include "ops/builtin_ops.h"
+
+namespace shoal {
+namespace {
+
+struct RunningTasks : Guarded<std::unordered_map<uint64_t, std::weak_ptr<Task>>> {};
+
+}  // namespace
+
+std::shared_ptr<Task> Task::Start(const ServerDef& def) {
+  auto task = std::make_shared<Task>();
+  const PeerIdentity self{TaskName(def.job, def.task), RandomId()};
+  task->worker_ = std::make_shared<Worker>(
+      TaskIdentity{def.cluster, def.job, def.task, self, CpuDeviceName(def.job, def.task)},
+      BuiltinOps(), std::make_shared<Peers>(self, task));
+  task->master_ = std::make_shared<Master>(task->worker_, def.session_defaults);
+  PerProcess<RunningTasks>().Lock()->emplace(self.incarnation, task);
+  return task;
+}
+
+std::shared_ptr<Task> Task::Find(uint64_t incarnation) {
+  const auto tasks = PerProcess<RunningTasks>().Lock();
+  const auto found = tasks->find(incarnation);
+  return found == tasks->end() ? nullptr : found->second.lock();
+}
+
+void Task::Stop() {
+  if (master_ == nullptr || PerProcess<RunningTasks>().Lock()->erase(identity().incarnation) == 0)
+    return;
+  const Status cause = Unavailable(identity().task, " has been stopped");
+  master_->Stop(cause);
+  worker_->Stop(cause);
+  worker_->peers().CloseAll();
+}
+
+void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
+  if (type == MessageType::kClientRequest || type == MessageType::kCancelRequest) {
+    master_->OnMessage(from, type, message);
+  } else {
+    worker_->OnMessage(from, type, message);
+  }
+}
+
+void Task::OnLost(Connection& lost) {
+  worker_->peers().Forget(lost);
+  worker_->OnLost(lost);
+  master_->OnLost(lost);
+}
+
+}  // namespace shoal

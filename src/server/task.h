@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cluster/master.h"
+#include "shoal/server.h"
+
+namespace shoal {
+
+// A running task without its port: a master and a worker, and the connections that reach them.
+class Task final : public Connection::Handler {
+ public:
+  static std::shared_ptr<Task> Start(const ServerDef& def);
+  // The task of this process with that incarnation, or null.
+  static std::shared_ptr<Task> Find(uint64_t incarnation);
+  ~Task() override { Stop(); }
+
+  const PeerIdentity& identity() const { return worker_->identity().peer; }
+  Master& master() { return *master_; }
+  void Accept(std::shared_ptr<Link> link) { worker_->peers().Accept(std::move(link)); }
+  void Stop();
+
+ private:
+  void OnMessage(Connection& from, MessageType type, Decoder& message) override;
+  void OnLost(Connection& lost) override;
+
+  std::shared_ptr<Worker> worker_;
+  std::shared_ptr<Master> master_;
+};
+
+}  // namespace shoal
