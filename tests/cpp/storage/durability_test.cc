@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <functional>
 
@@ -41,7 +42,10 @@ extern "C" int remove(const char* path) noexcept {
   const int flags = shoal::IsDirectory(path) ? AT_REMOVEDIR : 0;
   return Intercept("remove", SYS_unlinkat, AT_FDCWD, path, flags);
 }
-extern "C" int fsync(int descriptor) { return Intercept("fsync", SYS_fsync, descriptor); }
+// Waiting for the disk would only slow these tests down.
+extern "C" int fsync(int descriptor) {
+  return Intercept("fsync", SYS_fcntl, descriptor, F_GETFL) < 0 ? -1 : 0;
+}
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 namespace shoal {
