@@ -1,0 +1,1 @@
+"""Branches, loops, TensorArrays and gradients. The builder makes their nodes."""

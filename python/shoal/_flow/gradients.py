@@ -1,0 +1,89 @@
+"""Derivatives, as more nodes of the graph."""
+
+import enum
+from typing import Any
+
+from shoal import _core
+from shoal._flow.indexed_slices import (
+    IndexedSlices,
+    as_gradient_parts,
+    from_gradient_parts,
+)
+from shoal._framework.context import name_scope
+from shoal._framework.convert import convert
+from shoal._framework.tensor import Tensor
+from shoal._variables.variable import Variable
+
+
+class AggregationMethod:
+    """Ways to add up the gradients of one tensor. They give the same sum; Shoal uses the first."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+class UnconnectedGradients(enum.Enum):
+    """What stands for the gradient of a tensor on which nothing depends."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+def _as_list(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, (list, tuple)) else [values]
+
+
+def _source(x: Any) -> Tensor:
+    """The tensor at which the gradients of all uses of `x` meet."""
+    return x._state.handle if isinstance(x, Variable) else convert(x, name="x")
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str | None = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """For each of `xs`, the derivative of the sum of `ys`: a Tensor, an IndexedSlices or None.
+
+    `grad_ys` weights each of `ys`. Nothing flows through `stop_gradients` to their inputs. Raises
+    LookupError, naming the node, if an op on the way has no gradient.
+    """
+    fill_with_zeros = (
+        UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    )
+    if aggregation_method not in (None, 0, 1, 2):
+        raise ValueError(f"{aggregation_method!r} is not an AggregationMethod")
+    ys, xs = _as_list(ys), _as_list(xs)
+    weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    if len(weights) != len(ys):
+        raise ValueError(f"there are {len(ys)} ys, but {len(weights)} grad_ys")
+    with name_scope(name, "gradients", ys + xs) as scope:
+        outputs = [convert(y, name="y") for y in ys]
+        for i, (y, weight) in enumerate(zip(outputs, weights, strict=True)):
+            if weight is not None and not isinstance(weight, IndexedSlices):
+                weights[i] = convert(
+                    weight, name="grad_y", preferred=y.dtype.base_dtype
+                )
+        found = _core.gradients(
+            outputs,
+            [_source(x) for x in xs],
+            [as_gradient_parts(weight) for weight in weights],
+            []
+            if stop_gradients is None
+            else [_source(x) for x in _as_list(stop_gradients)],
+            bool(colocate_gradients_with_ops),
+            bool(gate_gradients),
+            scope,
+        )
+        results = [from_gradient_parts(parts) for parts in found]
+        for i, x in enumerate(xs):
+            if fill_with_zeros and results[i] is None:
+                results[i] = _core.zeros_like(convert(x), "")
+        return results
