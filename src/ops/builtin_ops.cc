@@ -15,6 +15,7 @@ void DefineAll(OpRegistry& ops) {
   DefineCheckpointOps(ops);
   DefineFileOps(ops);
   DefineSummaryOps(ops);
+  DefineFusedOps(ops);
   DefineShapeOps(ops);
   DefineFillOps(ops);
   DefineJoinOps(ops);

@@ -301,7 +301,8 @@ Status Select(KernelContext& context) {
 
 }  // namespace
 
-std::optional<Op> PureFunctionOf(std::string_view op, const Attrs& attrs) {
+std::optional<PureFunction> PureFunctionOf(std::string_view op, const Attrs& attrs) {
+  if (op == "Select" && IsPlain(attrs["T"].AsType())) return PureFunction{kSelect, false};
   const auto* found = std::find_if(std::begin(kOps), std::end(kOps),
                                    [&](const ElementwiseOp& entry) { return entry.name == op; });
   if (found == std::end(kOps)) return std::nullopt;
@@ -311,7 +312,7 @@ std::optional<Op> PureFunctionOf(std::string_view op, const Attrs& attrs) {
   if (can_fail || !IsPlain(dtype) || TakesAlpha(function) || ForgivesShapes(attrs)) {
     return std::nullopt;
   }
-  return function;
+  return PureFunction{function, found->args.broadcasts};
 }
 
 Tensor ScalarOfType(double value, DType dtype) {

@@ -8,9 +8,15 @@
 
 namespace shoal {
 
-// The function that a node applies to its broadcast inputs, if that is all it does, its types are
+struct PureFunction {
+  simd::Op function;
+  // Whether a scalar input may stand beside one that is not.
+  bool broadcasts;
+};
+
+// The function that a node applies to its inputs, if that is all it does, its types are
 // plain, and no value can make it fail. Such a node may be fused with others.
-std::optional<simd::Op> PureFunctionOf(std::string_view op, const Attrs& attrs);
+std::optional<PureFunction> PureFunctionOf(std::string_view op, const Attrs& attrs);
 
 // The scalar of type `dtype` nearest to `value`.
 Tensor ScalarOfType(double value, DType dtype);

@@ -13,6 +13,7 @@ void DefineRandomOps(OpRegistry& ops);
 void DefineCheckpointOps(OpRegistry& ops);
 void DefineFileOps(OpRegistry& ops);
 void DefineSummaryOps(OpRegistry& ops);
+void DefineFusedOps(OpRegistry& ops);
 void DefineShapeOps(OpRegistry& ops);
 void DefineFillOps(OpRegistry& ops);
 void DefineJoinOps(OpRegistry& ops);
