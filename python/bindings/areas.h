@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+// Each file of this folder that has one of these adds its area to the module shoal._core.
+namespace shoal::python {
+
+void BindGraph(nanobind::module_& module);
+void BindOps(nanobind::module_& module);
+void BindSchemas(nanobind::module_& module);
+void BindServer(nanobind::module_& module);
+void BindSession(nanobind::module_& module);
+void BindVariables(nanobind::module_& module);
+
+}  // namespace shoal::python

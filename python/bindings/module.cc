@@ -1,0 +1,20 @@
+#include "areas.h"
+#include "arrays.h"
+#include "errors.h"
+
+NB_MODULE(_core, module) {
+  using namespace shoal::python;
+  // A server, or a daemon thread's session, may rightly outlive the interpreter.
+  nanobind::set_leak_warnings(false);
+  module.doc() = "The engine and the graph builder, as the rest of the package sees them.";
+  module.attr("VERSION") = SHOAL_VERSION;
+  ImportNumpy();
+  TranslateErrors();
+
+  BindGraph(module);
+  BindOps(module);
+  BindSchemas(module);
+  BindServer(module);
+  BindSession(module);
+  BindVariables(module);
+}

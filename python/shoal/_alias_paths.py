@@ -1,0 +1,124 @@
+"""Makes `tensorflow`, and the paths inside it that programs import, resolve to Shoal."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from shoal import _face
+
+_TF = "shoal.v1"
+_TRAIN = "shoal.v1.train"
+
+# A path under `tensorflow`, and the modules in which its names are looked up, in order.
+PATHS: dict[str, tuple[str, ...]] = {
+    "core.framework.attr_value_pb2": ("shoal._wire.graph_pb2",),
+    "core.framework.device_attributes_pb2": ("shoal._wire.config_pb2",),
+    "core.framework.function_pb2": ("shoal._wire.graph_pb2",),
+    "core.framework.graph_pb2": ("shoal._wire.graph_pb2",),
+    "core.framework.node_def_pb2": ("shoal._wire.graph_pb2",),
+    "core.framework.step_stats_pb2": ("shoal._wire.trace_pb2",),
+    "core.framework.tensor_pb2": ("shoal._wire.tensor_pb2",),
+    "core.framework.tensor_shape_pb2": ("shoal._wire.tensor_pb2",),
+    "core.framework.types_pb2": ("shoal._wire.tensor_pb2",),
+    "core.framework.versions_pb2": ("shoal._wire.graph_pb2",),
+    "core.protobuf.cluster_pb2": ("shoal._wire.config_pb2",),
+    "core.protobuf.config_pb2": ("shoal._wire.config_pb2", "shoal._wire.trace_pb2"),
+    "core.protobuf.rewriter_config_pb2": ("shoal._wire.config_pb2",),
+    "core.protobuf.tensorflow_server_pb2": ("shoal._wire.config_pb2",),
+    "python.client.device_lib": ("shoal._client.devices",),
+    "python.client.session": (_TF,),
+    "python.framework.constant_op": (_TF,),
+    "python.framework.device": ("shoal._framework.device",),
+    "python.framework.dtypes": ("shoal._framework.dtypes",),
+    "python.framework.errors": ("shoal.v1.errors",),
+    "python.framework.errors_impl": ("shoal.v1.errors",),
+    "python.framework.ops": (_TF,),
+    "python.framework.random_seed": ("shoal.v1.random",),
+    "python.framework.sparse_tensor": ("shoal._framework.sparse",),
+    "python.framework.tensor_shape": ("shoal._framework.shapes",),
+    "python.framework.tensor_util": ("shoal._framework.convert",),
+    "python.framework.test_util": ("shoal._platform.testing",),
+    "python.ops.array_ops": (_TF,),
+    "python.ops.check_ops": ("shoal.v1.debugging",),
+    "python.ops.control_flow_ops": (_TF, "shoal._ops.checks"),
+    "python.ops.data_flow_ops": (_TF,),
+    "python.ops.init_ops": (_TF, "shoal._variables.initializers"),
+    "python.ops.logging_ops": (_TF,),
+    "python.ops.math_ops": ("shoal.v1.math", _TF),
+    "python.ops.partitioned_variables": (_TF,),
+    "python.ops.random_ops": (_TF,),
+    "python.ops.resource_variable_ops": ("shoal._variables.variable",),
+    "python.ops.state_ops": (_TF,),
+    "python.ops.string_ops": (_TF,),
+    "python.ops.tensor_array_ops": (_TF,),
+    "python.ops.variable_scope": (_TF,),
+    "python.ops.variables": (_TF, "shoal._variables.variable", "shoal._variables.partitioned"),
+    "python.platform.app": ("shoal.v1.app",),
+    "python.platform.flags": ("shoal.v1.flags",),
+    "python.platform.test": ("shoal.v1.test",),
+    "python.platform.tf_logging": ("shoal.v1.logging",),
+    "python.training.device_setter": ("shoal._client.device_setter",),
+    "python.training.server_lib": (_TRAIN,),
+    "python.util.compat": ("shoal.v1.compat",),
+    "python.util.nest": ("shoal.v1.nest",),
+}
+
+
+def _children(path: str) -> set[str]:
+    inside = (p.removeprefix(path + ".") for p in PATHS if p.startswith(path + "."))
+    return {rest.partition(".")[0] for rest in inside}
+
+
+class _PathModule(ModuleType):
+    """A module of PATHS, or a package above one."""
+
+    def __getattr__(self, name: str) -> Any:
+        path = self.__name__.removeprefix("tensorflow.")
+        if name in _children(path):
+            return importlib.import_module(f"{self.__name__}.{name}")
+        for source in () if name.startswith("__") else PATHS.get(path, ()):
+            module = importlib.import_module(source)
+            if hasattr(module, name):
+                return getattr(module, name)
+        raise AttributeError(_face.lacks(f"{self.__name__}.{name}"))
+
+
+def _public_module(path: str) -> ModuleType | None:
+    """The module that `tf.<path>` is, if it is one."""
+    found: object = importlib.import_module(_TF)
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found if isinstance(found, ModuleType) else None
+
+
+class _Importer:
+    """Finds and loads every module under `tensorflow`."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
+        top, _, inner = name.partition(".")
+        if top != "tensorflow" or not inner:
+            return None
+        known = inner in PATHS or bool(_children(inner))
+        public = None if inner in PATHS else _public_module(inner)
+        if public is None and not known:
+            raise ModuleNotFoundError(_face.lacks(name))
+        return ModuleSpec(name, self, loader_state=public, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _PathModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Put in place only now, as the import system would give it this spec and so rename it.
+        if module.__spec__ is not None and module.__spec__.loader_state is not None:
+            sys.modules[module.__name__] = module.__spec__.loader_state
+
+
+def install() -> None:
+    """Makes `import tensorflow` give shoal.v1."""
+    sys.meta_path.insert(0, _Importer())
+    face = sys.modules["tensorflow"] = importlib.import_module(_TF)
+    for root in {path.partition(".")[0] for path in PATHS} - set(dir(face)):
+        vars(face)[root] = importlib.import_module(f"tensorflow.{root}")

@@ -1,0 +1,1 @@
+"""Graphs, tensors, types and errors: the base of the rest of the package."""

@@ -1,0 +1,1 @@
+"""The functions that add ops to a graph."""

@@ -1,0 +1,163 @@
+"""Sums, extremes and the like, along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from shoal import _core
+from shoal._framework import dtypes
+from shoal._framework.apply import apply
+from shoal._framework.context import name_scope
+from shoal._framework.convert import TensorLike, convert
+from shoal._framework.tensor import Tensor
+from shoal._ops import arrays, elementwise, sources
+from shoal._ops.arguments import either
+
+__all__ = [
+    "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "reduce_all", "reduce_any",
+    "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum",
+]  # fmt: skip
+
+
+class _Reduction(Protocol):
+    def __call__(
+        self,
+        input_tensor: TensorLike,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        name: str | None = None,
+        reduction_indices: Any = None,
+        keep_dims: bool | None = None,
+    ) -> Tensor: ...
+
+
+def _with_old_names(reduce: Callable[[Any, Any, bool, str | None], Tensor]) -> _Reduction:
+    def function(
+        input_tensor: TensorLike,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        name: str | None = None,
+        reduction_indices: Any = None,
+        keep_dims: bool | None = None,
+    ) -> Tensor:
+        """Reduces along `axis`, which is a number, a list of them, or None for every axis."""
+        axes = either(axis=axis, reduction_indices=reduction_indices)
+        return reduce(
+            input_tensor, axes, bool(either(keepdims=keepdims, keep_dims=keep_dims)), name
+        )
+
+    return function
+
+
+def _reduction(op: str) -> _Reduction:
+    def reduce(x: TensorLike, axes: Any, keep: bool, name: str | None) -> Tensor:
+        if axes is not None:
+            return apply(op, x, axes, keep_dims=keep, name=name)
+        with name_scope(name, op, [x]) as scope:
+            x = convert(x, name="input")
+        result = apply(op, x, _core.all_axes(x), keep_dims=keep, name=scope)
+        result.set_shape(None if keep else [])
+        return result
+
+    return _with_old_names(reduce)
+
+
+reduce_sum = _reduction("Sum")
+reduce_mean = _reduction("Mean")
+reduce_prod = _reduction("Prod")
+reduce_max = _reduction("Max")
+reduce_min = _reduction("Min")
+reduce_all = _reduction("All")
+reduce_any = _reduction("Any")
+
+
+@_with_old_names
+def reduce_logsumexp(x: TensorLike, axes: Any, keep: bool, name: str | None) -> Tensor:
+    with name_scope(name, "ReduceLogSumExp", [x]):
+        x = convert(x)
+        largest = reduce_max(x, axes, True)
+        finite = arrays.where(elementwise.is_finite(largest), largest, sources.zeros_like(largest))
+        shift = arrays.stop_gradient(finite)
+        result = elementwise.log(reduce_sum(elementwise.exp(x - shift), axes, keep))
+        return result + (shift if keep else arrays.reshape(shift, arrays.shape(result)))
+
+
+def reduce_variance(
+    input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "reduce_variance", [input_tensor]):
+        x = convert(input_tensor)
+        return reduce_mean(elementwise.square(x - reduce_mean(x, axis, True)), axis, keepdims)
+
+
+def reduce_std(
+    input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "reduce_std", [input_tensor]):
+        return elementwise.sqrt(reduce_variance(input_tensor, axis, keepdims))
+
+
+def count_nonzero(
+    input_tensor: TensorLike = None,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+    input: TensorLike = None,
+) -> Any:
+    x = either(input_tensor=input_tensor, input=input)
+    with name_scope(name, "count_nonzero", [x]):
+        x = convert(x, name="input")
+        flags = elementwise.cast(elementwise.not_equal(x, sources.zeros([], x.dtype)), dtypes.int64)
+        count = reduce_sum(flags, axis, keepdims, None, reduction_indices, keep_dims)
+        return elementwise.cast(count, dtype)
+
+
+def _position_of(op: str) -> Callable[..., Tensor]:
+    def function(
+        input: TensorLike,
+        axis: Any = None,
+        name: str | None = None,
+        dimension: Any = None,
+        output_type: Any = dtypes.int64,
+    ) -> Tensor:
+        axis = either(axis=axis, dimension=dimension)
+        return apply(op, input, 0 if axis is None else axis, output_type=output_type, name=name)
+
+    return function
+
+
+argmax = _position_of("ArgMax")
+argmin = _position_of("ArgMin")
+
+
+def arg_max(
+    input: TensorLike, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return argmax(input, dimension, name, output_type=output_type)
+
+
+def arg_min(
+    input: TensorLike, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return argmin(input, dimension, name, output_type=output_type)
+
+
+def _running(op: str) -> Callable[..., Tensor]:
+    def function(
+        x: TensorLike,
+        axis: Any = 0,
+        exclusive: bool = False,
+        reverse: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        return apply(op, x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+    return function
+
+
+cumsum = _running("Cumsum")
+cumprod = _running("Cumprod")

@@ -1,0 +1,268 @@
+"""Variable scopes: names, sharing and defaults for get_variable."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from shoal import _core
+from shoal._framework import dtypes
+from shoal._framework.context import get_collection, name_scope
+from shoal._framework.graph import GraphKeys, get_default_graph, graph_of
+from shoal._framework.shapes import TensorShape
+from shoal._variables import initializers, store
+from shoal._variables.settings import open_scopes
+from shoal._variables.store import AUTO_REUSE
+from shoal._variables.variable import Variable, VariableAggregation, VariableSynchronization
+
+__all__ = [
+    "AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", "get_variable_scope",
+    "no_regularizer", "variable_scope",
+]  # fmt: skip
+
+# What a scope hands to the scopes and the variables inside it, unless they say otherwise.
+_INHERITED = (
+    "initializer", "regularizer", "caching_device", "partitioner", "dtype", "use_resource",
+    "constraint",
+)  # fmt: skip
+
+
+def no_regularizer(_: Any) -> None:
+    """Turns off the regularizer of an enclosing scope."""
+
+
+class VariableScope:
+    """A prefix for the names of variables, and defaults for get_variable."""
+
+    def __init__(
+        self,
+        reuse: Any,
+        name: str = "",
+        initializer: Any = None,
+        regularizer: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        custom_getter: Any = None,
+        name_scope: str = "",
+        dtype: Any = dtypes.float32,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+    ) -> None:
+        self.reuse = reuse
+        self.name = name
+        self.initializer = initializer
+        self.regularizer = regularizer
+        self.caching_device = caching_device
+        self.partitioner = partitioner
+        self.custom_getter = custom_getter
+        self.original_name_scope = name_scope
+        self.dtype = dtype
+        self.use_resource = use_resource
+        self.constraint = constraint
+
+    def reuse_variables(self) -> None:
+        self.reuse = True
+
+    def set_initializer(self, initializer: Any) -> None:
+        self.initializer = initializer
+
+    def set_regularizer(self, regularizer: Any) -> None:
+        self.regularizer = regularizer
+
+    def set_caching_device(self, caching_device: Any) -> None:
+        self.caching_device = caching_device
+
+    def set_partitioner(self, partitioner: Any) -> None:
+        self.partitioner = partitioner
+
+    def set_custom_getter(self, custom_getter: Any) -> None:
+        self.custom_getter = custom_getter
+
+    def set_dtype(self, dtype: Any) -> None:
+        self.dtype = dtype
+
+    def set_use_resource(self, use_resource: bool | None) -> None:
+        self.use_resource = use_resource
+
+    def get_collection(self, name: str) -> list[Any]:
+        return get_collection(name, self._qualify(""))
+
+    def global_variables(self) -> list[Any]:
+        return self.get_collection(GraphKeys.GLOBAL_VARIABLES)
+
+    def local_variables(self) -> list[Any]:
+        return self.get_collection(GraphKeys.LOCAL_VARIABLES)
+
+    def trainable_variables(self) -> list[Any]:
+        return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)
+
+    def _qualify(self, name: str) -> str:
+        return f"{self.name}/{name}" if self.name else name
+
+
+def get_variable_scope() -> VariableScope:
+    scopes = open_scopes()
+    if scopes.current is None:
+        scopes.current = VariableScope(False)
+    current: VariableScope = scopes.current
+    return current
+
+
+def _chain(inner: Callable[..., Any], outer: Callable[..., Any] | None) -> Callable[..., Any]:
+    """A custom getter that sees `outer` as the getter beneath it."""
+    if outer is None:
+        return inner
+    return lambda getter, *args, **kwargs: inner(functools.partial(outer, getter), *args, **kwargs)
+
+
+def _unused_name(prefix: str) -> str:
+    counts, parent = open_scopes().counts, get_variable_scope()
+    name, suffix = prefix, 0
+    while counts[parent._qualify(name)] > 0:
+        suffix += 1
+        name = f"{prefix}_{suffix}"
+    return name
+
+
+@contextlib.contextmanager
+def _opened(scope: VariableScope, is_reentry: bool) -> Iterator[None]:
+    """Default names inside start afresh each time, so that a second pass finds the same ones."""
+    scopes, outer = open_scopes(), get_variable_scope()
+    counts_before = scopes.counts.copy() if is_reentry else None
+    scopes.counts[scope.name] += 1
+    scopes.current = scope
+    try:
+        yield
+    finally:
+        scopes.current = outer
+        if counts_before is not None:
+            scopes.counts = counts_before
+        else:
+            for name in [name for name in scopes.counts if name.startswith(scope.name + "/")]:
+                del scopes.counts[name]
+
+
+@contextlib.contextmanager
+def variable_scope(
+    name_or_scope: str | VariableScope | None,
+    default_name: str | None = None,
+    values: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
+    custom_getter: Any = None,
+    reuse: Any = None,
+    dtype: Any = None,
+    use_resource: bool | None = None,
+    constraint: Any = None,
+    auxiliary_name_scope: bool = True,
+) -> Iterator[VariableScope]:
+    """Opens a scope inside the current one, or enters again one that was opened before."""
+    if name_or_scope is None and default_name is None:
+        raise TypeError("variable_scope needs a name_or_scope or a default_name")
+    if not isinstance(name_or_scope, (str, VariableScope, type(None))):
+        raise TypeError(f"name_or_scope must be a string or a VariableScope, not {name_or_scope!r}")
+    if name_or_scope is None and reuse:
+        raise ValueError("reuse=True cannot be used without a name_or_scope")
+    given = (initializer, regularizer, caching_device, partitioner, dtype, use_resource, constraint)
+
+    with contextlib.ExitStack() as stack:
+        graph = stack.enter_context(graph_of(values or ()).as_default())
+        if isinstance(name_or_scope, VariableScope):
+            scope, last_name = copy.copy(name_or_scope), name_or_scope.name.rpartition("/")[2]
+        else:
+            scope = copy.copy(get_variable_scope())
+            last_name = (default_name if name_or_scope is None else name_or_scope) or ""
+            own_name = _unused_name(last_name) if name_or_scope is None else last_name
+            scope.name = scope._qualify(own_name)
+        if auxiliary_name_scope and last_name:
+            stack.enter_context(name_scope(last_name))
+        if not isinstance(name_or_scope, VariableScope):
+            scope.original_name_scope = graph._name_prefix()
+        scope.reuse = reuse or scope.reuse
+        vars(scope).update((k, v) for k, v in zip(_INHERITED, given, strict=True) if v is not None)
+        if custom_getter is not None:
+            scope.custom_getter = _chain(custom_getter, scope.custom_getter)
+        stack.enter_context(_opened(scope, isinstance(name_or_scope, VariableScope)))
+        yield scope
+
+
+def _ask(custom_getter: Any, **request: Any) -> Any:
+    with get_default_graph().name_scope(None):
+        if custom_getter is None:
+            return store.get(**request)
+        if not callable(custom_getter):
+            raise ValueError(f"custom_getter must be callable, not {custom_getter!r}")
+        return custom_getter(store.get, **request)
+
+
+def get_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool | None = None,
+    collections: Any = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
+    validate_shape: bool = True,
+    use_resource: bool | None = None,
+    custom_getter: Any = None,
+    constraint: Any = None,
+    synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+    aggregation: VariableAggregation = VariableAggregation.NONE,
+) -> Any:
+    """Makes the variable `name` of the current variable scope or, under `reuse`, finds it.
+
+    `initializer` is a function of the shape, or the initial value itself. With a partitioner, the
+    result is a PartitionedVariable.
+    """
+    scope = get_variable_scope()
+    if dtype is not None:
+        store.check_initial_dtype(initializer, dtypes.as_base_dtype(dtype))
+    given = (initializer, regularizer, caching_device, partitioner, dtype, use_resource, constraint)
+    pairs = zip(_INHERITED, given, strict=True)
+    return _ask(
+        scope.custom_getter if custom_getter is None else custom_getter,
+        name=scope._qualify(name),
+        shape=shape,
+        reuse=scope.reuse,
+        trainable=trainable,
+        collections=collections,
+        validate_shape=validate_shape,
+        synchronization=synchronization,
+        aggregation=aggregation,
+        **{key: getattr(scope, key) if value is None else value for key, value in pairs},
+    )
+
+
+def get_local_variable(name: str, *args: Any, collections: Any = None, **kwargs: Any) -> Any:
+    """Like get_variable, for a variable that is neither trained nor saved."""
+    keys = [GraphKeys.LOCAL_VARIABLES, *(collections or ())]
+    return get_variable(name, *args, **kwargs | {"trainable": False, "collections": keys})
+
+
+def get_library_variable(
+    shape: TensorShape, initializer: _core.Initializer, options: _core.VariableOptions
+) -> Variable:
+    """Makes a variable that C++ asks for, such as an optimizer's slot: always new, never cut."""
+    scope, graph = get_variable_scope(), get_default_graph()
+    with graph.name_scope(None):
+        name = graph.unique_name(scope._qualify(options.name), mark_as_used=False)
+    builder = initializers.FromBuilder(initializer, options.dtype)
+    variable: Variable = _ask(
+        scope.custom_getter,
+        name=name,
+        shape=shape if shape.is_fully_defined() else None,
+        dtype=builder.dtype,
+        initializer=builder if shape.is_fully_defined() else lambda: builder([]),
+        trainable=options.trainable,
+        validate_shape=options.validate_shape,
+        use_resource=options.use_resource,
+    )
+    return variable

@@ -1,0 +1,45 @@
+"""The variable scope that is open, and the settings that it hands to new variables."""
+
+from __future__ import annotations
+
+import collections
+import threading
+from typing import Any
+
+from shoal._framework.graph import get_default_graph
+
+_resources_by_default = False
+
+
+class OpenScopes(threading.local):
+    """One thread's variable scopes in one graph."""
+
+    def __init__(self) -> None:
+        self.current: Any = None
+        # How often each name has been opened, for making default names unique.
+        self.counts: collections.Counter[str] = collections.Counter()
+
+
+def open_scopes() -> OpenScopes:
+    scopes: OpenScopes = get_default_graph()._extension(OpenScopes)
+    return scopes
+
+
+def uses_resources() -> bool:
+    """Whether a new variable that does not say otherwise is a resource."""
+    chosen = getattr(open_scopes().current, "use_resource", None)
+    return _resources_by_default if chosen is None else bool(chosen)
+
+
+def enable_resource_variables() -> None:
+    global _resources_by_default
+    _resources_by_default = True
+
+
+def disable_resource_variables() -> None:
+    global _resources_by_default
+    _resources_by_default = False
+
+
+def resource_variables_enabled() -> bool:
+    return _resources_by_default

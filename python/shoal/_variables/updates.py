@@ -1,0 +1,79 @@
+"""Functions that change a variable, or a tensor that is a ref variable itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+from shoal._framework.apply import apply
+from shoal._framework.convert import TensorLike
+from shoal._framework.tensor import Tensor
+from shoal._variables.variable import Variable
+
+__all__ = [
+    "assign", "assign_add", "assign_sub", "count_up_to", "scatter_add", "scatter_div",
+    "scatter_max", "scatter_min", "scatter_mul", "scatter_nd_add", "scatter_nd_sub",
+    "scatter_nd_update", "scatter_sub", "scatter_update",
+]  # fmt: skip
+
+
+def _update(op: str, ref: Any, operands: list[Any], name: str | None, **attrs: Any) -> Tensor:
+    if not isinstance(ref, Variable):
+        return apply(op, ref, *operands, name=name, **attrs)
+    result: Tensor = ref._update(op, operands, name, **attrs)
+    return result
+
+
+def assign(
+    ref: Any,
+    value: TensorLike,
+    validate_shape: bool | None = None,
+    use_locking: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Sets the variable, and gives its new value."""
+    return _update(
+        "Assign", ref, [value], name, validate_shape=validate_shape, use_locking=use_locking
+    )
+
+
+def assign_add(
+    ref: Any, value: TensorLike, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _update("AssignAdd", ref, [value], name, use_locking=use_locking)
+
+
+def assign_sub(
+    ref: Any, value: TensorLike, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _update("AssignSub", ref, [value], name, use_locking=use_locking)
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    if isinstance(ref, Variable) and ref._state.is_resource:
+        return apply("ResourceCountUpTo", ref, limit=limit, T=ref.dtype, name=name)
+    return apply("CountUpTo", ref, limit=limit, name=name)
+
+
+def _scatter(op: str) -> Callable[..., Tensor]:
+    def scatter(
+        ref: Any,
+        indices: TensorLike,
+        updates: TensorLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        """Changes the variable at `indices`, and gives its new value."""
+        return _update(op, ref, [indices, updates], name, use_locking=use_locking)
+
+    return scatter
+
+
+scatter_update = _scatter("ScatterUpdate")
+scatter_add = _scatter("ScatterAdd")
+scatter_sub = _scatter("ScatterSub")
+scatter_mul = _scatter("ScatterMul")
+scatter_div = _scatter("ScatterDiv")
+scatter_min = _scatter("ScatterMin")
+scatter_max = _scatter("ScatterMax")
+scatter_nd_update = _scatter("ScatterNdUpdate")
+scatter_nd_add = _scatter("ScatterNdAdd")
+scatter_nd_sub = _scatter("ScatterNdSub")

@@ -1,0 +1,6 @@
+"""tf.logging."""
+
+from shoal import _face
+from shoal._platform.logging import *
+
+__getattr__ = _face.resolver(__name__)

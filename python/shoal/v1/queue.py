@@ -1,0 +1,6 @@
+"""tf.queue."""
+
+from shoal import _face
+from shoal._ops.queues import *
+
+__getattr__ = _face.resolver(__name__)

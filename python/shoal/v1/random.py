@@ -1,0 +1,9 @@
+"""tf.random."""
+
+from shoal import _face
+from shoal._ops.random import get_seed, set_random_seed, truncated_normal
+from shoal._ops.random import random_normal as normal
+from shoal._ops.random import random_shuffle as shuffle
+from shoal._ops.random import random_uniform as uniform
+
+__getattr__ = _face.resolver(__name__)
