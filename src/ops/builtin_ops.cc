@@ -16,6 +16,12 @@ void DefineAll(OpRegistry& ops) {
   DefineFileOps(ops);
   DefineSummaryOps(ops);
   DefineFusedOps(ops);
+  DefineSamplerOps(ops);
+  DefineChannelOps(ops);
+  DefineClassifierOps(ops);
+  DefineConvOps(ops);
+  DefinePoolOps(ops);
+  DefineOptimizerOps(ops);
   DefineShapeOps(ops);
   DefineFillOps(ops);
   DefineJoinOps(ops);

@@ -1,18 +1,17 @@
 // Random ops. Given the same seeds, they draw the same values as TensorFlow's.
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
-#include <unordered_set>
 #include <vector>
 
 #include "base/parallel_for.h"
 #include "exec/op_registry.h"
 #include "ops/families.h"
 #include "ops/map_elements.h"
+#include "ops/random_stream.h"
 #include "simd/op_traits.h"
 #include "simd/philox.h"
 #include "tensor/elements.h"
@@ -22,33 +21,6 @@ namespace shoal {
 namespace {
 
 using simd::Philox;
-using simd::PhiloxWords;
-
-// A node's stream, of which each run takes a stretch of its own.
-class RandomStream {
- public:
-  explicit RandomStream(const Attrs& attrs)
-      : start_(attrs["seed"].AsInt(), attrs["seed2"].AsInt()) {}
-
-  Philox TakeBlocks(uint64_t count) {
-    return start_.Skip(taken_.fetch_add(count, std::memory_order_relaxed));
-  }
-  Philox TakeWords(uint64_t count) { return TakeBlocks((count + 3) / 4); }
-
- private:
-  const Philox start_;
-  std::atomic<uint64_t> taken_ = 0;
-};
-
-template <Status (*kDraw)(KernelContext&, RandomStream&)>
-class RandomKernel final : public Kernel {
- public:
-  explicit RandomKernel(const KernelNode& node) : stream_(node.attrs) {}
-  Status Compute(KernelContext& context) override { return kDraw(context, stream_); }
-
- private:
-  RandomStream stream_;
-};
 
 // Values come in groups, each of which one block would fill.
 template <typename T>
@@ -73,11 +45,6 @@ void FillGroups(RandomStream& stream, Tensor& out, uint64_t blocks_per_group,
       }
     }
   });
-}
-
-// A number in [1, 2) whose mantissa is random, less 1.
-double UnitDouble(uint32_t high, uint32_t low) {
-  return std::bit_cast<double>(uint64_t{0x3ff00000 | (high & 0xfffff)} << 32 | low) - 1;
 }
 
 // Floats have `mantissa_bits` of randomness, so that a narrower type can hold them exactly.
@@ -184,7 +151,7 @@ Status Shuffle(KernelContext& context, RandomStream& stream) {
   const int64_t rows = x.dim(0);
   std::vector<int64_t> order(rows);
   std::iota(order.begin(), order.end(), 0);
-  PhiloxWords words(stream.TakeWords(rows - 1));
+  simd::PhiloxWords words = stream.TakeWords(rows - 1);
   for (int64_t i = 0; i < rows - 1; ++i) std::swap(order[i], order[i + words.Next() % (rows - i)]);
   Tensor& out = context.Allocate();
   const int64_t width = x.size() / rows;
@@ -194,60 +161,8 @@ Status Shuffle(KernelContext& context, RandomStream& stream) {
   return OkStatus();
 }
 
-Status CandidatesShape(ShapeContext& context) {
-  const Attrs& attrs = context.attrs();
-  const int64_t num_sampled = attrs["num_sampled"].AsInt();
-  const PartialShape wanted = {kUnknownDim, attrs["num_true"].AsInt()};
-  const std::optional<PartialShape> classes = context.input(0).Merge(wanted);
-  if (!classes) {
-    return InvalidArgument("true_classes must have shape ", wanted, ", not ", context.input(0));
-  }
-  if (attrs["unique"].AsBool() && num_sampled > attrs["range_max"].AsInt()) {
-    return InvalidArgument("cannot draw ", num_sampled, " different classes out of ",
-                           attrs["range_max"].AsInt());
-  }
-  context.set_output(0, {num_sampled});
-  context.set_output(1, *classes);
-  context.set_output(2, {num_sampled});
-  return OkStatus();
-}
-
-Status DrawLogUniformCandidates(KernelContext& context, RandomStream& stream) {
-  constexpr uint64_t kWordsPerCandidate = 2048;
-  const int64_t range = context.attrs()["range_max"].AsInt();
-  const bool unique = context.attrs()["unique"].AsBool();
-  const double log_range = std::log1p(static_cast<double>(range));
-  const std::span<const int64_t> classes = context.input(0).values<int64_t>();
-  for (const int64_t id : classes) {
-    if (id < 0 || id >= range) return InvalidArgument("class ", id, " is not in [0, ", range, ")");
-  }
-  const std::span<int64_t> candidates = context.Allocate(0).mutable_values<int64_t>();
-  PhiloxWords words(stream.TakeWords(kWordsPerCandidate * candidates.size()));
-  std::unordered_set<int64_t> seen;
-  size_t tries = 0;
-  for (int64_t& candidate : candidates) {
-    do {
-      const uint32_t high = words.Next();
-      const auto rank = static_cast<uint64_t>(std::exp(UnitDouble(high, words.Next()) * log_range));
-      candidate = static_cast<int64_t>((rank - 1) % range);
-      ++tries;
-    } while (unique && !seen.insert(candidate).second);
-  }
-  const auto expected_count = [&](int64_t id) {
-    const double chance = std::log1p(1 / (static_cast<double>(id) + 1)) / log_range;
-    const auto draws = static_cast<double>(tries);
-    return static_cast<float>(
-        tries == candidates.size() ? chance * draws : -std::expm1(draws * std::log1p(-chance)));
-  };
-  std::transform(classes.begin(), classes.end(), context.Allocate(1).mutable_data<float>(),
-                 expected_count);
-  std::transform(candidates.begin(), candidates.end(), context.Allocate(2).mutable_data<float>(),
-                 expected_count);
-  return OkStatus();
-}
-
 OpBuilder DefineSeeded(OpRegistry& ops, const char* name, std::string_view doc) {
-  return ops.Define(name, doc).Attr("seed", 0).Attr("seed2", 0).Stateful();
+  return Seeded(ops.Define(name, doc)).Stateful();
 }
 
 template <Distribution kDistribution>
@@ -286,18 +201,6 @@ void DefineRandomOps(OpRegistry& ops) {
       .TypeAttr("T")
       .Shape(SameAsInput)
       .Cpu<RandomKernel<Shuffle>>();
-  DefineSeeded(ops, "LogUniformCandidateSampler",
-               "Draws classes by Zipf's law, and says how often each class is expected.")
-      .In("true_classes", DType::kInt64)
-      .Out("sampled_candidates", DType::kInt64)
-      .Out("true_expected_count", DType::kFloat32)
-      .Out("sampled_expected_count", DType::kFloat32)
-      .CountAttr("num_true")
-      .CountAttr("num_sampled")
-      .Attr("unique", AttrKind::kBool)
-      .CountAttr("range_max")
-      .Shape(CandidatesShape)
-      .Cpu<RandomKernel<DrawLogUniformCandidates>>();
 }
 
 }  // namespace shoal

@@ -16,8 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace shoal::simd::HWY_NAMESPACE {
 namespace {
 
-using RowReducer = void (*)(void* out, const void* row, int64_t length);
-
 template <Op kOp, typename T>
 void ReduceInto(void* out, const void* row, int64_t length) {
   *static_cast<T*>(out) = ReduceRow<kOp>(static_cast<const T*>(row), length);
@@ -30,7 +28,7 @@ RowReducer RowReducerOf(Op op) {
   return op == Op::kMinimum ? ReduceInto<Op::kMinimum, T> : nullptr;
 }
 
-RowReducer FindRowReducer(Op op, DType dtype) {
+RowReducer RowReducerFor(Op op, DType dtype) {
   if (dtype == DType::kFloat32) return RowReducerOf<float>(op);
   return dtype == DType::kFloat64 ? RowReducerOf<double>(op) : nullptr;
 }
@@ -66,7 +64,7 @@ void FoldRow(Loop loop, int64_t size, char* out, const char* row, int64_t length
 
 Tensor ReduceRowBlocks(Op op, const Tensor& x, AlongAxis axes, Target target) {
   const auto size = static_cast<int64_t>(SizeOf(x.dtype()));
-  const auto reducer = SHOAL_FOR_TARGET(target, FindRowReducer)(op, x.dtype());
+  const RowReducer reducer = FindRowReducer(op, x.dtype(), target);
   const Loop loop = reducer == nullptr ? FindLoop(op, x.dtype(), target) : nullptr;
   const int64_t blocks = DivideUp(axes.length, kRowBlock);
   Tensor result(x.dtype(), {axes.outer * blocks});
@@ -112,6 +110,10 @@ Tensor ReduceColumnBlocks(Op op, const Tensor& x, AlongAxis axes, Target target)
 }
 
 }  // namespace
+
+RowReducer FindRowReducer(Op op, DType dtype, Target target) {
+  return SHOAL_FOR_TARGET(target, RowReducerFor)(op, dtype);
+}
 
 Tensor Reduce(Op op, const Tensor& x, AlongAxis axes, Target target) {
   Tensor partial = axes.inner == 1 ? ReduceRowBlocks(op, x, axes, target)

@@ -18,6 +18,11 @@ struct AlongAxis {
   int64_t inner;
 };
 
+// Combines a row of at least one element into one, on this thread.
+using RowReducer = void (*)(void* out, const void* row, int64_t length);
+// For kAdd, kMaximum and kMinimum of float32 and float64; otherwise null.
+RowReducer FindRowReducer(Op op, DType dtype, Target target = BestTarget());
+
 // Combines the elements along the middle axis with an associative `op`, on all cores, into a vector
 // of outer * inner elements. `x` must not be empty. The order of operations is a tree that depends
 // on the sizes alone, so the error of a sum grows with the logarithm of its length.
