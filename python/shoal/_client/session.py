@@ -176,7 +176,7 @@ class Session:
 
     @staticmethod
     def reset(target: Any, containers: Any = None, config: Any = None) -> None:
-        """Clears `containers`, or the default one, on every task, and ends the target's sessions."""
+        """Clears `containers`, or the default one, on each task. Ends the target's sessions."""
         names = [_text(container) for container in containers or ()]
         _core.Session.reset(_text(target), names, configs.session_options(config))
 

@@ -124,6 +124,10 @@ def _group_outputs(schema: _core.OpSchema, node: Operation) -> list[Any]:
     return groups
 
 
+def _result_class(op: str, fields: list[str]) -> Any:
+    return collections.namedtuple(op, fields, rename=True)
+
+
 @functools.cache
 def raw_op(op: str) -> Callable[..., Any]:
     """The function of tf.raw_ops for an op. Inputs may be given by position too.
@@ -132,9 +136,7 @@ def raw_op(op: str) -> Callable[..., Any]:
     """
     schema = _schema(op)
     names = [arg.name for arg in schema.inputs]
-    make_result: Any = None
-    if len(schema.outputs) > 1:
-        make_result = collections.namedtuple(op, [arg.name for arg in schema.outputs])  # type: ignore[misc]
+    several = _result_class(op, [arg.name for arg in schema.outputs])
 
     def function(*inputs: Any, name: str | None = None, **arguments: Any) -> Any:
         by_keyword = names[len(inputs) :]
@@ -145,7 +147,7 @@ def raw_op(op: str) -> Callable[..., Any]:
         groups = _group_outputs(schema, node)
         if not groups or (schema.is_stateful and not node._outputs):
             return node
-        return make_result(*groups) if make_result else groups[0]
+        return several(*groups) if len(groups) > 1 else groups[0]
 
     function.__name__ = function.__qualname__ = op
     function.__doc__ = schema.doc

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 from typing import Any
 
 import numpy as np
@@ -97,9 +98,8 @@ class DType:
             return np.iinfo(self.as_numpy_dtype)
         if not self.is_floating:
             raise TypeError(f"{self._name} has no smallest or largest value")
-        import ml_dtypes
-
-        return ml_dtypes.finfo(self.as_numpy_dtype)
+        limits = importlib.import_module("ml_dtypes") if self.base_dtype is bfloat16 else np
+        return limits.finfo(self.as_numpy_dtype)
 
     @property
     def min(self) -> Any:

@@ -67,7 +67,7 @@ def get_item(tensor: Tensor, key: Any, name: str | None = None) -> Tensor:
     if _is_mask(key):
         return boolean_mask(tensor, key)
     masks = dict.fromkeys(_MASKS, 0)
-    extents = []
+    extents: list[list[Any]] = []
     for position, item in enumerate(key if isinstance(key, (list, tuple)) else [key]):
         bit = 1 << position
         if isinstance(item, builtins.slice):

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Benchmark:
-    """tf.test.main runs the methods named benchmark* of its subclasses, given --benchmarks=REGEX."""
+    """Given --benchmarks=REGEX, tf.test.main runs the benchmark* methods of its subclasses."""
 
     def report_benchmark(
         self,
@@ -50,7 +50,8 @@ class Benchmark:
 
 
 def _subclasses(cls: type) -> list[type]:
-    return [found for child in cls.__subclasses__() for found in (child, *_subclasses(child))]
+    children: list[type] = cls.__subclasses__()
+    return [found for child in children for found in (child, *_subclasses(child))]
 
 
 def run_benchmarks(pattern: str) -> int:

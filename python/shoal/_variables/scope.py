@@ -244,7 +244,8 @@ def get_variable(
 def get_local_variable(name: str, *args: Any, collections: Any = None, **kwargs: Any) -> Any:
     """Like get_variable, for a variable that is neither trained nor saved."""
     keys = [GraphKeys.LOCAL_VARIABLES, *(collections or ())]
-    return get_variable(name, *args, **kwargs | {"trainable": False, "collections": keys})
+    kwargs.update(trainable=False, collections=keys)
+    return get_variable(name, *args, **kwargs)
 
 
 def get_library_variable(

@@ -139,7 +139,7 @@ def _check_shareable(found: Any, name: str, shape: TensorShape, dtype: DType, cu
 
 
 def _value_dtype(initializer: Any, dtype: DType) -> DType:
-    """An initial value decides the type itself, unless it is a plain one and a type was asked for."""
+    """An initial value has its own type; a plain one takes the type that was asked for."""
     own = symbolic_dtype(initializer)
     if own is not None:
         return own

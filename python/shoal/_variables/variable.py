@@ -84,6 +84,7 @@ class Variable(Operators):
     """
 
     SaveSliceInfo = SaveSliceInfo
+    constraint: Callable[[Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -139,7 +140,6 @@ class Variable(Operators):
         self._state = state
         self._variable = state.handle
         self._cache: Tensor | None = None
-        self.constraint: Callable[[Tensor], Tensor] | None = None
         self.op: Operation = self._variable.op
         self.graph = self.op.graph
         self.dtype = state.dtype if state.is_resource else self._variable.dtype
@@ -332,7 +332,7 @@ class Variable(Operators):
         feeds = {self.initializer.inputs[1]: value}
         defaults.session_for(self, session).run(self.initializer, feeds)
 
-    def __getitem__(self, key: Any) -> Tensor:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Tensor:
         """A part of the value. Its method `assign` sets that part of the variable."""
         part = self.value()[key]
         if part.op.type != "StridedSlice":
