@@ -10,6 +10,7 @@ void BindOps(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);
 void BindServer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
+void BindStorage(nanobind::module_& module);
 void BindVariables(nanobind::module_& module);
 
 }  // namespace shoal::python

@@ -16,5 +16,6 @@ NB_MODULE(_core, module) {
   BindSchemas(module);
   BindServer(module);
   BindSession(module);
+  BindStorage(module);
   BindVariables(module);
 }

@@ -158,26 +158,17 @@ class Variable(Operators):
             self._cache = apply("Identity", self._state.snapshot, name="cache")
 
     def _import(self, variable_def: Any, import_scope: str | None) -> None:
-        def find(name: str) -> Any:
-            whole = f"{import_scope}/{name}" if import_scope else name
-            return get_default_graph().as_graph_element(whole)
+        from shoal._variables.variable_defs import from_variable_def
 
-        value_name = variable_def.initial_value_name
-        self._adopt(
-            _core.VariableState.from_nodes(
-                find(variable_def.variable_name),
-                find(variable_def.initializer_name),
-                find(variable_def.snapshot_name),
-                find(value_name) if value_name else None,
-                variable_def.trainable,
-            )
-        )
-        if variable_def.HasField("save_slice_info_def"):
-            info = variable_def.save_slice_info_def
-            full_name = f"{import_scope}/{info.full_name}" if import_scope else info.full_name
-            self._set_save_slice_info(
-                SaveSliceInfo(full_name, info.full_shape, info.var_offset, info.var_shape)
-            )
+        prefix = f"{import_scope}/" if import_scope else ""
+        find = get_default_graph().as_graph_element
+        self._adopt(from_variable_def(variable_def, lambda name: find(prefix + name), prefix))
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A VariableDef, or None if the variable is not under `export_scope`."""
+        from shoal._variables.variable_defs import renamer, to_variable_def
+
+        return to_variable_def(self._state, renamer(export_scope))
 
     @staticmethod
     def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:

@@ -89,6 +89,13 @@ __getattr__ = _face.resolver(
     __name__,
     {
         "shoal._platform.logging": "get_logger",
+        "shoal._storage.file_ops": "matching_files read_file",
+        "shoal._storage.importer": "import_graph_def",
+        "shoal._storage.summaries": "histogram_summary image_summary scalar_summary "
+        "merge_summary=merge merge_all_summaries=merge_all",
+        "shoal._wire.meta_graph_pb2": "MetaGraphDef",
+        "shoal._wire.summary_pb2": "Event HistogramProto LogMessage SessionLog Summary "
+        "SummaryMetadata",
         "shoal._wire.config_pb2": "ConfigProto GPUOptions GraphOptions OptimizerOptions RunOptions",
         "shoal._wire.graph_pb2": "AttrValue GraphDef NameAttrList NodeDef",
         "shoal._wire.trace_pb2": "RunMetadata",

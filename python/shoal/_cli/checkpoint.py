@@ -1,0 +1,85 @@
+"""List a checkpoint's tensors, print one, or verify the checksums."""
+
+import argparse
+import os
+import re
+import sys
+
+import numpy as np
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from shoal import _core
+from shoal._framework import errors
+from shoal._storage.checkpoint_reader import resolve_checkpoint
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="shoal checkpoint", description=__doc__)
+    parser.add_argument(
+        "path", help="a checkpoint's prefix, one of its files, or a directory for its newest"
+    )
+    parser.add_argument("tensor", nargs="?", help="print this tensor instead of the list")
+    parser.add_argument("--full", action="store_true", help="print every element of the tensor")
+    parser.add_argument(
+        "--verify", action="store_true", help="read all the data; exit with 1 if any is damaged"
+    )
+    arguments = parser.parse_args(argv)
+    if arguments.full and arguments.tensor is None:
+        parser.error("--full needs a tensor's name")
+    return arguments
+
+
+def _prefix(path: str) -> str:
+    if _core.checkpoint_exists(path):
+        return path
+    if os.path.basename(path) == "checkpoint" and os.path.isfile(path):
+        return resolve_checkpoint(os.path.dirname(path) or ".")
+    if os.path.isfile(path):
+        return re.sub(r"\.(index|meta|data-\d{5}-of-\d{5})$", "", path)
+    return resolve_checkpoint(path)
+
+
+def _print_list(prefix: str, tensors: list[_core.SavedTensor]) -> None:
+    table = Table("Tensor", "Type", "Shape", box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    table.add_column("Parts", justify="right")
+    table.add_column("Size", justify="right")
+    for tensor in tensors:
+        cells = tensor.name, tensor.type_name, tensor.shape, tensor.num_slices
+        table.add_row(*(Text(str(cell)) for cell in cells), decimal(tensor.stored_bytes))
+    # Into a pipe, each tensor keeps to one line.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    total = decimal(sum(tensor.stored_bytes for tensor in tensors))
+    print(f"{prefix}: {len(tensors)} tensors, {total}")
+
+
+def _verify(reader: _core.CheckpointReader) -> bool:
+    tensors = reader.list()
+    failures = 0
+    for tensor in tensors:
+        try:
+            reader.verify(tensor.name)
+        except errors.OpError as error:
+            failures += 1
+            print(f"{tensor.name}: {error.message}", file=sys.stderr)
+    print(f"{len(tensors) - failures} of {len(tensors)} tensors match their checksums")
+    return failures == 0
+
+
+def main(argv: list[str]) -> int:
+    arguments = _parse(argv)
+    try:
+        prefix = _prefix(arguments.path)
+        reader = _core.CheckpointReader(prefix)
+        if arguments.tensor is None:
+            _print_list(prefix, reader.list())
+        else:
+            value = reader.read(arguments.tensor.removesuffix(":0"))
+            print(np.array2string(value, threshold=sys.maxsize if arguments.full else None))
+    except (errors.OpError, ValueError) as error:
+        print(f"shoal checkpoint: {error}", file=sys.stderr)
+        return 1
+    return 1 if arguments.verify and not _verify(reader) else 0

@@ -1,0 +1,1 @@
+"""Files, checkpoints, graph import and export, and summaries."""
