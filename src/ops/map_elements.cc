@@ -5,6 +5,7 @@
 #include "base/parallel_for.h"
 #include "simd/op_traits.h"
 #include "tensor/elements.h"
+#include "tensor/visit.h"
 
 namespace shoal {
 namespace {
@@ -119,6 +120,12 @@ Tensor MapElements(simd::Op op, Tensor x, Tensor y) {
 Tensor ConvertElements(Tensor x, DType dtype) {
   if (x.dtype() == dtype) return x;
   return MapElements(ElementFunction::Conversion(x.dtype(), dtype), {&x, 1}).ValueOrThrow();
+}
+
+Tensor Conjugated(const Tensor& x) {
+  Tensor result = x.Copy();
+  for (Complex64& element : result.mutable_values<Complex64>()) element = std::conj(element);
+  return result;
 }
 
 Tensor WidenElements(Tensor x) {

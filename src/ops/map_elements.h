@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <utility>
 
 #include "base/errors.h"
 #include "shoal/tensor.h"
@@ -34,6 +36,9 @@ Tensor MapElements(simd::Op op, Tensor x, Tensor y);
 Tensor ConvertElements(Tensor x, DType dtype);
 // Halves and narrow integers as float32 and int32, in which their arithmetic is done.
 Tensor WidenElements(Tensor x);
+
+// The conjugates of complex elements.
+Tensor Conjugated(const Tensor& x);
 
 // The places in each operand that make up a broadcast result, walked in row-major order.
 class BroadcastWalk {

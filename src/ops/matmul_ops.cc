@@ -6,7 +6,6 @@
 #include "ops/families.h"
 #include "ops/map_elements.h"
 #include "simd/matmul.h"
-#include "tensor/visit.h"
 
 namespace shoal {
 namespace {
@@ -61,12 +60,6 @@ int64_t ProductCost(const KernelContext& context) {
   const double widest = static_cast<double>(std::max(b.dim(b.rank() - 1), b.dim(b.rank() - 2)));
   return static_cast<int64_t>(std::min(static_cast<double>(a.size()) * widest / 8, 1e15)) +
          b.size();
-}
-
-Tensor Conjugated(const Tensor& x) {
-  Tensor result = x.Copy();
-  for (Complex64& element : result.mutable_values<Complex64>()) element = std::conj(element);
-  return result;
 }
 
 // Multiplies the matrices of `a` and `b` pair by pair; `product` describes the first pair.

@@ -1,4 +1,4 @@
-// AddN, Cast, CheckNumerics and Range.
+// AddN, Cast, Conj, CheckNumerics and Range.
 
 #include <algorithm>
 #include <cmath>
@@ -86,6 +86,11 @@ class CastKernel final : public Kernel {
   const DType to_;
   ElementFunction function_ = {};
 };
+
+Status Conj(KernelContext& context) {
+  context.SetOutput(0, Conjugated(context.input(0)));
+  return OkStatus();
+}
 
 bool HasAny(Op test, const Tensor& x) {
   return simd::Reduce(Op::kLogicalOr, MapElements(test, x), {1, x.size(), 1}).scalar<bool>();
@@ -198,6 +203,12 @@ void DefineNumericOps(OpRegistry& ops) {
       .Shape(SameAsInput)
       .KernelChecksShapes()
       .Cpu<CastKernel>();
+  ops.Define("Conj", "The conjugate of each complex number.")
+      .In("input", "T")
+      .Out("output", "T")
+      .TypeAttr("T", kComplexTypes, DType::kComplex64)
+      .Shape(SameAsInput)
+      .Cpu(Conj);
   ops.Define("CheckNumerics", "Passes a tensor on, or fails with `message` if it has Inf or NaN.")
       .In("tensor", "T")
       .Out("output", "T")

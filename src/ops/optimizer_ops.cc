@@ -1,15 +1,14 @@
 // One step of an optimizer, applied atomically to a variable and its slots. Each rule comes for
 // refs and for handles, and most for dense gradients and for gradients of some rows.
 
-#include <algorithm>
 #include <vector>
 
 #include "base/parallel_for.h"
-#include "base/threads.h"
 #include "exec/op_registry.h"
 #include "exec/variable.h"
 #include "ops/data_movement.h"
 #include "ops/families.h"
+#include "ops/scatter_rows.h"
 #include "simd/elementwise.h"
 #include "simd/optimizer.h"
 
@@ -104,28 +103,6 @@ Status CheckSparseShapes(const Shape& variable, const Shape& gradient, const Sha
                          gradient);
 }
 
-// Rows may repeat, so each is left to one thread, which meets them in order.
-void UpdateRows(const simd::Updater& update, std::span<void* const> arrays,
-                std::span<const int64_t> rows, const Tensor& gradient) {
-  const int64_t width = gradient.size() / std::ssize(rows);
-  const int64_t row_bytes = width * static_cast<int64_t>(SizeOf(gradient.dtype()));
-  const int64_t shards = std::min<int64_t>(
-      AvailableCores(), 1 + std::ssize(rows) * (row_bytes + 64) / (4 * simd::kGrainBytes));
-  ParallelFor(shards, 1, [&](int64_t begin, int64_t end) {
-    const auto is_ours = [&](int64_t i) {
-      if (i < 0 || i >= std::ssize(rows)) return false;
-      return shards == 1 || (rows[i] % shards >= begin && rows[i] % shards < end);
-    };
-    for (int64_t i = -kPrefetchDistance; i < std::ssize(rows); ++i) {
-      if (const int64_t ahead = i + kPrefetchDistance; is_ours(ahead)) {
-        for (void* array : arrays)
-          PrefetchRow(static_cast<char*>(array) + rows[ahead] * row_bytes, row_bytes);
-      }
-      if (is_ours(i)) update(rows[i] * width, BytesOf(gradient) + i * row_bytes, width);
-    }
-  });
-}
-
 class ApplyKernel final : public Kernel {
  public:
   ApplyKernel(const Optimizer& optimizer, bool is_sparse, const KernelNode& node)
@@ -200,8 +177,13 @@ class ApplyKernel final : public Kernel {
       arrays[i] = (is_sparse_ ? lock.MutableForSparseUpdate(i) : lock.Mutable(i)).mutable_raw();
     }
     const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
-    if (is_sparse_) return UpdateRows(update, std::span(arrays, num_variables_), rows, gradient);
     const auto size = static_cast<int64_t>(SizeOf(dtype_));
+    if (is_sparse_) {
+      const int64_t width = gradient.size() / std::ssize(rows);
+      return ForEachTargetRow(
+          std::span(arrays, num_variables_), width * size, rows,
+          [&](int64_t i) { update(rows[i] * width, BytesOf(gradient) + i * width * size, width); });
+    }
     ParallelFor(gradient.size(), simd::kGrainBytes / size, [&](int64_t begin, int64_t end) {
       update(begin, BytesOf(gradient) + begin * size, end - begin);
     });

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <span>
 
+#include "base/parallel_for.h"
+#include "base/threads.h"
+#include "ops/data_movement.h"
 #include "shoal/tensor.h"
 #include "simd/elementwise.h"
 
@@ -16,5 +19,32 @@ namespace shoal {
 // so the result does not depend on the number of threads.
 void ScatterRows(simd::Op op, const Tensor& updates, std::span<const int64_t> rows,
                  int64_t row_elements, Tensor& table);
+
+// The walk behind it: calls update(i), having asked for row rows[i] of each table in good time.
+template <typename Update>
+void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes,
+                      std::span<const int64_t> rows, const Update& update) {
+  if (row_bytes == 0) return;
+  const int64_t count = std::ssize(rows);
+  // Every thread reads all of `rows`, which pays only if a row is at least a cache line.
+  const bool shares = row_bytes >= 64 && count > 4 * GrainOf(row_bytes);
+  const int64_t shards = shares ? AvailableCores() : 1;
+  ParallelFor(shards, 1, [&](int64_t first_shard, int64_t end_shard) {
+    const bool takes_all = end_shard - first_shard == shards;
+    const auto is_mine = [&](int64_t row) {
+      if (row < 0 || takes_all) return row >= 0;
+      const auto hash = static_cast<uint32_t>(static_cast<uint64_t>(row) * 0x9E3779B1U);
+      const int64_t shard = (int64_t{hash} * shards) >> 32;
+      return shard >= first_shard && shard < end_shard;
+    };
+    for (int64_t i = 0; i < count; ++i) {
+      if (const int64_t ahead = i + kPrefetchDistance; ahead < count && is_mine(rows[ahead])) {
+        for (void* table : tables)
+          PrefetchRow(static_cast<char*>(table) + rows[ahead] * row_bytes, row_bytes);
+      }
+      if (is_mine(rows[i])) update(i);
+    }
+  });
+}
 
 }  // namespace shoal

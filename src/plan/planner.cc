@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "graph/frames.h"
+#include "plan/fuse.h"
 #include "plan/settle_control_flow.h"
 
 namespace shoal {
@@ -61,9 +62,7 @@ Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, boo
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
-  if (may_rewrite && !verbatim) {
-    // FUSE
-  }
+  if (may_rewrite && !verbatim) FuseElementwise(pruned.graph, ops_);
   return PartitionGraph(std::move(pruned.graph), tasks_, ops_);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "builder/gradient_registry.h"
+#include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
 #include "tensor/elements.h"
 
@@ -22,13 +23,6 @@ InputGradients ReshapeGradient(const GradientContext& c) {
 }
 
 InputGradients FillGradient(const GradientContext& c) { return {{}, ops::Sum(c.grad())}; }
-
-// Sums `grad` over the axes along which `x` was broadcast to its shape.
-Output SummedToShapeOf(const Output& grad, const Output& x) {
-  const Output shape = ops::ShapeOf(x);
-  const Output axes = ops::Apply("BroadcastGradientArgs", {shape, ops::ShapeOf(grad)});
-  return ops::Reshape(ops::Sum(grad, axes), shape);
-}
 
 InputGradients BroadcastToGradient(const GradientContext& c) {
   return {SummedToShapeOf(c.grad(), c.input(0))};

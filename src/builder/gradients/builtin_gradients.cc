@@ -8,6 +8,9 @@ GradientRegistry DefineAll() {
   GradientRegistry gradients;
   DefineStructuralGradients(gradients);
   DefineTensorArrayGradients(gradients);
+  DefineElementwiseGradients(gradients);
+  DefineReductionGradients(gradients);
+  DefineNetworkGradients(gradients);
   DefineArrayGradients(gradients);
   DefineLookupGradients(gradients);
   return gradients;

@@ -7,6 +7,9 @@ class GradientRegistry;
 // One function for each file of gradients, called by name so that nothing hangs on link order.
 void DefineStructuralGradients(GradientRegistry& gradients);
 void DefineTensorArrayGradients(GradientRegistry& gradients);
+void DefineElementwiseGradients(GradientRegistry& gradients);
+void DefineReductionGradients(GradientRegistry& gradients);
+void DefineNetworkGradients(GradientRegistry& gradients);
 void DefineArrayGradients(GradientRegistry& gradients);
 void DefineLookupGradients(GradientRegistry& gradients);
 

@@ -47,9 +47,7 @@ def run_op(tf, op, arguments, constant=False):
         feeds[placeholder] = value
         return placeholder
 
-    outputs = getattr(tf.raw_ops, op)(
-        **{name: as_input(x) for name, x in arguments.items()}
-    )
+    outputs = getattr(tf.raw_ops, op)(**{name: as_input(x) for name, x in arguments.items()})
     with tf.Session() as session:
         values = session.run(outputs, feeds)
     for tensor, value in zip(_leaves(outputs), _leaves(values), strict=True):
@@ -121,9 +119,7 @@ class Oracle:
     def __init__(self):
         python = os.environ.get("SHOAL_ORACLE_PYTHON")
         assert python, "set SHOAL_ORACLE_PYTHON to a Python that has stock TensorFlow"
-        environment = {
-            name: x for name, x in os.environ.items() if name != "PYTHONPATH"
-        }
+        environment = {name: x for name, x in os.environ.items() if name != "PYTHONPATH"}
         self._resources = contextlib.ExitStack()
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = self._resources.enter_context(
@@ -159,9 +155,7 @@ class Oracle:
         """Both engines must raise errors of one class. Gives Shoal's traceback and message."""
         ours, theirs = self._on_both(function, args)
         assert isinstance(theirs, Failure), f"stock returned {theirs}, and Shoal {ours}"
-        assert isinstance(ours, Failure), (
-            f"Shoal returned {ours}, but stock failed with {theirs}"
-        )
+        assert isinstance(ours, Failure), f"Shoal returned {ours}, but stock failed with {theirs}"
         assert ours.kind == theirs.kind, (ours, theirs)
         return ours.message
 
@@ -169,9 +163,7 @@ class Oracle:
         """`check` for run_op. Constant inputs must give the same, within the inferred shape."""
         ours = self.check(run_op, op, arguments, rtol=rtol, atol=atol)
         from_constants = self._on_shoal(run_op, (op, arguments, True))
-        assert not isinstance(from_constants, Failure), (
-            f"on constants: {from_constants}"
-        )
+        assert not isinstance(from_constants, Failure), f"on constants: {from_constants}"
         assert_same(from_constants, ours, where="on constants")
         return ours
 
@@ -203,9 +195,7 @@ class Oracle:
             result, error = pickle.load(self._process.stdout)
         except EOFError:
             self._log.seek(0)
-            raise AssertionError(
-                f"the oracle died:\n{self._log.read().decode()[-4000:]}"
-            ) from None
+            raise AssertionError(f"the oracle died:\n{self._log.read().decode()[-4000:]}") from None
         return Failure(*error) if error else result
 
 
