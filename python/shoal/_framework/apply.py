@@ -128,6 +128,19 @@ def _result_class(op: str, fields: list[str]) -> Any:
     return collections.namedtuple(op, fields, rename=True)
 
 
+# The arguments that tf.raw_ops calls by another name than their op does.
+_RAW_NAMES = {
+    **dict.fromkeys(
+        ["All", "Any", "Max", "Mean", "Min", "Prod", "Sum"], {"axis": "reduction_indices"}
+    ),
+    **dict.fromkeys(["Split", "SplitV"], {"axis": "split_dim"}),
+    "ExpandDims": {"axis": "dim"},
+    "Select": {"x": "t", "y": "e"},
+    "Squeeze": {"axis": "squeeze_dims"},
+    "Where": {"condition": "input"},
+}
+
+
 @functools.cache
 def raw_op(op: str) -> Callable[..., Any]:
     """The function of tf.raw_ops for an op. Inputs may be given by position too.
@@ -139,6 +152,7 @@ def raw_op(op: str) -> Callable[..., Any]:
     several = _result_class(op, [arg.name for arg in schema.outputs])
 
     def function(*inputs: Any, name: str | None = None, **arguments: Any) -> Any:
+        arguments = {own_names.get(key, key): value for key, value in arguments.items()}
         by_keyword = names[len(inputs) :]
         if missing := [arg for arg in by_keyword if arg not in arguments]:
             raise TypeError(f"{op} lacks the arguments {missing}")
