@@ -5,6 +5,7 @@
 // Each file of this folder that has one of these adds its area to the module shoal._core.
 namespace shoal::python {
 
+void BindFlow(nanobind::module_& module);
 void BindGraph(nanobind::module_& module);
 void BindOps(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);

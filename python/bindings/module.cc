@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   ImportNumpy();
   TranslateErrors();
 
+  BindFlow(module);
   BindGraph(module);
   BindOps(module);
   BindSchemas(module);

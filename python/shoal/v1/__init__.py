@@ -88,6 +88,11 @@ pack, unpack, select = stack, unstack, where
 __getattr__ = _face.resolver(
     __name__,
     {
+        "shoal._flow.branches": "case cond",
+        "shoal._flow.gradients": "AggregationMethod UnconnectedGradients gradients",
+        "shoal._flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices",
+        "shoal._flow.loops": "foldl foldr map_fn scan while_loop",
+        "shoal._flow.tensor_array": "TensorArray",
         "shoal._platform.logging": "get_logger",
         "shoal._storage.file_ops": "matching_files read_file",
         "shoal._storage.importer": "import_graph_def",

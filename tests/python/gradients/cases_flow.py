@@ -1,8 +1,7 @@
 """The gradients of identities, hand-built branches and TensorArrays."""
 
-from support.finite_differences import Case, spread
-
 import shoal.v1 as tf
+from support.finite_differences import Case, spread
 
 
 def _branch(switch, x, taken):
@@ -73,9 +72,7 @@ CASES = [
         spread(2),
         spread(2, seed=1),
     ),
-    Case(
-        "TensorArrayWriteV3 TensorArrayGatherV3", _grown, spread(2), spread(2, seed=1)
-    ),
+    Case("TensorArrayWriteV3 TensorArrayGatherV3", _grown, spread(2), spread(2, seed=1)),
     Case(
         "TensorArrayScatterV3 TensorArrayGatherV3",
         lambda x: _array(4).scatter([2, 0, 3], x).gather([3, 2]),

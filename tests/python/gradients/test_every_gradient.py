@@ -4,9 +4,9 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support.finite_differences import check_case
 
 from shoal import _core
+from support.finite_differences import check_case
 
 CASES = [
     case

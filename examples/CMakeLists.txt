@@ -1,0 +1,11 @@
+# Each source file is a program that uses only the public API, and that checks its own result.
+file(GLOB examples CONFIGURE_DEPENDS *.cc)
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE shoal::shoal)
+  if(SHOAL_BUILD_TESTS)
+    add_test(NAME example_${name} COMMAND example_${name})
+    set_tests_properties(example_${name} PROPERTIES TIMEOUT 120)
+  endif()
+endforeach()
