@@ -12,6 +12,7 @@ void BindSchemas(nanobind::module_& module);
 void BindServer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
 void BindStorage(nanobind::module_& module);
+void BindTraining(nanobind::module_& module);
 void BindVariables(nanobind::module_& module);
 
 }  // namespace shoal::python

@@ -19,4 +19,5 @@ NB_MODULE(_core, module) {
   BindSession(module);
   BindStorage(module);
   BindVariables(module);
+  BindTraining(module);
 }

@@ -27,17 +27,7 @@ def selu(features: TensorLike, name: str | None = None) -> tf.Tensor:
     return apply("Selu", features, name=name)
 
 
-def softplus(features: TensorLike, name: str | None = None) -> tf.Tensor:
-    return apply("Softplus", features, name=name)
-
-
-def softsign(features: TensorLike, name: str | None = None) -> tf.Tensor:
-    return apply("Softsign", features, name=name)
-
-
-def leaky_relu(
-    features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None
-) -> tf.Tensor:
+def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> tf.Tensor:
     x = tf.convert_to_tensor(features)
     if x.dtype.is_integer:
         x = tf.cast(x, tf.float32)
@@ -68,9 +58,7 @@ def _swapped_with_last(x: tf.Tensor, axis: int) -> tf.Tensor:
     count = tf.rank(x)
     axes, chosen = tf.range(count), axis % count
     # Adds the distance between the two to one of them, and takes it from the other.
-    shift = tf.cast(tf.equal(axes, chosen), tf.int32) - tf.cast(
-        tf.equal(axes, count - 1), tf.int32
-    )
+    shift = tf.cast(tf.equal(axes, chosen), tf.int32) - tf.cast(tf.equal(axes, count - 1), tf.int32)
     swapped = tf.transpose(x, axes + shift * (count - 1 - chosen))
     if x.shape.ndims is not None:
         dims = x.shape.as_list()
@@ -83,9 +71,7 @@ def _along(op: str, logits: TensorLike, axis: int, name: str | None) -> tf.Tenso
     x = tf.convert_to_tensor(logits)
     if is_last_axis(x, axis):
         return apply(op, x, name=name)
-    return tf.identity(
-        _swapped_with_last(apply(op, _swapped_with_last(x, axis)), axis), name=name
-    )
+    return tf.identity(_swapped_with_last(apply(op, _swapped_with_last(x, axis)), axis), name=name)
 
 
 def softmax(
@@ -149,17 +135,13 @@ def dropout(
     Elements along an axis whose size in `noise_shape` is 1 are kept or dropped together.
     """
     with tf.name_scope(name, "dropout", [x]):
-        rate = either(
-            rate=rate, keep_prob=None if keep_prob is None else 1.0 - keep_prob
-        )
+        rate = either(rate=rate, keep_prob=None if keep_prob is None else 1.0 - keep_prob)
         if rate is None:
             raise ValueError("dropout needs a rate, or a keep_prob")
         x = tf.convert_to_tensor(x, name="x")
         dtype = x.dtype.base_dtype
         if not dtype.is_floating:
-            raise ValueError(
-                f"dropout scales its input, so that must be a float, not {dtype.name}"
-            )
+            raise ValueError(f"dropout scales its input, so that must be a float, not {dtype.name}")
         if not tf.is_tensor(rate):
             if not 0 <= rate < 1:
                 raise ValueError(f"rate must be at least 0 and less than 1, not {rate}")
@@ -181,9 +163,7 @@ def _noise_shape(x: tf.Tensor, wanted: TensorLike) -> TensorLike:
         wanted = wanted.as_list()
     if not isinstance(wanted, (list, tuple)):
         return wanted
-    return [
-        tf.shape(x)[axis] if size is None else size for axis, size in enumerate(wanted)
-    ]
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(wanted)]
 
 
 def by_mode(
@@ -221,10 +201,6 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> tf.Tensor:
     """The share of the elements that are zero; NaN if there are none."""
     with tf.name_scope(name, "zero_fraction", [value]):
         x = tf.convert_to_tensor(value, name="value")
-        zeros = tf.reduce_sum(
-            tf.cast(tf.equal(x, tf.zeros([], x.dtype.base_dtype)), tf.int64)
-        )
+        zeros = tf.reduce_sum(tf.cast(tf.equal(x, tf.zeros([], x.dtype.base_dtype)), tf.int64))
         size = tf.size(x, out_type=tf.int64)
-        return tf.truediv(
-            tf.cast(zeros, tf.float32), tf.cast(size, tf.float32), name="fraction"
-        )
+        return tf.truediv(tf.cast(zeros, tf.float32), tf.cast(size, tf.float32), name="fraction")

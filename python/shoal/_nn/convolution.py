@@ -15,9 +15,7 @@ Window = int | Sequence[int]
 
 
 def _per_axis(what: str, sizes: Window | None, data_format: str) -> list[int]:
-    listed = (
-        [int(n) for n in sizes] if isinstance(sizes, Sequence) else [int(sizes or 1)]
-    )
+    listed = [int(n) for n in sizes] if isinstance(sizes, Sequence) else [int(sizes or 1)]
     if len(listed) == 4:
         return listed
     if len(listed) not in (1, 2):
@@ -37,7 +35,7 @@ def conv2d(
     name: str | None = None,
     filters: TensorLike = None,
 ) -> tf.Tensor:
-    """`filter` is [height, width, in, out]. `padding` is "SAME", "VALID" or a pair for each axis."""
+    """`filter` is [height, width, in, out]. `padding` is "SAME", "VALID" or a pair per axis."""
     if padding is not None and not isinstance(padding, str):
         input, padding = tf.pad(input, padding), "VALID"
     return apply(

@@ -9,14 +9,10 @@ from shoal._nn.activations import is_last_axis
 from shoal._nn.spellings import either
 
 
-def _labels_and_logits(
-    labels: TensorLike, logits: TensorLike
-) -> tuple[tf.Tensor, tf.Tensor]:
+def _labels_and_logits(labels: TensorLike, logits: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     if labels is None or logits is None:
         raise ValueError("Both labels and logits must be provided.")
-    return tf.convert_to_tensor(labels, name="labels"), tf.convert_to_tensor(
-        logits, name="logits"
-    )
+    return tf.convert_to_tensor(labels, name="labels"), tf.convert_to_tensor(logits, name="logits")
 
 
 def _matching(labels: TensorLike, logits: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
@@ -45,9 +41,7 @@ def sigmoid_cross_entropy_with_logits(
         # exp() never overflows, and where() has the right gradient at 0, which abs() has not.
         is_positive = logits >= 0
         misses = tf.where(is_positive, logits, tf.zeros_like(logits)) - logits * labels
-        return tf.add(
-            misses, tf.log1p(tf.exp(tf.where(is_positive, -logits, logits))), name=scope
-        )
+        return tf.add(misses, tf.log1p(tf.exp(tf.where(is_positive, -logits, logits))), name=scope)
 
 
 def weighted_cross_entropy_with_logits(
@@ -85,9 +79,7 @@ def _classes_last(x: tf.Tensor, axis: int) -> tf.Tensor:
         return x
     count = tf.rank(x)
     chosen = axis % count
-    return tf.transpose(
-        x, tf.concat([tf.range(chosen), tf.range(chosen + 1, count), [chosen]], 0)
-    )
+    return tf.transpose(x, tf.concat([tf.range(chosen), tf.range(chosen + 1, count), [chosen]], 0))
 
 
 def softmax_cross_entropy_with_logits_v2(
@@ -99,16 +91,12 @@ def softmax_cross_entropy_with_logits_v2(
 ) -> tf.Tensor:
     """`labels` holds a distribution over the classes along `axis`, and gets a gradient too."""
     class_axis = either(-1, axis=axis, dim=dim)
-    with tf.name_scope(
-        name, "softmax_cross_entropy_with_logits", [logits, labels]
-    ) as scope:
+    with tf.name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
         labels, logits = _labels_and_logits(labels, logits)
         labels = _classes_last(tf.cast(labels, logits.dtype.base_dtype), class_axis)
         logits = _classes_last(logits, class_axis)
         op = "SoftmaxCrossEntropyWithLogits"
-        return _per_example(
-            apply(op, _as_matrix(logits), _as_matrix(labels), name=scope), logits
-        )
+        return _per_example(apply(op, _as_matrix(logits), _as_matrix(labels), name=scope), logits)
 
 
 def softmax_cross_entropy_with_logits(
@@ -120,9 +108,7 @@ def softmax_cross_entropy_with_logits(
     axis: int | None = None,
 ) -> tf.Tensor:
     """The same, except that no gradient flows into `labels`."""
-    with tf.name_scope(
-        name, "softmax_cross_entropy_with_logits_sg", [logits, labels]
-    ) as scope:
+    with tf.name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
         labels, logits = _labels_and_logits(labels, logits)
         labels = tf.stop_gradient(labels, name="labels_stop_gradient")
     return softmax_cross_entropy_with_logits_v2(labels, logits, axis, scope, dim)
@@ -136,9 +122,7 @@ def sparse_softmax_cross_entropy_with_logits(
     with tf.name_scope(name, op, [labels, logits]):
         labels, logits = _labels_and_logits(labels, logits)
         rank = logits.shape.ndims
-        if rank == 0 or (
-            rank and not labels.shape.is_compatible_with(logits.shape[:-1])
-        ):
+        if rank == 0 or (rank and not labels.shape.is_compatible_with(logits.shape[:-1])):
             raise ValueError(
                 f"Rank mismatch or shape mismatch: labels of shape {labels.shape} must have the "
                 f"shape of the logits, {logits.shape}, less its last axis"

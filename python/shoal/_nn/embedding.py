@@ -20,18 +20,14 @@ def shards_of(params: Any) -> list[Any]:
 
 def _table(shards: list[Any]) -> list[tuple[Any, Any]]:
     return [
-        (shard, None)
-        if isinstance(shard, tf.Variable)
-        else (None, tf.convert_to_tensor(shard))
+        (shard, None) if isinstance(shard, tf.Variable) else (None, tf.convert_to_tensor(shard))
         for shard in shards
     ]
 
 
 def _choice(kind: Any, what: str, name: str) -> Any:
     if name not in kind.__members__:
-        raise ValueError(
-            f"{what} must be one of {', '.join(kind.__members__)}, not {name!r}"
-        )
+        raise ValueError(f"{what} must be one of {', '.join(kind.__members__)}, not {name!r}")
     return kind[name]
 
 
@@ -57,14 +53,10 @@ def embedding_lookup(
     longer than `max_norm` are scaled down to it. Ids are always checked.
     """
     shards = shards_of(params)
-    strategy = _choice(
-        _core.PartitionStrategy, "partition_strategy", partition_strategy
-    )
+    strategy = _choice(_core.PartitionStrategy, "partition_strategy", partition_strategy)
     with _graph_of(*shards, ids).as_default():
         ids = tf.convert_to_tensor(ids, name="ids")
-        return _core.embedding_lookup(
-            _table(shards), ids, strategy, _limit(max_norm), name or ""
-        )
+        return _core.embedding_lookup(_table(shards), ids, strategy, _limit(max_norm), name or "")
 
 
 def embedding_lookup_sparse(
@@ -81,9 +73,7 @@ def embedding_lookup_sparse(
         raise TypeError(f"sp_ids must be a SparseTensor, not {sp_ids!r}")
     if sp_weights is not None:
         if not isinstance(sp_weights, tf.SparseTensor):
-            raise TypeError(
-                f"sp_weights must be a SparseTensor or None, not {sp_weights!r}"
-            )
+            raise TypeError(f"sp_weights must be a SparseTensor or None, not {sp_weights!r}")
         sp_ids.values.shape.assert_is_compatible_with(sp_weights.values.shape)
     with sp_ids.values.graph.as_default():
         return _core.embedding_lookup_sparse(

@@ -121,15 +121,11 @@ class Layer:
 def known_size(shape: tf.TensorShape, axis: int, layer: Layer) -> int:
     size = None if shape.ndims is None else shape.as_list()[axis]
     if size is None:
-        raise ValueError(
-            f"{layer.name} must know the size of axis {axis} of its input, {shape}"
-        )
+        raise ValueError(f"{layer.name} must know the size of axis {axis} of its input, {shape}")
     return int(size)
 
 
-def as_function(
-    kind: type[Layer], training_before: str | None = None
-) -> Callable[..., Any]:
+def as_function(kind: type[Layer], training_before: str | None = None) -> Callable[..., Any]:
     """The function that makes such a layer and calls it, once.
 
     It takes `inputs`, the layer's own arguments and `reuse`. A layer that behaves differently in

@@ -28,9 +28,7 @@ def _is_channels_first(data_format: str) -> bool:
 
 
 def _sizes(sizes: Sizes, rank: int) -> list[int]:
-    listed = (
-        [int(n) for n in sizes] if isinstance(sizes, Sequence) else [int(sizes)] * rank
-    )
+    listed = [int(n) for n in sizes] if isinstance(sizes, Sequence) else [int(sizes)] * rank
     if len(listed) != rank:
         raise ValueError(f"Expected one size, or {rank}, not {sizes!r}")
     return listed
@@ -54,9 +52,7 @@ class _Affine(Layer):
     def _add_weights(self, kernel_shape: list[int]) -> None:
         def add(name: str, shape: list[int]) -> tf.Variable:
             initializer, regularizer, constraint = self._recipes[name]
-            return self.add_weight(
-                name, shape, None, initializer, regularizer, True, constraint
-            )
+            return self.add_weight(name, shape, None, initializer, regularizer, True, constraint)
 
         self.kernel = add("kernel", kernel_shape)
         self.bias = add("bias", kernel_shape[-1:]) if self.use_bias else None
@@ -86,9 +82,7 @@ class Dense(_Affine):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            trainable, name, activity_regularizer=activity_regularizer, **kwargs
-        )
+        super().__init__(trainable, name, activity_regularizer=activity_regularizer, **kwargs)
         self.units = int(units)
         kernel = kernel_initializer, kernel_regularizer, kernel_constraint
         bias = bias_initializer, bias_regularizer, bias_constraint
@@ -133,9 +127,7 @@ class Conv2D(_Affine):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            trainable, name, activity_regularizer=activity_regularizer, **kwargs
-        )
+        super().__init__(trainable, name, activity_regularizer=activity_regularizer, **kwargs)
         self.filters = int(filters)
         self.kernel_size = _sizes(kernel_size, self._RANK)
         self.strides = _sizes(strides, self._RANK)
@@ -157,9 +149,7 @@ class Conv2D(_Affine):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         convolve = tf.nn.conv2d if self._RANK == 2 else tf.nn.conv1d
         options = {"data_format": self._layout, "dilations": self.dilation_rate}
-        outputs = convolve(
-            inputs, self.kernel, self.strides, self.padding.upper(), **options
-        )
+        outputs = convolve(inputs, self.kernel, self.strides, self.padding.upper(), **options)
         return self._finish(outputs, self._layout)
 
 
@@ -279,9 +269,7 @@ class BatchNormalization(Layer):
             "gamma": (gamma_initializer, gamma_regularizer, True, gamma_constraint)
             if scale
             else None,
-            "beta": (beta_initializer, beta_regularizer, True, beta_constraint)
-            if center
-            else None,
+            "beta": (beta_initializer, beta_regularizer, True, beta_constraint) if center else None,
             "moving_mean": (moving_mean_initializer, None, False),
             "moving_variance": (moving_variance_initializer, None, False),
         }
@@ -293,9 +281,7 @@ class BatchNormalization(Layer):
         is_image = self._rank == 4 and self.axis in (1, 3) and self.dtype == tf.float32
         self.fused = self.fused is not False and is_image
         self.gamma, self.beta, self.moving_mean, self.moving_variance = (
-            None
-            if recipe is None
-            else self.add_weight(name, [self._size], None, *recipe)
+            None if recipe is None else self.add_weight(name, [self._size], None, *recipe)
             for name, recipe in self._recipes.items()
         )
 
@@ -309,13 +295,9 @@ class BatchNormalization(Layer):
         )
         if tf.is_tensor(training) or training:
             # Outside training the averages keep all of their old value.
-            kept = by_mode(
-                training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0
-            )
+            kept = by_mode(training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0)
             for average, statistic in zip(averages, statistics, strict=True):
-                self.add_update(
-                    assign_moving_average(average, statistic, kept, zero_debias=False)
-                )
+                self.add_update(assign_moving_average(average, statistic, kept, zero_debias=False))
         return outputs
 
     def _fused(self, x: tf.Tensor, mean: Any, variance: Any) -> list[tf.Tensor]:
@@ -330,9 +312,7 @@ class BatchNormalization(Layer):
 
     def _unfused(self, x: tf.Tensor, mean: Any, variance: Any) -> list[tf.Tensor]:
         if mean is None:
-            mean, variance = tf.nn.moments(
-                x, [n for n in range(self._rank) if n != self.axis]
-            )
+            mean, variance = tf.nn.moments(x, [n for n in range(self._rank) if n != self.axis])
         column = [self._size] + [1] * (self._rank - 1 - self.axis)
         terms = [
             None if term is None else tf.reshape(term, column)

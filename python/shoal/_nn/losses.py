@@ -21,9 +21,7 @@ class Reduction:
     SUM = "weighted_sum"
     MEAN = "weighted_mean"
     SUM_OVER_BATCH_SIZE = "weighted_sum_over_batch_size"
-    SUM_BY_NONZERO_WEIGHTS = SUM_OVER_NONZERO_WEIGHTS = (
-        "weighted_sum_by_nonzero_weights"
-    )
+    SUM_BY_NONZERO_WEIGHTS = SUM_OVER_NONZERO_WEIGHTS = "weighted_sum_by_nonzero_weights"
 
     @classmethod
     def all(cls) -> tuple[str, ...]:
@@ -38,9 +36,7 @@ class Reduction:
     @classmethod
     def validate(cls, key: str) -> None:
         if key not in cls.all():
-            raise ValueError(
-                f"Invalid Reduction Key {key!r}: it must be one of {cls.all()}"
-            )
+            raise ValueError(f"Invalid Reduction Key {key!r}: it must be one of {cls.all()}")
 
 
 _USUAL = Reduction.SUM_BY_NONZERO_WEIGHTS
@@ -51,9 +47,7 @@ def add_loss(loss: tf.Tensor, loss_collection: str | None = _LOSSES) -> None:
         tf.add_to_collection(loss_collection, loss)
 
 
-def get_losses(
-    scope: str | None = None, loss_collection: str = _LOSSES
-) -> list[tf.Tensor]:
+def get_losses(scope: str | None = None, loss_collection: str = _LOSSES) -> list[tf.Tensor]:
     return list(tf.get_collection(loss_collection, scope))
 
 
@@ -121,9 +115,7 @@ def _pair(
     if labels is None or outputs is None:
         raise ValueError("A loss needs both labels and the model's outputs, not None")
     outputs = tf.convert_to_tensor(outputs)
-    labels, outputs = (
-        tf.cast(x, dtype or outputs.dtype.base_dtype) for x in (labels, outputs)
-    )
+    labels, outputs = (tf.cast(x, dtype or outputs.dtype.base_dtype) for x in (labels, outputs))
     outputs.shape.assert_is_compatible_with(labels.shape)
     return labels, outputs
 
@@ -186,9 +178,7 @@ def log_loss(
     """The logistic loss, from chances rather than logits."""
     with tf.name_scope(scope, "log_loss", [predictions, labels]) as scope:
         labels, chances = _pair(labels, predictions, tf.float32)
-        losses = (labels - 1) * tf.log(1 - chances + epsilon) - labels * tf.log(
-            chances + epsilon
-        )
+        losses = (labels - 1) * tf.log(1 - chances + epsilon) - labels * tf.log(chances + epsilon)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
 
@@ -237,9 +227,7 @@ def sigmoid_cross_entropy(
     reduction: str = _USUAL,
 ) -> tf.Tensor:
     """`label_smoothing` moves the labels that share of the way to 1/2."""
-    with tf.name_scope(
-        scope, "sigmoid_cross_entropy_loss", [logits, multi_class_labels]
-    ) as scope:
+    with tf.name_scope(scope, "sigmoid_cross_entropy_loss", [logits, multi_class_labels]) as scope:
         labels, logits = _pair(multi_class_labels, logits)
         if label_smoothing > 0:
             labels += label_smoothing * (0.5 - labels)
@@ -259,14 +247,10 @@ def softmax_cross_entropy(
     reduction: str = _USUAL,
 ) -> tf.Tensor:
     """`label_smoothing` moves the labels that share of the way to an even distribution."""
-    with tf.name_scope(
-        scope, "softmax_cross_entropy_loss", [logits, onehot_labels]
-    ) as scope:
+    with tf.name_scope(scope, "softmax_cross_entropy_loss", [logits, onehot_labels]) as scope:
         labels, logits = _pair(onehot_labels, logits)
         if label_smoothing > 0:
-            labels += label_smoothing * (
-                1 / tf.cast(tf.shape(labels)[-1], labels.dtype) - labels
-            )
+            labels += label_smoothing * (1 / tf.cast(tf.shape(labels)[-1], labels.dtype) - labels)
         losses = tf.nn.softmax_cross_entropy_with_logits(
             labels=labels, logits=logits, name="xentropy"
         )
@@ -284,9 +268,7 @@ def sparse_softmax_cross_entropy(
     """`labels` holds class numbers. It and `weights` may have a spare last axis of size 1."""
     if labels is None or logits is None:
         raise ValueError("A loss needs both labels and the model's outputs, not None")
-    with tf.name_scope(
-        scope, "sparse_softmax_cross_entropy_loss", [logits, labels]
-    ) as scope:
+    with tf.name_scope(scope, "sparse_softmax_cross_entropy_loss", [logits, labels]) as scope:
         logits = tf.convert_to_tensor(logits)
         rank = logits.shape.ndims and logits.shape.ndims - 1
         labels = drop_spare_axis(tf.convert_to_tensor(labels), rank)

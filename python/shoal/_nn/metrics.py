@@ -47,9 +47,7 @@ def _running(
     return value, update
 
 
-def _aligned(
-    labels: TensorLike, predictions: TensorLike
-) -> tuple[tf.Tensor, tf.Tensor]:
+def _aligned(labels: TensorLike, predictions: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     """Both in one shape, once a spare last axis of size 1 is gone."""
     labels, predictions = (
         tf.convert_to_tensor(labels),
@@ -83,9 +81,7 @@ def _mean(
     sums = {"total": tf.reduce_sum(values * weights), "count": tf.reduce_sum(weights)}
     for amount in sums.values():
         amount.set_shape([])
-    return _running(
-        sums, lambda total, count: finish(tf.div_no_nan(total, count)), listing
-    )
+    return _running(sums, lambda total, count: finish(tf.div_no_nan(total, count)), listing)
 
 
 def mean(
@@ -96,9 +92,7 @@ def mean(
     name: str | None = None,
 ) -> Metric:
     with tf.variable_scope(name, "mean"):
-        return _mean(
-            values, weights, _Listing(metrics_collections, updates_collections)
-        )
+        return _mean(values, weights, _Listing(metrics_collections, updates_collections))
 
 
 def _comparison(
@@ -129,9 +123,7 @@ def _mean_of(
     score: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     **options: Any,
 ) -> Callable[..., Metric]:
-    return _comparison(
-        name, doc, lambda y, guess, *rest: _mean(score(y, guess), *rest, **options)
-    )
+    return _comparison(name, doc, lambda y, guess, *rest: _mean(score(y, guess), *rest, **options))
 
 
 def _is_right(labels: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
@@ -167,9 +159,7 @@ _OUTCOMES = {
 }
 
 
-def _tally(
-    outcome: str, labels: tf.Tensor, verdicts: tf.Tensor, weights: tf.Tensor
-) -> tf.Tensor:
+def _tally(outcome: str, labels: tf.Tensor, verdicts: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """The weight of the examples, along the last axis, that have this outcome."""
     label, verdict = _OUTCOMES[outcome]
     flat_labels = tf.reshape(tf.cast(labels, tf.bool), [-1])
@@ -180,15 +170,10 @@ def _tally(
 def _of_outcomes(
     name: str, doc: str, variables: dict[str, str], result: Callable[..., tf.Tensor]
 ) -> Callable[..., Metric]:
-    def build(
-        labels: tf.Tensor, guesses: tf.Tensor, weights: Any, listing: _Listing
-    ) -> Metric:
+    def build(labels: tf.Tensor, guesses: tf.Tensor, weights: Any, listing: _Listing) -> Metric:
         verdicts = tf.reshape(tf.cast(guesses, tf.bool), [-1])
         weights = _weights_for(guesses, weights)
-        sums = {
-            key: _tally(kind, labels, verdicts, weights)
-            for key, kind in variables.items()
-        }
+        sums = {key: _tally(kind, labels, verdicts, weights) for key, kind in variables.items()}
         return _running(sums, result, listing)
 
     return _comparison(name, doc, build)
@@ -200,12 +185,8 @@ def _count_of(outcome: str) -> Callable[..., Metric]:
 
 
 def _share_right(name: str, doc: str, mistakes: str) -> Callable[..., Metric]:
-    variables = {
-        f"{outcome}/count": outcome for outcome in ("true_positives", mistakes)
-    }
-    return _of_outcomes(
-        name, doc, variables, lambda hits, wrong: tf.div_no_nan(hits, hits + wrong)
-    )
+    variables = {f"{outcome}/count": outcome for outcome in ("true_positives", mistakes)}
+    return _of_outcomes(name, doc, variables, lambda hits, wrong: tf.div_no_nan(hits, hits + wrong))
 
 
 true_positives = _count_of("true_positives")
@@ -215,9 +196,7 @@ false_negatives = _count_of("false_negatives")
 precision = _share_right(
     "precision", "The share of positive verdicts that is right.", "false_positives"
 )
-recall = _share_right(
-    "recall", "The share of positive labels that is found.", "false_negatives"
-)
+recall = _share_right("recall", "The share of positive labels that is found.", "false_negatives")
 
 
 def _strip_heights(method: str, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
@@ -247,14 +226,8 @@ def auc(
     if curve == "ROC" and summation_method == "careful_interpolation":
         summation_method = "trapezoidal"  # On this curve the two are the same.
     if summation_method not in ("trapezoidal", "minoring", "majoring"):
-        raise ValueError(
-            f"Shoal has no summation_method {summation_method!r} for {curve} curves"
-        )
-    inner = (
-        np.linspace(0, 1, num_thresholds)[1:-1]
-        if thresholds is None
-        else sorted(thresholds)
-    )
+        raise ValueError(f"Shoal has no summation_method {summation_method!r} for {curve} curves")
+    inner = np.linspace(0, 1, num_thresholds)[1:-1] if thresholds is None else sorted(thresholds)
     cuts = np.array([-_BEYOND, *inner, 1 + _BEYOND], np.float32)
 
     def area(tp: tf.Tensor, fn: tf.Tensor, tn: tf.Tensor, fp: tf.Tensor) -> tf.Tensor:
@@ -263,19 +236,13 @@ def auc(
             x, y = fp / (fp + tn + _SMOOTHING), found
         else:
             x, y = found, (tp + _SMOOTHING) / (tp + fp + _SMOOTHING)
-        return tf.reduce_sum(
-            (x[:-1] - x[1:]) * _strip_heights(summation_method, y[:-1], y[1:])
-        )
+        return tf.reduce_sum((x[:-1] - x[1:]) * _strip_heights(summation_method, y[:-1], y[1:]))
 
     with tf.variable_scope(name, "auc"):
         labels, chances = _aligned(labels, tf.cast(predictions, tf.float32))
         weights = _weights_for(chances, weights)
         in_range = tf.reduce_all((chances >= 0) & (chances <= 1))
-        with tf.control_dependencies(
-            [tf.Assert(in_range, ["predictions must be in [0, 1]"])]
-        ):
+        with tf.control_dependencies([tf.Assert(in_range, ["predictions must be in [0, 1]"])]):
             verdicts = tf.reshape(chances, [1, -1]) > cuts[:, None]
-        sums = {
-            outcome: _tally(outcome, labels, verdicts, weights) for outcome in _OUTCOMES
-        }
+        sums = {outcome: _tally(outcome, labels, verdicts, weights) for outcome in _OUTCOMES}
         return _running(sums, area, _Listing(metrics_collections, updates_collections))

@@ -43,9 +43,7 @@ def moments(
         squares = tf.squared_difference(wide, tf.stop_gradient(mean))
         variance = tf.reduce_mean(squares, axes, keepdims=keep, name="variance")
         if not keep:
-            mean = tf.reduce_sum(
-                mean, axes
-            )  # Only drops those axes, which have one element.
+            mean = tf.reduce_sum(mean, axes)  # Only drops those axes, which have one element.
         return tf.cast(mean, dtype), tf.cast(variance, dtype)
 
 
@@ -82,9 +80,7 @@ def fused_batch_norm(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the normalised images, and in training the batch's mean and unbiased variance."""
     if (mean is None or variance is None) and not is_training:
-        raise ValueError(
-            "Outside training, fused_batch_norm needs both mean and variance"
-        )
+        raise ValueError("Outside training, fused_batch_norm needs both mean and variance")
     known = [tf.constant([]) if given is None else given for given in (mean, variance)]
     y, batch_mean, batch_variance, *_ = apply_many(
         "FusedBatchNorm",

@@ -31,9 +31,7 @@ class AccidentalHits(NamedTuple):
     weights: tf.Tensor
 
 
-def _seeded(
-    op: str, seed: int | None, *inputs: TensorLike, **attrs: Any
-) -> list[tf.Tensor]:
+def _seeded(op: str, seed: int | None, *inputs: TensorLike, **attrs: Any) -> list[tf.Tensor]:
     graph_seed, op_seed = tf.get_seed(seed)
     return apply_many(op, *inputs, seed=graph_seed, seed2=op_seed, **attrs)
 
@@ -53,17 +51,13 @@ def _sampler(op: str, doc: str) -> Any:
             "num_sampled": num_sampled,
             "range_max": range_max,
         }
-        return Candidates(
-            *_seeded(op, seed, true_classes, unique=unique, name=name, **attrs)
-        )
+        return Candidates(*_seeded(op, seed, true_classes, unique=unique, name=name, **attrs))
 
     draw.__doc__ = doc
     return draw
 
 
-uniform_candidate_sampler = _sampler(
-    "UniformCandidateSampler", "Draws all classes equally often."
-)
+uniform_candidate_sampler = _sampler("UniformCandidateSampler", "Draws all classes equally often.")
 log_uniform_candidate_sampler = _sampler(
     "LogUniformCandidateSampler",
     "Draws class k with a chance in proportion to log(1 + 1 / (k + 1)).",
@@ -156,9 +150,7 @@ def nce_loss(
             sampled_values,
             remove_accidental_hits,
         )
-        scored = _sampled_logits(
-            weights, biases, labels, inputs, *sampling, partition_strategy
-        )
+        scored = _sampled_logits(weights, biases, labels, inputs, *sampling, partition_strategy)
         return tf.reduce_sum(sigmoid_cross_entropy_with_logits(**scored), 1)
 
 

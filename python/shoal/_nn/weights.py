@@ -8,11 +8,7 @@ from shoal._framework.convert import TensorLike
 
 def drop_spare_axis(x: tf.Tensor, rank: int | None) -> tf.Tensor:
     """Drops a last axis of size 1, if `x` is known to have one more than `rank`."""
-    if (
-        rank is None
-        or x.shape.ndims != rank + 1
-        or x.shape.as_list()[-1] not in (1, None)
-    ):
+    if rank is None or x.shape.ndims != rank + 1 or x.shape.as_list()[-1] not in (1, None):
         return x
     return tf.squeeze(x, [-1])
 
@@ -26,9 +22,7 @@ def check_weights(weights: tf.Tensor, values: tf.Tensor) -> None:
         None not in pair and pair[0] not in (1, pair[1])
         for pair in zip(own.as_list(), theirs.as_list(), strict=True)
     ):
-        raise ValueError(
-            f"weights of shape {own} can not be broadcast to values of shape {theirs}"
-        )
+        raise ValueError(f"weights of shape {own} can not be broadcast to values of shape {theirs}")
 
 
 def spread_weights(weights: TensorLike, values: tf.Tensor) -> tf.Tensor:

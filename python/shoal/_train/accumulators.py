@@ -22,14 +22,10 @@ class ConditionalAccumulatorBase:
         name = name or f"{self.name}_NumAccumulated"
         return apply("AccumulatorNumAccumulated", self.accumulator_ref, name=name)
 
-    def set_global_step(
-        self, new_global_step: TensorLike, name: str | None = None
-    ) -> tf.Operation:
+    def set_global_step(self, new_global_step: TensorLike, name: str | None = None) -> tf.Operation:
         """From then on, gradients whose `local_step` is below this are dropped."""
         step = tf.cast(new_global_step, tf.int64)
-        return apply_op(
-            "AccumulatorSetGlobalStep", self.accumulator_ref, step, name=name
-        )
+        return apply_op("AccumulatorSetGlobalStep", self.accumulator_ref, step, name=name)
 
 
 def _handle(op: str, dtype: tf.DType, shape: Any, **attrs: Any) -> tf.Tensor:
@@ -52,9 +48,7 @@ class ConditionalAccumulator(ConditionalAccumulatorBase):
             "name": name,
             "reduction_type": reduction_type,
         }
-        super().__init__(
-            dtype, shape, _handle("ConditionalAccumulator", dtype, shape, **attrs)
-        )
+        super().__init__(dtype, shape, _handle("ConditionalAccumulator", dtype, shape, **attrs))
 
     def apply_grad(
         self, grad: TensorLike, local_step: TensorLike = 0, name: str | None = None
@@ -62,9 +56,7 @@ class ConditionalAccumulator(ConditionalAccumulatorBase):
         grad = tf.convert_to_tensor(grad, self.dtype)
         grad.shape.assert_is_compatible_with(self._shape)
         step = tf.cast(local_step, tf.int64)
-        return apply_op(
-            "AccumulatorApplyGradient", self.accumulator_ref, step, grad, name=name
-        )
+        return apply_op("AccumulatorApplyGradient", self.accumulator_ref, step, grad, name=name)
 
     def take_grad(self, num_required: TensorLike, name: str | None = None) -> tf.Tensor:
         """Waits for `num_required` gradients, and takes all that there are by then."""
@@ -118,9 +110,7 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
             tf.cast(local_step, tf.int64),
             tf.cast(grad_indices, tf.int64),
             tf.convert_to_tensor(grad_values, self.dtype),
-            tf.constant([], tf.int64)
-            if grad_shape is None
-            else tf.cast(grad_shape, tf.int64),
+            tf.constant([], tf.int64) if grad_shape is None else tf.cast(grad_shape, tf.int64),
             has_known_shape=grad_shape is not None,
             name=name,
         )
@@ -131,18 +121,12 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
         local_step: TensorLike = 0,
         name: str | None = None,
     ) -> tf.Operation:
-        return self.apply_grad(
-            grad.indices, grad.values, grad.dense_shape, local_step, name
-        )
+        return self.apply_grad(grad.indices, grad.values, grad.dense_shape, local_step, name)
 
-    def take_grad(
-        self, num_required: TensorLike, name: str | None = None
-    ) -> SparseGradient:
+    def take_grad(self, num_required: TensorLike, name: str | None = None) -> SparseGradient:
         """Waits for `num_required` gradients, and takes all that there are by then."""
         op, handle = "SparseAccumulatorTakeGradient", self.accumulator_ref
-        return SparseGradient(
-            *apply_many(op, handle, num_required, dtype=self.dtype, name=name)
-        )
+        return SparseGradient(*apply_many(op, handle, num_required, dtype=self.dtype, name=name))
 
     def take_indexed_slices_grad(
         self, num_required: TensorLike, name: str | None = None

@@ -21,9 +21,7 @@ def record_graph(
     writer.add_meta_graph(tf.train.export_meta_graph(graph=graph, saver_def=saver_def))
 
 
-def record_checkpoint(
-    writer: tf.summary.FileWriter, path: str, step: int | None
-) -> None:
+def record_checkpoint(writer: tf.summary.FileWriter, path: str, step: int | None) -> None:
     note = tf.SessionLog(status=tf.SessionLog.CHECKPOINT, checkpoint_path=path)
     writer.add_session_log(note, step)
 

@@ -28,14 +28,10 @@ def clip_by_value(
     clip_value_max: TensorLike,
     name: str | None = None,
 ) -> Any:
-    with tf.name_scope(
-        name, "clip_by_value", [t, clip_value_min, clip_value_max]
-    ) as scope:
+    with tf.name_scope(name, "clip_by_value", [t, clip_value_min, clip_value_max]) as scope:
 
         def clip(x: tf.Tensor) -> tf.Tensor:
-            clipped = tf.maximum(
-                tf.minimum(x, clip_value_max), clip_value_min, name=scope
-            )
+            clipped = tf.maximum(tf.minimum(x, clip_value_max), clip_value_min, name=scope)
             x.shape.assert_is_compatible_with(clipped.shape)
             return clipped
 
@@ -81,11 +77,7 @@ def clip_by_global_norm(
     If that is not finite they all become NaN.
     """
     tensors = list(t_list)
-    norm = (
-        global_norm(tensors, name)
-        if use_norm is None
-        else tf.convert_to_tensor(use_norm)
-    )
+    norm = global_norm(tensors, name) if use_norm is None else tf.convert_to_tensor(use_norm)
     with tf.name_scope(name, "clip_by_global_norm", [norm]):
         limit = tf.convert_to_tensor(clip_norm, norm.dtype.base_dtype)
         factor = tf.minimum(limit / norm, 1) + (norm - norm)

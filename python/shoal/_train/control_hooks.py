@@ -24,9 +24,7 @@ from shoal._train.step import global_step, step_reader
 class StopAtStepHook(StepWatcher):
     """Stops at global step `last_step`, or `num_steps` after the step that the session found."""
 
-    def __init__(
-        self, num_steps: int | None = None, last_step: int | None = None
-    ) -> None:
+    def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
         if (num_steps is None) == (last_step is None):
             raise ValueError("Give either num_steps or last_step, and not both")
         self._num_steps = num_steps or 0
@@ -58,9 +56,7 @@ class NanTensorHook(SessionRunHook):
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         return self._request
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         loss = run_values.results
         is_nan = loss != loss if isinstance(loss, np.generic) else np.isnan(loss).any()
         if not is_nan:
@@ -74,9 +70,7 @@ class NanTensorHook(SessionRunHook):
 class FinalOpsHook(SessionRunHook):
     """Fetches `final_ops` into `final_ops_values` just before the session closes."""
 
-    def __init__(
-        self, final_ops: Any, final_ops_feed_dict: Feeds | None = None
-    ) -> None:
+    def __init__(self, final_ops: Any, final_ops_feed_dict: Feeds | None = None) -> None:
         self._fetches = final_ops
         self._feeds = final_ops_feed_dict
         self.final_ops_values: Any = None

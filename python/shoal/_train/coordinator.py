@@ -46,9 +46,7 @@ class Coordinator:
         """`ex`, an exception or `sys.exc_info()`, is raised by join() if it is the first cause."""
         failure = ex[1] if isinstance(ex, tuple) else ex
         if failure is not None and not isinstance(failure, BaseException):
-            failure = ValueError(
-                f"request_stop takes an exception or sys.exc_info(), not {ex!r}"
-            )
+            failure = ValueError(f"request_stop takes an exception or sys.exc_info(), not {ex!r}")
         if isinstance(failure, self._harmless):
             failure = None
         with self._lock:
@@ -105,9 +103,7 @@ class Coordinator:
         self.raise_requested_exception()
         late = sorted(thread.name for thread in waiting if thread.is_alive())
         if late:
-            complaint = (
-                f"Coordinator stopped with threads still running: {', '.join(late)}"
-            )
+            complaint = f"Coordinator stopped with threads still running: {', '.join(late)}"
             if not ignore_live_threads:
                 raise RuntimeError(complaint)
             tf.logging.info(complaint)

@@ -73,9 +73,7 @@ def natural_exp_decay(
         steps,
         speed,
     ):
-        return tf.multiply(
-            rate, tf.exp(-speed * _periods(step, steps, staircase)), name=scope
-        )
+        return tf.multiply(rate, tf.exp(-speed * _periods(step, steps, staircase)), name=scope)
 
 
 def inverse_time_decay(
@@ -95,9 +93,7 @@ def inverse_time_decay(
         steps,
         speed,
     ):
-        return tf.truediv(
-            rate, 1 + speed * _periods(step, steps, staircase), name=scope
-        )
+        return tf.truediv(rate, 1 + speed * _periods(step, steps, staircase), name=scope)
 
 
 def polynomial_decay(
@@ -162,9 +158,7 @@ def cosine_decay_restarts(
         time = step / steps
         even = tf.equal(longer, 1)
         # Periods form a geometric series, whose sum is inverted to count those that have ended.
-        ended = tf.floor(
-            tf.where(even, time, tf.log(1 + time * (longer - 1)) / tf.log(longer))
-        )
+        ended = tf.floor(tf.where(even, time, tf.log(1 + time * (longer - 1)) / tf.log(longer)))
         length = longer**ended
         began = tf.where(even, ended, (length - 1) / (longer - 1))
         share = higher**ended * _half_cosine((time - began) / length)
@@ -184,8 +178,6 @@ def piecewise_constant(
         )
     with tf.name_scope(name, "PiecewiseConstant", [x]) as scope:
         x = tf.convert_to_tensor(x)
-        limits = tf.cast(
-            tf.convert_to_tensor(list(boundaries), preferred_dtype=x.dtype), x.dtype
-        )
+        limits = tf.cast(tf.convert_to_tensor(list(boundaries), preferred_dtype=x.dtype), x.dtype)
         passed = tf.reduce_sum(tf.cast(x > limits, tf.int32))
         return tf.gather(tf.convert_to_tensor(list(values)), passed, name=scope)

@@ -38,9 +38,7 @@ class MonitoredSession:
     class StepContext:
         """What a function given to run_step_fn works with. `session` bypasses the hooks."""
 
-        def __init__(
-            self, session: tf.Session, run_with_hooks_fn: Callable[..., Any]
-        ) -> None:
+        def __init__(self, session: tf.Session, run_with_hooks_fn: Callable[..., Any]) -> None:
             self.session = session
             self.run_with_hooks = run_with_hooks_fn
 
@@ -143,9 +141,7 @@ class MonitoredSession:
                 self._coord.raise_requested_exception()
             if not self._step_hooks:
                 return sess.run(fetches, feed_dict, options, run_metadata)
-            context = SessionRunContext(
-                SessionRunArgs(fetches, feed_dict, options), sess
-            )
+            context = SessionRunContext(SessionRunArgs(fetches, feed_dict, options), sess)
             results = run_with_hooks(self._step_hooks, context, run_metadata)
         except tf.errors.OpError:
             # When a thread fails its queue is closed, and this step merely sees the closing.
@@ -176,9 +172,7 @@ class MonitoredSession:
         tf.logging.warning("A task was lost; opening a new session. %s", cause)
         with contextlib.suppress(*LOST_TASK):
             self._disconnect(cause)
-        chief = (
-            self._creator if isinstance(self._creator, ChiefSessionCreator) else None
-        )
+        chief = self._creator if isinstance(self._creator, ChiefSessionCreator) else None
         if chief is not None:
             chief._recovering = True
         try:
@@ -192,9 +186,7 @@ class MonitoredSession:
         sess, self._sess = self._sess, None
         try:
             self._coord.request_stop(cause)
-            self._coord.join(
-                stop_grace_period_secs=self._grace_secs, ignore_live_threads=True
-            )
+            self._coord.join(stop_grace_period_secs=self._grace_secs, ignore_live_threads=True)
         finally:
             if sess is not None:
                 sess.close()

@@ -68,9 +68,7 @@ class ExponentialMovingAverage:
         members = [part for member in given for part in parts_of(member)]
         for member in members:
             if not member.dtype.base_dtype.is_floating:
-                raise TypeError(
-                    f"Only floats can be averaged, and {member.name} is not one"
-                )
+                raise TypeError(f"Only floats can be averaged, and {member.name} is not one")
             if member not in self._averages:
                 with tf.init_scope():
                     self._averages[member] = self._make_shadow(member)
@@ -110,9 +108,7 @@ class ExponentialMovingAverage:
         if isinstance(member, tf.Variable):
             tf.add_to_collection(tf.GraphKeys.MOVING_AVERAGE_VARIABLES, member)
             slots = tf.train.Optimizer(False, self.name)
-            return slots._get_or_make_slot(
-                member, member.initialized_value(), "shadow", self.name
-            )
+            return slots._get_or_make_slot(member, member.initialized_value(), "shadow", self.name)
         with tf.variable_scope(None, f"{member.op.name}/{self.name}"):
             return tf.get_variable(
                 "",

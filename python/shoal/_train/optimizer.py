@@ -22,11 +22,7 @@ def as_slices(gradient: Any) -> Slices:
         return (
             tf.convert_to_tensor(gradient.values),
             tf.convert_to_tensor(gradient.indices),
-            (
-                None
-                if gradient.dense_shape is None
-                else tf.convert_to_tensor(gradient.dense_shape)
-            ),
+            (None if gradient.dense_shape is None else tf.convert_to_tensor(gradient.dense_shape)),
         )
     return tf.convert_to_tensor(gradient), None, None
 
@@ -122,9 +118,7 @@ class Optimizer:
             )
         if var_list is None:
             var_list = value.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
-        variables = [
-            part for member in nest.flatten(var_list) for part in parts_of(member)
-        ]
+        variables = [part for member in nest.flatten(var_list) for part in parts_of(member)]
         if not variables:
             raise ValueError("No variables to optimize.")
         gradients = tf.gradients(
@@ -188,13 +182,9 @@ class Optimizer:
         """No index repeats."""
         raise NotImplementedError(f"{type(self).__name__} lacks _resource_apply_sparse")
 
-    def _apply_sparse_duplicate_indices(
-        self, grad: tf.IndexedSlices, var: tf.Variable
-    ) -> Any:
+    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
         values, indices = _core.sum_repeated_rows(grad.values, grad.indices)
-        return self._apply_sparse(
-            tf.IndexedSlices(values, indices, grad.dense_shape), var
-        )
+        return self._apply_sparse(tf.IndexedSlices(values, indices, grad.dense_shape), var)
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
@@ -207,9 +197,7 @@ class Optimizer:
 
     # For subclasses to call. Each of the first four returns what exists already, if anything does.
 
-    def _zeros_slot(
-        self, var: tf.Variable, slot_name: str, op_name: str
-    ) -> tf.Variable:
+    def _zeros_slot(self, var: tf.Variable, slot_name: str, op_name: str) -> tf.Variable:
         return self._state.make_zeros_slot(var, slot_name, op_name)
 
     def _get_or_make_slot(
@@ -243,23 +231,17 @@ class Optimizer:
             return self._state.make_slot(var, slot_name, first_value, op_name, dtype)
         if self._state.find_slot(var, slot_name) is None:
             with tf.name_scope(var.op.name + "/"):
-                self._state.add_slot(
-                    var, slot_name, _state_beside(var, first_value, op_name)
-                )
+                self._state.add_slot(var, slot_name, _state_beside(var, first_value, op_name))
         return self._state.find_slot(var, slot_name)
 
     def _create_non_slot_variable(
         self, initial_value: Any, name: str, colocate_with: tf.Variable
     ) -> tf.Variable:
         if self._state.find_scalar(colocate_with.graph, name) is None:
-            self._state.add_scalar(
-                name, _state_beside(colocate_with, initial_value, name)
-            )
+            self._state.add_scalar(name, _state_beside(colocate_with, initial_value, name))
         return self._state.find_scalar(colocate_with.graph, name)
 
-    def _get_non_slot_variable(
-        self, name: str, graph: tf.Graph | None = None
-    ) -> tf.Variable:
+    def _get_non_slot_variable(self, name: str, graph: tf.Graph | None = None) -> tf.Variable:
         return self._state.find_scalar(graph or tf.get_default_graph(), name)
 
     def _call_if_callable(self, param: Any) -> Any:
@@ -277,9 +259,7 @@ class Optimizer:
             with tf.control_dependencies([update]):
                 return _as_operation(tf.assign(var, var.constraint(var.read_value())))
         if var.constraint is not None:
-            raise RuntimeError(
-                f"{var.name} has a constraint, so its gradient cannot be sparse"
-            )
+            raise RuntimeError(f"{var.name} has a constraint, so its gradient cannot be sparse")
         if is_resource(var):
             return _as_operation(
                 self._resource_apply_sparse_duplicate_indices(

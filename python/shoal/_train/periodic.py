@@ -17,13 +17,9 @@ from shoal._train.step import step_reader
 class SecondOrStepTimer:
     """Is due at first, and then each time that `every_secs` or `every_steps` have passed."""
 
-    def __init__(
-        self, every_secs: float | None = None, every_steps: int | None = None
-    ) -> None:
+    def __init__(self, every_secs: float | None = None, every_steps: int | None = None) -> None:
         if (every_secs is None) == (every_steps is None):
-            raise ValueError(
-                "Give a period either in seconds or in steps, and not both"
-            )
+            raise ValueError("Give a period either in seconds or in steps, and not both")
         self._every_secs = every_secs
         self._every_steps = every_steps
         self.reset()
@@ -37,16 +33,11 @@ class SecondOrStepTimer:
             return True
         if self._every_secs is not None:
             return (
-                step != self._last_step
-                and time.monotonic() >= self._last_time + self._every_secs
+                step != self._last_step and time.monotonic() >= self._last_time + self._every_secs
             )
-        return step != self._last_step and step >= self._last_step + (
-            self._every_steps or 0
-        )
+        return step != self._last_step and step >= self._last_step + (self._every_steps or 0)
 
-    def update_last_triggered_step(
-        self, step: int
-    ) -> tuple[float, int] | tuple[None, None]:
+    def update_last_triggered_step(self, step: int) -> tuple[float, int] | tuple[None, None]:
         """Returns the seconds and steps since the last call, or Nones the first time."""
         step_before, time_before = self._last_step, self._last_time
         self._last_step, self._last_time = step, time.monotonic()
@@ -72,9 +63,7 @@ class StepWatcher(SessionRunHook):
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
         return self._request
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self._is_due(int(run_values.results) + 1):
             step = self._read_step(run_context.session)
             if self._is_due(step):

@@ -60,9 +60,7 @@ class QueueRunner:
         self.queue_closed_exception_types = endings
         # What threads without a coordinator have raised.
         self.exceptions_raised: list[Exception] = []
-        self._crews: weakref.WeakKeyDictionary[tf.Session, _Crew] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._crews: weakref.WeakKeyDictionary[tf.Session, _Crew] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
     @property
@@ -171,7 +169,5 @@ def start_queue_runners(
     return [
         thread
         for runner in sess.graph.get_collection(collection)
-        for thread in runner.create_threads(
-            sess, coord=coord, daemon=daemon, start=start
-        )
+        for thread in runner.create_threads(sess, coord=coord, daemon=daemon, start=start)
     ]

@@ -25,16 +25,12 @@ def _writer_for(writer: tf.summary.FileWriter | None, directory: str | None) -> 
     return writer
 
 
-def report_rate(
-    writer: tf.summary.FileWriter | None, name: str, rate: float, step: int
-) -> None:
+def report_rate(writer: tf.summary.FileWriter | None, name: str, rate: float, step: int) -> None:
     """Logs the steps per second of the counter `name`."""
     tag = f"{name}/sec"
     tf.logging.info("%s: %g", tag, rate)
     if writer is not None:
-        writer.add_summary(
-            tf.Summary(value=[tf.Summary.Value(tag=tag, simple_value=rate)]), step
-        )
+        writer.add_summary(tf.Summary(value=[tf.Summary.Value(tag=tag, simple_value=rate)]), step)
 
 
 class LoggingTensorHook(SessionRunHook):
@@ -50,20 +46,12 @@ class LoggingTensorHook(SessionRunHook):
     ) -> None:
         if every_n_iter is not None and every_n_iter <= 0:
             raise ValueError(f"every_n_iter must be positive, not {every_n_iter}")
-        self._periodic = (
-            not at_end or every_n_iter is not None or every_n_secs is not None
-        )
-        self._timer = SecondOrStepTimer(
-            every_n_secs, every_n_iter if self._periodic else 1
-        )
+        self._periodic = not at_end or every_n_iter is not None or every_n_secs is not None
+        self._timer = SecondOrStepTimer(every_n_secs, every_n_iter if self._periodic else 1)
         if isinstance(tensors, Mapping):
-            self._tensors = {
-                label: tensors[label] for label in sorted(tensors, key=str)
-            }
+            self._tensors = {label: tensors[label] for label in sorted(tensors, key=str)}
         else:
-            self._tensors = {
-                getattr(tensor, "name", tensor): tensor for tensor in tensors
-            }
+            self._tensors = {getattr(tensor, "name", tensor): tensor for tensor in tensors}
         self._at_end = at_end
         self._formatter = formatter
 
@@ -82,9 +70,7 @@ class LoggingTensorHook(SessionRunHook):
         due = self._periodic and self._timer.should_trigger_for_step(self._steps)
         return SessionRunArgs(self._fetches) if due else None
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if run_values.results is not None:
             self._log(run_values.results)
         self._steps += 1
@@ -173,13 +159,9 @@ class SummarySaverHook(SessionRunHook):
         ops = self._summary_op if self._scaffold is None else self._scaffold.summary_op
         if not self._due or ops is None:
             return SessionRunArgs([self._reader])
-        return SessionRunArgs(
-            [self._reader, *(ops if isinstance(ops, list) else [ops])]
-        )
+        return SessionRunArgs([self._reader, *(ops if isinstance(ops, list) else [ops])])
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         step_before, *summaries = run_values.results
         self._last_step = int(step_before) + 1
         writer = self._summary_writer
@@ -222,14 +204,10 @@ class ProfilerHook(SessionRunHook):
         # Never the first step, which is slow for reasons of its own.
         last = self._last_step
         self._due = last is not None and self._timer.should_trigger_for_step(last + 1)
-        trace = (
-            tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if self._due else None
-        )
+        trace = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if self._due else None
         return SessionRunArgs(self._reader, options=trace)
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self._last_step is None:
             self._timer.update_last_triggered_step(int(run_values.results))
         self._last_step = int(run_values.results) + 1
@@ -243,9 +221,7 @@ class ProfilerHook(SessionRunHook):
         path = os.path.join(self._output_dir, f"timeline-{step}.json")
         with open(path, "w", encoding="utf-8") as file:
             file.write(timeline.generate_chrome_trace_format(**self._format))
-        self._summary_writer.add_run_metadata(
-            run_values.run_metadata, f"step_{step}", step
-        )
+        self._summary_writer.add_run_metadata(run_values.run_metadata, f"step_{step}", step)
 
     def end(self, session: tf.Session) -> None:
         self._summary_writer.flush()

@@ -52,9 +52,7 @@ class SessionRunHook:
         """May return fetches, feeds and options to add to the step."""
         return None
 
-    def after_run(
-        self, run_context: SessionRunContext, run_values: SessionRunValues
-    ) -> None:
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         """Called after each step that succeeded."""
 
     def end(self, session: tf.Session) -> None:
@@ -64,8 +62,7 @@ class SessionRunHook:
 def watches_steps(hook: SessionRunHook) -> bool:
     """False for a hook that steps can skip, because it overrides neither of their calls."""
     return any(
-        getattr(getattr(hook, call), "__func__", None)
-        is not getattr(SessionRunHook, call)
+        getattr(getattr(hook, call), "__func__", None) is not getattr(SessionRunHook, call)
         for call in ("before_run", "after_run")
     )
 
@@ -81,9 +78,7 @@ def _joined_feeds(feeds: Feeds | None, more: Feeds) -> Feeds:
     return {**feeds, **more}
 
 
-def _joined_options(
-    options: tf.RunOptions | None, more: tf.RunOptions
-) -> tf.RunOptions:
+def _joined_options(options: tf.RunOptions | None, more: tf.RunOptions) -> tf.RunOptions:
     if options is None:
         return more
     joined = tf.RunOptions()
@@ -116,9 +111,7 @@ def run_with_hooks(
                 options = _joined_options(options, request.options)
         places.append(place)
 
-    if (
-        options is None and metadata is None
-    ):  # Spares the plain step both messages' encoding.
+    if options is None and metadata is None:  # Spares the plain step both messages' encoding.
         results = context.session.run(fetches, feeds)
     else:
         metadata = tf.RunMetadata() if metadata is None else metadata

@@ -42,9 +42,7 @@ class Scaffold:
         self._given_init_fn = init_fn
         if copy_from_scaffold is not None:
             if not isinstance(copy_from_scaffold, Scaffold):
-                raise TypeError(
-                    f"copy_from_scaffold is no Scaffold: {copy_from_scaffold!r}"
-                )
+                raise TypeError(f"copy_from_scaffold is no Scaffold: {copy_from_scaffold!r}")
             for part in [part for part, value in vars(self).items() if value is None]:
                 setattr(self, part, getattr(copy_from_scaffold, part, None))
 
@@ -96,9 +94,7 @@ class Scaffold:
 _STANDARD_PARTS: dict[str, Callable[[], Any]] = {
     "init_op": lambda: tf.global_variables_initializer(),
     "ready_op": lambda: tf.report_uninitialized_variables(),
-    "ready_for_local_init_op": lambda: tf.report_uninitialized_variables(
-        tf.global_variables()
-    ),
+    "ready_for_local_init_op": lambda: tf.report_uninitialized_variables(tf.global_variables()),
     "local_init_op": Scaffold.default_local_init_op,
     "summary_op": lambda: tf.summary.merge_all(),
 }
@@ -181,6 +177,4 @@ class WorkerSessionCreator(_ScaffoldCreator):
         self._max_wait_secs = max_wait_secs
 
     def create_session(self) -> tf.Session:
-        return self._manager().wait_for_session(
-            self._master, self._config, self._max_wait_secs
-        )
+        return self._manager().wait_for_session(self._master, self._config, self._max_wait_secs)

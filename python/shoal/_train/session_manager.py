@@ -19,9 +19,7 @@ _LONGEST_PAUSE_SECS = 0.25
 _NAMES_SHOWN = 10
 
 
-def attempts(
-    max_secs: float = math.inf, longest_pause: float = math.inf
-) -> Iterator[None]:
+def attempts(max_secs: float = math.inf, longest_pause: float = math.inf) -> Iterator[None]:
     """Yields at once, and then after ever longer pauses until `max_secs` have passed."""
     deadline = time.monotonic() + max_secs
     pause = _FIRST_PAUSE_SECS
@@ -44,9 +42,7 @@ def _what_is_missing(sess: tf.Session, check: tf.Tensor | None) -> str:
         return str(failure.message)
     if names is None or names.dtype.kind in "iu" or names.size == 0:
         return ""
-    shown = ", ".join(
-        name.decode(errors="replace") for name in names.flat[:_NAMES_SHOWN]
-    )
+    shown = ", ".join(name.decode(errors="replace") for name in names.flat[:_NAMES_SHOWN])
     more = f" and {names.size - _NAMES_SHOWN} more" if names.size > _NAMES_SHOWN else ""
     return f"Variables not initialized: {shown}{more}"
 
@@ -69,9 +65,7 @@ class SessionManager:
         local_init_feed_dict: Mapping[Any, Any] | None = None,
     ) -> None:
         if ready_for_local_init_op is not None and local_init_op is None:
-            raise ValueError(
-                "ready_for_local_init_op is of no use without a local_init_op"
-            )
+            raise ValueError("ready_for_local_init_op is of no use without a local_init_op")
         self._local_init_op = local_init_op
         self._ready_op = ready_op
         self._ready_for_local_init_op = ready_for_local_init_op
@@ -111,9 +105,7 @@ class SessionManager:
                 if init_fn is not None:
                     init_fn(sess)
             if missing := self._finish(sess):
-                raise RuntimeError(
-                    f"Init operations did not make model ready. {missing}"
-                )
+                raise RuntimeError(f"Init operations did not make model ready. {missing}")
             return sess
 
     def recover_session(
@@ -150,9 +142,7 @@ class SessionManager:
                 if not missing:
                     return sess
                 if not reported:
-                    tf.logging.info(
-                        "Waiting for the chief to make the model ready. %s", missing
-                    )
+                    tf.logging.info("Waiting for the chief to make the model ready. %s", missing)
             raise tf.errors.DeadlineExceededError(
                 None,
                 None,
@@ -160,9 +150,7 @@ class SessionManager:
             )
 
     @contextlib.contextmanager
-    def _opening(
-        self, master: str, config: tf.ConfigProto | None
-    ) -> Iterator[tf.Session]:
+    def _opening(self, master: str, config: tf.ConfigProto | None) -> Iterator[tf.Session]:
         """A session that stays open unless the block fails."""
         sess = tf.Session(master, graph=self._graph, config=config)
         try:
@@ -180,9 +168,7 @@ class SessionManager:
         patience: float,
     ) -> bool:
         if directory and path:
-            raise ValueError(
-                "Give checkpoint_dir or checkpoint_filename_with_path, not both"
-            )
+            raise ValueError("Give checkpoint_dir or checkpoint_filename_with_path, not both")
         if saver is None:
             return False
         if path:

@@ -13,9 +13,7 @@ def assert_global_step(global_step_tensor: tf.Variable) -> None:
     if not isinstance(step, (tf.Variable, tf.Tensor)):
         raise TypeError(f"The global step must be a variable or a tensor, not {step!r}")
     if not step.dtype.base_dtype.is_integer:
-        raise TypeError(
-            f"The global step must be an integer, not {step.dtype.base_dtype.name}"
-        )
+        raise TypeError(f"The global step must be an integer, not {step.dtype.base_dtype.name}")
     if step.shape.is_fully_defined() and step.shape.ndims != 0:
         raise TypeError(f"The global step must be a scalar, not of shape {step.shape}")
 
@@ -25,16 +23,12 @@ def get_global_step(graph: tf.Graph | None = None) -> tf.Variable | None:
     graph = graph or tf.get_default_graph()
     listed = graph.get_collection(tf.GraphKeys.GLOBAL_STEP)
     if len(listed) > 1:
-        tf.logging.error(
-            "The GLOBAL_STEP collection has %d members; it needs one.", len(listed)
-        )
+        tf.logging.error("The GLOBAL_STEP collection has %d members; it needs one.", len(listed))
         return None
     if not listed:
         # A resource variable's own tensor is only a handle, so look among the variables first.
         variables = graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        listed = [
-            variable for variable in variables if variable.name == "global_step:0"
-        ]
+        listed = [variable for variable in variables if variable.name == "global_step:0"]
     try:
         step = listed[0] if listed else graph.get_tensor_by_name("global_step:0")
     except KeyError:
@@ -87,8 +81,6 @@ def step_reader(user: object) -> tf.Tensor:
         graph.name_scope(step.op.name + "/"),
         tf.colocate_with(step),
     ):
-        reader = (
-            step + 0
-        )  # Unlike a plain read of a ref variable, a sum misses later updates.
+        reader = step + 0  # Unlike a plain read of a ref variable, a sum misses later updates.
     graph.add_to_collection(_READS, reader)
     return reader

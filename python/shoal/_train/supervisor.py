@@ -1,4 +1,4 @@
-"""The older way to run a training job: a plain Session, with threads that save in the background."""
+"""The older way to run a training job: a plain Session, and threads that save as it goes."""
 
 from __future__ import annotations
 
@@ -74,13 +74,9 @@ class Supervisor:
                 ready_for_local_init_op,
                 lambda: next(iter(tf.get_collection("ready_for_local_init_op")), None),
             )
-            local_init_op = _or_default(
-                local_init_op, lambda: standard_part("local_init_op")
-            )
+            local_init_op = _or_default(local_init_op, lambda: standard_part("local_init_op"))
             self.saver = _or_default(saver, _default_saver)
-            self.summary_op = _or_default(
-                summary_op, lambda: standard_part("summary_op")
-            )
+            self.summary_op = _or_default(summary_op, lambda: standard_part("summary_op"))
             self.global_step = _or_default(global_step, get_global_step)
             self.init_op = _or_default(init_op, lambda: standard_part("init_op"))
         self._graph.finalize()
@@ -102,9 +98,7 @@ class Supervisor:
         self._logdir = os.fspath(logdir) if is_chief and logdir else None
         self.save_summaries_secs = save_summaries_secs if is_chief else None
         self.save_model_secs = save_model_secs if is_chief else None
-        self.save_path = self._logdir and os.path.join(
-            self._logdir, checkpoint_basename
-        )
+        self.save_path = self._logdir and os.path.join(self._logdir, checkpoint_basename)
         self.summary_writer: Any = None
         if is_chief:
             self.summary_writer = _or_default(
@@ -174,9 +168,7 @@ class Supervisor:
     def start_standard_services(self, sess: tf.Session) -> list[threading.Thread]:
         """Starts the chief's threads that save summaries, the step rate and checkpoints."""
         if not self.is_chief:
-            raise RuntimeError(
-                "Only the chief Supervisor can start the standard services"
-            )
+            raise RuntimeError("Only the chief Supervisor can start the standard services")
         if not self._logdir:
             tf.logging.warning("The Supervisor has no logdir, so it will save nothing.")
             return []
@@ -186,9 +178,7 @@ class Supervisor:
             writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
         if writer is not None and self.save_summaries_secs:
             if self.summary_op is not None:
-                duties.append(
-                    (self.save_summaries_secs, lambda: self._save_summaries(sess))
-                )
+                duties.append((self.save_summaries_secs, lambda: self._save_summaries(sess)))
             if step is not None:
                 duties.append((self.save_summaries_secs, self._rate_reporter(sess)))
         if self.saver is not None and self.save_model_secs:
@@ -203,9 +193,7 @@ class Supervisor:
         return [
             thread
             for runner in queue_runners
-            for thread in runner.create_threads(
-                sess, coord=self.coord, daemon=True, start=True
-            )
+            for thread in runner.create_threads(sess, coord=self.coord, daemon=True, start=True)
         ]
 
     def loop(
@@ -233,9 +221,7 @@ class Supervisor:
             self.coord.join(threads, self._stop_grace_secs, ignore_live_threads)
         finally:
             if close_summary_writer and self.summary_writer and not self._writer_closed:
-                self.summary_writer.add_session_log(
-                    tf.SessionLog(status=tf.SessionLog.STOP)
-                )
+                self.summary_writer.add_session_log(tf.SessionLog(status=tf.SessionLog.STOP))
                 self.summary_writer.close()
                 self._writer_closed = True
 
@@ -305,7 +291,7 @@ def basic_train_loop(
     kwargs: Mapping[str, Any] | None = None,
     master: str = "",
 ) -> None:
-    """Calls `train_step_fn(sess, *args, **kwargs)` until the supervisor stops, through lost tasks."""
+    """Calls `train_step_fn(sess, *args, **kwargs)` until the stop, through lost tasks."""
     for _ in attempts():
         with contextlib.suppress(*LOST_TASK):
             with supervisor.managed_session(master) as sess:

@@ -44,9 +44,7 @@ class SyncReplicasOptimizer(Optimizer):
         self._variables_to_average = variables_to_average
         self._replicas: _core.SyncReplicas | None = None
 
-    def compute_gradients(
-        self, *args: Any, **kwargs: Any
-    ) -> list[tuple[Any, tf.Variable]]:
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, tf.Variable]]:
         return self._opt.compute_gradients(*args, **kwargs)
 
     def apply_gradients(
@@ -68,9 +66,7 @@ class SyncReplicasOptimizer(Optimizer):
             return getattr(update, "op", update)
 
         with global_step.graph.as_default():
-            with tf.colocate_with(
-                tf.no_op()
-            ):  # On the worker, where a variable would not go.
+            with tf.colocate_with(tf.no_op()):  # On the worker, where a variable would not go.
                 self._local_step = tf.Variable(
                     0,
                     trainable=False,
@@ -89,19 +85,13 @@ class SyncReplicasOptimizer(Optimizer):
             )
             self.local_step_init_op = replicas.start_worker
             self.chief_init_op = replicas.start_chief
-            self.ready_for_local_init_op = tf.report_uninitialized_variables(
-                tf.global_variables()
-            )
-            tokens = tf.QueueBase(
-                [global_step.dtype.base_dtype], [()], None, replicas.tokens
-            )
+            self.ready_for_local_init_op = tf.report_uninitialized_variables(tf.global_variables())
+            tokens = tf.QueueBase([global_step.dtype.base_dtype], [()], None, replicas.tokens)
             self._chief_queue_runner = ChiefQueueRunner(tokens, [replicas.aggregate])
             tf.add_to_collection(HAND_BACK_OPS, replicas.leave)
         return replicas.train
 
-    def make_session_run_hook(
-        self, is_chief: bool, num_tokens: int = -1
-    ) -> SyncReplicasHook:
+    def make_session_run_hook(self, is_chief: bool, num_tokens: int = -1) -> SyncReplicasHook:
         """The hook that every worker must give its MonitoredTrainingSession."""
         return SyncReplicasHook(self, is_chief, num_tokens)
 
@@ -126,7 +116,5 @@ class SyncReplicasOptimizer(Optimizer):
 
     def _built(self) -> _core.SyncReplicas:
         if self._replicas is None:
-            raise ValueError(
-                "Call SyncReplicasOptimizer.apply_gradients or minimize first"
-            )
+            raise ValueError("Call SyncReplicasOptimizer.apply_gradients or minimize first")
         return self._replicas

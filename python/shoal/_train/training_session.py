@@ -20,14 +20,10 @@ def _period(steps: Any, secs: Any, default: dict[str, Any]) -> dict[str, Any]:
     if steps is _UNSET and secs is _UNSET:
         return default
     given = {"save_steps": steps, "save_secs": secs}
-    return {
-        key: n
-        for key, n in given.items()
-        if n is not _UNSET and n is not None and n > 0
-    }
+    return {key: n for key, n in given.items() if n is not _UNSET and n is not None and n > 0}
 
 
-def MonitoredTrainingSession(  # noqa: N802
+def MonitoredTrainingSession(
     master: str = "",
     is_chief: bool = True,
     checkpoint_dir: str | None = None,
@@ -58,15 +54,9 @@ def MonitoredTrainingSession(  # noqa: N802
     all_hooks = list(chief_only_hooks or ())
     if summary_dir := summary_dir or checkpoint_dir:
         if log_step_count_steps and log_step_count_steps > 0:
-            all_hooks.append(
-                StepCounterHook(log_step_count_steps, output_dir=summary_dir)
-            )
-        if period := _period(
-            save_summaries_steps, save_summaries_secs, {"save_steps": 100}
-        ):
-            all_hooks.append(
-                SummarySaverHook(output_dir=summary_dir, scaffold=scaffold, **period)
-            )
+            all_hooks.append(StepCounterHook(log_step_count_steps, output_dir=summary_dir))
+        if period := _period(save_summaries_steps, save_summaries_secs, {"save_steps": 100}):
+            all_hooks.append(SummarySaverHook(output_dir=summary_dir, scaffold=scaffold, **period))
     period = _period(save_checkpoint_steps, save_checkpoint_secs, {"save_secs": 600})
     if checkpoint_dir and period:
         all_hooks.append(

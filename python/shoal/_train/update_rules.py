@@ -33,9 +33,7 @@ class _BuiltIn(Optimizer):
     def _state_rule(self) -> _core.Optimizer:
         """The rule as far as plain numbers decide it, which is enough to make its state."""
         given = [getattr(self, setting) for setting in self._SETTINGS]
-        numbers = [
-            float(x) if isinstance(x, (int, float, np.number)) else 0.0 for x in given
-        ]
+        numbers = [float(x) if isinstance(x, (int, float, np.number)) else 0.0 for x in given]
         return self._sharing_state(self._make_rule(*numbers))
 
     def _rule(self) -> _core.Optimizer:
@@ -58,9 +56,7 @@ class _BuiltIn(Optimizer):
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
         return self._rule().update_dense(tf.convert_to_tensor(grad), var)
 
-    def _resource_apply_dense(
-        self, grad: tf.Tensor, handle: tf.Variable
-    ) -> tf.Operation:
+    def _resource_apply_dense(self, grad: tf.Tensor, handle: tf.Variable) -> tf.Operation:
         return self._rule().update_dense(tf.convert_to_tensor(grad), handle)
 
     def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> tf.Operation:
@@ -79,9 +75,7 @@ class _BuiltIn(Optimizer):
 class _TakesRepeatedRows(_BuiltIn):
     """Skips the summing of repeated rows, unless a subclass has a sparse rule of its own."""
 
-    def _apply_sparse_duplicate_indices(
-        self, grad: tf.IndexedSlices, var: tf.Variable
-    ) -> Any:
+    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
         if type(self)._apply_sparse is _BuiltIn._apply_sparse:
             return self._apply_sparse(grad, var)
         return super()._apply_sparse_duplicate_indices(grad, var)
@@ -148,9 +142,7 @@ class AdagradOptimizer(_BuiltIn):
         super().__init__(use_locking, name)
 
     def _make_rule(self, *settings: Any) -> _core.Optimizer:
-        return _core.adagrad_rule(
-            self._name, settings[0], float(self._initial_accumulator_value)
-        )
+        return _core.adagrad_rule(self._name, settings[0], float(self._initial_accumulator_value))
 
 
 class RMSPropOptimizer(_BuiltIn):
@@ -180,9 +172,7 @@ class RMSPropOptimizer(_BuiltIn):
 
     def _make_rule(self, *settings: Any) -> _core.Optimizer:
         rate, decay, momentum, epsilon = settings
-        return _core.rms_prop_rule(
-            self._name, rate, decay, momentum, epsilon, bool(self._centered)
-        )
+        return _core.rms_prop_rule(self._name, rate, decay, momentum, epsilon, bool(self._centered))
 
 
 class AdamOptimizer(_TakesRepeatedRows):
@@ -254,9 +244,7 @@ class FtrlOptimizer(_BuiltIn):
         self._initial_accumulator_value = initial_accumulator_value
         self._l1_regularization_strength = l1_regularization_strength
         self._l2_regularization_strength = l2_regularization_strength
-        self._l2_shrinkage_regularization_strength = (
-            l2_shrinkage_regularization_strength
-        )
+        self._l2_shrinkage_regularization_strength = l2_shrinkage_regularization_strength
         self._accum_name = accum_name
         self._linear_name = linear_name
         super().__init__(use_locking, name)

@@ -101,6 +101,10 @@ __getattr__ = _face.resolver(
         "shoal._wire.meta_graph_pb2": "MetaGraphDef",
         "shoal._wire.summary_pb2": "Event HistogramProto LogMessage SessionLog Summary "
         "SummaryMetadata",
+        "shoal._train.accumulators": (
+            "ConditionalAccumulator ConditionalAccumulatorBase SparseConditionalAccumulator"
+        ),
+        "shoal._train.clip": "clip_by_global_norm clip_by_norm clip_by_value global_norm",
         "shoal._wire.config_pb2": "ConfigProto GPUOptions GraphOptions OptimizerOptions RunOptions",
         "shoal._wire.graph_pb2": "AttrValue GraphDef NameAttrList NodeDef",
         "shoal._wire.trace_pb2": "RunMetadata",

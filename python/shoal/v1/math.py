@@ -9,4 +9,10 @@ from shoal._ops.reductions import *
 from shoal._ops.reductions import reduce_std, reduce_variance
 from shoal._ops.segments import *
 
-__getattr__ = _face.resolver(__name__)
+__getattr__ = _face.resolver(
+    __name__,
+    {
+        "shoal._nn.activations": "in_top_k log_softmax softmax top_k zero_fraction",
+        "shoal._nn.normalization": "l2_normalize",
+    },
+)

@@ -6,4 +6,9 @@ from shoal._ops.random import random_normal as normal
 from shoal._ops.random import random_shuffle as shuffle
 from shoal._ops.random import random_uniform as uniform
 
-__getattr__ = _face.resolver(__name__)
+__getattr__ = _face.resolver(
+    __name__,
+    {
+        "shoal._nn.sampling": "log_uniform_candidate_sampler uniform_candidate_sampler",
+    },
+)

@@ -1,0 +1,24 @@
+"""tf.layers."""
+
+from shoal import _face
+from shoal._nn.layer import Layer
+from shoal._nn.layers import (
+    AveragePooling2D,
+    BatchNormalization,
+    Conv1D,
+    Conv2D,
+    Dense,
+    Dropout,
+    Flatten,
+    MaxPooling2D,
+    average_pooling2d,
+    batch_normalization,
+    conv1d,
+    conv2d,
+    dense,
+    dropout,
+    flatten,
+    max_pooling2d,
+)
+
+__getattr__ = _face.resolver(__name__)

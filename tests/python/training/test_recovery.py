@@ -1,0 +1,140 @@
+import logging
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import shoal.v1 as tf
+
+
+class Cluster:
+    """Two workers, and a ps that can be replaced by an empty one."""
+
+    def __init__(self):
+        sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
+        ps, *workers = [f"127.0.0.1:{s.getsockname()[1]}" for s in sockets]
+        for s in sockets:
+            s.close()
+        self.spec = {"ps": [ps], "worker": workers}
+        self.ps = tf.train.Server(self.spec, "ps", 0)
+        self.workers = [tf.train.Server(self.spec, "worker", task) for task in range(2)]
+
+    def replace_ps(self):
+        self.ps.stop()
+        self.ps = tf.train.Server(self.spec, "ps", 0)
+
+    def session(self, task, **arguments):
+        return tf.train.MonitoredTrainingSession(self.workers[task].target, task == 0, **arguments)
+
+
+@pytest.fixture
+def cluster():
+    cluster = Cluster()
+    yield cluster
+    for server in [cluster.ps, *cluster.workers]:
+        server.stop()
+
+
+def counter():
+    with tf.device("/job:ps/task:0"):
+        return tf.train.get_or_create_global_step().assign_add(1)
+
+
+def errors_in(log):
+    return [record.getMessage() for record in log if record.levelno == logging.ERROR]
+
+
+def test_without_a_checkpoint_training_starts_over_and_says_so(cluster, training_log):
+    advance = counter()
+    with cluster.session(0) as session:
+        assert [session.run(advance) for _ in range(3)] == [1, 2, 3]
+        cluster.replace_ps()
+        assert session.run(advance) == 1
+    (complaint,) = errors_in(training_log)
+    assert "TRAINING STARTS OVER" in complaint and "global_step" in complaint
+
+
+def test_both_workers_go_back_to_the_checkpoint(cluster, training_log, tmp_path):
+    advance = counter()
+    with (
+        cluster.session(0, checkpoint_dir=tmp_path, save_checkpoint_steps=4) as chief,
+        cluster.session(1) as worker,
+        ThreadPoolExecutor() as threads,
+    ):
+        assert [chief.run(advance) for _ in range(6)][-1] == 6
+        cluster.replace_ps()
+        theirs = threads.submit(worker.run, advance)
+        assert {chief.run(advance), theirs.result(60)} == {5, 6}
+    assert not errors_in(training_log)
+    tf.summary.FileWriterCache.clear()
+
+
+class FailOnce(tf.train.SessionRunHook):
+    def __init__(self, kind):
+        self.kind, self.steps, self.sessions = kind, 0, 0
+
+    def after_create_session(self, session, coord):
+        self.sessions += 1
+
+    def before_run(self, context):
+        self.steps += 1
+        if self.steps == 3:
+            raise self.kind(None, None, "for a moment")
+
+
+@pytest.mark.parametrize("kind", [tf.errors.AbortedError, tf.errors.UnavailableError])
+def test_a_model_that_survives_the_fault_is_kept(cluster, training_log, kind):
+    advance, hook = counter(), FailOnce(kind)
+    with cluster.session(0, hooks=[hook]) as session:
+        assert [session.run(advance) for _ in range(4)] == [1, 2, 3, 4]
+    assert hook.sessions == 2 and not errors_in(training_log)
+
+
+@pytest.mark.parametrize(
+    ("kind", "session_type"),
+    [
+        (tf.errors.CancelledError, "MonitoredSession"),
+        (tf.errors.DeadlineExceededError, "MonitoredSession"),
+        (tf.errors.AbortedError, "SingularMonitoredSession"),
+    ],
+)
+def test_other_failures_are_fatal(kind, session_type):
+    nothing = tf.no_op()
+    with pytest.raises(kind), getattr(tf.train, session_type)(hooks=[FailOnce(kind)]) as session:
+        for _ in range(3):
+            session.run(nothing)
+
+
+def test_a_fault_that_a_thread_meets_is_recovered_from_too():
+    class Spy(FailOnce):
+        def after_create_session(self, session, coord):
+            super().after_create_session(session, coord)
+            self.coord = coord
+
+    spy = Spy(None)
+    with tf.train.MonitoredSession(hooks=[spy]) as session:
+        spy.coord.request_stop(tf.errors.UnavailableError(None, None, "for a moment"))
+        assert not session.should_stop() and spy.sessions == 2
+
+
+def test_a_synchronous_job_outlives_its_ps(cluster, tmp_path):
+    def work(task):
+        device = tf.train.replica_device_setter(1, worker_device=f"/job:worker/task:{task}")
+        with tf.Graph().as_default(), tf.device(device):
+            step, weight = tf.train.get_or_create_global_step(), tf.Variable(0.0)
+            optimizer = tf.train.SyncReplicasOptimizer(tf.train.GradientDescentOptimizer(1.0), 2)
+            train = optimizer.minimize(-weight, step)
+            hooks = [optimizer.make_session_run_hook(task == 0), tf.train.StopAtStepHook(None, 60)]
+            saving = {"checkpoint_dir": tmp_path, "save_checkpoint_steps": 10}
+            replaced = task != 0
+            with cluster.session(task, hooks=hooks, **saving) as session:
+                while not session.should_stop():
+                    if session.run(train) >= 25 and not replaced:
+                        cluster.replace_ps()
+                        replaced = True
+            return replaced
+
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(work, range(2), timeout=60)) == [True, True]
+    assert 60 <= tf.train.load_variable(tmp_path, "global_step") <= 62
+    tf.summary.FileWriterCache.clear()
