@@ -149,6 +149,7 @@ def raw_op(op: str) -> Callable[..., Any]:
     """
     schema = _schema(op)
     names = [arg.name for arg in schema.inputs]
+    own_names = _RAW_NAMES.get(op, {})
     several = _result_class(op, [arg.name for arg in schema.outputs])
 
     def function(*inputs: Any, name: str | None = None, **arguments: Any) -> Any:
