@@ -22,17 +22,18 @@ PlanRegistration::Peer Contacts::Describe(int task, const Connection& connection
   return {*name.job, *name.task, AddressOf(task), connection.peer().incarnation};
 }
 
-void Contacts::Reach(const std::vector<int>& tasks, CallChain& chain,
+void Contacts::Reach(const std::vector<int>& tasks, const std::shared_ptr<CallChain>& chain,
                      std::function<void(Result<Connections>)> done) {
   const auto found = std::make_shared<Connections>(tasks.size());
   std::vector<std::string> names;
   names.reserve(tasks.size());
   for (const int task : tasks) names.push_back((*tasks_)[task].name);
+  // The callback keeps the chain alive, for whoever knows it only weakly and wants to cancel it.
   const auto gathering = std::make_shared<Gathering>(
-      std::move(names), [found, done = std::move(done)](const Status& status) {
+      std::move(names), [chain, found, done = std::move(done)](const Status& status) {
         done(status.ok() ? Result<Connections>(std::move(*found)) : status);
       });
-  chain.Add(gathering);
+  chain->Add(gathering);
   for (size_t i = 0; i < tasks.size(); ++i) {
     ReachOne(
         tasks[i], [=](const Status& obstacle) { return gathering->NoteObstacle(i, obstacle); },

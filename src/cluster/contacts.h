@@ -25,7 +25,7 @@ class Contacts : public std::enable_shared_from_this<Contacts> {
 
   // Gives a connection for each of `tasks`. One whose tie has broken fails with kUnavailable while
   // it is away, and with kAborted once it is back.
-  void Reach(const std::vector<int>& tasks, CallChain& chain,
+  void Reach(const std::vector<int>& tasks, const std::shared_ptr<CallChain>& chain,
              std::function<void(Result<Connections>)> done);
   // Lets `ask` send each task a request whose response is a Status, and waits for all of them.
   static void AskAll(const Connections& tasks, CallChain& chain, const Ask& ask,

@@ -225,7 +225,7 @@ void MasterSession::DropPartialRun(uint64_t handle) {
 std::shared_ptr<Call> MasterSession::ListDevices(const OnReply& on_reply) {
   const std::shared_ptr<CallChain> chain = NewChain();
   const DeviceInfo own{worker_->identity().device, worker_->identity().peer.incarnation, "direct"};
-  contacts_->Reach(OtherTasks(), *chain, [=](const Result<Contacts::Connections>& connections) {
+  contacts_->Reach(OtherTasks(), chain, [=](const Result<Contacts::Connections>& connections) {
     if (!connections.ok()) return on_reply({connections.status()});
     ClientReply reply{.devices = {own}};
     for (const auto& task : *connections) {
@@ -241,7 +241,7 @@ std::shared_ptr<Call> MasterSession::ClearContainers(std::vector<std::string> co
                                                      OnReply on_reply) {
   const std::shared_ptr<CallChain> chain = NewChain();
   contacts_->Reach(
-      OtherTasks(), *chain,
+      OtherTasks(), chain,
       [chain, worker = worker_, containers = std::move(containers),
        on_reply = std::move(on_reply)](const Result<Contacts::Connections>& connections) {
         if (!connections.ok()) return on_reply({connections.status()});

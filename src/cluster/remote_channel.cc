@@ -8,6 +8,9 @@
 namespace shoal {
 namespace {
 
+// How long a master gets to answer a cancellation.
+constexpr std::chrono::milliseconds kGrace(500);
+
 // One request on a connection.
 class RemoteCall final : public Call, public std::enable_shared_from_this<RemoteCall> {
  public:
@@ -30,7 +33,6 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
 
   // The master's answer says what the step was waiting for, so it is worth a short wait.
   void Cancel(const Status& cause) override {
-    constexpr std::chrono::milliseconds kGrace(500);
     master_->Send(Encode(MessageType::kCancelRequest, id_, cause));
     RunAfter(kGrace, [weak = weak_from_this(), cause] {
       const auto self = weak.lock();
@@ -61,6 +63,9 @@ class RemoteChannel final : public MasterChannel {
                                OnReply on_reply) override {
     const std::shared_ptr<Connection> master = *master_->Lock();
     if (master != nullptr && !master->is_lost()) {
+      // Other threads' steps must end even if the master is frozen.
+      if (request.kind == ClientRequest::Kind::kClose)
+        RunAfter(kGrace, [peers = peers_] { peers->CloseAll(); });
       const auto call = std::make_shared<RemoteCall>(master, std::move(on_reply));
       call->Send(request);
       return call;

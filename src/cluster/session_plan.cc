@@ -36,7 +36,7 @@ std::shared_ptr<const InstalledPlan> SessionPlan::installed() const {
 
 void SessionPlan::Install(const std::shared_ptr<Contacts>& contacts,
                           const std::shared_ptr<CallChain>& chain, OnInstalled done) {
-  contacts->Reach(tasks_, *chain,
+  contacts->Reach(tasks_, chain,
                   [=, self = shared_from_this(),
                    done = std::move(done)](const Result<Contacts::Connections>& connections) {
                     if (!connections.ok()) return done(connections.status());
