@@ -20,15 +20,10 @@ file(CONFIGURE OUTPUT ${package_dir}/_wire/__init__.py CONTENT "\"\"\"Generated 
 
 # Everything that `import shoal` and the commands need.
 add_custom_target(shoal_python ALL DEPENDS _core ${messages})
-if(TARGET shoal-server)
-  add_dependencies(shoal_python shoal-server)
-endif()
+add_dependencies(shoal_python shoal-server)
 
 if(SKBUILD)
-  set(programs _core shoal)
-  if(TARGET shoal-server)
-    list(APPEND programs shoal-server)
-  endif()
+  set(programs _core shoal shoal-server)
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS ${programs} LIBRARY DESTINATION shoal NAMELINK_SKIP RUNTIME DESTINATION shoal)
   install(DIRECTORY ${package_dir}/_wire DESTINATION shoal)
@@ -41,9 +36,6 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/shoal/${entry} ${package_dir}/${entry} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/shoal-server ${package_dir}/shoal-server SYMBOLIC)
-if(TARGET shoal-server)
-  set_target_properties(shoal-server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-endif()
 configure_file(shoal.in ${PROJECT_BINARY_DIR}/bin/shoal @ONLY)
 
 nanobind_add_stub(shoal_python_stub MODULE shoal._core OUTPUT ${package_dir}/_core.pyi INCLUDE_PRIVATE

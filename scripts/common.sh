@@ -33,15 +33,26 @@ install_debian() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# install_python FOLDER LIST: fills a virtual environment from scripts/packages/LIST, unless that
-# has been done since the list last changed.
+# install_python FOLDER LIST: fills a virtual environment from a requirements file, unless that has
+# been done since the file last changed.
 install_python() {
-  local list=scripts/packages/$2 installed=$1/installed-$2
+  local installed=$1/installed-${2##*/}
   [[ -x $1/bin/python && -e $1/bin/pip ]] || python3 -m venv --clear "$1"
-  cmp -s "$list" "$installed" && return
-  say "Installing $list into ${1#"$PWD"/}"
-  "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$list"
-  cp "$list" "$installed"
+  cmp -s "$2" "$installed" && return
+  say "Installing $2 into ${1#"$PWD"/}"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2"
+  cp "$2" "$installed"
+}
+
+# What the package needs to build and to run.
+package_requirements() {
+  python3 - <<'END'
+import tomllib
+
+with open("pyproject.toml", "rb") as file:
+    settings = tomllib.load(file)
+print(*settings["build-system"]["requires"], *settings["project"]["dependencies"], sep="\n")
+END
 }
 
 # build PRESET [TARGET...]: installs what is missing, builds, and puts the result on the paths.
@@ -50,7 +61,9 @@ build() {
   shift
   mapfile -t packages < <(grep -v '^#' scripts/packages/debian.txt)
   install_debian "${packages[@]}"
-  install_python "$venv" python.txt
+  mkdir -p build
+  package_requirements >build/package.txt
+  install_python "$venv" build/package.txt
   say "Building in build/$preset"
   cmake --preset "$preset" --log-level=WARNING \
     -DSHOAL_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >/dev/null

@@ -19,6 +19,7 @@ class ClusterSpec {
   // {{"ps", {"ps0:2222"}}, {"worker", {"w0:2222", "w1:2222"}}}
   ClusterSpec(std::initializer_list<std::pair<std::string, std::vector<std::string>>> jobs);
   // An object whose values are lists of addresses, or objects from task number to address.
+  // It may stand under the key "cluster", as in TF_CONFIG.
   static ClusterSpec FromJson(std::string_view json);
 
   // Adds a task, or moves it to another address.

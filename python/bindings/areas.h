@@ -13,6 +13,7 @@ void BindServer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
 void BindStorage(nanobind::module_& module);
 void BindTraining(nanobind::module_& module);
+void BindTools(nanobind::module_& module);
 void BindVariables(nanobind::module_& module);
 
 }  // namespace shoal::python

@@ -20,4 +20,5 @@ NB_MODULE(_core, module) {
   BindStorage(module);
   BindVariables(module);
   BindTraining(module);
+  BindTools(module);
 }

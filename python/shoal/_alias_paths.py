@@ -36,6 +36,7 @@ PATHS: dict[str, tuple[str, ...]] = {
     "examples.tutorials.mnist.input_data": ("shoal._storage.mnist",),
     "python.client.device_lib": ("shoal._client.devices",),
     "python.client.session": (_TF,),
+    "python.client.timeline": ("shoal._client.timeline",),
     "python.framework.constant_op": (_TF,),
     "python.framework.device": ("shoal._framework.device",),
     "python.framework.dtypes": ("shoal._framework.dtypes",),

@@ -70,7 +70,13 @@ ClusterSpec ReadCluster(const Json& jobs) {
 
 }  // namespace
 
-ClusterSpec ClusterSpec::FromJson(std::string_view json) { return ReadCluster(ParseObject(json)); }
+ClusterSpec ClusterSpec::FromJson(std::string_view json) {
+  const Json object = ParseObject(json);
+  // A job that is named "cluster" holds addresses, where TF_CONFIG's cluster holds jobs.
+  const Json inner = object.value("cluster", Json());
+  const bool wrapped = inner.is_object() && (inner.empty() || inner.front().is_structured());
+  return ReadCluster(wrapped ? inner : object);
+}
 
 ServerDef ServerDef::FromTfConfig(std::string_view json) try {
   const Json config = ParseObject(json);

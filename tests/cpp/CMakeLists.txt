@@ -13,3 +13,9 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_test)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endforeach()
+
+add_test(NAME install
+         COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+                 -DCOMPILER=${CMAKE_CXX_COMPILER}
+                 -DFLAGS=$<$<BOOL:${SHOAL_SANITIZE}>:-fsanitize=${SHOAL_SANITIZE}>
+                 -P ${PROJECT_SOURCE_DIR}/tests/install/check.cmake)

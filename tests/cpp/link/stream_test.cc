@@ -16,18 +16,19 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// A forked process that calls `address` and echoes until it is killed.
-class EchoProcess {
+constexpr const char* kEchoVariable = "LINK_TEST_ECHO_TO";
+
+// A forked process that runs `body`, and then waits to be killed.
+class Child {
  public:
-  explicit EchoProcess(const Address& address) : id_(fork()) {
+  explicit Child(const std::function<void()>& body) : id_(fork()) {
     if (id_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    const Result<std::shared_ptr<Link>> link = DialAndWait(address);
-    if (link.ok()) Echo(*link);
+    body();
     std::this_thread::sleep_for(std::chrono::minutes(2));
     _exit(0);
   }
-  ~EchoProcess() {
+  ~Child() {
     Signal(SIGKILL);
     waitpid(id_, nullptr, 0);
   }
@@ -37,6 +38,24 @@ class EchoProcess {
  private:
   pid_t id_;
 };
+
+// A process that calls `address` and echoes. It is this program started anew, because
+// ThreadSanitizer cannot follow threads that start after a fork.
+Child EchoProcess(const Address& address) {
+  const ScopedVariable variable(kEchoVariable, ToString(address).c_str());
+  return Child([] { execl("/proc/self/exe", "link_test", "--gtest_brief=1", nullptr); });
+}
+
+class EchoInsteadOfTesting : public ::testing::Environment {
+  void SetUp() override {
+    const char* address = std::getenv(kEchoVariable);
+    if (address == nullptr) return;
+    const Result<std::shared_ptr<Link>> link = DialAndWait(Address::Parse(address).ValueOrThrow());
+    if (link.ok()) Echo(*link)->WaitUntilClosed().IgnoreError();
+    _exit(0);
+  }
+};
+const auto* const kEchoRegistered = ::testing::AddGlobalTestEnvironment(new EchoInsteadOfTesting);
 
 class StreamLinkTest : public ::testing::TestWithParam<LinkKind> {
  protected:
@@ -74,7 +93,7 @@ TEST_P(StreamLinkTest, HeartbeatsKeepAnIdleOrBusyLinkOpen) {
 
 TEST_P(StreamLinkTest, AKilledPeerClosesTheLinkAndItsTensorsStay) {
   TestTask task;
-  const EchoProcess peer(task.address());
+  const Child peer = EchoProcess(task.address());
   const std::shared_ptr<Link> link = task.NextLink();
   EXPECT_EQ(link->kind(), GetParam());
   const auto replies = Recorder::On(*link);
@@ -93,7 +112,7 @@ TEST_P(StreamLinkTest, AKilledPeerClosesTheLinkAndItsTensorsStay) {
 TEST_P(StreamLinkTest, AFrozenPeerClosesTheLink) {
   const ScopedVariable timeout("SHOAL_PEER_TIMEOUT", "0.5");
   TestTask task;
-  const EchoProcess peer(task.address());
+  const Child peer = EchoProcess(task.address());
   const std::shared_ptr<Link> link = task.NextLink();
   const auto replies = Recorder::On(*link);
   peer.Signal(SIGSTOP);
@@ -103,7 +122,7 @@ TEST_P(StreamLinkTest, AFrozenPeerClosesTheLink) {
 TEST_P(StreamLinkTest, AProcessThatWasPausedDoesNotBlameItsPeer) {
   TestTask task;
   const ScopedVariable only_in_the_peer("SHOAL_PEER_TIMEOUT", "0.5");
-  const EchoProcess peer(task.address());
+  const Child peer = EchoProcess(task.address());
   const std::shared_ptr<Link> link = task.NextLink();
   const auto replies = Recorder::On(*link);
   for (const int pause : {0, 1000}) {
@@ -122,13 +141,12 @@ TEST_P(StreamLinkTest, AForkedChildKeepsNeitherPortNorLink) {
   const Address address = task->address();
   std::shared_ptr<Link> ours = DialAndWait(address).ValueOrThrow();
   const auto there = Recorder::On(*task->NextLink());
-  const EchoProcess child(address);
-  const std::shared_ptr<Link> to_child = task->NextLink();
+  const Child child([] {});
 
-  task.reset();
-  EXPECT_TRUE(IsOk(Listener::Bind(address).status()));
   ours.reset();
   EXPECT_TRUE(FailsWith(there->WaitUntilClosed(), Code::kUnavailable, "the peer closed"));
+  task.reset();
+  EXPECT_TRUE(IsOk(Listener::Bind(address).status()));
 }
 
 TEST_P(StreamLinkTest, AForkedChildCannotUseItsParentsLink) {

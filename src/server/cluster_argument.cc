@@ -1,0 +1,22 @@
+#include "server/cluster_argument.h"
+
+#include "base/errors.h"
+#include "storage/file.h"
+
+namespace shoal {
+
+ClusterSpec ClusterFromArgument(const std::string& json_or_path) {
+  const size_t first = json_or_path.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && json_or_path[first] == '{') {
+    return ClusterSpec::FromJson(json_or_path);
+  }
+  try {
+    File file = File::OpenForReading(json_or_path).ValueOrThrow();
+    return ClusterSpec::FromJson(file.ReadToEnd().ValueOrThrow());
+  } catch (const Error& error) {
+    throw Error(
+        InvalidArgument("bad cluster file '", json_or_path, "': ", error.status().message()));
+  }
+}
+
+}  // namespace shoal

@@ -1,0 +1,68 @@
+"""The folders of src/ include one another in one direction only."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+SRC = ROOT / "src"
+PUBLIC = ROOT / "include"
+
+# A layer may include those before it.
+LAYERS = [
+    "base",
+    "tensor",
+    "graph",
+    "wire",
+    "simd",
+    "storage",
+    "exec",
+    "ops",
+    "builder",
+    "plan",
+    "link",
+    "cluster",
+    "server",
+]
+# These may include only what is listed, and themselves.
+NARROWER = {"link": {"base", "tensor"}}
+
+
+def includes(path):
+    return re.findall(r'^#include ["<]([^">]+)[">]', path.read_text(), re.MULTILINE)
+
+
+def layer_of(header):
+    """The layer that a header is in or, for a public one, that implements it."""
+    folder, _, name = header.partition("/")
+    if folder != "shoal":
+        return folder if folder in LAYERS else None
+    source = name.removesuffix(".h") + ".cc"
+    for layer in LAYERS:
+        if (SRC / layer / source).exists() and includes(SRC / layer / source)[0] == header:
+            return layer
+    return None
+
+
+def test_every_folder_is_a_layer():
+    assert {path.name for path in SRC.iterdir() if path.is_dir()} == set(LAYERS)
+
+
+def test_layers_include_one_way():
+    assert layer_of("shoal/tensor.h") == "tensor"
+    assert layer_of("shoal/graph.h") == "builder"
+    wrong = []
+    for index, layer in enumerate(LAYERS):
+        allowed = {None, layer, *NARROWER.get(layer, LAYERS[:index])}
+        for path in [*(SRC / layer).rglob("*.h"), *(SRC / layer).rglob("*.cc")]:
+            wrong += [
+                f"{path.relative_to(ROOT)} includes {header}"
+                for header in includes(path)
+                if layer_of(header) not in allowed
+            ]
+    assert not wrong
+
+
+def test_public_headers_need_only_each_other_and_the_standard_library():
+    used = {header for path in PUBLIC.rglob("*.h") for header in includes(path)}
+    assert "shoal/tensor.h" in used
+    assert not [h for h in used if not (PUBLIC / h).exists() and not re.fullmatch(r"[a-z_]+", h)]
