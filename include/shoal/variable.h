@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -45,6 +46,10 @@ class Variable {
  public:
   Variable() = default;
   Variable(const Graph& graph, const Input& initial_value, const VariableOptions& options = {});
+  // Without this, a literal 0 could be a null function too.
+  template <std::integral T>
+  Variable(const Graph& graph, T initial_value, const VariableOptions& options = {})
+      : Variable(graph, Input(initial_value), options) {}
   // These two compute the initial value on the variable's own device.
   Variable(const Graph& graph, const std::function<Output()>& initial_value,
            const VariableOptions& options = {});

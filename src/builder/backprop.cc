@@ -16,6 +16,16 @@ namespace {
       Unimplemented("cannot differentiate through the loop '", loop.frame_name(), "': ", reason));
 }
 
+void RequireInReach(const Graph& graph, const Output& tensor) {
+  if (tensor.graph() != graph)
+    Refuse("'", tensor.name(), "' must be from the same graph as the ys");
+  const LoopRegion* loop = LoopOf(NodeOf(tensor).region);
+  if (!Encloses(loop, ScopesOf(graph.state()).region)) {
+    Refuse("'", tensor.name(), "' is in the while loop '", loop->frame_name(),
+           "', so its gradient must be asked for inside that loop");
+  }
+}
+
 // One call of Gradients. It visits nodes from the youngest to the oldest, so that all of a node's
 // consumers come before it; a finished loop counts as one node, and its body is visited in turn.
 //
@@ -77,11 +87,7 @@ class Backprop {
   Region* Mirror(Region* region) {
     if (Encloses(region, home_)) return home_;
     if (const auto found = mirrors_.find(region); found != mirrors_.end()) return found->second;
-    auto* branch = dynamic_cast<BranchRegion*>(region);
-    if (branch == nullptr) {
-      Refuse("a gradient of, or with respect to, a tensor in the while loop '",
-             LoopOf(region)->frame_name(), "' must be asked for inside that loop");
-    }
+    auto* branch = &dynamic_cast<BranchRegion&>(*region);
     Region* parent = Mirror(region->parent());
     if (parent == region->parent()) return region;
     const Scope outside = InRegion(graph_.state(), parent);
@@ -304,12 +310,8 @@ std::vector<Gradient> Gradients(const std::vector<Output>& ys, const std::vector
     builder::Refuse("there are ", ys.size(), " ys, but ", options.grad_ys.size(), " grad_ys");
   }
   if (ys.empty()) return std::vector<Gradient>(xs.size());
-  for (const std::vector<Output>* tensors : {&ys, &xs}) {
-    for (const Output& tensor : *tensors) {
-      if (tensor.graph() == ys[0].graph()) continue;
-      builder::Refuse("'", tensor.name(), "' must be from the same graph as '", ys[0].name(), "'");
-    }
-  }
+  for (const Output& y : ys) builder::RequireInReach(ys[0].graph(), y);
+  for (const Output& x : xs) builder::RequireInReach(ys[0].graph(), x);
   builder::Backprop backprop(ys, xs, options);
   for (size_t i = 0; i < ys.size(); ++i) {
     backprop.Seed(ys[i], options.grad_ys.empty() ? Gradient() : options.grad_ys[i], i);

@@ -79,6 +79,12 @@ PartialShape WithoutFirstAxis(const PartialShape& shape) {
   return shape.has_rank() ? shape.Slice(1, shape.rank()) : shape;
 }
 
+// kUnknownDim unless it is known before the step.
+int64_t StaticSize(const TensorArrayState& array) {
+  const std::optional<Tensor> size = array.size ? ConstantValue(array.size) : std::nullopt;
+  return size ? std::max(IndexAt(*size), kUnknownDim) : kUnknownDim;
+}
+
 }  // namespace
 
 TensorArray::TensorArray(const Graph& graph, DType dtype, const Input& size,
@@ -109,9 +115,8 @@ TensorArray TensorArray::WithFlow(const Output& flow) const {
 }
 
 Output TensorArray::Size(std::string_view name) const {
-  if (const std::optional<Tensor> size =
-          state_->size ? ConstantValue(state_->size) : std::nullopt) {
-    return ops::Constant(flow_.graph(), *size, DType::kInt32, name);
+  if (const int64_t size = StaticSize(*state_); size != kUnknownDim) {
+    return ops::Constant(flow_.graph(), size, DType::kInt32, name);
   }
   const Scope placed = AtHome(*state_);
   return ops::Apply("TensorArraySizeV3", {handle(), flow_}, {}, name);
@@ -144,7 +149,8 @@ Output TensorArray::Concat(std::string_view name) const {
   const PartialShape row = WithoutFirstAxis(element_shape());
   const Output value = ops::Apply("TensorArrayConcatV3", {handle(), flow_},
                                   {{"dtype", dtype()}, {"element_shape_except0", row}}, name);
-  value.set_shape(PartialShape::OfRank(1).Concat(row));
+  const PartialShape rows = {StaticSize(*state_), element_shape().dim(0)};
+  value.set_shape(PartialShape{rows.num_elements()}.Concat(row));
   return value;
 }
 

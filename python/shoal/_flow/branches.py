@@ -34,11 +34,7 @@ class _Results:
 
         def build() -> list[Tensor]:
             results = function()
-            if (
-                not self._strict
-                and isinstance(results, (list, tuple))
-                and len(results) == 1
-            ):
+            if not self._strict and isinstance(results, (list, tuple)) and len(results) == 1:
                 results = results[0]
             results = nest.map_structure(as_leaf, results)
             if self._first is None:
@@ -70,16 +66,14 @@ def cond(
 ) -> Any:
     """What `true_fn` returns if `pred` holds, and otherwise what `false_fn` does.
 
-    Only the nodes that the chosen function builds are run. Unless `strict`, a list or a tuple of one
+    Only the nodes that the chosen function builds are run. Unless `strict`, a list or tuple of one
     result stands for that result.
     """
     results = _Results(strict)
     if_true = results.of(_one_of(true_fn, fn1, "true_fn", "fn1"), "true_fn", True)
     if_false = results.of(_one_of(false_fn, fn2, "false_fn", "fn2"), "false_fn", False)
     if isinstance(pred, bool):
-        raise TypeError(
-            "pred must not be a Python bool: use a tensor, or an `if` statement"
-        )
+        raise TypeError("pred must not be a Python bool: use a tensor, or an `if` statement")
     with name_scope(name, "cond", [pred]) as scope:
         return results.pack(
             _core.cond(convert(pred, dtypes.bool, "pred"), if_true, if_false, scope)
@@ -125,10 +119,8 @@ def case(
         return results.pack(_core.case(branches, otherwise, bool(exclusive), scope))
 
 
-def switch(
-    data: TensorLike, pred: TensorLike, name: str | None = None
-) -> tuple[Tensor, Tensor]:
-    """`data` on the second output if `pred` holds, and otherwise on the first; the other is dead."""
+def switch(data: TensorLike, pred: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """`data` on the second output if `pred` holds, or else on the first; the other is dead."""
     if_false, if_true = apply_many("Switch", data, pred, name=name)
     return if_false, if_true
 

@@ -15,9 +15,7 @@ from shoal._framework.sparse import SparseTensor
 from shoal._framework.tensor import Tensor
 
 
-def _options(
-    parallel_iterations: int, back_prop: bool, scope: str
-) -> _core.LoopOptions:
+def _options(parallel_iterations: int, back_prop: bool, scope: str) -> _core.LoopOptions:
     return _core.LoopOptions(parallel_iterations, bool(back_prop), scope)
 
 
@@ -37,34 +35,22 @@ def _invariants(leaf: Any, given: Any) -> list[TensorShape]:
 
 def _all_invariants(variables: list[Any], shape_invariants: Any) -> list[TensorShape]:
     leaves = nest.flatten(variables)
-    given = (
-        [None] * len(leaves)
-        if shape_invariants is None
-        else nest.flatten(shape_invariants)
-    )
+    given = [None] * len(leaves) if shape_invariants is None else nest.flatten(shape_invariants)
     if len(given) != len(leaves):
         raise ValueError(
             f"shape_invariants must hold a TensorShape for each of {len(leaves)} loop variables"
         )
-    return [
-        shape
-        for pair in zip(leaves, given, strict=True)
-        for shape in _invariants(*pair)
-    ]
+    return [shape for pair in zip(leaves, given, strict=True) for shape in _invariants(*pair)]
 
 
 def _as_body_results(results: Any, variables: list[Any]) -> Any:
     """A list or a tuple like `variables`. A body may return its only variable bare."""
-    if not isinstance(results, (list, tuple)) or (
-        len(variables) == 1 and len(results) != 1
-    ):
+    if not isinstance(results, (list, tuple)) or (len(variables) == 1 and len(results) != 1):
         results = [results]
     nest.assert_same_structure(variables, list(results))
     leaves = map(structure.as_leaf, nest.flatten(results), nest.flatten(variables))
     results = nest.pack_sequence_as(results, list(leaves))
-    structure.require_same_leaves(
-        variables, results, "a loop variable and its next value"
-    )
+    structure.require_same_leaves(variables, results, "a loop variable and its next value")
     return results
 
 
@@ -82,7 +68,7 @@ def while_loop(
 ) -> Any:
     """Replaces `loop_vars` by `body(*loop_vars)` while `cond(*loop_vars)` holds, and returns them.
 
-    They may be nested, and hold tensors, TensorArrays, IndexedSlices and SparseTensors. A single one
+    They may be nested, and hold tensors, TensorArrays, IndexedSlices and SparseTensors. A lone one
     is returned bare, unless `return_same_structure`.
     """
     structure.require_callable(cond, "cond")
@@ -98,9 +84,7 @@ def while_loop(
 
         def advance(tensors: Sequence[Tensor]) -> list[Tensor]:
             nonlocal results
-            results = _as_body_results(
-                body(*structure.pack(variables, tensors)), variables
-            )
+            results = _as_body_results(body(*structure.pack(variables, tensors)), variables)
             return structure.flatten(results)
 
         limit = maximum_iterations
@@ -113,9 +97,7 @@ def while_loop(
             _options(parallel_iterations, back_prop, scope),
         )
         packed = structure.pack(results, last)
-    is_single = len(nest.flatten(packed)) == 1 or (
-        limit is not None and len(packed) == 1
-    )
+    is_single = len(nest.flatten(packed)) == 1 or (limit is not None and len(packed) == 1)
     return packed[0] if is_single and not return_same_structure else packed
 
 
@@ -123,14 +105,9 @@ def _tensors(values: Any, name: str) -> list[Tensor]:
     return [convert(value, name=name) for value in nest.flatten(values)]
 
 
-def _results_like(
-    results: Any, model: Any, types: Sequence[dtypes.DType]
-) -> list[Tensor]:
+def _results_like(results: Any, model: Any, types: Sequence[dtypes.DType]) -> list[Tensor]:
     nest.assert_same_structure(model, results, check_types=False)
-    return [
-        convert(x, preferred=t)
-        for x, t in zip(nest.flatten(results), types, strict=True)
-    ]
+    return [convert(x, preferred=t) for x, t in zip(nest.flatten(results), types, strict=True)]
 
 
 def map_fn(
@@ -143,7 +120,7 @@ def map_fn(
     infer_shape: bool = True,
     name: str | None = None,
 ) -> Any:
-    """`fn` of each row of `elems`, stacked. If its results are not like `elems`, `dtype` says how."""
+    """`fn` of each row of `elems`, stacked. `dtype` describes results that are not like `elems`."""
     structure.require_callable(fn, "fn")
     with name_scope(name, "map", nest.flatten(elems)) as scope:
         elements = _tensors(elems, "elem")
@@ -173,9 +150,7 @@ def _fold(
     initial = [] if initializer is None else _tensors(initializer, "initializer")
 
     def step(state: Sequence[Tensor], row: Sequence[Tensor]) -> list[Tensor]:
-        results = fn(
-            nest.pack_sequence_as(model, state), nest.pack_sequence_as(elems, row)
-        )
+        results = fn(nest.pack_sequence_as(model, state), nest.pack_sequence_as(elems, row))
         return _results_like(results, model, [x.dtype for x in state])
 
     return nest.pack_sequence_as(model, build(step, elements, initial))
@@ -236,9 +211,7 @@ def scan(
     with name_scope(name, "scan", nest.flatten(elems)) as scope:
         options = _options(parallel_iterations, back_prop, scope)
         return _fold(
-            lambda f, xs, first: _core.scan(
-                f, xs, first, reverse, options, infer_shape
-            ),
+            lambda f, xs, first: _core.scan(f, xs, first, reverse, options, infer_shape),
             fn,
             elems,
             initializer,

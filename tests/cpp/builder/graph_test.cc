@@ -118,7 +118,7 @@ TEST(Scopes, ReplicaDeviceSetterDealsVariablesInTurn) {
   const Scope setter = graph.Device(ReplicaDeviceSetter({.ps_tasks = 3}));
   const auto variable_in = [&](const char* device) {
     const Scope pinned = graph.Device(device);
-    return Variable(graph, 0.0);
+    return Variable(graph, 0);
   };
   const Variable first = variable_in("");
   EXPECT_EQ(first.op().device(), "/job:ps/task:0");

@@ -17,7 +17,7 @@ MAX_DEPTH = 3
 
 
 class Known(NamedTuple):
-    """What a statement may use. Every access to a register waits for `token`, and gives the next."""
+    """What a statement may use. Each use of a register waits for `token`, and gives the next."""
 
     vectors: list
     integers: list
@@ -179,13 +179,7 @@ def _coverage(metadata):
 
 
 def run_graph(tf, target, tasks, seed):
-    report = {
-        "seed": seed,
-        "values": [],
-        "gradients": [],
-        "crossed_in_loop": False,
-        "crossed_dead": False,
-    }
+    report = {"seed": seed, "values": [], "gradients": []}
     config = tf.ConfigProto(operation_timeout_in_ms=30_000, isolate_session_state=True)
     with tf.Graph().as_default(), tf.Session(target, config=config) as session:
         program = Program(tf, seed, tasks)
@@ -205,6 +199,7 @@ def run_graph(tf, target, tasks, seed):
             values += session.run(program.counters + program.registers)
             report["values"] += [float(x) for value in values for x in np.ravel(value)]
             report["gradients"] += [float(x) for value in gradients for x in np.ravel(value)]
+        report["links"] = sorted({getattr(device, "link", "") for device in session.list_devices()})
     return report
 
 

@@ -1,4 +1,4 @@
-"""Runs the CASES of every cases_*.py in this folder, which between them must cover each gradient."""
+"""Runs the CASES of every cases_*.py in this folder, which together must cover each gradient."""
 
 import runpy
 from pathlib import Path

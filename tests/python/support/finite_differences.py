@@ -22,14 +22,10 @@ class Case:
 
 
 def spread(*shape, low=-2.0, high=2.0, seed=0):
-    """Shuffled float64 values that lie apart from each other, and from any kink at a round number."""
+    """Shuffled float64 values that lie apart from each other and from kinks at round numbers."""
     count = int(np.prod(shape))
     steps = (np.arange(count) + 0.5 + 1 / np.pi) / (count + 1)
-    return (
-        np.random.RandomState(seed)
-        .permutation(low + (high - low) * steps)
-        .reshape(shape)
-    )
+    return np.random.RandomState(seed).permutation(low + (high - low) * steps).reshape(shape)
 
 
 def _is_differentiated(value):
@@ -57,9 +53,7 @@ def check_gradient(function, *values, static_shape=lambda shape: shape, variable
     is_double = all(array.dtype == np.float64 for array in arrays)
     step, tolerance = (1e-6, 1e-6) if is_double else (4e-3, 1e-2)
     with tf.Graph().as_default() as graph, tf.Session() as session:
-        xs = fed_tensors = [
-            tf.placeholder(a.dtype, static_shape(a.shape)) for a in arrays
-        ]
+        xs = fed_tensors = [tf.placeholder(a.dtype, static_shape(a.shape)) for a in arrays]
         if variables:
             options = {"use_resource": variables == "resource", "validate_shape": False}
             xs = [tf.Variable(value, **options) for value in fed_tensors]
@@ -79,26 +73,20 @@ def check_gradient(function, *values, static_shape=lambda shape: shape, variable
             return session.run(fetches, feeds)
 
         random = np.random.RandomState(1)
-        weights = [
-            np.asarray(random.uniform(0.5, 1.5, y.shape), y.dtype)
-            for y in run(ys, arrays)
-        ]
+        weights = [np.asarray(random.uniform(0.5, 1.5, y.shape), y.dtype) for y in run(ys, arrays)]
         forward = graph.get_operations()
         gradients = tf.gradients(ys, xs, grad_ys=weights)
         assert any(gradient is not None for gradient in gradients)
 
         def weighted(fed):
             return sum(
-                np.sum(y * w, dtype=np.float64)
-                for y, w in zip(run(ys, fed), weights, strict=True)
+                np.sum(y * w, dtype=np.float64) for y, w in zip(run(ys, fed), weights, strict=True)
             )
 
         for position, gradient in enumerate(gradients):
             expected = _numeric(weighted, arrays, position, step)
             found = (
-                0 * expected
-                if gradient is None
-                else run(tf.convert_to_tensor(gradient), arrays)
+                0 * expected if gradient is None else run(tf.convert_to_tensor(gradient), arrays)
             )
             assert found.shape == expected.shape
             np.testing.assert_allclose(
@@ -119,15 +107,9 @@ def _reached(start, neighbours):
 
 def _types_between(xs, ys, ops):
     def carries(tensor):
-        return (
-            tensor.dtype.is_floating
-            or tensor.dtype.is_complex
-            or tensor.dtype == tf.resource
-        )
+        return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype == tf.resource
 
-    before = _reached(
-        [y.op for y in ys], lambda op: [t.op for t in op.inputs if carries(t)]
-    )
+    before = _reached([y.op for y in ys], lambda op: [t.op for t in op.inputs if carries(t)])
     after = _reached(
         [x.op for x in xs],
         lambda op: [c for t in op.outputs if carries(t) for c in t.consumers()],
@@ -136,7 +118,7 @@ def _types_between(xs, ys, ops):
 
 
 def check_case(case):
-    """Checks `case` with all of its operands' shapes known, with only their ranks, and with none."""
+    """Checks `case` with its operands' shapes known, with only their ranks, and with none."""
     static_shapes = [lambda shape: shape, lambda shape: [None] * len(shape)]
     for static_shape in static_shapes + [lambda shape: None] * case.unknown_rank:
         crossed = check_gradient(
