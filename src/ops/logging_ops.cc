@@ -115,7 +115,7 @@ void AppendLaidOut(const Tensor& tensor, int64_t edge, int depth, std::string& o
   out += '[';
   for (int64_t i = 0; i < count; ++i) {
     if (i > 0) out += separator;
-    if (i == edge && count > 2 * edge) {
+    if (i == edge && count - edge > edge) {
       out += "...";
       i = count - edge - 1;
     } else {
@@ -125,24 +125,38 @@ void AppendLaidOut(const Tensor& tensor, int64_t edge, int depth, std::string& o
   out += ']';
 }
 
-Status StringFormat(KernelContext& context) {
-  const std::string& pattern = context.attrs()["template"].AsString();
-  const std::string& placeholder = context.attrs()["placeholder"].AsString();
+// The text before, between and after the placeholders.
+Result<std::vector<std::string_view>> TemplatePieces(const Attrs& attrs, int num_inputs) {
+  std::string_view rest = attrs["template"].AsString();
+  const std::string& placeholder = attrs["placeholder"].AsString();
   if (placeholder.empty()) return InvalidArgument("placeholder must not be empty");
-  std::string text;
-  size_t done = 0;
-  int filled = 0;
-  for (size_t at = 0; (at = pattern.find(placeholder, done)) != std::string::npos; ++filled) {
-    text.append(pattern, done, at - done);
-    done = at + placeholder.size();
-    if (filled >= context.num_inputs()) continue;
-    AppendLaidOut(context.input(filled), context.attrs()["summarize"].AsInt(), 0, text);
+  std::vector<std::string_view> pieces;
+  for (size_t at = rest.find(placeholder); at != std::string::npos; at = rest.find(placeholder)) {
+    pieces.push_back(rest.substr(0, at));
+    rest.remove_prefix(at + placeholder.size());
   }
-  if (filled != context.num_inputs()) {
-    return InvalidArgument("the template has ", filled, " placeholders for ", context.num_inputs(),
+  if (std::ssize(pieces) != num_inputs) {
+    return InvalidArgument("the template has ", pieces.size(), " placeholders for ", num_inputs,
                            " inputs");
   }
-  context.SetOutput(0, Tensor::Scalar(text.append(pattern, done)));
+  pieces.push_back(rest);
+  return pieces;
+}
+
+Status StringFormatShape(ShapeContext& context) {
+  SHOAL_RETURN_IF_ERROR(TemplatePieces(context.attrs(), context.num_inputs()).status());
+  return ScalarOutputs(context);
+}
+
+Status StringFormat(KernelContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<std::string_view> pieces,
+                         TemplatePieces(context.attrs(), context.num_inputs()));
+  std::string text(pieces[0]);
+  for (int i = 0; i < context.num_inputs(); ++i) {
+    AppendLaidOut(context.input(i), context.attrs()["summarize"].AsInt(), 0, text);
+    text += pieces[i + 1];
+  }
+  context.SetOutput(0, Tensor::Scalar(std::move(text)));
   return OkStatus();
 }
 
@@ -186,8 +200,9 @@ void DefineLoggingOps(OpRegistry& ops) {
       .Attr("template", "%s")
       .Attr("placeholder", "%s")
       .Attr("summarize", 3)
-      .Shape(ScalarOutputs)
-      .Cpu(StringFormat);
+      .Shape(StringFormatShape)
+      .Cpu(StringFormat)
+      .KernelChecksShapes();
 }
 
 }  // namespace shoal
