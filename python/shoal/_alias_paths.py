@@ -142,7 +142,7 @@ class _Importer:
         if top != "tensorflow" or not inner:
             return None
         known = inner in PATHS or bool(_children(inner))
-        public = None if inner in PATHS else _public_module(inner)
+        public = None if known else _public_module(inner)
         if public is None and not known:
             raise ModuleNotFoundError(_face.lacks(name))
         return ModuleSpec(name, self, loader_state=public, is_package=True)  # type: ignore[arg-type]

@@ -37,7 +37,8 @@ def pair(tasks, link):
 
 def test_tensors_cross_the_expected_link(pair, link):
     _, _, session = pair
-    assert [d.link for d in session.list_devices()] == [link, "direct"]
+    links = {device.name.split("/")[1]: device.link for device in session.list_devices()}
+    assert links == {"job:ps": link, "job:worker": "direct"}
     value = np.arange(3_000_000, dtype=np.float32)
     with tf.device(PS):
         fed = tf.placeholder(tf.float32)

@@ -38,7 +38,7 @@ def layer_of(header):
         return folder if folder in LAYERS else None
     source = name.removesuffix(".h") + ".cc"
     for layer in LAYERS:
-        if (SRC / layer / source).exists() and includes(SRC / layer / source)[0] == header:
+        if (SRC / layer / source).exists() and not (SRC / layer / name).exists():
             return layer
     return None
 
