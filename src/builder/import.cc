@@ -166,6 +166,8 @@ class Importer {
     if (recorded == nullptr) return;
     const std::vector<PartialShape>& shapes = recorded->AsShapes();
     for (size_t i = 0; i < std::min(shapes.size(), node.outputs.size()); ++i) {
+      // TensorFlow gives some handles the shape [2]; all of ours are scalars.
+      if (node.outputs[i].type.dtype == DType::kResource) continue;
       Output(Operation(&node), static_cast<int>(i)).set_shape(shapes[i]);
     }
     node.attrs.Erase("_output_shapes");

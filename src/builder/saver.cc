@@ -99,20 +99,21 @@ Operation Read(const Graph& graph, const Input& prefix, Variables variables) {
   return graph.AddOp("RestoreV2", Describe(prefix, variables), {{"dtypes", dtypes}});
 }
 
+// The nodes bear the variable's name, so that their errors do.
 Operation Assign(const Graph& graph, const Variable& variable, Output value, bool reshape) {
   const Scope beside = graph.ColocateWith(variable.op());
   const bool has_shape = variable.shape().IsFullyKnown();
   if (reshape && has_shape) value = ops::Reshape(value, variable.shape().ToShape());
   if (!variable.is_resource()) {
     return graph.AddOp("Assign", {variable.handle(), value},
-                       {{"validate_shape", has_shape && !reshape}});
+                       {{"validate_shape", has_shape && !reshape}}, variable.name() + "/Assign");
   }
   // Assigning to a resource checks no shape, and a first value has none to be compared with.
   if (variable.shape().has_rank() && !value.shape().IsFullyKnown()) {
     value = ops::Apply("EnsureShape", {value}, {{"shape", variable.shape()}},
                        variable.name() + "/EnsureShape");
   }
-  return graph.AddOp("AssignVariableOp", {variable.handle(), value});
+  return graph.AddOp("AssignVariableOp", {variable.handle(), value}, {}, variable.name() + "/Assign");
 }
 
 std::vector<Operation> Restore(const Graph& graph, const Output& prefix, Variables variables,

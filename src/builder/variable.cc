@@ -184,7 +184,8 @@ Output Variable::Read() const {
   Output value;
   {
     const auto beside = AtDeviceOf(handle());
-    value = ReadResource(handle(), dtype(), graph().UniqueName("Read") + "/ReadVariableOp/");
+    const Scope named = graph().NameScope("Read");
+    value = ReadResource(handle(), dtype());
   }
   return ops::Identity(value);
 }

@@ -9,6 +9,8 @@
 namespace shoal {
 namespace {
 
+constexpr TypeSet kScaledImageTypes = {DType::kFloat16, DType::kFloat32, DType::kFloat64};
+
 // Elements [begin, begin + count) of a tensor of real numbers.
 template <typename To>
 std::vector<To> Converted(const Tensor& tensor, int64_t begin, int64_t count) {
@@ -64,8 +66,8 @@ Status MergeSummary(KernelContext& context) {
 
 // Stretches one image so that its largest value is 255 or, if any is negative, so that 0 is 128
 // and the largest magnitude 127 away. A pixel with a non-finite channel becomes `bad_color`.
-std::vector<uint8_t> ToPixels(const std::vector<float>& values, int channels,
-                              const uint8_t* bad_color) {
+template <typename T>
+std::vector<uint8_t> ToPixels(std::span<const T> values, int channels, const uint8_t* bad_color) {
   constexpr float kNegligible = 1e-6F;
   const auto is_good = [&](size_t pixel) {
     return std::all_of(&values[pixel], &values[pixel] + channels,
@@ -75,19 +77,23 @@ std::vector<uint8_t> ToPixels(const std::vector<float>& values, int channels,
   float magnitude = 0;
   for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
     if (!is_good(pixel)) continue;
-    for (size_t i = pixel; i < pixel + channels; ++i) {
-      lowest = std::min(lowest, values[i]);
-      magnitude = std::max(magnitude, std::abs(values[i]));
+    for (const float value : values.subspan(pixel, channels)) {
+      lowest = std::min(lowest, value);
+      magnitude = std::max(magnitude, std::abs(value));
     }
   }
   const float zero = lowest < 0 ? 128 : 0;
-  const float scale = magnitude < kNegligible ? 0 : (255 - zero) / magnitude;
+  const T scale(magnitude < kNegligible ? 0 : (255 - zero) / magnitude);
+  // Every step rounds to T, as TensorFlow's does; a float16 may overflow.
+  const auto shade = [&](T value) {
+    const double level = T(T(value * scale) + zero);
+    return static_cast<uint8_t>(level > 0 ? std::min(level, 255.0) : 0);
+  };
   std::vector<uint8_t> pixels(values.size());
   for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
     const bool good = is_good(pixel);
     for (int c = 0; c < channels; ++c) {
-      pixels[pixel + c] =
-          good ? static_cast<uint8_t>(values[pixel + c] * scale + zero) : bad_color[c];
+      pixels[pixel + c] = good ? shade(values[pixel + c]) : bad_color[c];
     }
   }
   return pixels;
@@ -127,8 +133,10 @@ Status ImageSummary(KernelContext& context) {
       const uint8_t* first = images.data<uint8_t>() + i * size;
       picture.pixels.assign(first, first + size);
     } else {
-      picture.pixels = ToPixels(Converted<float>(images, i * size, size), picture.channels,
-                                bad_color.data<uint8_t>());
+      VisitType<kScaledImageTypes>(images.dtype(), [&]<typename T>() {
+        picture.pixels = ToPixels(images.values<T>().subspan(i * size, size), picture.channels,
+                                  bad_color.data<uint8_t>());
+      });
     }
     pictures.push_back(std::move(picture));
   }
@@ -164,7 +172,7 @@ void DefineSummaryOps(OpRegistry& ops) {
       .In("tag", DType::kString)
       .In("tensor", "T")
       .Attr("max_images", 3)
-      .TypeAttr("T", {DType::kUInt8, DType::kFloat16, DType::kFloat32, DType::kFloat64},
+      .TypeAttr("T", kScaledImageTypes | TypeSet{DType::kUInt8},
                 DType::kFloat32)
       .Attr("bad_color", Tensor::Vector<uint8_t>({255, 0, 0, 255}))
       .Shape(ImageSummaryShape)

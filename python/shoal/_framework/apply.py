@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shoal import _core, _face
 from shoal._framework import dtypes
 from shoal._framework.context import name_scope
@@ -19,6 +21,7 @@ class _Argument(NamedTuple):
     dtype: DType | None
     type_attr: str
     default_dtype: DType | None
+    allowed_dtypes: list[DType]
     is_list: bool
     is_type_list: bool
     is_ref: bool
@@ -35,12 +38,14 @@ def _schema(op: str) -> _core.OpSchema:
 def _arguments(op: str) -> list[_Argument]:
     schema = _schema(op)
     defaults = {a.name: a.default for a in schema.attrs if isinstance(a.default, DType)}
+    allowed = {a.name: a.allowed_types for a in schema.attrs if a.name in defaults}
     return [
         _Argument(
             arg.name,
             arg.dtype,
             arg.type_attr,
             defaults.get(arg.type_attr),
+            allowed.get(arg.type_attr, []),
             bool(arg.count_attr) or arg.is_type_list,
             arg.is_type_list,
             arg.is_ref,
@@ -67,7 +72,11 @@ def _convert_list(op: str, arg: _Argument, values: Any, types: dict[str, Any]) -
 
 def _convert_one(arg: _Argument, value: Any, name: str, types: dict[str, Any]) -> Tensor:
     dtype = arg.dtype or dtypes.optional_dtype(types.get(arg.type_attr))
-    tensor = convert(value, dtype, name, arg.default_dtype, arg.is_ref)
+    # An array keeps its own type, rather than the op's default, if the op takes that.
+    keeps_type = isinstance(value, np.ndarray | np.generic) and any(
+        value.dtype == allowed.as_numpy_dtype for allowed in arg.allowed_dtypes if allowed.is_numpy_compatible
+    )
+    tensor = convert(value, dtype, name, None if keeps_type else arg.default_dtype, arg.is_ref)
     if dtype is None:
         types[arg.type_attr] = tensor.dtype
     return tensor

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from shoal import _core
-from shoal._framework import defaults
+from shoal._framework import defaults, dtypes
 from shoal._framework.device import DeviceSpec, canonical_name
+from shoal._framework.shapes import TensorShape
 from shoal._framework.tensor import Operation, Tensor
 
 
@@ -134,7 +135,9 @@ class Graph(_core.GraphBase):
         graph_def = GraphDef.FromString(self._encode())
         for node_id, node in enumerate(graph_def.node if add_shapes else ()):
             for output in self._operation(node_id)._outputs:
-                node.attr["_output_shapes"].list.shape.append(output.shape.as_proto())
+                # Stock gives some handles the shape [2], and refuses a graph that says otherwise.
+                shape = TensorShape(None) if output.dtype is dtypes.resource else output.shape
+                node.attr["_output_shapes"].list.shape.append(shape.as_proto())
         return graph_def
 
     # Finding nodes.

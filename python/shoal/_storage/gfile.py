@@ -15,7 +15,7 @@ _Listing = tuple[str, list[str], list[str]]
 
 
 class GFile:
-    """A file that is opened on first use. Text is UTF-8, with line ends left as they are."""
+    """A file that is opened on first use. Text is UTF-8."""
 
     def __init__(self, name: Path, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -48,17 +48,20 @@ class GFile:
                 None, None, f"{os.fsdecode(self.name)} is not open for {purpose}"
             )
 
-    def _read(self, method: str, size: int) -> Any:
+    def _read(self, method: str, size: int) -> bytes:
         self._require("reading", "r+")
-        data = self._call(method, size)
+        return bytes(self._call(method, size))
+
+    def _in_mode(self, data: bytes) -> Any:
         return data if "b" in self.mode else data.decode()
 
     def read(self, n: int = -1) -> Any:
         """Up to `n` bytes, or all that is left: as bytes in a binary mode, otherwise as text."""
-        return self._read("read", n)
+        return self._in_mode(self._read("read", n))
 
     def readline(self) -> Any:
-        return self._read("readline", -1)
+        """A CRLF at its end becomes LF, in every mode."""
+        return self._in_mode(self._read("readline", -1).replace(b"\r\n", b"\n"))
 
     def readlines(self) -> list[Any]:
         return list(self)
