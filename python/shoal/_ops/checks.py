@@ -38,6 +38,25 @@ def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = 
     return _core.after(ops, value, name or "")
 
 
+def tuple_op(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:
+    """The same tensors, none of which can be used before all, and `control_inputs`, are ready."""
+    members = [x if x is None or hasattr(x, "op") else convert(x) for x in tensors]
+    ops = [x if isinstance(x, Operation) else x.op for x in members if x is not None]
+    ops += map(as_operation, control_inputs or ())
+    if not ops:
+        raise ValueError("tf.tuple needs at least one tensor")
+    with name_scope(name, "tuple", ops):
+        gate = group(ops)
+        return [
+            group(gate)
+            if isinstance(x, Operation)
+            else None
+            if x is None
+            else with_dependencies([gate], x)
+            for x in members
+        ]
+
+
 def Assert(
     condition: TensorLike, data: Any, summarize: int | None = None, name: str | None = None
 ) -> Operation:

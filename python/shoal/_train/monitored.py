@@ -62,7 +62,11 @@ class MonitoredSession:
         for hook in self._hooks:
             hook.begin()
         self._step_hooks = [hook for hook in self._hooks if watches_steps(hook)]
-        self._connect()
+        try:
+            self._connect()
+        except BaseException:
+            self._graph._set_finalized(self._graph_was_finalized)
+            raise
 
     @property
     def graph(self) -> tf.Graph | None:
@@ -162,7 +166,7 @@ class MonitoredSession:
                         hook.after_create_session(self._sess, self._coord)
                 return
             except BaseException as cause:
-                with contextlib.suppress(Exception):
+                with contextlib.suppress(type(cause)):
                     self._disconnect(cause)
                 if not isinstance(cause, self._recovers_from):
                     raise

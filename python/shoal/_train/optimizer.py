@@ -129,8 +129,8 @@ class Optimizer:
             aggregation_method=aggregation_method,
             colocate_gradients_with_ops=colocate_gradients_with_ops,
         )
-        if gate_gradients == self.GATE_GRAPH:
-            gradients = _all_or_none(gradients)
+        if gate_gradients == self.GATE_GRAPH and any(g is not None for g in gradients):
+            gradients = tf.tuple(gradients)
         return list(zip(gradients, variables, strict=True))
 
     def apply_gradients(
@@ -287,14 +287,3 @@ def _state_beside(variable: tf.Variable, initial_value: Any, name: str) -> tf.Va
             trainable=False,
             use_resource=is_resource(variable),
         )
-
-
-def _all_or_none(gradients: list[Any]) -> list[Any]:
-    """The same gradients, none of which can be used before all have been computed."""
-    all_slices = [as_slices(gradient) for gradient in gradients]
-    present = [slices[0] for slices in all_slices if slices[0] is not None]
-    gated = iter(tf.tuple(present) if present else ())
-    return [
-        None if values is None else from_slices((next(gated), indices, dense_shape))
-        for values, indices, dense_shape in all_slices
-    ]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import shoal.v1 as tf
+from shoal._client.timeline import Timeline
 from shoal._train.coordinator import Coordinator
 from shoal._train.periodic import SecondOrStepTimer, StepWatcher
 from shoal._train.run_hook import (
@@ -16,13 +17,7 @@ from shoal._train.run_hook import (
     SessionRunValues,
 )
 from shoal._train.scaffold import Scaffold
-from shoal._train.step import get_global_step, global_step, step_reader
-
-
-def _writer_for(writer: tf.summary.FileWriter | None, directory: str | None) -> Any:
-    if writer is None and directory:
-        return tf.summary.FileWriterCache.get(os.fspath(directory))
-    return writer
+from shoal._train.step import get_global_step
 
 
 def report_rate(writer: tf.summary.FileWriter | None, name: str, rate: float, step: int) -> None:
@@ -89,25 +84,20 @@ class LoggingTensorHook(SessionRunHook):
         tf.logging.info("%s", line)
 
 
-class StepCounterHook(StepWatcher):
-    """Reports the job's global steps per second."""
+class _StepReporter(StepWatcher):
+    """Has a timer, and perhaps an event file."""
 
     def __init__(
-        self,
-        every_n_steps: int | None = 100,
-        every_n_secs: float | None = None,
-        output_dir: str | None = None,
-        summary_writer: tf.summary.FileWriter | None = None,
+        self, timer: SecondOrStepTimer, directory: str | None, writer: tf.summary.FileWriter | None
     ) -> None:
-        self._timer = SecondOrStepTimer(every_n_secs, every_n_steps)
-        self._output_dir = output_dir
-        self._summary_writer = summary_writer
+        self._timer = timer
+        self._output_dir = directory
+        self._summary_writer: Any = writer
 
     def begin(self) -> None:
         super().begin()
-        counter: Any = get_global_step()
-        self._counter_name = counter.op.name
-        self._summary_writer = _writer_for(self._summary_writer, self._output_dir)
+        if self._summary_writer is None and self._output_dir:
+            self._summary_writer = tf.summary.FileWriterCache.get(os.fspath(self._output_dir))
 
     def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
         self._timer.reset()  # A recovery may have set the step back.
@@ -119,13 +109,58 @@ class StepCounterHook(StepWatcher):
     def _is_due(self, step: int) -> bool:
         return self._timer.should_trigger_for_step(step)
 
+
+class StepCounterHook(_StepReporter):
+    """Reports the job's global steps per second."""
+
+    def __init__(
+        self,
+        every_n_steps: int | None = 100,
+        every_n_secs: float | None = None,
+        output_dir: str | None = None,
+        summary_writer: tf.summary.FileWriter | None = None,
+    ) -> None:
+        super().__init__(SecondOrStepTimer(every_n_secs, every_n_steps), output_dir, summary_writer)
+
+    def begin(self) -> None:
+        super().begin()
+        counter: Any = get_global_step()
+        self._counter_name = counter.op.name
+
     def _act(self, run_context: SessionRunContext, step: int) -> None:
         secs, steps = self._timer.update_last_triggered_step(step)
         if secs and steps:
             report_rate(self._summary_writer, self._counter_name, steps / secs, step)
 
 
-class SummarySaverHook(SessionRunHook):
+class _StepSampler(_StepReporter):
+    """Adds to the steps that will reach a due global step, and writes what they give."""
+
+    _last_seen = 0  # The count before the last step.
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        self._sampled = self._is_due(self._last_seen + 2) and self._is_due(
+            self._read_step(run_context.session) + 1
+        )
+        return self._sampling_request() if self._sampled else self._request
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        if not self._sampled:
+            self._last_seen = int(run_values.results)
+            return
+        step = self._read_step(run_context.session)
+        self._write(run_values, step)
+        self._timer.update_last_triggered_step(step)
+        self._last_seen = step - 1
+
+    def _sampling_request(self) -> SessionRunArgs:
+        raise NotImplementedError
+
+    def _write(self, run_values: SessionRunValues, step: int) -> None:
+        raise NotImplementedError
+
+
+class SummarySaverHook(_StepSampler):
     """Adds `summary_op`, or the scaffold's, to a step now and then, and writes the result."""
 
     def __init__(
@@ -139,48 +174,26 @@ class SummarySaverHook(SessionRunHook):
     ) -> None:
         if (scaffold is None) == (summary_op is None):
             raise ValueError("Give either a scaffold or a summary_op, and not both")
-        self._timer = SecondOrStepTimer(save_secs, save_steps)
-        self._output_dir = output_dir
-        self._summary_writer = summary_writer
+        super().__init__(SecondOrStepTimer(save_secs, save_steps), output_dir, summary_writer)
         self._scaffold = scaffold
         self._summary_op = summary_op
 
-    def begin(self) -> None:
-        self._reader = step_reader(self)
-        self._summary_writer = _writer_for(self._summary_writer, self._output_dir)
-        self._timer.reset()
-        self._last_step = 0
-
-    def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
-        self._timer.reset()  # A recovery may have set the step back.
-
-    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
-        self._due = self._timer.should_trigger_for_step(self._last_step + 1)
+    def _sampling_request(self) -> SessionRunArgs:
         ops = self._summary_op if self._scaffold is None else self._scaffold.summary_op
-        if not self._due or ops is None:
-            return SessionRunArgs([self._reader])
-        return SessionRunArgs([self._reader, *(ops if isinstance(ops, list) else [ops])])
+        return SessionRunArgs(ops if ops is None or isinstance(ops, list) else [ops])
 
-    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        step_before, *summaries = run_values.results
-        self._last_step = int(step_before) + 1
+    def _write(self, run_values: SessionRunValues, step: int) -> None:
         writer = self._summary_writer
-        if not self._due or writer is None:
+        if writer is None:
             return
-        step = self._last_step = global_step(run_context.session, self._reader)
         if self._timer.last_triggered_step() is None:
             # Tells TensorBoard to drop what an earlier run wrote beyond this step.
             writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step)
-        self._timer.update_last_triggered_step(step)
-        for summary in summaries:
+        for summary in run_values.results or ():
             writer.add_summary(summary, step)
 
-    def end(self, session: tf.Session) -> None:
-        if self._summary_writer is not None:
-            self._summary_writer.flush()
 
-
-class ProfilerHook(SessionRunHook):
+class ProfilerHook(_StepSampler):
     """Traces a step now and then into "timeline-<step>.json", in Chrome's trace format."""
 
     def __init__(
@@ -191,37 +204,21 @@ class ProfilerHook(SessionRunHook):
         show_dataflow: bool = True,
         show_memory: bool = False,
     ) -> None:
-        self._timer = SecondOrStepTimer(save_secs, save_steps)
-        self._output_dir = output_dir or "."
+        self._directory = output_dir or "."
+        super().__init__(SecondOrStepTimer(save_secs, save_steps), self._directory, None)
         self._format = {"show_dataflow": show_dataflow, "show_memory": show_memory}
 
-    def begin(self) -> None:
-        self._reader = step_reader(self)
-        self._summary_writer = _writer_for(None, self._output_dir)
-        self._last_step: int | None = None
+    def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
+        # The first trace is a whole period away: the first step is slow for reasons of its own.
+        self._last_seen = self._read_step(session)
+        self._timer.update_last_triggered_step(self._last_seen)
 
-    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
-        # Never the first step, which is slow for reasons of its own.
-        last = self._last_step
-        self._due = last is not None and self._timer.should_trigger_for_step(last + 1)
-        trace = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if self._due else None
-        return SessionRunArgs(self._reader, options=trace)
+    def _sampling_request(self) -> SessionRunArgs:
+        return SessionRunArgs(None, options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE))
 
-    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        if self._last_step is None:
-            self._timer.update_last_triggered_step(int(run_values.results))
-        self._last_step = int(run_values.results) + 1
-        if not self._due:
-            return
-        from shoal._client.timeline import Timeline
-
-        step = self._last_step = global_step(run_context.session, self._reader)
-        self._timer.update_last_triggered_step(step)
+    def _write(self, run_values: SessionRunValues, step: int) -> None:
         timeline = Timeline(run_values.run_metadata.step_stats)
-        path = os.path.join(self._output_dir, f"timeline-{step}.json")
+        path = os.path.join(self._directory, f"timeline-{step}.json")
         with open(path, "w", encoding="utf-8") as file:
             file.write(timeline.generate_chrome_trace_format(**self._format))
         self._summary_writer.add_run_metadata(run_values.run_metadata, f"step_{step}", step)
-
-    def end(self, session: tf.Session) -> None:
-        self._summary_writer.flush()

@@ -19,6 +19,7 @@ from shoal._ops.arrays import *
 from shoal._ops.assertions import *
 from shoal._ops.checks import *
 from shoal._ops.checks import print_op as print
+from shoal._ops.checks import tuple_op as tuple
 from shoal._ops.elementwise import *
 from shoal._ops.elementwise import (
     cast,

@@ -106,9 +106,8 @@ def test_batch_normalization_trains_and_then_infers(stock, x, axis, axes, fused,
     assert names == ["gamma", "beta", "moving_mean", "moving_variance"] and len(updates) == 2
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
-        got = [
-            session.run([y, updates], {mode: on})[0] for y, on in ((train, True), (infer, False))
-        ]
+        got = [session.run([train, updates], {mode: True})[0]]
+        got.append(session.run([infer, updates if fed_mode else []], {mode: False})[0])
         got.append(session.run(tf.global_variables()[2:]))
     for ours, theirs in zip(got, stock.run(normalized_by_hand, x, axes, fused), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5)

@@ -19,6 +19,7 @@ def with_gradients(tf, expressions):
         "other": floats(3),
         "edges": tf.constant([-200.0, -1.0, 0.0, 0.0, 30.0, 200.0]),
         "chances": tf.constant(random.dirichlet([1] * 6, 4).astype(np.float32)),
+        "pairs": tf.constant([[1, 2], [5, 0]], tf.int64),
         "classes": tf.constant([5, 0, 2, 2]),
     }
     results = {}
@@ -94,12 +95,12 @@ GROUPS = {
         "nn.uniform_candidate_sampler([[1], [7]], 1, 4, False, 9, seed=1)",
         "nn.compute_accidental_hits([[1, 2], [7, 3]], [3, 1, 5], 2)",
         *(
-            f"nn.{loss}(weights, edges / 99, [[1, 2], [5, 0]], cube[:, :, 0], 3, 6, 2, "
+            f"nn.{loss}(weights, edges / 99, pairs, cube[:, :, 0], 3, 6, 2, "
             f"([2, 4, 0], [[0.5, 0.1], [0.2, 0.9]], [0.1, 0.3, 0.9]), {remove_hits})"
             for loss in ("nce_loss", "sampled_softmax_loss")
             for remove_hits in (False, True)
         ),
-        "nn.sampled_softmax_loss(weights, edges / 99, [[1], [5]], cube[:, :, 0], 3, 6, seed=4)",
+        "nn.sampled_softmax_loss(weights, edges / 99, pairs[:, :1], cube[:, :, 0], 3, 6, seed=4)",
     ],
 }
 

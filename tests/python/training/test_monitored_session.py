@@ -78,9 +78,13 @@ def test_misuse_fails_as_on_stock(stock, case):
 def test_a_scaffold_initialises_in_order_and_restores_instead_if_it_can(tmp_path):
     start = tf.placeholder(tf.int32, [])
     model = tf.Variable(start)
-    local = tf.Variable(model * 2, collections=[tf.GraphKeys.LOCAL_VARIABLES])
+    local = tf.Variable(0, collections=[tf.GraphKeys.LOCAL_VARIABLES])
     bump = model.assign_add(1)
-    scaffold = tf.train.Scaffold(init_feed_dict={start: 4}, init_fn=lambda _, s: s.run(bump))
+    scaffold = tf.train.Scaffold(
+        init_feed_dict={start: 4},
+        init_fn=lambda _, s: s.run(bump),
+        local_init_op=local.assign(model * 2),
+    )
     with tf.train.SingularMonitoredSession(scaffold=scaffold) as session:
         assert session.run([model, local]) == [5, 10]
         session.run(bump)

@@ -63,7 +63,7 @@ def clips(tf):
         tf.gradients(tf.clip_by_norm(x, 2.0, [1]), x),
         tf.global_norm([x, None, rows]),
     ]
-    for limit, norm in ((1.0, None), (100.0, None), (1.0, 4.0), (1.0, float("inf"))):
+    for limit, norm in ((1.0, None), (100.0, None), (1.0, tf.constant(4.0)), (1.0, x[0, 0] / 0)):
         (dense, none, sparse), found = tf.clip_by_global_norm([x, None, rows], limit, norm)
         assert none is None
         results += [dense, sparse.values, sparse.indices, tf.convert_to_tensor(found)]
