@@ -67,6 +67,14 @@ Status BoundKernel::CheckShapesAndCompute(KernelContext& context) const {
   return Compute(context);
 }
 
+PartialShape PredictOutputShape(const OpDefinition& op, const KernelContext& context) try {
+  RunTimeShapes shapes(context);
+  return op.shape_rule != nullptr && op.shape_rule(shapes).ok() ? shapes.outputs()[0]
+                                                                : PartialShape::Unknown();
+} catch (const Error&) {
+  return PartialShape::Unknown();
+}
+
 Result<std::vector<Tensor>> EvaluateOp(const OpDefinition& op, Attrs attrs,
                                        std::vector<Tensor> inputs) {
   if (op.is_stateful || op.role != OpRole::kOrdinary)

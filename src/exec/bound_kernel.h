@@ -34,4 +34,7 @@ class BoundKernel {
   std::unique_ptr<Kernel> kernel_;
 };
 
+// The shape of the first output for the inputs in `context`, as far as the shape rule can tell.
+PartialShape PredictOutputShape(const OpDefinition& op, const KernelContext& context);
+
 }  // namespace shoal

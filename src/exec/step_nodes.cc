@@ -12,7 +12,8 @@ constexpr int64_t kSlowCost = 64 << 10;
 bool IsSlow(const OpDefinition& op, const KernelContext& context) try {
   if (op.cost_rule != nullptr) return op.cost_rule(context) > kSlowCost;
   int64_t cost = 0;
-  for (int i = 0; i < context.num_inputs() && cost <= kSlowCost; ++i) cost += context.input(i).size();
+  for (int i = 0; i < context.num_inputs() && cost <= kSlowCost; ++i)
+    cost += context.input(i).size();
   return cost > kSlowCost;
 } catch (const std::exception&) {
   return false;  // The inputs are malformed, and the shape rule will say how.
@@ -20,8 +21,10 @@ bool IsSlow(const OpDefinition& op, const KernelContext& context) try {
 
 Status CheckOutputs(const KernelNode& node, const Token* outputs) {
   for (size_t i = 0; i < node.types.outputs.size(); ++i) {
-    if (outputs[i].variable == nullptr && outputs[i].tensor.dtype() != node.types.outputs[i].dtype) [[unlikely]] {
-      return Internal("output ", i, " should be ", node.types.outputs[i], ", but is ", outputs[i].tensor.dtype());
+    if (outputs[i].variable == nullptr && outputs[i].tensor.dtype() != node.types.outputs[i].dtype)
+        [[unlikely]] {
+      return Internal("output ", i, " should be ", node.types.outputs[i], ", but is ",
+                      outputs[i].tensor.dtype());
     }
   }
   return OkStatus();
@@ -29,7 +32,9 @@ Status CheckOutputs(const KernelNode& node, const Token* outputs) {
 
 Result<bool> ReadPredicate(Token& token) {
   SHOAL_RETURN_IF_ERROR(ReadToken(token, DType::kBool));
-  if (token.tensor.rank() != 0) return InvalidArgument("the predicate must be a scalar, but its shape is ", token.tensor.shape());
+  if (token.tensor.rank() != 0)
+    return InvalidArgument("the predicate must be a scalar, but its shape is ",
+                           token.tensor.shape());
   return *token.tensor.data<uint8_t>() != 0;
 }
 
@@ -43,7 +48,8 @@ Status ReadVariableToken(Token& token, DType dtype) {
 
 class Step::SuspensionPoint final : public KernelContext::Suspender {
  public:
-  SuspensionPoint(Step& step, Activation node, std::shared_ptr<Suspension>& made) : step_(step), node_(node), made_(made) {}
+  SuspensionPoint(Step& step, Activation node, std::shared_ptr<Suspension>& made)
+      : step_(step), node_(node), made_(made) {}
 
   std::shared_ptr<Resumption> Suspend(std::function<void()> cancel) override {
     return made_ = std::make_shared<Suspension>(step_.shared_from_this(), node_, std::move(cancel));
@@ -67,7 +73,7 @@ void Step::RunReadyNodes(int limit) {
   if (!flow.status().ok()) Fail(flow.status());
 }
 
-inline Status Step::RunNode(Activation node, Token* outputs) {
+[[gnu::always_inline]] inline Status Step::RunNode(Activation node, Token* outputs) {
   const Instruction& instruction = program_.instructions[node.instruction];
   switch (instruction.role) {
     case OpRole::kSend:
@@ -87,19 +93,21 @@ inline Status Step::RunNode(Activation node, Token* outputs) {
     memory_->flow.Complete(node, outputs);
     return OkStatus();
   }
-  return instruction.role == OpRole::kOrdinary ? RunOrdinaryNode(node, outputs) : RunStructuralNode(node, outputs);
+  return instruction.role == OpRole::kOrdinary ? RunOrdinaryNode(node, outputs)
+                                               : RunStructuralNode(node, outputs);
 }
 
 // A variable passes through these nodes unread, so that whoever uses the value sees the updates
 // that came before it. In TensorFlow the same follows from their sharing the variable's buffer.
-inline Status Step::RunStructuralNode(Activation node, Token* outputs) {
+[[gnu::always_inline]] inline Status Step::RunStructuralNode(Activation node, Token* outputs) {
   const Instruction& instruction = program_.instructions[node.instruction];
   const TraceStart start = tracer_ != nullptr ? TraceStart::Now() : TraceStart();
   Token* inputs = memory_->flow.InputsOf(node);
   if (instruction.checks_variable && inputs[0].variable != nullptr) {
     const DType dtype = program_.graph[static_cast<int>(node.instruction)].types.inputs[0].dtype;
-    SHOAL_RETURN_IF_ERROR(instruction.reads_variable ? ReadToken(inputs[0], dtype)
-                                                     : VariableCell::ReadLock(*inputs[0].variable).Check(dtype));
+    SHOAL_RETURN_IF_ERROR(instruction.reads_variable
+                              ? ReadToken(inputs[0], dtype)
+                              : VariableCell::ReadLock(*inputs[0].variable).Check(dtype));
   }
   switch (instruction.role) {
     case OpRole::kConst:
@@ -107,8 +115,8 @@ inline Status Step::RunStructuralNode(Activation node, Token* outputs) {
       break;
     case OpRole::kPlaceholder: {
       const Attrs& attrs = program_.graph[static_cast<int>(node.instruction)].attrs;
-      return InvalidArgument("You must feed a value for this placeholder, of type ", attrs["dtype"].AsType(),
-                             " and shape ", attrs["shape"].AsShape());
+      return InvalidArgument("You must feed a value for this placeholder, of type ",
+                             attrs["dtype"].AsType(), " and shape ", attrs["shape"].AsShape());
     }
     case OpRole::kSwitch: {
       SHOAL_ASSIGN_OR_RETURN(const bool taken, ReadPredicate(inputs[1]));
@@ -144,7 +152,10 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
     memory_->slow.push_back(node);
   } else if (suspension != nullptr) {
     ++num_away_;
-    KernelReturn result{.node = node, .status = std::move(status), .start = start, .suspension = std::move(suspension)};
+    KernelReturn result{.node = node,
+                        .status = std::move(status),
+                        .start = start,
+                        .suspension = std::move(suspension)};
     AbsorbReturn(result);
     return OkStatus();
   } else if (status.ok()) {
@@ -155,10 +166,12 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
 
 // Touches only the node's own tokens, so it needs no driver. If `is_slow` is given, a slow node is
 // reported through it instead of being run.
-Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension, bool* is_slow) {
+Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
+                       bool* is_slow) {
   const Instruction& instruction = program_.instructions[node.instruction];
   const BoundKernel& kernel = *instruction.kernel;
-  const std::span<Token> inputs(node.iteration->tokens.data() + instruction.first_token, instruction.num_inputs);
+  const std::span<Token> inputs(node.iteration->tokens.data() + instruction.first_token,
+                                instruction.num_inputs);
   VariableCell* in_place = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].variable == nullptr) continue;
@@ -172,7 +185,8 @@ Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspensi
   }
 
   SuspensionPoint suspension_point(*this, node, suspension);
-  KernelContext context(kernel.node(), inputs, {outputs, instruction.num_outputs}, this, &suspension_point);
+  KernelContext context(kernel.node(), inputs, {outputs, instruction.num_outputs}, this,
+                        &suspension_point);
   const auto run = [&] {
     if (is_slow != nullptr && (*is_slow = IsSlow(kernel.op(), context))) return OkStatus();
     SHOAL_RETURN_IF_ERROR(kernel.Run(context));
@@ -213,8 +227,10 @@ void Step::AbsorbResumption(const std::shared_ptr<Suspension>& suspension) {
   const Instruction& instruction = program_.instructions[node.instruction];
   Token* outputs = memory_->outputs.data();
   suspension->outputs.resize(instruction.num_outputs);
-  for (uint32_t i = 0; i < instruction.num_outputs; ++i) outputs[i].tensor = std::move(suspension->outputs[i]);
-  const Status status = suspension->status.ok() ? CheckOutputs(instruction.kernel->node(), outputs) : suspension->status;
+  for (uint32_t i = 0; i < instruction.num_outputs; ++i)
+    outputs[i].tensor = std::move(suspension->outputs[i]);
+  const Status status = suspension->status.ok() ? CheckOutputs(instruction.kernel->node(), outputs)
+                                                : suspension->status;
   if (!status.ok()) return Fail(Blame(node.instruction, status));
   Complete(node, outputs, suspension->start);
 }
@@ -260,13 +276,15 @@ Status Step::TakeFetch(size_t index, Tensor& value) {
 Status Step::Blame(uint32_t instruction, const Status& cause) const {
   const Node& node = program_.graph[static_cast<int>(instruction)];
   const std::string& task = program_.scope->task;
-  if (!cause.node().empty()) return {cause.code(), StrCat(cause.message(), " (on ", task, ")"), cause.node()};
+  if (!cause.node().empty())
+    return {cause.code(), StrCat(cause.message(), " (on ", task, ")"), cause.node()};
   if (node.op->FindAttr("tensor_name") == nullptr) {
     return {cause.code(), StrCat(node, " on ", task, ": ", cause.message()), node.name};
   }
   // A Send, Recv or fetch: the user knows only the tensor behind it.
   const std::string& tensor = node.attrs["tensor_name"].AsString();
-  return {cause.code(), StrCat("tensor '", tensor, "' on ", task, ": ", cause.message()), tensor.substr(0, tensor.find(':'))};
+  return {cause.code(), StrCat("tensor '", tensor, "' on ", task, ": ", cause.message()),
+          tensor.substr(0, tensor.find(':'))};
 }
 
 }  // namespace shoal

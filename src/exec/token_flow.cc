@@ -35,7 +35,7 @@ uint64_t Scramble(uint64_t bits) {
 }
 
 // `to` is empty.
-inline void Pass(Token& from, Token& to, bool may_move) {
+[[gnu::always_inline]] inline void Pass(Token& from, Token& to, bool may_move) {
   to.variable = from.variable;
   if (may_move) {
     to.tensor = std::move(from.tensor);
@@ -60,39 +60,51 @@ void TokenFlow::Begin() {
 
 int TokenFlow::LiveInputOf(Activation merge) const {
   const Instruction& instruction = program_.instructions[merge.instruction];
-  return merge.iteration->counters[instruction.counter].live_token - static_cast<int>(instruction.first_token);
+  return merge.iteration->counters[instruction.counter].live_token -
+         static_cast<int>(instruction.first_token);
 }
 
-inline void TokenFlow::PushReady(Iteration& iteration, uint32_t instruction, bool is_dead) {
-  if (end_ready_ - next_ready_ == ready_.size()) [[unlikely]] {
-    const size_t size = ready_.size();
-    std::rotate(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(next_ready_ & (size - 1)), ready_.end());
-    ready_.resize(2 * size);
-    next_ready_ = 0;
-    end_ready_ = size;
-  }
-  ready_[end_ready_++ & (ready_.size() - 1)] = {&iteration, instruction, is_dead};
+void TokenFlow::GrowReady() {
+  const size_t size = ready_.size();
+  std::rotate(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(next_ready_ & (size - 1)),
+              ready_.end());
+  ready_.resize(2 * size);
+  next_ready_ = 0;
+  end_ready_ = size;
+}
+
+[[gnu::always_inline]] inline void TokenFlow::PushReady(Iteration& iteration, uint32_t instruction,
+                                                        bool is_dead) {
+  if (end_ready_ - next_ready_ == ready_.size()) [[unlikely]]
+    GrowReady();
+  ready_[end_ready_++ & (ready_.size() - 1)] = {&iteration,
+                                                instruction | (uint64_t{is_dead} << 32)};
   ++iteration.outstanding;
 }
 
 void TokenFlow::Spread(uint32_t producer, Token* outputs, bool is_dead, Iteration& to) {
+  // Copied to locals, since a store to a token's type could alias any of them.
   const Instruction& instruction = program_.instructions[producer];
+  const uint32_t num_outputs = instruction.num_outputs;
+  Counter* const counters = to.counters.data();
+  Token* const tokens = to.tokens.data();
   const Wire* const end = program_.wires.data() + instruction.end_wire;
-  for (const Wire* wire = program_.wires.data() + instruction.first_wire; wire != end; ++wire) {
-    Token* output = wire->token == Wire::kControl ? nullptr : &outputs[wire->output];
-    if (wire->to_merge) {
-      ArriveAtMerge(*wire, output, to);
+  for (const Wire* next = program_.wires.data() + instruction.first_wire; next != end; ++next) {
+    const Wire wire = *next;
+    Token* output = wire.token == Wire::kControl ? nullptr : &outputs[wire.output];
+    if (wire.to_merge) {
+      ArriveAtMerge(*next, output, to);
       continue;
     }
-    Counter& counter = to.counters[wire->counter];
+    Counter& counter = counters[wire.counter];
     if (output == nullptr ? is_dead : !output->is_live()) {
       ++counter.dead;
     } else if (output != nullptr) {
-      Pass(*output, to.tokens[wire->token], wire->is_last_use);
+      Pass(*output, tokens[wire.token], wire.is_last_use);
     }
-    if (--counter.pending == 0) PushReady(to, wire->consumer, counter.dead != 0);
+    if (--counter.pending == 0) PushReady(to, wire.consumer, counter.dead != 0);
   }
-  for (uint32_t i = 0; i < instruction.num_outputs; ++i) outputs[i].Reset();
+  for (uint32_t i = 0; i < num_outputs; ++i) outputs[i].Reset();
 }
 
 void TokenFlow::ArriveAtMerge(const Wire& wire, Token* output, Iteration& to) {
@@ -112,7 +124,8 @@ void TokenFlow::ArriveAtMerge(const Wire& wire, Token* output, Iteration& to) {
     // A loop variable hears from its Enters in the first iteration, and its back edges after that.
     const Instruction& merge = program_.instructions[wire.consumer];
     const uint32_t back_edges = merge.operand;
-    const uint32_t expected = back_edges != 0 && to.index != 0 ? back_edges : merge.num_inputs - back_edges;
+    const uint32_t expected =
+        back_edges != 0 && to.index != 0 ? back_edges : merge.num_inputs - back_edges;
     if (static_cast<uint32_t>(counter.dead) < expected) return;
   }
   counter.pending = Counter::kNone;
@@ -160,7 +173,8 @@ void TokenFlow::Exit(Activation node, Token& token) {
   if (node.is_dead) return;
   LoopRun& loop = *node.iteration->loop;
   const uint32_t position = program_.instructions[node.instruction].operand;
-  if (loop.exited[position]) return Fail(node.instruction, "it got a value in more than one iteration");
+  if (loop.exited[position])
+    return Fail(node.instruction, "it got a value in more than one iteration");
   loop.exited[position] = true;
   Spread(node.instruction, &token, false, *loop.outer);
 }
@@ -169,7 +183,8 @@ void TokenFlow::Advance(Activation node, Token& token) {
   LoopRun& loop = *node.iteration->loop;
   const auto next = static_cast<size_t>(node.iteration->index + 1 - loop.open.front()->index);
   if (next == loop.open.size()) {
-    loop.wants_iteration |= !node.is_dead && program_.instructions[node.instruction].starts_iteration;
+    loop.wants_iteration |=
+        !node.is_dead && program_.instructions[node.instruction].starts_iteration;
     if (!loop.wants_iteration || next == program_.frames[loop.frame].parallel_iterations) {
       loop.carried.push_back({node.instruction, std::exchange(token, {})});
       return;
@@ -183,7 +198,8 @@ LoopRun& TokenFlow::LoopEnteredFrom(Iteration& outer, uint32_t frame) {
   for (LoopRun* loop : outer.inner_loops) {
     if (loop->frame == frame) return *loop;
   }
-  if (spare_loops_.empty()) spare_loops_.push_back(loops_.emplace_back(std::make_unique<LoopRun>()).get());
+  if (spare_loops_.empty())
+    spare_loops_.push_back(loops_.emplace_back(std::make_unique<LoopRun>()).get());
   LoopRun& loop = *spare_loops_.back();
   spare_loops_.pop_back();
   const FrameLayout& layout = program_.frames[frame];
@@ -218,7 +234,8 @@ void TokenFlow::StartIteration(LoopRun& loop) {
     Token copy = token;
     Spread(producer, &copy, !copy.is_live(), iteration);
   }
-  for (auto& [producer, token] : loop.carried) Spread(producer, &token, !token.is_live(), iteration);
+  for (auto& [producer, token] : loop.carried)
+    Spread(producer, &token, !token.is_live(), iteration);
   loop.carried.clear();
   loop.wants_iteration = false;
 }
@@ -252,7 +269,8 @@ void TokenFlow::EndLoop(LoopRun& loop) {
 }
 
 void TokenFlow::Fail(uint32_t instruction, std::string_view what) {
-  if (status_.ok()) status_ = BlameNode(program_.graph[static_cast<int>(instruction)], InvalidArgument(what));
+  if (status_.ok())
+    status_ = BlameNode(program_.graph[static_cast<int>(instruction)], InvalidArgument(what));
 }
 
 }  // namespace shoal

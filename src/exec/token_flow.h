@@ -49,7 +49,10 @@ class TokenFlow {
 
   bool HasReady() const { return next_ready_ != end_ready_; }
   // In order of arrival.
-  Activation TakeReady() { return ready_[next_ready_++ & (ready_.size() - 1)]; }
+  Activation TakeReady() {
+    const Ready& ready = ready_[next_ready_++ & (ready_.size() - 1)];
+    return {ready.iteration, static_cast<uint32_t>(ready.node), (ready.node >> 32) != 0};
+  }
 
   Token* InputsOf(Activation node) const {
     return node.iteration->tokens.data() + program_.instructions[node.instruction].first_token;
@@ -62,6 +65,13 @@ class TokenFlow {
   void Complete(Activation node, Token* outputs);
 
  private:
+  // An Activation in whole words: loading what was just stored in narrower pieces stalls the CPU.
+  struct Ready {
+    Iteration* iteration;
+    uint64_t node;
+  };
+
+  void GrowReady();
   void PushReady(Iteration& iteration, uint32_t instruction, bool is_dead);
   void Spread(uint32_t producer, Token* outputs, bool is_dead, Iteration& to);
   void ArriveAtMerge(const Wire& wire, Token* output, Iteration& to);
@@ -80,7 +90,7 @@ class TokenFlow {
   Status status_;
 
   // A ring whose size is a power of two.
-  std::vector<Activation> ready_;
+  std::vector<Ready> ready_;
   size_t next_ready_ = 0;
   size_t end_ready_ = 0;
 

@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 #include "graph/frames.h"
+#include "plan/fold.h"
 #include "plan/fuse.h"
+#include "plan/merge_duplicates.h"
 #include "plan/settle_control_flow.h"
 
 namespace shoal {
@@ -31,6 +33,20 @@ Status CheckOutsideLoops(const PrunedGraph& pruned, const Frames& frames) {
     }
   }
   return OkStatus();
+}
+
+void Rewrite(PrunedGraph& pruned, const OpRegistry& ops) {
+  Dataflow& graph = pruned.graph;
+  const std::vector<int> order = TopologicalOrder(graph).ValueOrThrow();
+  FoldConstants(graph, order, ops);
+  MergeDuplicates(graph, order);
+  std::vector<int> roots = std::move(pruned.targets);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (graph[id].role() == OpRole::kFeed || graph[id].role() == OpRole::kFetch)
+      roots.push_back(id);
+  }
+  graph.Retain(Ancestors(graph, std::move(roots)));
+  FuseElementwise(graph, ops);
 }
 
 }  // namespace
@@ -62,7 +78,7 @@ Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, boo
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
-  if (may_rewrite && !verbatim) FuseElementwise(pruned.graph, ops_);
+  if (may_rewrite && !verbatim) Rewrite(pruned, ops_);
   return PartitionGraph(std::move(pruned.graph), tasks_, ops_);
 }
 
