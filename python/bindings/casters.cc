@@ -189,7 +189,7 @@ Input FromPython<Input>(nb::handle object) {
 }
 
 AttrValue AttrFromPython(std::string_view name, AttrKind kind, nb::handle value) try {
-  return ConvertAttr(kind, value);
+  return CallingPython([&] { return ConvertAttr(kind, value); });
 } catch (const nb::python_error& error) {
   if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) throw;
   Raise(error.matches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError,
@@ -279,6 +279,12 @@ nb::object ToPython(const AttrValue& value) {
       for (const std::string& text : value.AsStrings()) strings.append(Bytes(text));
       return strings;
   }
+}
+
+std::shared_ptr<PyObject> Share(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* shared) {
+            if (const nb::gil_scoped_acquire gil; gil.is_valid()) Py_DECREF(shared);
+          }};
 }
 
 void SetCurrentError() noexcept {

@@ -6,8 +6,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
+#include <memory>
 #include <optional>
 
+#include "gil.h"
 #include "shoal/graph.h"
 #include "shoal/variable.h"
 
@@ -54,6 +57,9 @@ nb::object ToPython(const Shape& shape);
 nb::object ToPython(const Tensor& tensor);
 nb::object ToPython(const AttrValue& value);
 
+// A reference that any thread may copy and drop.
+std::shared_ptr<PyObject> Share(nb::handle object);
+
 // Sets the Python error for the exception in flight.
 void SetCurrentError() noexcept;
 
@@ -70,14 +76,14 @@ class Caster {
 
   bool from_python(nb::handle object, uint32_t /*flags*/,
                    nb::detail::cleanup_list* /*cleanup*/) noexcept try {
-    value_.emplace(FromPython<T>(object));
+    value_.emplace(CallingPython([&] { return FromPython<T>(object); }));
     return true;
   } catch (...) {
     return false;
   }
   static nb::handle from_cpp(const T& value, nb::rv_policy /*policy*/,
                              nb::detail::cleanup_list* /*cleanup*/) noexcept try {
-    return ToPython(value).release();
+    return CallingPython([&] { return ToPython(value); }).release();
   } catch (...) {
     SetCurrentError();
     return {};
@@ -117,3 +123,20 @@ SHOAL_DEFINE_CLASS_CASTER(Input, "object");
 
 #undef SHOAL_DEFINE_CLASS_CASTER
 #undef SHOAL_DEFINE_CASTER
+
+// Takes a Python callable. It stands in for nanobind's own, which lacks CallingPython.
+template <typename R, typename... Args>
+struct nanobind::detail::type_caster<std::function<R(Args...)>> {
+  NB_TYPE_CASTER(std::function<R(Args...)>,
+                 const_name("collections.abc.Callable[[") + concat(make_caster<Args>::Name...) +
+                     const_name("], ") + make_caster<R>::Name + const_name("]"))
+
+  bool from_python(handle object, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (PyCallable_Check(object.ptr()) == 0) return false;
+    value = [callable = shoal::python::Share(object)](Args... args) -> R {
+      const gil_scoped_acquire gil;
+      return shoal::python::CallingPython([&] { return cast<R>(handle(callable.get())(args...)); });
+    };
+    return true;
+  }
+};

@@ -1,5 +1,6 @@
 #include "errors.h"
 
+#include "gil.h"
 #include "shoal/graph.h"
 
 namespace shoal::python {
@@ -8,9 +9,11 @@ namespace {
 namespace nb = nanobind;
 
 nb::object MakeOpError(const Status& status) {
-  return nb::module_::import_("shoal._framework.errors")
-      .attr("from_status")(static_cast<int>(status.code()), LenientText(status.message()),
-                           LenientText(status.node()));
+  return CallingPython([&] {
+    return nb::module_::import_("shoal._framework.errors")
+        .attr("from_status")(static_cast<int>(status.code()), LenientText(status.message()),
+                             LenientText(status.node()));
+  });
 }
 
 void SetError(const Error& error) {

@@ -10,16 +10,6 @@
 namespace shoal::python {
 namespace {
 
-// An exiting interpreter unwinds any other thread that asks for the GIL. Unwinding on through the
-// bindings would drop Python objects without it and abort, so the thread rests here instead.
-void TakeGilOrRest(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    while (true) pause();
-  }
-}
-
 bool SignalHandlerRaised() {
   if (gettid() != getpid()) return false;  // Handlers run on the main thread only.
   const PyGILState_STATE state = PyGILState_Ensure();
@@ -30,6 +20,10 @@ bool SignalHandlerRaised() {
 
 }  // namespace
 
+void RestForever() {
+  while (true) pause();
+}
+
 void RunWithoutGil(FunctionRef<void()> work) {
   std::exception_ptr failure;
   PyThreadState* const state = PyEval_SaveThread();
@@ -38,7 +32,7 @@ void RunWithoutGil(FunctionRef<void()> work) {
   } catch (...) {
     failure = std::current_exception();
   }
-  TakeGilOrRest(state);
+  CallingPython([&] { PyEval_RestoreThread(state); });
   if (PyErr_Occurred() != nullptr) throw nanobind::python_error();
   if (!failure) return;
   try {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cxxabi.h>
+
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -11,11 +13,24 @@
 
 namespace shoal::python {
 
+[[noreturn]] void RestForever();
+
+// Returns work(), which may run Python code or take the GIL. An exiting interpreter unwinds any
+// other thread that asks for the GIL; unwinding on through the bindings would abort the process,
+// so such a thread rests here instead.
+template <typename Work>
+decltype(auto) CallingPython(const Work& work) {
+  try {
+    return work();
+  } catch (const abi::__forced_unwind&) {
+    RestForever();
+  }
+}
+
 void RunWithoutGil(FunctionRef<void()> work);
 
 // Returns work(), run with the GIL released; `work` must not touch Python objects. An Error that
-// it throws is raised as the class of tf.errors for its code. A daemon thread whose work ends
-// after the interpreter has begun to exit never returns.
+// it throws is raised as the class of tf.errors for its code.
 template <typename Work>
 auto WithoutGil(const Work& work) {
   if constexpr (std::is_void_v<decltype(work())>) {

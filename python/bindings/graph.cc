@@ -1,9 +1,7 @@
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
 #include "areas.h"
-#include "arrays.h"
 #include "casters.h"
 #include "errors.h"
 #include "graph/device_name.h"
@@ -51,8 +49,8 @@ void BindGraphBase(nb::module_& module) {
       .def(nb::init<>())
       .def("_add_op", &AddOp)
       .def("_add_constant",
-           [](const GraphBase& self, nb::handle value, DType dtype, std::string_view name) {
-             return ops::Constant(self.graph, CopyToTensor(value, dtype), dtype, name);
+           [](const GraphBase& self, const Tensor& value, std::string_view name) {
+             return ops::Constant(self.graph, value, value.dtype(), name);
            })
       .def("_size", kOfGraph(&Graph::num_operations))
       .def("_find_operation",

@@ -44,8 +44,6 @@ void BindQueue(nb::module_& module) {
 void BindOps(nb::module_& module) {
   module.def("zeros", &ops::Zeros)
       .def("ones", &ops::Ones)
-      .def("zeros_like", &ops::ZerosLike)
-      .def("ones_like", &ops::OnesLike)
       .def("shape_of", &ops::ShapeOf)
       .def("num_elements", &ops::NumElements)
       .def("rank_of", &ops::RankOf)

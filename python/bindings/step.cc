@@ -116,7 +116,7 @@ nb::object Step::Pack(nb::handle fetches, const std::vector<nb::object>& values,
 nb::object Step::Run(nb::handle fetches, nb::handle values, const RunOptions& options,
                      RunMetadata* metadata) const {
   const DropArraysOnExit drop_arrays;
-  std::vector<Tensor> feeds = ConvertFeeds(values);
+  std::vector<Tensor> feeds = CallingPython([&] { return ConvertFeeds(values); });
   std::vector<Tensor> results;
   RunWithoutGil([&] {
     std::vector<Tensor> echoed;
@@ -132,12 +132,12 @@ nb::object Step::Run(nb::handle fetches, nb::handle values, const RunOptions& op
   arrays.reserve(results.size());
   for (Tensor& result : results) arrays.push_back(ToArrayOrScalar(std::move(result)));
   size_t next = 0;
-  return Pack(fetches, arrays, next);
+  return CallingPython([&] { return Pack(fetches, arrays, next); });
 }
 
 nb::list FetchLeaves(nb::handle fetches) {
   nb::list leaves;
-  AppendLeaves(fetches, leaves, 0);
+  CallingPython([&] { AppendLeaves(fetches, leaves, 0); });
   return leaves;
 }
 

@@ -1,5 +1,3 @@
-#include <nanobind/stl/function.h>
-
 #include "areas.h"
 #include "casters.h"
 
@@ -102,8 +100,6 @@ void BindInitializers(nb::module_& module) {
       .value("truncated_normal", init::Distribution::kTruncatedNormal)
       .value("untruncated_normal", init::Distribution::kNormal)
       .value("uniform", init::Distribution::kUniform);
-  module.def("constant_initializer",
-             [](const Input& value) { return InitializerHandle{init::Constant(value)}; });
   module.def("variance_scaling_initializer",
              [](double scale, init::Fan fan, init::Distribution distribution, init::Seed seed) {
                return InitializerHandle{init::VarianceScaling(scale, fan, distribution, seed)};
@@ -139,10 +135,12 @@ void RouteVariablesThroughPython(const Graph& graph) {
   SetVariableGetter(graph, [](const PartialShape& shape, const Initializer& initializer,
                               const VariableOptions& options) {
     const nb::gil_scoped_acquire gil;
-    const nb::object getter =
-        nb::module_::import_("shoal._variables.scope").attr("get_library_variable");
-    return FromPython<Variable>(
-        getter(shape, InitializerHandle{initializer}, VariableOptions(options)));
+    return CallingPython([&] {
+      const nb::object getter =
+          nb::module_::import_("shoal._variables.scope").attr("get_library_variable");
+      return FromPython<Variable>(
+          getter(shape, InitializerHandle{initializer}, VariableOptions(options)));
+    });
   });
 }
 

@@ -64,7 +64,7 @@ def _literal(value: Any, dtype: Any, shape: Any, verify_shape: bool) -> Any:
 
 
 def _add_constant(array: Any, name: str | None) -> Tensor:
-    return get_default_graph()._add_constant(array, dtypes.as_dtype(array.dtype), name or "Const")
+    return get_default_graph()._add_constant(array, name or "Const")
 
 
 def constant(

@@ -86,6 +86,8 @@ def to_array(value: Any, dtype: DType | None, preferred: DType | None = None) ->
             dtype = dtypes.as_dtype(array.dtype) if is_numpy else _default_type(array)
     elif not is_numpy and not _takes(dtype, array):
         raise TypeError(f"Expected {dtype.name}, got {_short(value)}, which it cannot hold.")
+    if dtype._kind == "O" and not all(isinstance(element, (str, bytes)) for element in array.flat):
+        raise TypeError(f"{_short(value)} holds something that is neither bytes nor str")
     with np.errstate(over="ignore"):
         return array.astype(dtype.as_numpy_dtype, copy=False)
 

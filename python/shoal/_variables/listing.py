@@ -85,7 +85,7 @@ def assert_variables_initialized(var_list: Iterable[Any] | None = None) -> Tenso
     for variable in _or_all(var_list):
         with variable.graph.colocate_with(variable):
             ranks.append(apply("Rank", arrays.identity(variable)))
-    return arrays.stack(ranks) if ranks else None
+    return arrays.stack(ranks) if len(ranks) > 1 else next(iter(ranks), None)
 
 
 all_variables = global_variables
