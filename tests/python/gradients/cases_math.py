@@ -69,8 +69,8 @@ CASES += [
     Case("AddN", lambda x, y: tf.add_n([x, y, x]), X, Y),
     Case("Cast", lambda x: tf.cast(x, tf.float64), X.astype(np.float32)),
     Case("CheckNumerics", _op("CheckNumerics", "tensor", message="x"), X),
-    Case("Select", _op("Select", "condition", "t", "e"), MASK, X, Y),
-    Case("Select", _op("Select", "condition", "t", "e"), MASK[:, 0], X, Y),
+    Case("Select", _op("Select", "condition", "x", "y"), MASK, X, Y),
+    Case("Select", _op("Select", "condition", "x", "y"), MASK[:, 0], X, Y),
     Case("SelectV2", _op("SelectV2", "condition", "t", "e"), MASK, spread(3), spread(2, 1)),
     Case("SelectV2", _op("SelectV2", "condition", "t", "e"), MASK[0], X, spread()),
 ]

@@ -192,7 +192,7 @@ class Oracle:
 
     def _answer(self):
         try:
-            result, error = pickle.load(self._process.stdout)
+            result, error = pickle.loads(pickle.load(self._process.stdout))
         except EOFError:
             self._log.seek(0)
             raise AssertionError(f"the oracle died:\n{self._log.read().decode()[-4000:]}") from None
@@ -216,7 +216,8 @@ def _serve():
         source, name, args = pickle.load(sys.stdin.buffer)
         names = {"np": np, "_leaves": _leaves}
         exec(source, names)
-        answers.write(pickle.dumps(_attempt(tf, names[name], args)))
+        # Twice, so that an answer that cannot be unpickled does not spoil the next.
+        pickle.dump(pickle.dumps(_attempt(tf, names[name], args)), answers)
         answers.flush()
 
 
