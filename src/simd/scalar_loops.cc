@@ -127,12 +127,14 @@ T ApplyAnalytic(T x, T y) {
   if constexpr (kOp == kDivNoNan) return y == T{0} ? T{0} : x / y;
   if constexpr (kOp == kPow) return y == T{0} ? one : std::pow(x, y);
   if constexpr (kOp == kSquaredDifference) return Conjugate(x - y) * (x - y);
+  if constexpr (kOp == kTanhGrad) return y * (one - x * x);
+  if constexpr (kOp == kSigmoidGrad) return y * (x * (one - x));
+  // No gradient stays none, even where the slope is infinite.
+  if (y == T{0}) return T{0};
   x = Conjugate(x);
   if constexpr (kOp == kSqrtGrad) return half * y / x;
   if constexpr (kOp == kRsqrtGrad) return -half * (y * x) * (x * x);
-  if constexpr (kOp == kReciprocalGrad) return -y * x * x;
-  if constexpr (kOp == kTanhGrad) return y * (one - x * x);
-  if constexpr (kOp == kSigmoidGrad) return y * x * (one - x);
+  if constexpr (kOp == kReciprocalGrad) return -y * (x * x);
 }
 
 template <Op kOp>
@@ -200,7 +202,7 @@ T ApplyToFloats(T x, T y, T z) {
   else if constexpr (kOp == kEluGrad)
     return y < 0 ? (y + 1) * x : x;
   else if constexpr (kOp == kSeluGrad)
-    return x * (y < 0 ? y + T{kSeluDepth} : T{kSeluScale});
+    return x * (y >= 0 ? T{kSeluScale} : y + T{kSeluDepth});
   else if constexpr (kOp == kSoftsignGrad)
     return x / ((1 + std::abs(y)) * (1 + std::abs(y)));
   else if constexpr (kOp == kSoftplusGrad)

@@ -120,18 +120,20 @@ HWY_INLINE V ApplyToMany(D d, V x, V y, V z) {
   if constexpr (kOp == kSquaredDifference) return Mul(Sub(x, y), Sub(x, y));
   if constexpr (kOp == kLogicalAnd) return IfThenZeroElse(Eq(Min(x, y), zero), one);
   if constexpr (kOp == kLogicalOr) return IfThenZeroElse(Eq(Or(x, y), zero), one);
-  if constexpr (kOp == kSqrtGrad) return Div(Mul(Set(d, 0.5), y), x);
-  if constexpr (kOp == kRsqrtGrad) return Mul(Mul(Set(d, -0.5), Mul(y, x)), Mul(x, x));
-  if constexpr (kOp == kReciprocalGrad) return Mul(Mul(Neg(y), x), x);
+  if constexpr (kOp == kSqrtGrad) return IfThenZeroElse(Eq(y, zero), Div(Mul(Set(d, 0.5), y), x));
+  if constexpr (kOp == kRsqrtGrad) {
+    return IfThenZeroElse(Eq(y, zero), Mul(Mul(Set(d, -0.5), Mul(y, x)), Mul(x, x)));
+  }
+  if constexpr (kOp == kReciprocalGrad) return IfThenZeroElse(Eq(y, zero), Mul(Neg(y), Mul(x, x)));
   if constexpr (kOp == kTanhGrad) return Mul(y, Sub(one, Mul(x, x)));
-  if constexpr (kOp == kSigmoidGrad) return Mul(Mul(y, x), Sub(one, x));
+  if constexpr (kOp == kSigmoidGrad) return Mul(y, Mul(x, Sub(one, x)));
   if constexpr (kOp == kReluGrad) return Mul(x, IfThenElseZero(Gt(y, zero), one));
   if constexpr (kOp == kRelu6Grad) {
     return Mul(x, IfThenElseZero(And(Gt(y, zero), Lt(y, Set(d, 6))), one));
   }
   if constexpr (kOp == kEluGrad) return IfThenElse(Lt(y, zero), Mul(Add(y, one), x), x);
   if constexpr (kOp == kSeluGrad) {
-    return Mul(x, IfThenElse(Lt(y, zero), Add(y, Set(d, kSeluDepth)), Set(d, kSeluScale)));
+    return Mul(x, IfThenElse(Ge(y, zero), Set(d, kSeluScale), Add(y, Set(d, kSeluDepth))));
   }
   if constexpr (kOp == kSoftsignGrad) return Div(x, Mul(Add(one, Abs(y)), Add(one, Abs(y))));
   if constexpr (kOp == kSoftplusGrad) return Mul(x, Sigmoid(d, y));

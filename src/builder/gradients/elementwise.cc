@@ -30,9 +30,15 @@ Attrs AlphaOf(Context c) {
   return alpha == nullptr ? Attrs() : Attrs{{"alpha", *alpha}};
 }
 
+// The gradient ops of the roots and the reciprocal conjugate their `y` themselves.
+bool ConjugatesResult(std::string_view op) {
+  return !op.starts_with("Tanh") && !op.starts_with("Sigmoid");
+}
+
 // For the ops whose gradient is an op of its own, named after them.
 InputGradients FromResult(Context c) {
-  return {ops::Apply(c.op().type() + "Grad", {c.output(), c.grad()})};
+  return {ops::Apply(c.op().type() + "Grad",
+                     {ConjugatesResult(c.op().type()) ? c.output() : Y(c), c.grad()})};
 }
 InputGradients FromActivations(Context c) {
   return {ops::Apply(c.op().type() + "Grad", {c.grad(), c.output()})};
@@ -98,7 +104,9 @@ InputGradients ExtremeGradient(Context c) {
 }
 
 InputGradients SquaredDifferenceGradient(Context c) {
-  const Output of_x = 2 * c.grad() * (c.input(0) - c.input(1));
+  // The result is real, so only the real part of its gradient counts.
+  const Output grad = c.grad();
+  const Output of_x = (grad + Conjugate(grad)) * (c.input(0) - c.input(1));
   return OfBoth(
       c, [&] { return of_x; }, [&] { return -of_x; });
 }
@@ -130,7 +138,9 @@ InputGradients CheckNumericsGradient(Context c) {
 // A gradient op (y, dy) is linear in dy, and `of_y` is its slope in y, divided by dy.
 InputGradients OfResultGradient(Context c, const Output& of_y) {
   const Output grad = c.grad();
-  return {Conjugate(grad) * c.input(1) * Conjugate(of_y), ops::Apply(c.op().type(), {X(c), grad})};
+  const Output pull =
+      ConjugatesResult(c.op().type()) ? Conjugate(grad) * c.input(1) : grad * X(c, 1);
+  return {pull * Conjugate(of_y), ops::Apply(c.op().type(), {X(c), grad})};
 }
 
 // A gradient op (gradients, features) is linear in the gradients, and `slope`, if there is one, is

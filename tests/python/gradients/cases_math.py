@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-from support.finite_differences import Case, spread
 
 import shoal.v1 as tf
+from support.finite_differences import Case, spread
 
 
 def _op(name, *arguments, **attrs):
@@ -32,22 +32,34 @@ BROADCASTS = [((2, 3), (2, 3)), ((2, 3), ()), ((), (3,)), ((2, 1), (3,)), ((2, 1
 
 CASES = [
     Case(name, _op(name, "x"), X)
-    for name in "Neg Abs Sign Square Exp Expm1 Sin Cos Tanh Sigmoid Erf".split()
+    for name in [
+        "Neg",
+        "Abs",
+        "Sign",
+        "Square",
+        "Exp",
+        "Expm1",
+        "Sin",
+        "Cos",
+        "Tanh",
+        "Sigmoid",
+        "Erf",
+    ]
 ]
 CASES += [
-    Case(name, _op(name, "x"), POSITIVE) for name in "Sqrt Rsqrt Reciprocal Log Log1p".split()
+    Case(name, _op(name, "x"), POSITIVE) for name in ["Sqrt", "Rsqrt", "Reciprocal", "Log", "Log1p"]
 ]
 CASES += [
     Case(name, _op(name, "features"), WIDE)
-    for name in "Relu Relu6 Elu Selu Softplus Softsign".split()
+    for name in ["Relu", "Relu6", "Elu", "Selu", "Softplus", "Softsign"]
 ]
 CASES += [
     Case(name, _op(name, "y", "dy"), POSITIVE, Y)
-    for name in "SqrtGrad RsqrtGrad ReciprocalGrad TanhGrad SigmoidGrad".split()
+    for name in ["SqrtGrad", "RsqrtGrad", "ReciprocalGrad", "TanhGrad", "SigmoidGrad"]
 ]
 CASES += [
     Case(name, _op(name, "gradients", "features"), spread(3, 4, seed=1), WIDE)
-    for name in "ReluGrad Relu6Grad SoftplusGrad SoftsignGrad LeakyReluGrad".split()
+    for name in ["ReluGrad", "Relu6Grad", "SoftplusGrad", "SoftsignGrad", "LeakyReluGrad"]
 ]
 CASES += [Case(name, _op(name, "gradients", "outputs"), X, Y) for name in ["EluGrad", "SeluGrad"]]
 CASES += [
@@ -57,8 +69,22 @@ CASES += [
         spread(*a, low=0.6, high=4),
         spread(*b, low=0.7, high=2.2, seed=1),
     )
-    for name in """Add AddV2 Sub Mul Div RealDiv DivNoNan FloorMod TruncateMod Mod Pow Maximum
-        Minimum SquaredDifference""".split()
+    for name in [
+        "Add",
+        "AddV2",
+        "Sub",
+        "Mul",
+        "Div",
+        "RealDiv",
+        "DivNoNan",
+        "FloorMod",
+        "TruncateMod",
+        "Mod",
+        "Pow",
+        "Maximum",
+        "Minimum",
+        "SquaredDifference",
+    ]
     for a, b in (BROADCASTS if name in ("Sub", "Mul") else BROADCASTS[3:4])
 ]
 CASES += [
@@ -77,7 +103,7 @@ CASES += [
 
 CASES += [
     Case(name, _op(name, "input", "axis", keep_dims=keep_dims), spread(2, 3, 2), axes)
-    for name in "Sum Mean Max Min Prod".split()
+    for name in ["Sum", "Mean", "Max", "Min", "Prod"]
     for axes, keep_dims in [(-2, False), ([0, -1], False), ([1], True), ([0, 1, 2], False)]
 ]
 WITH_ZEROS = np.array([[2.0, 0, 3, -1], [0, 5, 0, 2], [1, 2, 3, 4]])
@@ -109,6 +135,7 @@ CASES += [
         "Pow": lambda z: tf.pow(z, z),
         "SquaredDifference": lambda z: tf.squared_difference(z, z * z),
         "SigmoidGrad": lambda z: tf.raw_ops.SigmoidGrad(y=z, dy=z * z),
+        "SqrtGrad": lambda z: tf.raw_ops.SqrtGrad(y=z, dy=z * z),
         "Prod": lambda z: tf.raw_ops.Prod(input=z, axis=0),
         "MatMul": lambda z: tf.raw_ops.MatMul(a=z, b=z, transpose_a=True),
         "BatchMatMulV2": lambda z: tf.raw_ops.BatchMatMulV2(x=z, y=z, adj_x=True),

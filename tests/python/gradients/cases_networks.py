@@ -1,9 +1,9 @@
 """The gradients of the layers and the losses of networks."""
 
 import numpy as np
-from support.finite_differences import Case, spread
 
 import shoal.v1 as tf
+from support.finite_differences import Case, spread
 
 raw = tf.raw_ops
 SCORES, IMAGES, FILTER = spread(3, 4), spread(1, 4, 5, 2), spread(2, 3, 2, 2, seed=1)

@@ -1,13 +1,13 @@
-"""Elementwise ops: every type against NumPy, and the usual types and special values against stock."""
+"""Elementwise ops: every type against NumPy; usual types and special values against stock."""
 
 import math
 
 import numpy as np
 import pytest
-from support.samples import assert_close, evaluate, is_float, plain_types, sample, tolerance
 
 import shoal.v1 as tf
 from shoal import _core
+from support.samples import assert_close, evaluate, is_float, plain_types, sample, tolerance
 
 SELU_SCALE, SELU_DEPTH = 1.0507009873554805, 1.7580993408473769
 
@@ -77,8 +77,8 @@ FORMULAS = {
     "SqrtGrad": lambda y, dy: dy / 2 / np.conj(y),
     "RsqrtGrad": lambda y, dy: -dy / 2 * np.conj(y) ** 3,
     "ReciprocalGrad": lambda y, dy: -dy * np.conj(y) ** 2,
-    "TanhGrad": lambda y, dy: dy * np.conj(1 - y * y),
-    "SigmoidGrad": lambda y, dy: dy * np.conj(y * (1 - y)),
+    "TanhGrad": lambda y, dy: dy * (1 - y * y),
+    "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
     "ReluGrad": lambda g, x: g * (x > 0),
     "Relu6Grad": lambda g, x: g * ((x > 0) & (x < 6)),
     "EluGrad": lambda g, y: np.where(y < 0, g * (y + 1), g),
@@ -88,7 +88,8 @@ FORMULAS = {
     "LeakyReluGrad": lambda g, x: np.where(x > 0, g, float(np.float32(0.2)) * g),
 }
 DIVISIONS = ["Div", "RealDiv", "FloorDiv", "FloorMod", "TruncateDiv", "TruncateMod", "Mod"]
-SPECIAL = np.float32([0.0, -0.0, 1, -1, 0.5, -2.5, 6, 100, -100, 3e38, np.inf, -np.inf, np.nan])
+# None leads to a denormal, which stock would flush to zero.
+SPECIAL = np.float32([0.0, -0.0, 1, -1, 0.5, -2.5, 6, 200, -200, 3e30, np.inf, -np.inf, np.nan])
 
 
 def _names(op):
@@ -139,7 +140,20 @@ def test_int32_against_stock(stock, op):
 
 
 @pytest.mark.parametrize(
-    "op", ["Conj", "Sign", "Mul", "RealDiv", "SquaredDifference", "Tanh", "TanhGrad", "RsqrtGrad"]
+    "op",
+    [
+        "Conj",
+        "Sign",
+        "Mul",
+        "RealDiv",
+        "SquaredDifference",
+        "Tanh",
+        "TanhGrad",
+        "SigmoidGrad",
+        "SqrtGrad",
+        "RsqrtGrad",
+        "ReciprocalGrad",
+    ],
 )
 def test_complex64_against_stock(stock, op):
     stock.check_op(op, rtol=1e-4, **_operands(op, np.complex64))
@@ -192,7 +206,12 @@ def test_broadcasting(a, b):
         assert_close(evaluate("Sub", x=x, y=y), x - y, dtype, scale=0)
         assert_close(evaluate("Mul", x=y, y=x), y * x, dtype)
         assert_close(evaluate("NotEqual", x=x, y=y), x != y, bool)
-        assert_close(evaluate("SelectV2", condition=x.real > 0, t=y, e=x), np.where(x.real > 0, y, x), dtype, 0)
+        assert_close(
+            evaluate("SelectV2", condition=x.real > 0, t=y, e=x),
+            np.where(x.real > 0, y, x),
+            dtype,
+            0,
+        )
 
 
 def test_static_shapes_broadcast():

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from support.samples import FLOATS, HALVES, assert_close, evaluate, plain_types, sample
 
 import shoal.v1 as tf
+from support.samples import FLOATS, HALVES, assert_close, evaluate, plain_types, sample
 
 
 @pytest.mark.parametrize("dtype", plain_types("AddN"), ids=str)
@@ -31,7 +31,9 @@ def test_cast_between_all_types(source):
     x[0, 0] = 0
     for target in plain_types("Cast", "DstT"):
         with warnings.catch_warnings(action="ignore"):
-            expected = x.astype(np.complex128).astype(target) if source in HALVES else x.astype(target)
+            expected = (
+                x.astype(np.complex128).astype(target) if source in HALVES else x.astype(target)
+            )
         assert_close(evaluate("Cast", x=x, DstT=tf.as_dtype(target)), expected, target, scale=0)
 
 
@@ -76,8 +78,14 @@ def test_check_numerics(dtype):
     large = np.full(9, {2: 6e4, 4: 3e38, 8: 1e308}[dtype.itemsize], dtype)
     for x in (large, large[:0], large[0]):
         assert_close(evaluate("CheckNumerics", tensor=x, message=""), x, dtype, scale=0)
-    for bad, words in [([np.nan], "NaN"), ([np.inf, -np.inf], "Inf"), ([np.nan, np.inf], "Inf and NaN")]:
-        with pytest.raises(tf.errors.InvalidArgumentError, match=f"loss : Tensor had {words} values"):
+    for bad, words in [
+        ([np.nan], "NaN"),
+        ([np.inf, -np.inf], "Inf"),
+        ([np.nan, np.inf], "Inf and NaN"),
+    ]:
+        with pytest.raises(
+            tf.errors.InvalidArgumentError, match=f"loss : Tensor had {words} values"
+        ):
             evaluate("CheckNumerics", tensor=np.array([1] * 40 + bad, dtype), message="loss")
 
 
@@ -97,7 +105,11 @@ def test_range(stock):
 
 def test_range_at_the_ends_of_its_types():
     assert evaluate("Range", **_range(np.int8, -128, 127, 127)).tolist() == [-128, -1, 126]
-    assert evaluate("Range", **_range(np.int64, -(2**63), 2**63 - 1, 2**63 - 1)).tolist() == [-(2**63), -1, 2**63 - 2]
+    assert evaluate("Range", **_range(np.int64, -(2**63), 2**63 - 1, 2**63 - 1)).tolist() == [
+        -(2**63),
+        -1,
+        2**63 - 2,
+    ]
     for numbers in [(0, np.inf, 1), (0, np.nan, 1), (0, 1e30, 1)]:
         with pytest.raises(tf.errors.InvalidArgumentError, match="too long"):
             evaluate("Range", **_range(np.float32, *numbers))

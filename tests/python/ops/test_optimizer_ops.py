@@ -4,26 +4,35 @@ import threading
 
 import numpy as np
 import pytest
-from support.samples import HALVES, sample, tolerance
 
 import shoal.v1 as tf
 from shoal import _core
+from support.samples import HALVES, sample, tolerance
 
-OPS = """
-    ApplyGradientDescent ResourceApplyGradientDescent ApplyAdam ResourceApplyAdam
-    ApplyMomentum ResourceApplyMomentum SparseApplyMomentum ResourceSparseApplyMomentum
-    ApplyAdagrad ResourceApplyAdagrad SparseApplyAdagrad ResourceSparseApplyAdagrad
-    ApplyAdagradV2 ResourceApplyAdagradV2 SparseApplyAdagradV2 ResourceSparseApplyAdagradV2
-    ApplyRMSProp ResourceApplyRMSProp SparseApplyRMSProp ResourceSparseApplyRMSProp
-    ApplyCenteredRMSProp ResourceApplyCenteredRMSProp
-    SparseApplyCenteredRMSProp ResourceSparseApplyCenteredRMSProp
-    ApplyFtrl ResourceApplyFtrl SparseApplyFtrl ResourceSparseApplyFtrl
-    ApplyFtrlV2 ResourceApplyFtrlV2 SparseApplyFtrlV2 ResourceSparseApplyFtrlV2
-""".split()
+NAMES = """
+    ApplyGradientDescent ResourceApplyGradientDescent ApplyAdam ResourceApplyAdam ApplyMomentum
+    ResourceApplyMomentum SparseApplyMomentum ResourceSparseApplyMomentum ApplyAdagrad
+    ResourceApplyAdagrad SparseApplyAdagrad ResourceSparseApplyAdagrad ApplyAdagradV2
+    ResourceApplyAdagradV2 SparseApplyAdagradV2 ResourceSparseApplyAdagradV2 ApplyRMSProp
+    ResourceApplyRMSProp SparseApplyRMSProp ResourceSparseApplyRMSProp ApplyCenteredRMSProp
+    ResourceApplyCenteredRMSProp SparseApplyCenteredRMSProp ResourceSparseApplyCenteredRMSProp
+    ApplyFtrl ResourceApplyFtrl SparseApplyFtrl ResourceSparseApplyFtrl ApplyFtrlV2
+    ResourceApplyFtrlV2 SparseApplyFtrlV2 ResourceSparseApplyFtrlV2
+"""
 SETTINGS = {
-    **{"alpha": 0.1, "lr": 0.1, "momentum": 0.8, "rho": 0.7, "epsilon": 0.01},
-    **{"beta1": 0.9, "beta2": 0.95, "beta1_power": 0.81, "beta2_power": 0.9},
-    **{"l1": 0.3, "l2": 0.2, "l2_shrinkage": 0.05, "lr_power": -0.5},
+    "alpha": 0.1,
+    "lr": 0.1,
+    "momentum": 0.8,
+    "rho": 0.7,
+    "epsilon": 0.01,
+    "beta1": 0.9,
+    "beta2": 0.95,
+    "beta1_power": 0.81,
+    "beta2_power": 0.9,
+    "l1": 0.3,
+    "l2": 0.2,
+    "l2_shrinkage": 0.05,
+    "lr_power": -0.5,
 }
 FLIPPED = {"use_nesterov": True, "update_slots": False, "multiply_linear_by_lr": True}
 
@@ -58,7 +67,7 @@ def _arguments(op, dtype=np.float32, shape=(6, 19), rows=(4, 0, 5), **replaced):
     return variables, inputs
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", NAMES.split())
 def test_against_stock(stock, op):
     stock.check(_step, op, *_arguments(op), {}, rtol=1e-5, atol=1e-6)
     flipped = {a.name: FLIPPED[a.name] for a in _core.find_op(op).attrs if a.name in FLIPPED}
@@ -70,14 +79,21 @@ def test_against_stock(stock, op):
 @pytest.mark.parametrize("op", ["ApplyAdam", "ResourceSparseApplyCenteredRMSProp"])
 def test_halves_follow_float32(op, half):
     arguments = _arguments(op, half, shape=[6, 300])
-    wide = [{name: x if name == "indices" else x.astype(np.float32) for name, x in part.items()} for part in arguments]
+    wide = [
+        {name: x if name == "indices" else x.astype(np.float32) for name, x in part.items()}
+        for part in arguments
+    ]
     found, expected = _step(tf, op, *arguments, {}), _step(tf, op, *wide, {})
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name].astype(np.float32), value, tolerance(half), tolerance(half))
+        np.testing.assert_allclose(
+            found[name].astype(np.float32), value, tolerance(half), tolerance(half)
+        )
 
 
 def test_large_updates(stock):
-    stock.check(_step, "ApplyAdam", *_arguments("ApplyAdam", shape=[100_003]), {}, rtol=1e-5, atol=1e-6)
+    stock.check(
+        _step, "ApplyAdam", *_arguments("ApplyAdam", shape=[100_003]), {}, rtol=1e-5, atol=1e-6
+    )
     rows = np.random.RandomState(0).randint(50, size=30_000)
     variables, inputs = _arguments("SparseApplyAdagrad", shape=[60, 32], rows=rows)
     var, accum = variables["var"].astype(float), variables["accum"].astype(float)
@@ -100,8 +116,8 @@ def test_empty_updates(stock):
         ("ApplyAdam", {"grad": sample([6, 18])}),
         ("ApplyAdam", {"beta1": [0.9, 0.9]}),
         ("ResourceApplyGradientDescent", {"delta": sample([])}),
-        ("ApplyFtrl", {"lr": 0.0}),
-        ("ApplyFtrl", {"l1": -1.0}),
+        ("SparseApplyFtrl", {"lr": 0.0}),
+        ("SparseApplyFtrl", {"l1": -1.0}),
         ("SparseApplyFtrl", {"lr_power": 0.5}),
         ("SparseApplyAdagrad", {"grad": sample([2, 19])}),
         ("SparseApplyMomentum", {"rows": [0, 6, 1]}),
@@ -113,7 +129,11 @@ def test_bad_inputs(stock, op, wrong):
 
 
 def test_a_failed_update_changes_nothing():
-    var, accum, short = tf.Variable(tf.ones([3])), tf.Variable(tf.ones([3])), tf.Variable(tf.ones([2]))
+    var, accum, short = (
+        tf.Variable(tf.ones([3])),
+        tf.Variable(tf.ones([3])),
+        tf.Variable(tf.ones([2])),
+    )
     update = tf.raw_ops.SparseApplyAdagrad
     with tf.Session() as session:
         session.run(var.initializer)
@@ -122,7 +142,9 @@ def test_a_failed_update_changes_nothing():
         session.run([accum.initializer, short.initializer])
         with pytest.raises(tf.errors.InvalidArgumentError, match=r"3 is not in \[0, 3\)"):
             session.run(update(var=var, accum=accum, lr=1.0, grad=[1.0, 1.0], indices=[0, 3]))
-        with pytest.raises(tf.errors.InvalidArgumentError, match="accum must have the shape of var"):
+        with pytest.raises(
+            tf.errors.InvalidArgumentError, match="accum must have the shape of var"
+        ):
             session.run(update(var=var, accum=short, lr=1.0, grad=[1.0], indices=[0]))
         np.testing.assert_array_equal(session.run([var, accum]), np.ones([2, 3]))
 
@@ -136,10 +158,15 @@ def test_a_slot_that_decays_reaches_zero():
 
 def test_concurrent_updates_lose_nothing():
     var, accum = tf.Variable(tf.zeros([70_000])), tf.Variable(tf.zeros([70_000]))
-    step = tf.raw_ops.ApplyMomentum(var=var, accum=accum, lr=1.0, grad=tf.ones([70_000]), momentum=1.0).op
+    step = tf.raw_ops.ApplyMomentum(
+        var=var, accum=accum, lr=1.0, grad=tf.ones([70_000]), momentum=1.0
+    ).op
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
-        threads = [threading.Thread(target=lambda: [session.run(step) for _ in range(50)]) for _ in range(4)]
+        threads = [
+            threading.Thread(target=lambda: [session.run(step) for _ in range(50)])
+            for _ in range(4)
+        ]
         for thread in threads:
             thread.start()
         for thread in threads:

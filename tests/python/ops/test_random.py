@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.samples import evaluate
 
 import shoal.v1 as tf
+from support.samples import evaluate
 
 
 def _draw_twice(tf, op, arguments):
@@ -36,7 +36,13 @@ def test_integers(stock, dtype):
 
 def test_shuffle(stock):
     words = np.array([b"a", b"b", b"c", b"d", b"e", b"f"], object)
-    for value in [np.arange(1000), np.arange(42.0).reshape(7, 2, 3), words, np.float32(1), np.zeros([3, 0])]:
+    for value in [
+        np.arange(1000),
+        np.arange(42.0).reshape(7, 2, 3),
+        words,
+        np.float32(1),
+        np.zeros([3, 0]),
+    ]:
         stock.check(_draw_twice, "RandomShuffle", {"value": value})
 
 
@@ -57,18 +63,34 @@ def test_a_new_session_starts_over_unless_there_is_no_seed():
 def test_candidate_samplers(stock, op, unique):
     arguments = {"true_classes": np.int64([[0, 5], [9, 30]]), "num_true": 2, "unique": unique}
     for range_max in (32, 50, 100_000):
-        stock.check(_draw_twice, op, {**arguments, "num_sampled": 20, "range_max": range_max}, rtol=1e-5)
+        stock.check(
+            _draw_twice, op, {**arguments, "num_sampled": 20, "range_max": range_max}, rtol=1e-5
+        )
     with pytest.raises(tf.errors.InvalidArgumentError, match="true_classes"):
         evaluate(op, **arguments, num_sampled=2, range_max=30)
 
 
 def test_more_different_candidates_than_classes_are_refused():
     with pytest.raises(ValueError, match="cannot draw 5 different classes out of 4"):
-        evaluate("UniformCandidateSampler", true_classes=np.int64([[0]]), num_true=1, num_sampled=5, unique=True, range_max=4)
+        evaluate(
+            "UniformCandidateSampler",
+            true_classes=np.int64([[0]]),
+            num_true=1,
+            num_sampled=5,
+            unique=True,
+            range_max=4,
+        )
 
 
 def test_accidental_hits(stock):
     classes = np.int64([[1, 2], [0, 4], [3, 3]])
     for candidates in ([4, 3, 7, 1], [9], [3, 3]):
-        stock.check_op("ComputeAccidentalHits", true_classes=classes, sampled_candidates=np.int64(candidates), num_true=2)
-    stock.check_op_fails("ComputeAccidentalHits", true_classes=classes, sampled_candidates=classes[0], num_true=1)
+        stock.check_op(
+            "ComputeAccidentalHits",
+            true_classes=classes,
+            sampled_candidates=np.int64(candidates),
+            num_true=2,
+        )
+    stock.check_op_fails(
+        "ComputeAccidentalHits", true_classes=classes, sampled_candidates=classes[0], num_true=1
+    )

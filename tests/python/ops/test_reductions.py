@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 import pytest
-from support.samples import assert_close, evaluate, is_float, plain_types, sample
 
 import shoal.v1 as tf
+from support.samples import assert_close, evaluate, is_float, plain_types, sample
 
 REDUCTIONS = {"Sum": np.sum, "Prod": np.prod, "Mean": np.mean, "Max": np.max, "Min": np.min}
 
@@ -30,7 +30,13 @@ def test_every_type_against_numpy(op):
 def test_axes_against_stock(stock, op):
     dtype = bool if op in ("All", "Any") else np.float32
     x = sample([2, 1, 3, 4, 2], dtype, 0.5, 1.5)
-    for axes, keep_dims in [(-1, False), ([], False), ([1], True), ([0, 3], True), ([4, 0, 2], False)]:
+    for axes, keep_dims in [
+        (-1, False),
+        ([], False),
+        ([1], True),
+        ([0, 3], True),
+        ([4, 0, 2], False),
+    ]:
         stock.check_op(op, input=x, axis=np.int32(axes), keep_dims=keep_dims, rtol=1e-5)
     for axes in ([0], [1], [0, 1]):
         stock.check_op(op, input=sample([0, 3], dtype), axis=np.int32(axes))
@@ -39,7 +45,9 @@ def test_axes_against_stock(stock, op):
     stock.check_op_fails(op, input=x, axis=np.int32(-6))
 
 
-@pytest.mark.parametrize("shape", [[3, 40_000, 1], [2, 300, 700], [1, 20_000, 3], [9000, 17, 1]], ids=str)
+@pytest.mark.parametrize(
+    "shape", [[3, 40_000, 1], [2, 300, 700], [1, 20_000, 3], [9000, 17, 1]], ids=str
+)
 def test_sizes_beyond_one_block(shape):
     for dtype in (np.float32, np.float64, np.int32, np.int8):
         x = sample(shape, dtype, -100, 100).round()
@@ -82,7 +90,9 @@ def test_arg_best(stock, op, reference):
     for dtype, axis in itertools.product(plain_types(op), [0, 1, -1]):
         x = sample([4, 9, 3], dtype)
         assert_close(evaluate(op, input=x, dimension=axis), reference(_exact(x), axis), np.int64)
-    stock.check_op(op, input=sample([300, 200], np.int32), dimension=np.int64(1), output_type="int32")
+    stock.check_op(
+        op, input=sample([300, 200], np.int32), dimension=np.int64(1), output_type="int32"
+    )
     stock.check_op(op, input=sample([0, 2]), dimension=np.int32(1))
     stock.check_op_fails(op, input=sample([0, 2]), dimension=np.int32(0))
     stock.check_op_fails(op, input=sample([2]), dimension=np.int32(1))
@@ -94,7 +104,9 @@ def test_scans(stock, op, reference):
         x = sample([2, 4, 70], dtype, -2, 2)
         assert_close(evaluate(op, x=x, axis=1), reference(_exact(x), 1), dtype, scale=2)
     for axis, exclusive, reverse in itertools.product([0, -1], [False, True], [False, True]):
-        stock.check_op(op, x=sample([3, 5], np.int64), axis=axis, exclusive=exclusive, reverse=reverse)
+        stock.check_op(
+            op, x=sample([3, 5], np.int64), axis=axis, exclusive=exclusive, reverse=reverse
+        )
     stock.check_op(op, x=sample([0, 2]), axis=0)
     stock.check_op_fails(op, x=sample([2]), axis=np.int32(1))
 
@@ -105,15 +117,25 @@ def test_matmul_of_every_type(dtype):
         [(1, 1, 1), (3, 4, 2), (19, 7, 33), (0, 2, 3), (2, 0, 3)], [False, True], [False, True]
     ):
         a, b = sample([m, k], dtype, -2, 2), sample([k, n], dtype, -2, 2, seed=1)
-        found = evaluate("MatMul", a=a.T if flip_a else a, b=b.T if flip_b else b, transpose_a=flip_a, transpose_b=flip_b)
+        found = evaluate(
+            "MatMul",
+            a=a.T if flip_a else a,
+            b=b.T if flip_b else b,
+            transpose_a=flip_a,
+            transpose_b=flip_b,
+        )
         assert_close(found, _exact(a) @ _exact(b), dtype, scale=2)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(130, 300, 515), (1, 900, 5000), (5000, 900, 1), (700, 3, 600)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(130, 300, 515), (1, 900, 5000), (5000, 900, 1), (700, 3, 600)]
+)
 def test_matmul_in_tiles(m, k, n):
     for dtype, flip in itertools.product([np.float32, np.float64], [False, True]):
         a, b = sample([m, k], dtype).round(), sample([k, n], dtype, seed=1).round()
-        found = evaluate("MatMul", a=a.T if flip else a, b=b.T if flip else b, transpose_a=flip, transpose_b=flip)
+        found = evaluate(
+            "MatMul", a=a.T if flip else a, b=b.T if flip else b, transpose_a=flip, transpose_b=flip
+        )
         np.testing.assert_array_equal(found, a @ b)
 
 
@@ -124,12 +146,19 @@ def test_matmul_keeps_nan_and_infinity(stock):
 
 
 def test_batches(stock):
-    for dtype, adj_x, adj_y in itertools.product([np.float32, np.complex64], [False, True], [False, True]):
+    for dtype, adj_x, adj_y in itertools.product(
+        [np.float32, np.complex64], [False, True], [False, True]
+    ):
         options = {"adj_x": adj_x, "adj_y": adj_y, "rtol": 1e-5, "atol": 1e-4}
         x, y = sample([2, 3, 9, 9], dtype), sample([2, 3, 9, 9], dtype, seed=1)
         stock.check_op("BatchMatMul", x=x, y=y, **options)
         stock.check_op("BatchMatMulV2", x=x[:, :1], y=y[0], **options)
-    for a, b in [([2, 3], [3, 4]), ([5, 2, 3], [3, 1]), ([0, 2, 3], [1, 3, 4]), ([2, 2, 0], [2, 0, 4])]:
+    for a, b in [
+        ([2, 3], [3, 4]),
+        ([5, 2, 3], [3, 1]),
+        ([0, 2, 3], [1, 3, 4]),
+        ([2, 2, 0], [2, 0, 4]),
+    ]:
         stock.check_op("BatchMatMulV2", x=sample(a, np.int32), y=sample(b, np.int32))
 
 
@@ -138,7 +167,10 @@ def test_matrices_that_do_not_fit(stock):
     stock.check_op_fails("MatMul", a=sample([3]), b=sample([3, 1]))
     stock.check_op_fails("BatchMatMul", x=sample([1, 2, 2]), y=sample([3, 2, 2]))
     stock.check_op_fails("BatchMatMulV2", x=sample([2, 2, 2]), y=sample([3, 2, 2]))
-    assert tf.matmul(tf.placeholder(tf.float32), tf.ones([3, 4])).shape.as_list() == [None, 4]
+    assert tf.raw_ops.MatMul(a=tf.placeholder(tf.float32), b=tf.ones([3, 4])).shape.as_list() == [
+        None,
+        4,
+    ]
 
 
 ON_SOME_CORES = """
@@ -149,7 +181,8 @@ assert "libdnnl" not in open("/proc/self/maps").read()
 x = tf.random_normal([600, 700], seed=1)
 images = tf.reshape(x, [6, 100, 100, 7])
 filter = tf.random_normal([3, 3, 7, 5], seed=2)
-outputs = [tf.matmul(x, x, transpose_a=True), tf.reduce_sum(x), tf.reduce_sum(x, 0), tf.nn.softmax(x)]
+outputs = [tf.matmul(x, x, transpose_a=True), tf.nn.softmax(x)]
+outputs += [tf.reduce_sum(x), tf.reduce_sum(x, 0)]
 outputs += tf.gradients(tf.tanh(tf.nn.conv2d(images, filter, [1] * 4, "SAME")), [images, filter])
 print([hashlib.sha1(value.tobytes()).hexdigest() for value in tf.Session().run(outputs)])
 """

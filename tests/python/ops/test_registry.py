@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import shoal.v1 as tf
@@ -28,8 +29,8 @@ def _describe_in_stock(tf, ops):
         if kind == "list":
             members = [member for _, field in value.list.ListFields() for member in field]
             return [x if isinstance(x, (int, float, bytes)) else str(x) for x in members]
-        if kind not in ("i", "f", "b", "s", "type", "shape"):
-            return str(value)
+        if kind == "tensor":
+            return tf.make_ndarray(value.tensor).tolist()
         return str(tf.TensorShape(value.shape)) if kind == "shape" else getattr(value, kind)
 
     def describe(op):
@@ -45,6 +46,8 @@ def _describe_in_stock(tf, ops):
 def _as_stock_has_it(value):
     if isinstance(value, (list, tuple)):
         return [_as_stock_has_it(member) for member in value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, tf.DType):
         return value.as_datatype_enum
     if isinstance(value, tf.TensorShape):

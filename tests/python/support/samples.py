@@ -35,7 +35,13 @@ def plain_types(op, attr="T"):
 
 def tolerance(dtype):
     """A relative error of a few roundings."""
-    known = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "complex64": 1e-5, "float64": 1e-14}
+    known = {
+        "float16": 2e-3,
+        "bfloat16": 2e-2,
+        "float32": 2e-6,
+        "complex64": 1e-5,
+        "float64": 1e-14,
+    }
     return known.get(np.dtype(dtype).name, 0)
 
 
