@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/str_cat.h"
+#include "graph/device_name.h"
 
 namespace shoal {
 namespace {
@@ -16,8 +17,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int64_t kNanosPerDay = int64_t{86'400} * 1'000'000'000;
-// Rows of transfers are numbered from here, so that they stand below the rows of nodes.
-constexpr int kFirstTransferRow = 1'000'000;
 
 // A node's run or a transfer, with its place in the picture.
 struct Slice {
@@ -71,6 +70,13 @@ const Slice* Lane::Provider(std::string_view tensor, int64_t time) const {
   return later == found->second.begin() ? nullptr : *std::prev(later);
 }
 
+// "job:ps/task:0". Perfetto takes a title that starts with a slash for a path, and shows its end.
+std::string LaneTitle(const std::string& device) {
+  const Result<DeviceName> name = DeviceName::Parse(device);
+  return name.ok() && name->job && name->task ? TaskName(*name->job, *name->task).substr(1)
+                                              : device;
+}
+
 class TraceWriter {
  public:
   explicit TraceWriter(const RunMetadata& metadata) {
@@ -93,10 +99,9 @@ class TraceWriter {
   }
 
   std::string Write(const TimelineOptions& options) {
-    int count = 0;
     for (auto& [device, lane] : lanes_) {
-      lane.id = ++count;
-      Describe("process_name", lane, 0, {{"name", device}});
+      lane.id = next_id_++;
+      Describe("process_name", lane, 0, {{"name", LaneTitle(device)}});
       Describe("process_sort_index", lane, 0, {{"sort_index", lane.id}});
       Arrange(lane);
     }
@@ -126,29 +131,35 @@ class TraceWriter {
     Emit("M", what, lane, row, {{"args", std::move(value)}});
   }
 
-  // Viewers cannot draw slices that overlap, so each takes the first row that is free.
   void Arrange(Lane& lane) {
     std::stable_sort(lane.slices.begin(), lane.slices.end(),
                      [](const Slice& a, const Slice& b) { return a.start < b.start; });
-    std::vector<int64_t> node_rows;
-    std::vector<int64_t> transfer_rows;
-    for (Slice& slice : lane.slices) {
-      std::vector<int64_t>& ends = slice.is_transfer() ? transfer_rows : node_rows;
-      const auto row = static_cast<int>(
-          std::find_if(ends.begin(), ends.end(), [&](int64_t end) { return end < slice.start; }) -
-          ends.begin());
-      slice.row = row + (slice.is_transfer() ? kFirstTransferRow : 1);
-      if (row == ends.size()) {
-        ends.emplace_back();
-        Describe("thread_name", lane, slice.row,
-                 {{"name", slice.is_transfer() ? "arriving" : "nodes"}});
-        Describe("thread_sort_index", lane, slice.row, {{"sort_index", slice.row}});
-      }
-      ends[row] = slice.end;
+    FillRows(lane, /*transfers=*/false);
+    FillRows(lane, /*transfers=*/true);
+    for (const Slice& slice : lane.slices) {
       const std::string provides = slice.is_transfer()
                                        ? TensorName(MovedTensor(*slice.stats)).Canonical()
                                        : slice.stats->name;
       lane.providers[provides].push_back(&slice);
+    }
+  }
+
+  // Viewers cannot draw slices that overlap, so each takes the first row that is free.
+  void FillRows(Lane& lane, bool transfers) {
+    const int first_row = next_id_;
+    std::vector<int64_t> ends;
+    for (Slice& slice : lane.slices) {
+      if (slice.is_transfer() != transfers) continue;
+      auto free =
+          std::find_if(ends.begin(), ends.end(), [&](int64_t end) { return end < slice.start; });
+      if (free == ends.end()) {
+        free = ends.emplace(ends.end());
+        const int row = next_id_++;
+        Describe("thread_name", lane, row, {{"name", transfers ? "transfers in" : "nodes"}});
+        Describe("thread_sort_index", lane, row, {{"sort_index", row}});
+      }
+      *free = slice.end;
+      slice.row = first_row + static_cast<int>(free - ends.begin());
     }
   }
 
@@ -218,6 +229,8 @@ class TraceWriter {
   int64_t origin_ = std::numeric_limits<int64_t>::max();
   std::map<std::string, Lane> lanes_;
   std::string events_;
+  // Viewers take lanes for processes and rows for threads, which share one range of numbers.
+  int next_id_ = 1;
   int arrow_count_ = 0;
 };
 

@@ -9,8 +9,8 @@ import pytest
 import shoal.v1 as tf
 from shoal._client.timeline import Timeline
 
-PS = "/job:ps/replica:0/task:0/device:CPU:0"
-WORKER = "/job:worker/replica:0/task:0/device:CPU:0"
+PS = "/job:ps/task:0"
+WORKER = "/job:worker/task:0"
 NOON_MICROS = 12 * 3600 * 10**6
 
 
@@ -21,7 +21,7 @@ class Picture:
         text = Timeline(step_stats).generate_chrome_trace_format(**options)
         self.events = json.loads(text)["traceEvents"]
         named = [event for event in self.of("M") if event["name"] == "process_name"]
-        self.lanes = {event["pid"]: event["args"]["name"] for event in named}
+        self.lanes = {event["pid"]: "/" + event["args"]["name"] for event in named}
 
     def of(self, phase):
         return [event for event in self.events if event["ph"] == phase]
@@ -117,9 +117,9 @@ def test_each_iteration_of_a_loop_has_its_own_arrow(session):
 def test_nodes_that_overlap_get_rows_of_their_own():
     picture = Picture(made_up(("a = A()", 0, 10, 0), ("b = B()", 5, 10, 0), ("c = C()", 11, 1, 0)))
     assert [(e["name"], e["tid"], e["ts"] - NOON_MICROS, e["dur"]) for e in picture.of("X")] == [
-        ("A", 1, 0, 10),
-        ("B", 2, 5, 10),
-        ("C", 1, 11, 1),
+        ("A", 2, 0, 10),
+        ("B", 3, 5, 10),
+        ("C", 2, 11, 1),
     ]
 
 
