@@ -14,7 +14,7 @@ import tempfile
 import time
 
 ROWS, COLUMNS, PARTS = 1 << 21, 64, 8  # 512 MiB of float32.
-REPEATS = 3
+REPEATS = 5
 
 
 def peak_megabytes():
@@ -51,9 +51,9 @@ def measure(directory):
                 partitioner=tf.fixed_size_partitioner(parts),
             )
         sample = tf.nn.embedding_lookup(table, list(range(0, ROWS, 1009)), partition_strategy="div")
-        return tf.train.Saver(sharded=True), sample
+        return tf.train.Saver(sharded=True, max_to_keep=1), sample
 
-    prefix, results = os.path.join(directory, "model"), {}
+    path, prefixes, results = os.path.join(directory, "model"), [], {}
     with tf.Graph().as_default(), tf.Session(worker.target) as sess:
         saver, sample = model(PARTS)
         for variable in tf.global_variables():
@@ -61,7 +61,7 @@ def measure(directory):
         saved, before = sess.run(sample), peak_megabytes()
 
         def save():
-            saver.save(sess, prefix, write_meta_graph=False)
+            prefixes.append(saver.save(sess, path, len(prefixes), write_meta_graph=False))
 
         # Stock leaves its files in the page cache, whereas Shoal's save always syncs them.
         results["save and sync, s"] = median_seconds(lambda: (save(), sync_files(directory)))
@@ -69,12 +69,14 @@ def measure(directory):
         results["rise in peak memory while saving, MB"] = peak_megabytes() - before
         sync_files(directory)
         results["restore from the page cache, s"] = median_seconds(
-            lambda: saver.restore(sess, prefix)
+            lambda: saver.restore(sess, prefixes[-1])
         )
         assert (sess.run(sample) == saved).all()
     with tf.Graph().as_default(), tf.Session(worker.target) as sess:
         saver, sample = model(3)
-        results["restore into 3 parts, s"] = median_seconds(lambda: saver.restore(sess, prefix))
+        results["restore into 3 parts, s"] = median_seconds(
+            lambda: saver.restore(sess, prefixes[-1])
+        )
         assert (sess.run(sample) == saved).all()
     return results
 

@@ -158,7 +158,11 @@ def walk(
 ) -> Iterator[_Listing]:
     """Yields (directory, its subdirectories, its files) for a whole tree, following links."""
     local = local_path(top)
-    report = onerror and (lambda error: onerror(as_op_error(error, local)))
+
+    def report(error: OSError) -> None:
+        if onerror is not None:
+            onerror(as_op_error(error, local))
+
     return os.walk(local, topdown, report, followlinks=True)
 
 

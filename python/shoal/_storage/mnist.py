@@ -44,7 +44,7 @@ def _parse_idx(data: bytes, rank: int, name: str) -> NDArray[np.uint8]:
 
 
 def dense_to_one_hot(labels_dense: NDArray[Any], num_classes: int) -> NDArray[np.float64]:
-    return np.eye(num_classes)[np.ravel(labels_dense)]
+    return np.take(np.eye(num_classes), np.ravel(labels_dense), axis=0)
 
 
 def extract_images(f: Any) -> NDArray[np.uint8]:
@@ -150,7 +150,7 @@ def read_data_sets(
         return Datasets(*(DataSet([], [], True, one_hot, dtype) for _ in Datasets._fields))
     if source_url:
         warnings.warn(f"Shoal downloads nothing, so {source_url} is not used", stacklevel=2)
-    arrays = []
+    arrays: list[NDArray[Any]] = []
     for path in _find_files(local_path(train_dir)):
         with open(path, "rb") as file:
             is_images = len(arrays) % 2 == 0

@@ -127,7 +127,9 @@ def test_mnist_serves_each_example_once_an_epoch(digits):
     data = mnist.read_data_sets(digits, one_hot=True, validation_size=5, seed=1)
     assert [part.images.shape for part in data] == [(25, 784), (5, 784), (8, 784)]
     assert data.test.images.dtype == np.float32
-    images, labels = map(np.concatenate, zip(*(data.train.next_batch(10) for _ in range(5)), strict=True))
+    images, labels = map(
+        np.concatenate, zip(*(data.train.next_batch(10) for _ in range(5)), strict=True)
+    )
     numbers = np.rint(images[:, 0] * 255).astype(int)
     assert sorted(numbers[:25]) == sorted(numbers[25:]) == list(range(5, 30))
     assert numbers[:25].tolist() != numbers[25:].tolist()

@@ -106,7 +106,11 @@ def import_with_input(tf, serialized):
 
 def test_import_graph_def_maps_inputs_and_names_nodes(engines):
     writer, reader = engines
-    assert reader(import_with_input, writer(collatz_graph)) == [111, "import/steps:0", "import/steps"]
+    assert reader(import_with_input, writer(collatz_graph)) == [
+        111,
+        "import/steps:0",
+        "import/steps",
+    ]
 
 
 def test_each_import_has_loops_of_its_own(stock):
@@ -207,3 +211,24 @@ def test_graph_files_are_read_however_they_were_saved(tmp_path):
             tf.train.import_meta_graph(path)
     with pytest.raises(OSError, match="absent"):
         tf.train.import_meta_graph(tmp_path / "absent")
+
+
+def branching_graph(tf):
+    x, y = (tf.placeholder(tf.float32, [], name=name) for name in "xy")
+    inner = lambda: tf.cond(y > 0, lambda: x * y, lambda: y * y)  # noqa: E731
+    tf.identity(tf.cond(x > 0, inner, lambda: 3 * x) + x + y, name="z")
+    return tf.get_default_graph().as_graph_def().SerializeToString()
+
+
+def test_gradients_pass_imported_branches_but_not_loops(stock):
+    graph_def = tf.GraphDef.FromString(stock.run(branching_graph))
+    x, y, z = tf.import_graph_def(graph_def, None, ["x:0", "y:0", "z:0"])
+    sess, gradients = tf.Session(), tf.gradients(z, [x, y])
+    for point, slopes in [((2, 5), [6, 3]), ((2, -5), [1, -9]), ((-2, 5), [4, 1])]:
+        assert sess.run(gradients, {(x, y): point}) == slopes
+
+    tf.identity(tf.while_loop(lambda v: v < 9, lambda v: v * 2, [x]), name="doubled")
+    graph_def = tf.get_default_graph().as_graph_def()
+    start, end = tf.import_graph_def(graph_def, None, [x.name, "doubled:0"])
+    with pytest.raises(LookupError, match="Exit"):
+        tf.gradients(end, start)
