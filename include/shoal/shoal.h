@@ -17,4 +17,5 @@
 #include "shoal/summary_writer.h"
 #include "shoal/sync_replicas.h"
 #include "shoal/tensor_array.h"
+#include "shoal/timeline.h"
 #include "shoal/variable.h"
