@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import shoal.v1 as tf
@@ -146,11 +145,11 @@ def dropout(
             if not 0 <= rate < 1:
                 raise ValueError(f"rate must be at least 0 and less than 1, not {rate}")
             if rate == 0:
-                return x
+                return tf.convert_to_tensor(x)
         rate = tf.convert_to_tensor(rate, dtype, name="rate")
         rate.shape.assert_is_compatible_with([])
         noise = tf.random_uniform(_noise_shape(x, noise_shape), seed=seed, dtype=dtype)
-        dropped = x * (1 / (1 - rate)) * tf.cast(noise >= rate, dtype)
+        dropped = tf.multiply(x * (1 / (1 - rate)), tf.cast(noise >= rate, dtype))
         dropped.set_shape(x.shape)
         return dropped
 
@@ -164,17 +163,6 @@ def _noise_shape(x: tf.Tensor, wanted: TensorLike) -> TensorLike:
     if not isinstance(wanted, (list, tuple)):
         return wanted
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(wanted)]
-
-
-def by_mode(
-    training: TensorLike,
-    train: Callable[[], TensorLike],
-    infer: Callable[[], TensorLike],
-) -> TensorLike:
-    """Builds only the branch that is needed, unless `training` is a tensor."""
-    if tf.is_tensor(training):
-        return tf.cond(tf.cast(training, tf.bool), train, infer)
-    return train() if training else infer()
 
 
 class TopK(NamedTuple):

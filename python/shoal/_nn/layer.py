@@ -71,7 +71,7 @@ class Layer:
         penalties = tf.get_collection_ref(tf.GraphKeys.REGULARIZATION_LOSSES)
         earlier = len(penalties)
         trainable = trainable and self.trainable
-        variable = tf.get_variable(
+        variable: tf.Variable = tf.get_variable(
             name,
             shape,
             dtype or self.dtype,
@@ -150,7 +150,7 @@ def as_function(kind: type[Layer], training_before: str | None = None) -> Callab
             given.pop("name", None),
         )
         mode = {"training": given.pop("training")} if "training" in given else {}
-        return kind(**given, _scope=scope, _reuse=reuse)(inputs, **mode)  # type: ignore[call-arg]
+        return kind(**given, _scope=scope, _reuse=reuse)(inputs, **mode)
 
     function.__signature__ = signature  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = _snake_case(kind.__name__)

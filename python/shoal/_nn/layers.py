@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
-from shoal._nn.activations import by_mode
+from shoal._nn.convolution import avg_pool, max_pool
 from shoal._nn.layer import Layer, Regularizer, as_function, known_size
 from shoal._train.moving_average import assign_moving_average
 
@@ -32,6 +32,17 @@ def _sizes(sizes: Sizes, rank: int) -> list[int]:
     if len(listed) != rank:
         raise ValueError(f"Expected one size, or {rank}, not {sizes!r}")
     return listed
+
+
+def _by_mode(
+    training: TensorLike,
+    train: Callable[[], TensorLike],
+    infer: Callable[[], TensorLike],
+) -> TensorLike:
+    """Builds only the branch that is needed, unless `training` is a tensor."""
+    if tf.is_tensor(training):
+        return tf.cond(tf.cast(training, tf.bool), train, infer)
+    return train() if training else infer()
 
 
 class _Affine(Layer):
@@ -162,7 +173,7 @@ class Conv1D(Conv2D):
 class MaxPooling2D(Layer):
     """The largest value in each window."""
 
-    _POOL: ClassVar = "max_pool"
+    _pool = staticmethod(max_pool)
 
     def __init__(
         self,
@@ -183,13 +194,13 @@ class MaxPooling2D(Layer):
         )
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return getattr(tf.nn, self._POOL)(inputs, *self._arguments)
+        return self._pool(inputs, *self._arguments)
 
 
 class AveragePooling2D(MaxPooling2D):
     """The mean of each window."""
 
-    _POOL: ClassVar = "avg_pool"
+    _pool = staticmethod(avg_pool)
 
 
 class Flatten(Layer):
@@ -223,8 +234,8 @@ class Dropout(Layer):
         super().__init__(name=name, **kwargs)
         self._options = {"rate": rate, "noise_shape": noise_shape, "seed": seed}
 
-    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> tf.Tensor:
-        return by_mode(
+    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> Any:
+        return _by_mode(
             training,
             lambda: tf.nn.dropout(inputs, **self._options),
             lambda: tf.identity(inputs),
@@ -260,6 +271,8 @@ class BatchNormalization(Layer):
     ) -> None:
         if renorm:
             raise NotImplementedError("Shoal has no batch renormalization")
+        if not isinstance(axis, int):
+            raise NotImplementedError(f"Shoal normalizes along one axis, not {axis!r}")
         super().__init__(trainable, name, **kwargs)
         self.axis = axis
         self.momentum = momentum
@@ -276,7 +289,7 @@ class BatchNormalization(Layer):
 
     def build(self, input_shape: tf.TensorShape) -> None:
         self._size = known_size(input_shape, self.axis, self)
-        self._rank = input_shape.ndims
+        self._rank = len(input_shape)
         self.axis %= self._rank
         is_image = self._rank == 4 and self.axis in (1, 3) and self.dtype == tf.float32
         self.fused = self.fused is not False and is_image
@@ -285,17 +298,17 @@ class BatchNormalization(Layer):
             for name, recipe in self._recipes.items()
         )
 
-    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, training: TensorLike = False) -> Any:
         normalize = self._fused if self.fused else self._unfused
-        averages = self.moving_mean, self.moving_variance
-        outputs, *statistics = by_mode(
+        averages: list[Any] = [self.moving_mean, self.moving_variance]
+        outputs, *statistics = _by_mode(
             training,
             lambda: normalize(inputs, None, None),
             lambda: normalize(inputs, *averages),
         )
-        if tf.is_tensor(training) or training:
+        if self.trainable and (tf.is_tensor(training) or training):
             # Outside training the averages keep all of their old value.
-            kept = by_mode(training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0)
+            kept = _by_mode(training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0)
             for average, statistic in zip(averages, statistics, strict=True):
                 self.add_update(assign_moving_average(average, statistic, kept, zero_debias=False))
         return outputs

@@ -102,8 +102,8 @@ def compute_weighted_loss(
     Reduction.validate(reduction)
     with tf.name_scope(scope, "weighted_loss", [losses, weights]):
         losses = tf.convert_to_tensor(losses)
-        loss = _reduced(tf.cast(losses, tf.float32), weights, reduction)
-        loss = tf.cast(loss, losses.dtype.base_dtype)
+        reduced = _reduced(tf.cast(losses, tf.float32), weights, reduction)
+        loss: tf.Tensor = tf.cast(reduced, losses.dtype.base_dtype)
         add_loss(loss, loss_collection)
         return loss
 

@@ -64,7 +64,7 @@ def batch_normalization(
             factor *= scale
         shift = -mean * factor if offset is None else offset - mean * factor
         dtype = x.dtype.base_dtype
-        return x * tf.cast(factor, dtype) + tf.cast(shift, dtype)
+        return tf.add(x * tf.cast(factor, dtype), tf.cast(shift, dtype))
 
 
 def fused_batch_norm(

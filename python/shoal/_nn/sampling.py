@@ -89,7 +89,7 @@ def _sampled_logits(
     remove_accidental_hits: bool,
     partition_strategy: str,
     seed: int | None = None,
-) -> dict[str, tf.Tensor]:
+) -> dict[str, Any]:
     """`logits` and `labels`, each with a column for every true class and then every drawn one."""
     inputs = tf.convert_to_tensor(inputs)
     dtype = inputs.dtype.base_dtype

@@ -84,6 +84,6 @@ def clip_by_global_norm(
 
         def scale(x: tf.Tensor) -> tf.Tensor:
             with tf.colocate_with(x):
-                return x * tf.cast(factor, x.dtype.base_dtype)
+                return tf.multiply(x, tf.cast(factor, x.dtype.base_dtype))
 
         return [None if t is None else _changed(t, scale) for t in tensors], norm

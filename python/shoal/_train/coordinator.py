@@ -30,7 +30,7 @@ class Coordinator:
         self._threads: set[threading.Thread] = set()
         self._joined = False
         # Threads inside a step that only closing the session can end. join() leaves them alone.
-        self._session_threads: list[threading.Thread] = []
+        self._session_threads: set[threading.Thread] = set()
 
     @property
     def joined(self) -> bool:
@@ -89,7 +89,7 @@ class Coordinator:
         Once a stop has been requested they have `stop_grace_period_secs` to end.
         """
         with self._lock:
-            waiting = self._threads.union(threads or ())
+            waiting = self._threads.union(threads or ()) - self._session_threads
         for thread in waiting:
             while thread.is_alive() and not self.should_stop():
                 thread.join(0.05)
@@ -107,6 +107,13 @@ class Coordinator:
             if not ignore_live_threads:
                 raise RuntimeError(complaint)
             tf.logging.info(complaint)
+
+    def _close_session(self, sess: tf.Session, grace_secs: float) -> None:
+        """Closes `sess`, and waits for the threads which that ends."""
+        sess.close()
+        while self._session_threads:
+            if (thread := self._session_threads.pop()).is_alive():
+                thread.join(grace_secs)
 
 
 class LooperThread(threading.Thread):

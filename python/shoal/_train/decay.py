@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
@@ -13,7 +14,7 @@ from shoal._framework.convert import TensorLike
 @contextlib.contextmanager
 def _schedule(
     name: str, learning_rate: TensorLike, global_step: TensorLike, *settings: TensorLike
-) -> Iterator[tuple[tf.Tensor, ...]]:
+) -> Iterator[tuple[Any, ...]]:
     """Gives the name scope, then the other arguments as tensors of the rate's type."""
     if global_step is None:
         raise ValueError(f"{name} needs a global_step")

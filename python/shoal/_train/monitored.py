@@ -193,9 +193,7 @@ class MonitoredSession:
             self._coord.join(stop_grace_period_secs=self._grace_secs, ignore_live_threads=True)
         finally:
             if sess is not None:
-                sess.close()
-            for thread in self._coord._session_threads:
-                thread.join(self._grace_secs)
+                self._coord._close_session(sess, self._grace_secs)
 
     def _close(self, failed: bool) -> None:
         if self._sess is None and failed:
@@ -231,5 +229,6 @@ class SingularMonitoredSession(MonitoredSession):
         )
         super().__init__(creator, hooks, stop_grace_period_secs)
 
-    def raw_session(self) -> tf.Session:
+    def raw_session(self) -> tf.Session | None:
+        """None once it is closed."""
         return self._sess

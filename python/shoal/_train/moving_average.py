@@ -7,7 +7,7 @@ from typing import Any
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
-from shoal._train.optimizer import is_resource, parts_of
+from shoal._train.optimizer import Optimizer, is_resource, parts_of
 
 
 def assign_moving_average(
@@ -34,7 +34,10 @@ def assign_moving_average(
 
 
 def _debiasing_state(variable: tf.Variable) -> list[tf.Variable]:
-    zeros = {"dtype": variable.dtype.base_dtype, "initializer": tf.zeros_initializer()}
+    zeros: dict[str, Any] = {
+        "dtype": variable.dtype.base_dtype,
+        "initializer": tf.zeros_initializer(),
+    }
     with tf.init_scope(), tf.variable_scope(variable.op.name, reuse=tf.AUTO_REUSE):
         return [
             tf.get_variable(name, shape, trainable=False, **zeros)
@@ -104,10 +107,10 @@ class ExponentialMovingAverage:
                 by_name.setdefault(variable.op.name, variable)
         return by_name
 
-    def _make_shadow(self, member: Any) -> tf.Variable:
+    def _make_shadow(self, member: Any) -> Any:
         if isinstance(member, tf.Variable):
             tf.add_to_collection(tf.GraphKeys.MOVING_AVERAGE_VARIABLES, member)
-            slots = tf.train.Optimizer(False, self.name)
+            slots = Optimizer(False, self.name)
             return slots._get_or_make_slot(member, member.initialized_value(), "shadow", self.name)
         with tf.variable_scope(None, f"{member.op.name}/{self.name}"):
             return tf.get_variable(

@@ -85,7 +85,7 @@ class Optimizer:
         colocate_gradients_with_ops: bool = False,
         name: str | None = None,
         grad_loss: tf.Tensor | None = None,
-    ) -> tf.Operation:
+    ) -> tf.Operation | tf.Tensor:
         """compute_gradients, then apply_gradients."""
         grads_and_vars = self.compute_gradients(
             loss,
@@ -138,7 +138,7 @@ class Optimizer:
         grads_and_vars: GradsAndVars,
         global_step: tf.Variable | None = None,
         name: str | None = None,
-    ) -> tf.Operation:
+    ) -> tf.Operation | tf.Tensor:
         """Updates the variables whose gradient is not None, and then adds 1 to `global_step`."""
         pairs = checked_pairs(grads_and_vars)
         graph = pairs[0][1].graph

@@ -99,20 +99,17 @@ class QueueRunner:
                 name=f"close {self.name}",
                 daemon=daemon,
             )
+            self._enlist(threads, coord)
             coord.register_thread(closer)
-            threads = [*self._enlist(threads, coord), closer]
+            threads.append(closer)
         if start:
             for thread in threads:
                 thread.start()
         return threads
 
-    def _enlist(
-        self, threads: list[threading.Thread], coord: Coordinator
-    ) -> list[threading.Thread]:
-        """Tells `coord` of the filling threads, and returns those that the caller may join."""
-        for thread in threads:
+    def _enlist(self, fillers: list[threading.Thread], coord: Coordinator) -> None:
+        for thread in fillers:
             coord.register_thread(thread)
-        return threads
 
     def _fill(
         self, sess: tf.Session, op: tf.Operation, crew: _Crew, coord: Coordinator | None

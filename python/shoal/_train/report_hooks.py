@@ -124,8 +124,7 @@ class StepCounterHook(_StepReporter):
 
     def begin(self) -> None:
         super().begin()
-        counter: Any = get_global_step()
-        self._counter_name = counter.op.name
+        self._counter_name = get_global_step().op.name
 
     def _act(self, run_context: SessionRunContext, step: int) -> None:
         secs, steps = self._timer.update_last_triggered_step(step)
@@ -206,7 +205,7 @@ class ProfilerHook(_StepSampler):
     ) -> None:
         self._directory = output_dir or "."
         super().__init__(SecondOrStepTimer(save_secs, save_steps), self._directory, None)
-        self._format = {"show_dataflow": show_dataflow, "show_memory": show_memory}
+        self._format = show_dataflow, show_memory
 
     def after_create_session(self, session: tf.Session, coord: Coordinator) -> None:
         # The first trace is a whole period away: the first step is slow for reasons of its own.
@@ -220,5 +219,5 @@ class ProfilerHook(_StepSampler):
         timeline = Timeline(run_values.run_metadata.step_stats)
         path = os.path.join(self._directory, f"timeline-{step}.json")
         with open(path, "w", encoding="utf-8") as file:
-            file.write(timeline.generate_chrome_trace_format(**self._format))
+            file.write(timeline.generate_chrome_trace_format(*self._format))
         self._summary_writer.add_run_metadata(run_values.run_metadata, f"step_{step}", step)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import shoal.v1 as tf
 
 _READS = "global_step_read_op_cache"
 
 
-def assert_global_step(global_step_tensor: tf.Variable) -> None:
+def assert_global_step(global_step_tensor: tf.Variable | tf.Tensor) -> None:
     """Raises TypeError unless it is an integer scalar."""
     step = global_step_tensor
     if not isinstance(step, (tf.Variable, tf.Tensor)):
@@ -18,8 +20,8 @@ def assert_global_step(global_step_tensor: tf.Variable) -> None:
         raise TypeError(f"The global step must be a scalar, not of shape {step.shape}")
 
 
-def get_global_step(graph: tf.Graph | None = None) -> tf.Variable | None:
-    """The member of the GLOBAL_STEP collection, or else the tensor named "global_step"."""
+def get_global_step(graph: tf.Graph | None = None) -> Any:
+    """The member of the GLOBAL_STEP collection, the tensor named "global_step", or None."""
     graph = graph or tf.get_default_graph()
     listed = graph.get_collection(tf.GraphKeys.GLOBAL_STEP)
     if len(listed) > 1:
@@ -37,7 +39,7 @@ def get_global_step(graph: tf.Graph | None = None) -> tf.Variable | None:
     return step
 
 
-def create_global_step(graph: tf.Graph | None = None) -> tf.Variable:
+def create_global_step(graph: tf.Graph | None = None) -> Any:
     graph = graph or tf.get_default_graph()
     if get_global_step(graph) is not None:
         raise ValueError('"global_step" already exists.')
@@ -52,16 +54,16 @@ def create_global_step(graph: tf.Graph | None = None) -> tf.Variable:
         )
 
 
-def get_or_create_global_step(graph: tf.Graph | None = None) -> tf.Variable:
+def get_or_create_global_step(graph: tf.Graph | None = None) -> Any:
     step = get_global_step(graph)
     return create_global_step(graph) if step is None else step
 
 
-def global_step(sess: tf.Session, global_step_tensor: tf.Variable) -> int:
+def global_step(sess: tf.Session, global_step_tensor: tf.Variable | tf.Tensor) -> int:
     return int(sess.run(global_step_tensor))
 
 
-def step_reader(user: object) -> tf.Tensor:
+def step_reader(user: object) -> Any:
     """The one tensor through which hooks watch the step, so that a run carries a single read.
 
     Fetched beside a training op it gives, as a rule, the count before that op.

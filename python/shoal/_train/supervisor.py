@@ -161,9 +161,7 @@ class Supervisor:
             try:
                 self.stop(close_summary_writer=close_summary_writer)
             finally:
-                sess.close()
-                for thread in self.coord._session_threads:
-                    thread.join(self._stop_grace_secs)
+                self.coord._close_session(sess, self._stop_grace_secs)
 
     def start_standard_services(self, sess: tf.Session) -> list[threading.Thread]:
         """Starts the chief's threads that save summaries, the step rate and checkpoints."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import shoal.v1 as tf
@@ -57,13 +58,13 @@ class SyncReplicasOptimizer(Optimizer):
         if global_step is None:
             raise ValueError("Global step is required to check staleness")
 
-        def apply_means(means: list[tuple[Slices, tf.Variable]]) -> tf.Operation:
+        def apply_means(means: Sequence[tuple[Slices, tf.Variable]]) -> tf.Operation:
             pairs = [(from_slices(slices), variable) for slices, variable in means]
             update = self._opt.apply_gradients(pairs, global_step)
             if self._variable_averages is not None:
                 with tf.control_dependencies([update]):
                     update = self._variable_averages.apply(self._variables_to_average)
-            return getattr(update, "op", update)
+            return tf.group(update)
 
         with global_step.graph.as_default():
             with tf.colocate_with(tf.no_op()):  # On the worker, where a variable would not go.

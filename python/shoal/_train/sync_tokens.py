@@ -26,15 +26,11 @@ class ChiefQueueRunner(QueueRunner):
     When it stops it closes the token queue, which ends the other workers with OutOfRangeError.
     """
 
-    def _enlist(
-        self, threads: list[threading.Thread], coord: Coordinator
-    ) -> list[threading.Thread]:
+    def _enlist(self, fillers: list[threading.Thread], coord: Coordinator) -> None:
         # The last round waits for gradients that never come, so nobody may wait for that round.
-        for thread in threads:
+        for thread in fillers:
             thread.daemon = True
-            thread.start()
-        coord._session_threads.extend(threads)
-        return []
+            coord._session_threads.add(thread)
 
     def _cancel_on_stop(self, sess: tf.Session, coord: Coordinator) -> None:
         coord.wait_for_stop()

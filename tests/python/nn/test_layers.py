@@ -111,3 +111,8 @@ def test_batch_normalization_trains_and_then_infers(stock, x, axis, axes, fused,
         got.append(session.run(tf.global_variables()[2:]))
     for ours, theirs in zip(got, stock.run(normalized_by_hand, x, axes, fused), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5)
+
+
+def test_a_frozen_normalization_leaves_its_averages_alone():
+    tf.layers.batch_normalization(IMAGES, training=True, trainable=False)
+    assert not tf.get_collection(tf.GraphKeys.UPDATE_OPS) and not tf.trainable_variables()
