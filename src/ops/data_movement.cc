@@ -14,10 +14,19 @@ namespace {
 
 // A shorter run does not fill enough cache lines to gain from bypassing the cache.
 constexpr int64_t kMinStreamedRun = 1024;
+// Pieces whose rows are on average this short, and this many, are joined a column at a time.
+constexpr int64_t kNarrowBytes = 64;
+constexpr int64_t kMinNarrowRows = 8;
 
 template <typename T>
 void CopyObjects(char* to, const char* from, int64_t count) {
   std::copy_n(reinterpret_cast<const T*>(from), count, reinterpret_cast<T*>(to));
+}
+
+template <int kBytes>
+void CopyStrided(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kBytes);
 }
 
 struct Piece {
@@ -26,6 +35,25 @@ struct Piece {
   int64_t begin;
   int64_t end;
 };
+
+// A piece at a time, over as many rows as stay in the first-level cache.
+void JoinNarrowPieces(std::span<const Piece> pieces, int64_t rows, Tensor& to) {
+  constexpr int64_t kBlockBytes = 16 << 10;
+  const auto stride = static_cast<int64_t>(ElementStride(to.dtype()));
+  const int64_t row_bytes = pieces.back().end * stride;
+  const int64_t block = std::max<int64_t>(16, kBlockBytes / row_bytes);
+  char* const out = MutableBytesOf(to);
+  ParallelFor(rows, std::max(block, GrainOf(row_bytes)), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += block) {
+      for (const Piece& piece : pieces) {
+        const RowCopier copy(to.dtype(), piece.end - piece.begin);
+        copy.Strided(out + row * row_bytes + piece.begin * stride, row_bytes,
+                     piece.data + row * copy.row_bytes(), copy.row_bytes(),
+                     std::min(block, end - row));
+      }
+    }
+  });
+}
 
 }  // namespace
 
@@ -48,6 +76,24 @@ RowCopier::RowCopier(DType dtype, int64_t row_elements)
       row_elements_(row_elements),
       row_bytes_(row_elements * static_cast<int64_t>(ElementStride(dtype))),
       plain_bytes_(IsPlain(dtype) ? row_bytes_ : 0) {}
+
+void RowCopier::Strided(char* to, int64_t to_step, const char* from, int64_t from_step,
+                        int64_t count) const {
+  switch (plain_bytes_) {
+    case 1:
+      return CopyStrided<1>(to, to_step, from, from_step, count);
+    case 2:
+      return CopyStrided<2>(to, to_step, from, from_step, count);
+    case 4:
+      return CopyStrided<4>(to, to_step, from, from_step, count);
+    case 8:
+      return CopyStrided<8>(to, to_step, from, from_step, count);
+    case 64:
+      return CopyStrided<64>(to, to_step, from, from_step, count);
+    default:
+      for (int64_t i = 0; i < count; ++i) (*this)(to + i * to_step, from + i * from_step);
+  }
+}
 
 Tensor Converted(const Tensor& tensor, DType dtype) {
   Tensor converted(dtype, tensor.shape());
@@ -120,6 +166,9 @@ void JoinPieces(int64_t count, FunctionRef<const Tensor&(int64_t)> piece, int64_
 
   const DType dtype = to.dtype();
   const auto stride = static_cast<int64_t>(ElementStride(dtype));
+  if (rows >= kMinNarrowRows && columns * stride <= kNarrowBytes * std::ssize(pieces)) {
+    return JoinNarrowPieces(pieces, rows, to);
+  }
   const bool streams = to.byte_size() >= kStreamingBytes;
   char* const out = MutableBytesOf(to);
   ParallelFor(to.size(), GrainOf(stride), [&](int64_t begin, int64_t end) {

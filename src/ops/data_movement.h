@@ -49,6 +49,9 @@ class RowCopier {
     }
   }
 
+  // Copies `count` rows that lie those many bytes apart.
+  void Strided(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) const;
+
  private:
   DType dtype_;
   int64_t row_elements_;

@@ -87,16 +87,13 @@ class LoopNest {
   }
 
   void CopyLine(CopyAxis line, char* to, const char* from, int64_t count) const {
-    const RowCopier copy_item = copy_item_;
-    const int64_t item_bytes = copy_item.row_bytes();
+    const int64_t item_bytes = copy_item_.row_bytes();
     if (line.to_step == item_bytes && line.from_step == item_bytes) {
       CopyRun(dtype_, to, from, count * item_elements_);
     } else if (line.to_step == item_bytes && line.from_step == 0 && count > 32) {
       Repeat(dtype_, item_elements_, item_bytes, to, from, count);
     } else {
-      for (int64_t i = 0; i < count; ++i) {
-        copy_item(to + i * line.to_step, from + i * line.from_step);
-      }
+      copy_item_.Strided(to, line.to_step, from, line.from_step, count);
     }
   }
 

@@ -148,7 +148,7 @@ def test_sharing_and_reset(dense):
         first.run([shared.apply(1), private.apply(1)])
         assert first.run([shared.count, private.count]) == [1, 1]
         assert second.run([shared.count, private.count]) == [1, 0]
-        with pytest.raises(errors.InvalidArgumentError, match="float32.*float64"):
+        with pytest.raises(errors.InvalidArgumentError, match=r"float32.*float64"):
             second.run(other_type.count)
         tf.Session.reset(ps.target)
         assert second.run(shared.count) == 0
