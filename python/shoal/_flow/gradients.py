@@ -55,9 +55,7 @@ def gradients(
     `grad_ys` weights each of `ys`. Nothing flows through `stop_gradients` to their inputs. Raises
     LookupError, naming the node, if an op on the way has no gradient.
     """
-    fill_with_zeros = (
-        UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-    )
+    fill_with_zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     if aggregation_method not in (None, 0, 1, 2):
         raise ValueError(f"{aggregation_method!r} is not an AggregationMethod")
     ys, xs = _as_list(ys), _as_list(xs)
@@ -68,16 +66,12 @@ def gradients(
         outputs = [convert(y, name="y") for y in ys]
         for i, (y, weight) in enumerate(zip(outputs, weights, strict=True)):
             if weight is not None and not isinstance(weight, IndexedSlices):
-                weights[i] = convert(
-                    weight, name="grad_y", preferred=y.dtype.base_dtype
-                )
+                weights[i] = convert(weight, name="grad_y", preferred=y.dtype.base_dtype)
         found = _core.gradients(
             outputs,
             [_source(x) for x in xs],
             [as_gradient_parts(weight) for weight in weights],
-            []
-            if stop_gradients is None
-            else [_source(x) for x in _as_list(stop_gradients)],
+            [] if stop_gradients is None else [_source(x) for x in _as_list(stop_gradients)],
             bool(colocate_gradients_with_ops),
             bool(gate_gradients),
             scope,

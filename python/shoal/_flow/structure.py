@@ -22,15 +22,13 @@ def as_leaf(value: Any, like: Any = None) -> Any:
     """A composite as it is, and anything else as a tensor; a plain number prefers `like`'s type."""
     if isinstance(value, _COMPOSITES):
         return value
-    return convert(
-        value, preferred=like.dtype.base_dtype if isinstance(like, Tensor) else None
-    )
+    return convert(value, preferred=like.dtype.base_dtype if isinstance(like, Tensor) else None)
 
 
 def tensors_of(leaf: Any) -> list[Tensor]:
     if isinstance(leaf, TensorArray):
         return [leaf.flow]
-    return leaf._parts() if isinstance(leaf, _COMPOSITES) else [leaf]
+    return leaf._parts() if isinstance(leaf, (IndexedSlices, SparseTensor)) else [leaf]
 
 
 def _rebuilt(leaf: Any, tensors: Iterator[Tensor]) -> Any:
@@ -38,9 +36,7 @@ def _rebuilt(leaf: Any, tensors: Iterator[Tensor]) -> Any:
         return leaf._with_flow(next(tensors))
     if isinstance(leaf, IndexedSlices):
         values, indices = next(tensors), next(tensors)
-        return IndexedSlices(
-            values, indices, None if leaf.dense_shape is None else next(tensors)
-        )
+        return IndexedSlices(values, indices, None if leaf.dense_shape is None else next(tensors))
     if isinstance(leaf, SparseTensor):
         return SparseTensor(next(tensors), next(tensors), next(tensors))
     return next(tensors)

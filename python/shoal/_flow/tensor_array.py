@@ -44,19 +44,14 @@ class TensorArray:
         )
         if handle is None:
             if size is None:
-                raise ValueError(
-                    "a TensorArray needs a size, or the handle of an existing one"
-                )
+                raise ValueError("a TensorArray needs a size, or the handle of an existing one")
             self._array = _core.TensorArray(
                 graph_of([size]), dtype, operand(size, dtypes.int32), options
             )
             return
         if not isinstance(handle, Tensor):
             raise TypeError(f"handle must be a Tensor, not {handle!r}")
-        if any(
-            x is not None
-            for x in (size, dynamic_size, clear_after_read, tensor_array_name)
-        ):
+        if any(x is not None for x in (size, dynamic_size, clear_after_read, tensor_array_name)):
             raise ValueError(
                 "a TensorArray that is given a handle has its size and options already"
             )
@@ -104,13 +99,9 @@ class TensorArray:
     def identity(self) -> TensorArray:
         """The same array, after the current control dependencies."""
         graph = self.flow.graph
-        return self._with_flow(
-            graph._add_op("Identity", [self.flow], {}, "")._outputs[0]
-        )
+        return self._with_flow(graph._add_op("Identity", [self.flow], {}, "")._outputs[0])
 
-    def grad(
-        self, source: str, flow: TensorLike = None, name: str | None = None
-    ) -> TensorArray:
+    def grad(self, source: str, flow: TensorLike = None, name: str | None = None) -> TensorArray:
         """The array of this one's gradients that `source` names. Its writes add up."""
         after = self.flow if flow is None else convert(flow, dtypes.float32)
         return self._becomes(self._array.grad(source, after, name or ""))
@@ -132,12 +123,8 @@ class TensorArray:
         """All elements, joined along their first axis."""
         return self._array.concat(name or "")
 
-    def write(
-        self, index: TensorLike, value: TensorLike, name: str | None = None
-    ) -> TensorArray:
-        return self._becomes(
-            self._array.write(self._index(index), self._value(value), name or "")
-        )
+    def write(self, index: TensorLike, value: TensorLike, name: str | None = None) -> TensorArray:
+        return self._becomes(self._array.write(self._index(index), self._value(value), name or ""))
 
     def scatter(
         self, indices: TensorLike, value: TensorLike, name: str | None = None
@@ -150,13 +137,9 @@ class TensorArray:
     def unstack(self, value: TensorLike, name: str | None = None) -> TensorArray:
         return self._becomes(self._array.unstack(self._value(value), name or ""))
 
-    def split(
-        self, value: TensorLike, lengths: TensorLike, name: str | None = None
-    ) -> TensorArray:
+    def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:
         """Cuts `value` along its first axis into elements of these lengths."""
-        return self._becomes(
-            self._array.split(self._value(value), operand(lengths), name or "")
-        )
+        return self._becomes(self._array.split(self._value(value), operand(lengths), name or ""))
 
     def close(self, name: str | None = None) -> Operation:
         """Frees the elements before the step ends."""

@@ -74,7 +74,9 @@ def _convert_one(arg: _Argument, value: Any, name: str, types: dict[str, Any]) -
     dtype = arg.dtype or dtypes.optional_dtype(types.get(arg.type_attr))
     # An array keeps its own type, rather than the op's default, if the op takes that.
     keeps_type = isinstance(value, np.ndarray | np.generic) and any(
-        value.dtype == allowed.as_numpy_dtype for allowed in arg.allowed_dtypes if allowed.is_numpy_compatible
+        value.dtype == allowed.as_numpy_dtype
+        for allowed in arg.allowed_dtypes
+        if allowed.is_numpy_compatible
     )
     tensor = convert(value, dtype, name, None if keeps_type else arg.default_dtype, arg.is_ref)
     if dtype is None:
@@ -139,10 +141,11 @@ def _result_class(op: str, fields: list[str]) -> Any:
 
 # The arguments that tf.raw_ops calls by another name than their op does.
 _RAW_NAMES = {
-    **dict.fromkeys(
-        ["All", "Any", "Max", "Mean", "Min", "Prod", "Sum"], {"axis": "reduction_indices"}
-    ),
-    **dict.fromkeys(["Split", "SplitV"], {"axis": "split_dim"}),
+    **{
+        op: {"axis": "reduction_indices"}
+        for op in ["All", "Any", "Max", "Mean", "Min", "Prod", "Sum"]
+    },
+    **{op: {"axis": "split_dim"} for op in ["Split", "SplitV"]},
     "ExpandDims": {"axis": "dim"},
     "Select": {"x": "t", "y": "e"},
     "Squeeze": {"axis": "squeeze_dims"},

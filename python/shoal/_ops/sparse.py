@@ -52,11 +52,21 @@ def retain(sp_input: Any, to_retain: TensorLike) -> SparseTensor:
     return SparseTensor(indices, values, sparse.dense_shape)
 
 
-def sparse_dense_matmul(sp_a: Any, b: TensorLike, name: str | None = None) -> Tensor:
+def sparse_dense_matmul(
+    sp_a: Any,
+    b: TensorLike,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    name: str | None = None,
+) -> Tensor:
     """The product of a sparse matrix and a dense one."""
     sparse = _as_sparse(sp_a)
+    if sparse.dtype.is_complex and (adjoint_a or adjoint_b):
+        raise TypeError("Shoal has no adjoint of a complex matrix in a sparse product")
+    rows, columns = (1, 0) if adjoint_a else (0, 1)
     with name_scope(name, "SparseTensorDenseMatMul", [sparse.values, b]) as scope:
-        terms = slicing.gather(b, sparse.indices[:, 1]) * arrays.expand_dims(sparse.values, 1)
-        return segments.unsorted_segment_sum(
-            terms, sparse.indices[:, 0], sparse.dense_shape[0], scope
-        )
+        dense = arrays.transpose(b) if adjoint_b else b
+        picked = slicing.gather(dense, sparse.indices[:, columns])
+        terms = picked * arrays.expand_dims(sparse.values, 1)
+        count = sparse.dense_shape[rows]
+        return segments.unsorted_segment_sum(terms, sparse.indices[:, rows], count, scope)

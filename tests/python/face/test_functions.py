@@ -1,5 +1,8 @@
 """The functions of shoal.v1 give stock's node names, types, static shapes, values and errors."""
 
+# A snippet is one line, however long.
+# ruff: noqa: E501
+
 import pytest
 
 from support.snippets import cases, observe
@@ -92,7 +95,7 @@ tf.matrix_transpose(x[None]), tf.matrix_band_part(x, 0, 1), tf.broadcast_dynamic
 tf.concat([x], 0), tf.random_uniform([2], seed=1), tf.saturate_cast(x * 1000, tf.int8), tf.saturate_cast(ids - 1, tf.uint8)
 tf.unsorted_segment_mean(x, [1, 1], 2), tf.unsorted_segment_sqrt_n(x, [0, 0], 2)
 s = tf.sparse.from_dense(tf.maximum(x, 0))
-| s.values, tf.sparse.retain(s, s.values > 1).indices, tf.sparse.matmul(s, tf.transpose(x)) + tf.zeros([2, 2])
+| s.values, tf.sparse.retain(s, s.values > 1).indices, tf.sparse.matmul(s, x, adjoint_b=True) + tf.zeros([2, 2]), tf.sparse.matmul(s, x, True) + tf.zeros([3, 3])
 tf.assert_equal(x, x), tf.assert_less(x, y), tf.assert_positive(y), tf.assert_rank(unknown, 2)
 tf.Assert(n > 0, ["fine", x]), tf.assert_type(x, tf.float32), tf.verify_tensor_all_finite(x, "m")
 """

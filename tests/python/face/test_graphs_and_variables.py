@@ -1,5 +1,8 @@
 """Shapes, types, scopes, collections, variables, queues and clusters behave as stock's do."""
 
+# A snippet is one line, however long.
+# ruff: noqa: E501
+
 import pytest
 
 from support.snippets import cases, observe

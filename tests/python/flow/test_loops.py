@@ -1,4 +1,5 @@
 import collections
+import threading
 
 import numpy as np
 import pytest
@@ -261,3 +262,24 @@ def test_a_device_function_sees_every_node_of_a_loop_and_its_gradient():
     types = {tf.get_default_graph().get_operation_by_name(name).type for name in seen}
     assert {"Enter", "Merge", "LoopCond", "NextIteration", "Exit"} <= types
     assert any(name.startswith("gradients/while/mul_grad/") for name in seen)
+
+
+@pytest.mark.parametrize("by_callable", [False, True])
+def test_a_step_may_start_while_another_thread_builds_a_loop(by_callable):
+    graph, results = tf.get_default_graph(), []
+
+    def run_a_new_node():
+        with graph.as_default():
+            node = tf.constant(5)
+        results.append(session.make_callable(node)() if by_callable else session.run(node))
+
+    def body(i):
+        other.start()
+        other.join(0.05)
+        return i + 1
+
+    other = threading.Thread(target=run_a_new_node, daemon=True)
+    with tf.Session() as session:
+        loop = tf.while_loop(lambda i: i < 3, body, [0])
+        other.join(20)
+        assert (results, session.run(loop)) == ([5], 3)

@@ -268,3 +268,18 @@ def test_bad_grad_ys_are_refused():
         tf.gradients([x, x], x, grad_ys=[1.0])
     with pytest.raises(TypeError, match="float64"):
         tf.gradients(x, x, grad_ys=tf.constant(1.0, tf.float64))
+
+
+def test_an_imported_branch_has_a_gradient_and_an_imported_loop_says_that_it_has_none():
+    with tf.Graph().as_default() as source:
+        x = tf.placeholder(tf.float32, [], "x")
+        names = [
+            tf.cond(x > 0, lambda: x * x, lambda: -x).name,
+            repeat(2, lambda i, a: a * x, x)[0].name,
+        ]
+    x, branch, loop = tf.import_graph_def(source.as_graph_def(), return_elements=["x:0", *names])
+    (slope,) = tf.gradients(branch, x)
+    with tf.Session() as session:
+        assert [session.run(slope, {x: value}) for value in (3, -3)] == [6, -1]
+    with pytest.raises(LookupError, match="Exit"):
+        tf.gradients(loop, x)
