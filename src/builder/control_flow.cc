@@ -33,7 +33,8 @@ Operation CheckCase(const std::vector<CaseBranch>& branches, bool has_default, b
   const Output all = ops::Stack(predicates, 0, "preds_c");
   const Output count = ops::Sum(ops::Cast(all, DType::kInt32));
   if (has_default) {
-    return ops::Assert(count <= 1, {"at most one of a case's conditions may hold, but they are", all});
+    return ops::Assert(count <= 1,
+                       {"at most one of a case's conditions may hold, but they are", all});
   }
   if (exclusive) {
     return ops::Assert(ops::Equal(count, 1),
@@ -42,7 +43,8 @@ Operation CheckCase(const std::vector<CaseBranch>& branches, bool has_default, b
   return ops::Assert(count >= 1, {"a case has no default, and none of its conditions holds:", all});
 }
 
-Outputs NestedConds(std::span<const CaseBranch> branches, const std::function<Outputs()>& otherwise) {
+Outputs NestedConds(std::span<const CaseBranch> branches,
+                    const std::function<Outputs()>& otherwise) {
   if (branches.empty()) return otherwise();
   return Cond(branches[0].predicate, branches[0].build,
               [&] { return NestedConds(branches.subspan(1), otherwise); });
@@ -58,7 +60,8 @@ std::vector<PartialShape> Invariants(const Outputs& initial, std::vector<Partial
     for (const Output& value : initial) given.push_back(value.shape());
   }
   if (given.size() != initial.size()) {
-    Refuse("a loop of ", initial.size(), " variables was given ", given.size(), " shape invariants");
+    Refuse("a loop of ", initial.size(), " variables was given ", given.size(),
+           " shape invariants");
   }
   for (size_t i = 0; i < initial.size(); ++i) {
     if (Keeps(initial[i].shape(), given[i])) continue;
@@ -71,8 +74,8 @@ std::vector<PartialShape> Invariants(const Outputs& initial, std::vector<Partial
 void CheckNext(const builder::LoopVariable& variable, const Output& next) {
   const Output initial = variable.enter.op().input(0);
   if (next.dtype() != initial.dtype()) {
-    RefuseType("'", initial.name(), "' enters the loop as ", initial.dtype(), ", but the body gives ",
-               next.dtype(), " for it");
+    RefuseType("'", initial.name(), "' enters the loop as ", initial.dtype(),
+               ", but the body gives ", next.dtype(), " for it");
   }
   if (!Keeps(next.shape(), variable.merge.shape())) {
     Refuse("'", initial.name(), "' enters the loop with shape ", variable.merge.shape(),
@@ -151,7 +154,8 @@ Outputs Case(const std::vector<CaseBranch>& branches, const std::function<Output
     if (!otherwise) Refuse("a case needs a branch or a default");
     return otherwise();
   }
-  for (const CaseBranch& branch : branches) RequirePredicate(branch.predicate, "a case's condition");
+  for (const CaseBranch& branch : branches)
+    RequirePredicate(branch.predicate, "a case's condition");
   const Graph graph = branches[0].predicate.graph();
   const Scope named = graph.NameScope(name.empty() ? "case" : name);
   std::vector<Operation> checks;
@@ -180,7 +184,9 @@ Outputs WhileLoop(const std::function<Output(const Outputs&)>& condition,
   if (!limit.shape().CouldBe({})) {
     Refuse("maximum_iterations must be a scalar, but has shape ", limit.shape());
   }
-  const auto without_counter = [](const Outputs& all) { return Outputs(all.begin() + 1, all.end()); };
+  const auto without_counter = [](const Outputs& all) {
+    return Outputs(all.begin() + 1, all.end());
+  };
   const auto with_counter = [](const Output& counter, Outputs rest) {
     rest.insert(rest.begin(), counter);
     return rest;

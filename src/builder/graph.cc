@@ -119,9 +119,9 @@ std::vector<NodeDef> ExportNodes(const Graph& graph, size_t begin, size_t end) {
 Status CheckFeedable(const Output& output) {
   if (output.graph().IsFeedable(output)) return OkStatus();
   const bool in_loop = builder::LoopOf(NodeOf(output).region) != nullptr;
-  return InvalidArgument("Tensor '", output.name(), "' may not be fed: ",
-                         in_loop ? "it is inside a while loop"
-                                 : "its value was used while the graph was built");
+  return InvalidArgument(
+      "Tensor '", output.name(), "' may not be fed: ",
+      in_loop ? "it is inside a while loop" : "its value was used while the graph was built");
 }
 
 Status CheckFetchable(const Operation& op) {

@@ -155,7 +155,8 @@ class Importer {
       const std::string name = label.substr(kColocationPrefix.size());
       const Result<int> id = source_.FindNode(name);
       const bool is_imported = id.ok() && !IsStandIn(*id);
-      label = StrCat(kColocationPrefix, is_imported ? nodes_[*id]->name : graph_.name_scope() + name);
+      label =
+          StrCat(kColocationPrefix, is_imported ? nodes_[*id]->name : graph_.name_scope() + name);
     }
     return labels;
   }

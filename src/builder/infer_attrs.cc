@@ -93,7 +93,8 @@ std::vector<InputSlot> InferAttrs(const OpSchema& op, const std::vector<Input>& 
         }
         attrs.Set(name, std::move(dtypes));
       } else if (from_numbers || !inputs[i].adapts()) {
-        const DType dtype = from_numbers ? TypeOfNumbers(attr, inputs, slots, i) : inputs[i].dtype();
+        const DType dtype =
+            from_numbers ? TypeOfNumbers(attr, inputs, slots, i) : inputs[i].dtype();
         RequireAllowed(attr, arg, dtype);
         attrs.Set(name, dtype);
       }

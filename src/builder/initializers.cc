@@ -26,7 +26,8 @@ double FanOf(const Shape& shape, Fan fan) {
 }  // namespace
 
 Initializer Zeros() {
-  return [](const InitialValueSpec& spec) { return ops::Zeros(spec.graph, spec.shape, spec.dtype); };
+  return
+      [](const InitialValueSpec& spec) { return ops::Zeros(spec.graph, spec.shape, spec.dtype); };
 }
 
 Initializer Ones() {
@@ -45,8 +46,10 @@ Initializer Constant(Input value) {
 Initializer RandomUniform(double min, double max, Seed seed) {
   return [=](const InitialValueSpec& spec) {
     const ops::RandomOptions options = {spec.dtype, seed};
-    if (!IsInteger(spec.dtype)) return ops::RandomUniform(spec.graph, spec.shape, min, max, options);
-    return ops::RandomUniform(spec.graph, spec.shape, std::llround(min), std::llround(max), options);
+    if (!IsInteger(spec.dtype))
+      return ops::RandomUniform(spec.graph, spec.shape, min, max, options);
+    return ops::RandomUniform(spec.graph, spec.shape, std::llround(min), std::llround(max),
+                              options);
   };
 }
 
@@ -70,7 +73,8 @@ Initializer VarianceScaling(double scale, Fan fan, Distribution distribution, Se
       const double limit = std::sqrt(3 * variance);
       return RandomUniform(-limit, limit, seed)(spec);
     }
-    if (distribution == Distribution::kNormal) return RandomNormal(0, std::sqrt(variance), seed)(spec);
+    if (distribution == Distribution::kNormal)
+      return RandomNormal(0, std::sqrt(variance), seed)(spec);
     return TruncatedNormal(0, std::sqrt(variance) / kTruncatedStddev, seed)(spec);
   };
 }

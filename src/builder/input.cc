@@ -39,8 +39,9 @@ Tensor Input::ValueAs(DType dtype) const {
   const DType own = value_.dtype();
   if (own == dtype) return value_;
   const bool holds_fractions = IsFloating(dtype) || dtype == DType::kComplex64;
-  const bool converts = adapts_ && own != DType::kBool &&
-                        (holds_fractions || (IsInteger(own) && IsInteger(dtype) && Fits(value_, dtype)));
+  const bool converts =
+      adapts_ && own != DType::kBool &&
+      (holds_fractions || (IsInteger(own) && IsInteger(dtype) && Fits(value_, dtype)));
   if (!converts) builder::RefuseType("expected ", dtype, ", but got ", value_);
   return CastValue(value_, dtype);
 }

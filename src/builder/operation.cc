@@ -19,7 +19,8 @@ int Operation::num_inputs() const { return static_cast<int>(NodeOf(*this).inputs
 int Operation::num_outputs() const { return static_cast<int>(NodeOf(*this).outputs.size()); }
 
 Output Operation::input(int index) const {
-  if (index < 0 || index >= num_inputs()) Refuse(builder::Describe(*node_), " has no input ", index);
+  if (index < 0 || index >= num_inputs())
+    Refuse(builder::Describe(*node_), " has no input ", index);
   const std::lock_guard lock(node_->graph->mutex);
   return node_->inputs[index];
 }

@@ -26,8 +26,10 @@ Graph GraphOf(const std::vector<Input>& inputs) {
 Output Filled(const Graph& graph, const Input& shape, const Tensor& element, Name name) {
   const Scope named = graph.NameScope(name);
   const std::string whole_name = graph.name_scope();
-  const std::optional<Tensor> dims = shape.output() ? std::nullopt : std::optional(shape.ValueAs(shape.dtype()));
-  const PartialShape known = dims ? PartialShapeFromTensor(*dims).ValueOrThrow() : PartialShape::Unknown();
+  const std::optional<Tensor> dims =
+      shape.output() ? std::nullopt : std::optional(shape.ValueAs(shape.dtype()));
+  const PartialShape known =
+      dims ? PartialShapeFromTensor(*dims).ValueOrThrow() : PartialShape::Unknown();
   if (known.IsFullyKnown() && known.num_elements() < kMaxFilledConstant) {
     Tensor value(element.dtype(), known.ToShape());
     for (int64_t i = 0; i < value.size(); ++i) CopyElements(element, 0, value, i, 1);
@@ -45,8 +47,8 @@ Output Slicing(const Output& x, const Input& begin, const Input& end, Attrs mask
     if (bound.output()) return Stack({bound}, 0, "stack");
     return Constant(graph, bound.ValueAs(dtype).Reshaped({1}), dtype, "stack");
   };
-  return Apply("StridedSlice", {x, as_vector(begin), as_vector(end), as_vector(1)}, std::move(masks),
-               graph.name_scope());
+  return Apply("StridedSlice", {x, as_vector(begin), as_vector(end), as_vector(1)},
+               std::move(masks), graph.name_scope());
 }
 
 }  // namespace
@@ -62,10 +64,12 @@ Output Apply(std::string_view op, const std::vector<Input>& inputs, Attrs attrs,
 Output Constant(const Graph& graph, const Input& value, DType dtype, Name name) {
   if (dtype == DType::kInvalid) dtype = value.dtype();
   if (!value.output()) {
-    return graph.AddOp("Const", {}, {{"dtype", dtype}, {"value", value.ValueAs(dtype)}}, name).output();
+    return graph.AddOp("Const", {}, {{"dtype", dtype}, {"value", value.ValueAs(dtype)}}, name)
+        .output();
   }
   if (value.dtype() != dtype) {
-    builder::RefuseType("expected ", dtype, ", but '", value.output().name(), "' is ", value.dtype());
+    builder::RefuseType("expected ", dtype, ", but '", value.output().name(), "' is ",
+                        value.dtype());
   }
   return value.output();
 }
@@ -75,7 +79,8 @@ Output ConstantLike(const Output& like, const Input& value, Name name) {
 }
 
 Output Placeholder(const Graph& graph, DType dtype, PartialShape shape, Name name) {
-  return graph.AddOp("Placeholder", {}, {{"dtype", dtype}, {"shape", std::move(shape)}}, name).output();
+  return graph.AddOp("Placeholder", {}, {{"dtype", dtype}, {"shape", std::move(shape)}}, name)
+      .output();
 }
 
 Output Zeros(const Graph& graph, const Input& shape, DType dtype, Name name) {
@@ -142,7 +147,8 @@ Output ShapeOf(const Output& x, DType dtype, Name name) {
 
 Output NumElements(const Output& x, DType dtype, Name name) {
   const PartialShape shape = x.shape();
-  if (shape.IsFullyKnown()) return Constant(x.graph(), shape.num_elements(), dtype, Or(name, "Size"));
+  if (shape.IsFullyKnown())
+    return Constant(x.graph(), shape.num_elements(), dtype, Or(name, "Size"));
   return Apply("Size", {x}, {{"out_type", dtype}}, name);
 }
 
@@ -288,14 +294,14 @@ Output AllAxes(const Output& x) {
   return Constant(x.graph(), axes, DType::kInt32);
 }
 
-#define SHOAL_DEFINE_REDUCTION(Op)                                            \
+#define SHOAL_DEFINE_REDUCTION(Op)                                           \
   Output Op(const Output& x, const Input& axes, bool keep_dims, Name name) { \
-    return Reduce(#Op, x, axes, keep_dims, name);                             \
-  }                                                                           \
-  Output Op(const Output& x) {                                                \
-    const Output scalar = Op(x, AllAxes(x));                                  \
-    scalar.set_shape({});                                                     \
-    return scalar;                                                            \
+    return Reduce(#Op, x, axes, keep_dims, name);                            \
+  }                                                                          \
+  Output Op(const Output& x) {                                               \
+    const Output scalar = Op(x, AllAxes(x));                                 \
+    scalar.set_shape({});                                                    \
+    return scalar;                                                           \
   }
 SHOAL_DEFINE_REDUCTION(Sum)
 SHOAL_DEFINE_REDUCTION(Mean)
@@ -304,7 +310,9 @@ SHOAL_DEFINE_REDUCTION(Max)
 SHOAL_DEFINE_REDUCTION(Min)
 #undef SHOAL_DEFINE_REDUCTION
 
-Output ArgMax(const Output& x, const Input& axis, Name name) { return Binary("ArgMax", x, axis, name); }
+Output ArgMax(const Output& x, const Input& axis, Name name) {
+  return Binary("ArgMax", x, axis, name);
+}
 
 Output UnsortedSegmentSum(const Input& data, const Input& segment_ids, const Input& num_segments,
                           Name name) {
@@ -312,7 +320,8 @@ Output UnsortedSegmentSum(const Input& data, const Input& segment_ids, const Inp
 }
 
 Output MatMul(const Input& a, const Input& b, bool transpose_a, bool transpose_b, Name name) {
-  return Apply("MatMul", {a, b}, {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}}, name);
+  return Apply("MatMul", {a, b}, {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}},
+               name);
 }
 
 Output SparseSoftmaxCrossEntropy(const Input& logits, const Input& labels, Name name) {

@@ -95,7 +95,9 @@ PartitionedVariable::PartitionedVariable(const Graph& graph, const Shape& shape,
   VariableOptions part_options = options;
   for (VariableSlice& slice : SliceVariable(full_name, shape, partitioner(shape, dtype))) {
     part_options.name = StrCat("part_", parts_.size());
-    const auto value = [&] { return initializer({graph, dtype, slice.shape, shape, slice.offset}); };
+    const auto value = [&] {
+      return initializer({graph, dtype, slice.shape, shape, slice.offset});
+    };
     parts_.emplace_back(graph, value, part_options).set_slice(std::move(slice));
   }
 }

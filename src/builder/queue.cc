@@ -36,7 +36,8 @@ Operation Put(const Queue& queue, const std::vector<Input>& components, bool is_
   std::vector<Input> inputs = {queue.handle()};
   PartialShape batch = is_batch ? PartialShape::OfRank(1) : PartialShape();
   for (size_t i = 0; i < components.size(); ++i) {
-    const Output value = ops::Constant(graph, components[i], queue.dtypes()[i], StrCat("component_", i));
+    const Output value =
+        ops::Constant(graph, components[i], queue.dtypes()[i], StrCat("component_", i));
     const PartialShape shape = value.shape();
     const PartialShape wanted =
         queue.shapes().empty() ? PartialShape::Unknown() : batch.Concat(queue.shapes()[i]);
@@ -107,7 +108,8 @@ std::vector<Output> Queue::DequeueUpTo(const Input& count, std::string_view name
 }
 
 Operation Queue::Close(bool cancel_pending_enqueues, std::string_view name) const {
-  return ops::AddOp("QueueCloseV2", {handle_}, {{"cancel_pending_enqueues", cancel_pending_enqueues}},
+  return ops::AddOp("QueueCloseV2", {handle_},
+                    {{"cancel_pending_enqueues", cancel_pending_enqueues}},
                     NameFor(*this, name, "_Close"));
 }
 

@@ -106,12 +106,14 @@ Output BranchRegion::Join(const Output& own, const Output& others, std::string_v
 }
 
 LoopRegion::LoopRegion(Region* parent, std::string frame_name, int parallel_iterations)
-    : Region(parent), frame_name_(std::move(frame_name)), parallel_iterations_(parallel_iterations) {}
+    : Region(parent),
+      frame_name_(std::move(frame_name)),
+      parallel_iterations_(parallel_iterations) {}
 
 LoopRegion& LoopRegion::Make(GraphState& graph, int parallel_iterations) {
   const ThreadScopes& scopes = ScopesOf(graph);
-  return AddRegion<LoopRegion>(graph, scopes.region, ClaimName(graph, scopes.name + "while_context"),
-                               parallel_iterations);
+  return AddRegion<LoopRegion>(
+      graph, scopes.region, ClaimName(graph, scopes.name + "while_context"), parallel_iterations);
 }
 
 Output LoopRegion::Enter(const Output& outer, bool is_constant) {
@@ -188,7 +190,8 @@ Operation LoopRegion::StandInFor(const Operation& outside) {
   const Graph graph = outside.graph();
   {
     const std::lock_guard lock(graph.state().mutex);
-    if (const auto found = stand_ins_.find(outside); found != stand_ins_.end()) return found->second;
+    if (const auto found = stand_ins_.find(outside); found != stand_ins_.end())
+      return found->second;
   }
   Scope in_parent = InRegion(graph.state(), parent());
   const Scope after = graph.ControlDependencies({outside});
@@ -259,7 +262,8 @@ void JoinRegion(Region* region, NodeState& node) {
     name_after_node();
     before = loop->StandInFor(before);
   }
-  if (region != nullptr && NeedsPivot(*region, node)) node.control_inputs.push_back(region->pivot());
+  if (region != nullptr && NeedsPivot(*region, node))
+    node.control_inputs.push_back(region->pivot());
 }
 
 }  // namespace shoal::builder

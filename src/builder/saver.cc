@@ -113,7 +113,8 @@ Operation Assign(const Graph& graph, const Variable& variable, Output value, boo
     value = ops::Apply("EnsureShape", {value}, {{"shape", variable.shape()}},
                        variable.name() + "/EnsureShape");
   }
-  return graph.AddOp("AssignVariableOp", {variable.handle(), value}, {}, variable.name() + "/Assign");
+  return graph.AddOp("AssignVariableOp", {variable.handle(), value}, {},
+                     variable.name() + "/Assign");
 }
 
 std::vector<Operation> Restore(const Graph& graph, const Output& prefix, Variables variables,
@@ -148,7 +149,8 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
   const Scope outside_loops = graph.InitScope();
   const Scope named = graph.NameScope(options.name);
   const auto feedable = [&](const Input& value, std::string_view name) {
-    return graph.AddOp("PlaceholderWithDefault", {value}, {{"shape", PartialShape()}}, name).output();
+    return graph.AddOp("PlaceholderWithDefault", {value}, {{"shape", PartialShape()}}, name)
+        .output();
   };
   // Tools that read a stock graph look for both of these names.
   SaverNodes nodes = {.prefix = feedable(feedable(options.default_prefix, "filename"), "Const")};
@@ -178,7 +180,8 @@ void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& va
   const Scope outside_loops = graph.InitScope();
   const Scope named = graph.NameScope("checkpoint_initializer");
   const Scope on_device = graph.Device(CpuBeside(target));
-  const Operation assign = Assign(graph, target, Read(graph, prefix, {&variable, 1}).output(), false);
+  const Operation assign =
+      Assign(graph, target, Read(graph, prefix, {&variable, 1}).output(), false);
   const Output value = assign.input(1);
   value.set_shape(target.shape());
 

@@ -195,7 +195,8 @@ Scope Graph::NameScope(std::string_view name) const {
   if (!name.empty() && !IsValidNodeName(name)) {
     builder::Refuse("'", name, "' is not a valid scope name");
   }
-  std::string prefix = name.empty() || name.ends_with('/') ? std::string(name) : UniqueName(name) + '/';
+  std::string prefix =
+      name.empty() || name.ends_with('/') ? std::string(name) : UniqueName(name) + '/';
   auto saved = builder::Open(*state_);
   saved->name = std::exchange(saved->scopes->name, std::move(prefix));
   return Scope(std::move(saved));
@@ -247,8 +248,8 @@ Scope Graph::ControlDependencies(std::vector<Operation> ops) const {
   ops.erase(std::unique(ops.begin(), ops.end()), ops.end());
   auto saved = builder::Open(*state_);
   saved->controls = saved->scopes->controls;
-  saved->scopes->controls =
-      std::make_shared<builder::ControlFrame>(builder::ControlFrame{*saved->controls, std::move(ops)});
+  saved->scopes->controls = std::make_shared<builder::ControlFrame>(
+      builder::ControlFrame{*saved->controls, std::move(ops)});
   return Scope(std::move(saved));
 }
 

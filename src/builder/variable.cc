@@ -37,16 +37,19 @@ std::string ScopeName(const Graph& graph) {
   return name;
 }
 
-void CheckInitialValue(const std::string& name, const Output& value, const VariableOptions& options) {
+void CheckInitialValue(const std::string& name, const Output& value,
+                       const VariableOptions& options) {
   if (NodeOf(value).region != nullptr) {
     Refuse("the initial value of variable '", name,
            "' is from inside a loop or a branch; give a function that builds it instead");
   }
   if (options.dtype != DType::kInvalid && value.dtype() != options.dtype) {
-    Refuse("variable '", name, "' is ", options.dtype, ", but its initial value is ", value.dtype());
+    Refuse("variable '", name, "' is ", options.dtype, ", but its initial value is ",
+           value.dtype());
   }
   if (options.validate_shape && !options.use_resource && !value.shape().IsFullyKnown()) {
-    Refuse("the initial value of variable '", name, "' must have a known shape, not ", value.shape());
+    Refuse("the initial value of variable '", name, "' must have a known shape, not ",
+           value.shape());
   }
 }
 
@@ -70,7 +73,8 @@ Variable Build(const Graph& graph, const std::function<Output()>& make_value, bo
                  {"shape", options.validate_shape ? value.shape() : PartialShape::Unknown()}};
   if (options.use_resource) attrs.Set("shared_name", name);
   const Output handle =
-      graph.AddOp(options.use_resource ? "VarHandleOp" : "VariableV2", {}, attrs, whole_name).output();
+      graph.AddOp(options.use_resource ? "VarHandleOp" : "VariableV2", {}, attrs, whole_name)
+          .output();
   value = builder::ReadingInitializedValues(value, name);
   if (options.use_resource) {
     const Scope beside = builder::PlaceLike(handle.op());
@@ -85,7 +89,8 @@ Variable Build(const Graph& graph, const std::function<Output()>& make_value, bo
   const bool is_cached = !options.caching_device.empty();
   const Scope beside = graph.ColocateWith(is_cached ? Operation() : handle.op(), is_cached);
   const Scope cache = graph.Device(options.caching_device);
-  return Variable::FromNodes(handle, assign, ops::Identity(handle, "read"), value, options.trainable);
+  return Variable::FromNodes(handle, assign, ops::Identity(handle, "read"), value,
+                             options.trainable);
 }
 
 // A ref variable's snapshot is its cache.
@@ -102,8 +107,8 @@ void AddCache(VariableState& variable, const VariableOptions& options) {
 std::function<Output()> WholeValue(const Graph& graph, const Shape& shape,
                                    const Initializer& initializer, DType dtype) {
   return [=] {
-    const Output value = initializer({graph, dtype == DType::kInvalid ? DType::kFloat32 : dtype, shape,
-                                      shape, std::vector<int64_t>(shape.rank())});
+    const Output value = initializer({graph, dtype == DType::kInvalid ? DType::kFloat32 : dtype,
+                                      shape, shape, std::vector<int64_t>(shape.rank())});
     value.set_shape(shape);
     return value;
   };
@@ -117,7 +122,8 @@ std::string ResourceCounterpart(std::string_view op) {
 
 Variable::Variable(const Graph& graph, const Input& initial_value, const VariableOptions& options)
     : Variable(Build(
-          graph, [&] { return ops::Constant(graph, initial_value, options.dtype, "initial_value"); },
+          graph,
+          [&] { return ops::Constant(graph, initial_value, options.dtype, "initial_value"); },
           options.use_resource, options)) {
   AddCache(*state_, options);
 }
@@ -240,7 +246,8 @@ Output Variable::AssignAdd(const Input& delta, std::string_view name) const {
 Output Variable::AssignSub(const Input& delta, std::string_view name) const {
   return ValueAfter(Update("AssignSub", {delta}, {}, name));
 }
-Output Variable::ScatterUpdate(const Input& indices, const Input& rows, std::string_view name) const {
+Output Variable::ScatterUpdate(const Input& indices, const Input& rows,
+                               std::string_view name) const {
   return ValueAfter(Update("ScatterUpdate", {indices, rows}, {}, name));
 }
 Output Variable::ScatterAdd(const Input& indices, const Input& rows, std::string_view name) const {
@@ -312,7 +319,8 @@ Variable CreateSlot(const Variable& primary, std::string_view name, const Initia
     // The name may have gained a prefix, or a suffix that makes it unique.
     const size_t start = slot.name().rfind(options.name);
     const bool is_found = start != std::string::npos;
-    slice.full_name += is_found ? slot.name().substr(start + primary.name().size()) : StrCat('/', name);
+    slice.full_name +=
+        is_found ? slot.name().substr(start + primary.name().size()) : StrCat('/', name);
     slot.set_slice(std::move(slice));
   }
   return slot;

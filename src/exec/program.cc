@@ -20,7 +20,11 @@ uint64_t Fnv1a(std::string_view text) {
 class Compiler {
  public:
   Compiler(Program& program, const Frames& frames, size_t num_peers, KernelCache& kernels)
-      : program_(program), graph_(program.graph), frames_(frames), num_peers_(num_peers), kernels_(kernels) {}
+      : program_(program),
+        graph_(program.graph),
+        frames_(frames),
+        num_peers_(num_peers),
+        kernels_(kernels) {}
 
   Status Run() {
     Survey();
@@ -34,7 +38,8 @@ class Compiler {
  private:
   void Survey() {
     for (const FrameInfo& frame : frames_.frames) {
-      program_.frames.push_back({Fnv1a(frame.name), static_cast<uint32_t>(frame.parallel_iterations)});
+      program_.frames.push_back(
+          {Fnv1a(frame.name), static_cast<uint32_t>(frame.parallel_iterations)});
     }
     variable_of_.resize(graph_.size());
     for (const int id : frames_.order) {
@@ -58,19 +63,21 @@ class Compiler {
   Status Lower(int id) {
     const Node& node = graph_[id];
     FrameLayout& frame = program_.frames[frames_.input_frame[id]];
-    Instruction& instruction = program_.instructions.emplace_back(Instruction{
-        .role = node.role(),
-        .counter = static_cast<uint32_t>(frame.counters.size()),
-        .first_token = frame.num_tokens,
-        .num_inputs = static_cast<uint32_t>(node.inputs.size()),
-        .num_outputs = static_cast<uint32_t>(node.types.outputs.size())});
-    const size_t pending = node.control_inputs.size() + (node.role() == OpRole::kMerge ? 0 : node.inputs.size());
+    Instruction& instruction = program_.instructions.emplace_back(
+        Instruction{.role = node.role(),
+                    .counter = static_cast<uint32_t>(frame.counters.size()),
+                    .first_token = frame.num_tokens,
+                    .num_inputs = static_cast<uint32_t>(node.inputs.size()),
+                    .num_outputs = static_cast<uint32_t>(node.types.outputs.size())});
+    const size_t pending =
+        node.control_inputs.size() + (node.role() == OpRole::kMerge ? 0 : node.inputs.size());
     frame.counters.push_back({.pending = static_cast<int32_t>(pending)});
     frame.num_tokens += instruction.num_inputs;
     program_.max_outputs = std::max(program_.max_outputs, instruction.num_outputs);
     if (node.inputs.empty() && node.control_inputs.empty()) program_.sources.push_back(id);
 
-    if (!node.inputs.empty() && !node.types.inputs[0].is_ref && graph_.TypeOf(node.inputs[0]).is_ref) {
+    if (!node.inputs.empty() && !node.types.inputs[0].is_ref &&
+        graph_.TypeOf(node.inputs[0]).is_ref) {
       instruction.checks_variable = true;
       instruction.reads_variable = resized_variables_.contains(variable_of_[node.inputs[0].node]);
     }
@@ -88,13 +95,14 @@ class Compiler {
       case OpRole::kConst:
         instruction.constant = &node.attrs["value"].AsTensor();
         if (instruction.constant->dtype() != node.types.outputs[0].dtype) {
-          return InvalidArgument("its value is ", instruction.constant->dtype(), ", not ", node.types.outputs[0]);
+          return InvalidArgument("its value is ", instruction.constant->dtype(), ", not ",
+                                 node.types.outputs[0]);
         }
         break;
       case OpRole::kMerge:
-        instruction.operand = std::count_if(node.inputs.begin(), node.inputs.end(), [&](Endpoint input) {
-          return graph_[input.node].role() == OpRole::kNextIteration;
-        });
+        instruction.operand = std::count_if(
+            node.inputs.begin(), node.inputs.end(),
+            [&](Endpoint input) { return graph_[input.node].role() == OpRole::kNextIteration; });
         break;
       case OpRole::kEnter:
         instruction.is_constant_enter = node.attrs["is_constant"].AsBool();
@@ -106,12 +114,13 @@ class Compiler {
         frame.exits.push_back(id);
         break;
       case OpRole::kNextIteration:
-        instruction.starts_iteration =
-            !paced_frames_.contains(frames_.input_frame[id]) || node.attrs.Find(kPacesLoopAttr) != nullptr;
+        instruction.starts_iteration = !paced_frames_.contains(frames_.input_frame[id]) ||
+                                       node.attrs.Find(kPacesLoopAttr) != nullptr;
         break;
       case OpRole::kFetch: {
         const auto index = static_cast<uint64_t>(node.attrs["index"].AsInt());
-        if (index >= program_.fetches.size() || std::exchange(program_.fetches[index], id) != kUnused) {
+        if (index >= program_.fetches.size() ||
+            std::exchange(program_.fetches[index], id) != kUnused) {
           return InvalidArgument("its index is out of range or taken");
         }
         instruction.operand = index;
@@ -130,7 +139,8 @@ class Compiler {
   Status LowerPort(int id, Instruction& instruction) {
     const Node& node = graph_[id];
     const bool is_feed = node.role() == OpRole::kFeed;
-    const uint64_t index = node.attrs[is_feed ? "index" : "port"].AsInt() + uint64_t{is_feed ? program_.FeedPort(0) : 0};
+    const uint64_t index = node.attrs[is_feed ? "index" : "port"].AsInt() +
+                           uint64_t{is_feed ? program_.FeedPort(0) : 0};
     const size_t limit = is_feed ? program_.ports.size() : program_.FeedPort(0);
     if (index >= limit || program_.ports[index].instruction != kUnused) {
       return InvalidArgument("its port is out of range or taken");
@@ -154,7 +164,8 @@ class Compiler {
       for (int id = 0; id < graph_.size(); ++id) {
         const Instruction& consumer = program_.instructions[id];
         if ((consumer.role == OpRole::kSend) != sends) continue;
-        const Wire control{.consumer = static_cast<uint32_t>(id), .counter = consumer.counter,
+        const Wire control{.consumer = static_cast<uint32_t>(id),
+                           .counter = consumer.counter,
                            .to_merge = consumer.role == OpRole::kMerge};
         auto token = static_cast<int32_t>(consumer.first_token);
         for (const Endpoint input : graph_[id].inputs) {
@@ -196,7 +207,9 @@ class Compiler {
 
 Result<std::shared_ptr<BoundKernel>> KernelCache::KernelFor(const Node& node) {
   const auto& op = static_cast<const OpDefinition&>(*node.op);
-  const auto create = [&] { return BoundKernel::Create(op, {node.name, node.attrs, node.types, scope_}); };
+  const auto create = [&] {
+    return BoundKernel::Create(op, {node.name, node.attrs, node.types, scope_});
+  };
   // The planner's own ops hold no state, and mean something else in each plan.
   if (!op.is_stateful || op.name.starts_with('_')) return create();
   auto kernels = stateful_.Lock();
@@ -205,13 +218,15 @@ Result<std::shared_ptr<BoundKernel>> KernelCache::KernelFor(const Node& node) {
     SHOAL_ASSIGN_OR_RETURN(kernel, create());
   }
   const Signature& known = kernel->node().types;
-  if (&kernel->op() != &op || known.inputs != node.types.inputs || known.outputs != node.types.outputs) {
+  if (&kernel->op() != &op || known.inputs != node.types.inputs ||
+      known.outputs != node.types.outputs) {
     return InvalidArgument("the session already has a different node of this name");
   }
   return kernel;
 }
 
-Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t num_peers, KernelCache& kernels) {
+Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t num_peers,
+                                                        KernelCache& kernels) {
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(graph));
   const auto program = std::make_shared<Program>();
   program->graph = std::move(graph);

@@ -102,10 +102,13 @@ struct Port {
 // Immutable, and shared by all the plan's steps.
 struct Program {
   // `graph` may come from a peer; its ports may name peers below `num_peers`.
-  static Result<std::shared_ptr<const Program>> Compile(Dataflow graph, size_t num_peers, KernelCache& kernels);
+  static Result<std::shared_ptr<const Program>> Compile(Dataflow graph, size_t num_peers,
+                                                        KernelCache& kernels);
 
   // Feeds follow the edges' ports.
-  uint32_t FeedPort(size_t feed) const { return static_cast<uint32_t>(ports.size() - num_feeds + feed); }
+  uint32_t FeedPort(size_t feed) const {
+    return static_cast<uint32_t>(ports.size() - num_feeds + feed);
+  }
 
   Dataflow graph;
   std::shared_ptr<const TaskScope> scope;

@@ -42,7 +42,8 @@ Step::Step(std::shared_ptr<Executable> executable, Options options)
 Step::~Step() = default;
 
 ResourceStore& Step::step_resources() {
-  std::call_once(resources_made_, [&] { resources_ = std::make_unique<ResourceStore>(program_.scope->device); });
+  std::call_once(resources_made_,
+                 [&] { resources_ = std::make_unique<ResourceStore>(program_.scope->device); });
   return *resources_;
 }
 
@@ -76,7 +77,8 @@ void Step::Suspension::Finish(Result<std::vector<Tensor>> result) {
   status = result.status();
   if (result.ok()) outputs = *std::move(result);
   const std::shared_ptr<Step> step = std::move(step_);
-  if (step->Post([&](News& news) { news.resumed.push_back(shared_from_this()); })) step->Drive(Runner::kPassing);
+  if (step->Post([&](News& news) { news.resumed.push_back(shared_from_this()); }))
+    step->Drive(Runner::kPassing);
 }
 
 void Step::Drive(Runner runner) {
@@ -158,7 +160,9 @@ void Step::ScheduleSlowNodes() {
 
 // Runs without the driver's role. True if this thread has it afterwards.
 bool Step::RunSlowNode(Activation node) {
-  KernelReturn result{.node = node, .outputs = std::vector<Token>(program_.instructions[node.instruction].num_outputs)};
+  KernelReturn result{
+      .node = node,
+      .outputs = std::vector<Token>(program_.instructions[node.instruction].num_outputs)};
   if (has_failed_.load(std::memory_order_relaxed)) {
     result.status = Cancelled("the step has failed");
   } else {
@@ -194,7 +198,8 @@ void Step::Finish() {
   if (status_.ok() && !options_.early_fetches) {
     outcome.fetches.resize(program_.fetches.size());
     for (size_t i = 0; i < outcome.fetches.size(); ++i) {
-      if (const Status status = TakeFetch(i, outcome.fetches[i]); !status.ok()) Fail(Blame(program_.fetches[i], status));
+      if (const Status status = TakeFetch(i, outcome.fetches[i]); !status.ok())
+        Fail(Blame(program_.fetches[i], status));
     }
   }
   if (tracer_ != nullptr) outcome.stats = tracer_->Take();

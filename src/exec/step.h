@@ -98,7 +98,9 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
     std::shared_ptr<Suspension> suspension;
   };
   struct News {
-    bool IsEmpty() const { return parcels.empty() && returns.empty() && resumed.empty() && abort.ok(); }
+    bool IsEmpty() const {
+      return parcels.empty() && returns.empty() && resumed.empty() && abort.ok();
+    }
 
     std::vector<Parcel> parcels;
     std::vector<KernelReturn> returns;
@@ -131,7 +133,8 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Status RunNode(Activation node, Token* outputs);
   Status RunStructuralNode(Activation node, Token* outputs);
   Status RunOrdinaryNode(Activation node, Token* outputs);
-  Status RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension, bool* is_slow);
+  Status RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
+                   bool* is_slow);
   void AbsorbReturn(KernelReturn& result);
   void AbsorbResumption(const std::shared_ptr<Suspension>& suspension);
   void CancelSuspended();

@@ -31,13 +31,15 @@ Status Step::RunRecv(Activation node) {
 
 Status Step::AwaitParcel(Activation node) {
   const uint32_t port = program_.instructions[node.instruction].operand;
-  if (std::optional<Parcel> parcel = memory_->rendezvous.TakeOrWait(port, node)) return Match(node, *parcel);
+  if (std::optional<Parcel> parcel = memory_->rendezvous.TakeOrWait(port, node))
+    return Match(node, *parcel);
   ++num_waiting_;
   return OkStatus();
 }
 
 Status Step::Receive(Parcel& parcel) {
-  if (parcel.port >= program_.ports.size()) return InvalidArgument("a peer named an edge that ", program_.scope->task, " does not have");
+  if (parcel.port >= program_.ports.size())
+    return InvalidArgument("a peer named an edge that ", program_.scope->task, " does not have");
   const std::optional<Activation> node = memory_->rendezvous.ClaimOrStore(parcel);
   if (!node) return OkStatus();
   --num_waiting_;
@@ -48,7 +50,8 @@ Status Step::Receive(Parcel& parcel) {
 Status Step::Match(Activation node, Parcel& parcel) {
   const Instruction& instruction = program_.instructions[node.instruction];
   const bool is_send = instruction.role == OpRole::kSend;
-  if (is_send != (parcel.kind == Kind::kRequest)) return InvalidArgument("the peer mistook the edge's direction");
+  if (is_send != (parcel.kind == Kind::kRequest))
+    return InvalidArgument("the peer mistook the edge's direction");
   if (is_send) return ShipValue(node, Kind::kPulled);
   if (parcel.kind == Kind::kOffer && instruction.role == OpRole::kRecv) {
     Signal(node, Kind::kRequest);
@@ -57,7 +60,8 @@ Status Step::Match(Activation node, Parcel& parcel) {
 
   node.is_dead = parcel.kind == Kind::kDead;
   const DType dtype = program_.ports[instruction.operand].dtype;
-  if (!node.is_dead && parcel.tensor.dtype() != dtype) return InvalidArgument("expected ", dtype, ", but got ", parcel.tensor.dtype());
+  if (!node.is_dead && parcel.tensor.dtype() != dtype)
+    return InvalidArgument("expected ", dtype, ", but got ", parcel.tensor.dtype());
   Token value{std::move(parcel.tensor)};
   if (tracer_ != nullptr && instruction.role == OpRole::kRecv && value.is_live()) {
     tracer_->AddTransfer(node.instruction, parcel.sent_nanos, value);
@@ -81,7 +85,8 @@ Status Step::ShipValue(Activation node, Kind kind) {
 
 void Step::Signal(Activation node, Kind kind, Tensor tensor) {
   const Port& port = program_.ports[program_.instructions[node.instruction].operand];
-  Ship(port.peer, {kind, port.peer_port, node.iteration->key, std::move(tensor), options_.trace ? UnixNanos() : 0});
+  Ship(port.peer, {kind, port.peer_port, node.iteration->key, std::move(tensor),
+                   options_.trace ? UnixNanos() : 0});
 }
 
 }  // namespace shoal

@@ -12,7 +12,10 @@ namespace shoal {
 // A step's working memory. After a step that succeeded it is empty, and serves the next.
 struct StepMemory {
   explicit StepMemory(const Program& program)
-      : flow(program), rendezvous(program), outputs(program.max_outputs), fetches(program.fetches.size()) {}
+      : flow(program),
+        rendezvous(program),
+        outputs(program.max_outputs),
+        fetches(program.fetches.size()) {}
 
   TokenFlow flow;
   Rendezvous rendezvous;

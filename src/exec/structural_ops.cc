@@ -136,19 +136,40 @@ void DefineControlFlow(OpRegistry& ops, const std::string& prefix, ArgType type)
 
 // Only the planner makes these.
 void DefineBoundaries(OpRegistry& ops) {
-  ops.Define("_Arg", "One of the step's feeds.").Role(OpRole::kFeed).Stateful()
-      .Out("output", "T").TypeAttr("T").CountAttr("index", 0).Attr("tensor_name", AttrKind::kString);
-  ops.Define("_Retval", "One of the step's fetches.").Role(OpRole::kFetch).Stateful()
-      .In("input", "T").TypeAttr("T").CountAttr("index", 0).Attr("tensor_name", AttrKind::kString);
+  ops.Define("_Arg", "One of the step's feeds.")
+      .Role(OpRole::kFeed)
+      .Stateful()
+      .Out("output", "T")
+      .TypeAttr("T")
+      .CountAttr("index", 0)
+      .Attr("tensor_name", AttrKind::kString);
+  ops.Define("_Retval", "One of the step's fetches.")
+      .Role(OpRole::kFetch)
+      .Stateful()
+      .In("input", "T")
+      .TypeAttr("T")
+      .CountAttr("index", 0)
+      .Attr("tensor_name", AttrKind::kString);
   // Each end of an edge between tasks is a numbered port of its partition. `peer` counts in that
   // partition's list of peers.
   const auto end = [&](const char* name, std::string_view doc, OpRole role) {
-    return ops.Define(name, doc).Role(role).Stateful().CountAttr("port", 0).CountAttr("peer", 0)
-        .CountAttr("peer_port", 0).Attr("pulled", false).Attr("tensor_name", AttrKind::kString)
-        .Attr("send_device", AttrKind::kString).Attr("recv_device", AttrKind::kString);
+    return ops.Define(name, doc)
+        .Role(role)
+        .Stateful()
+        .CountAttr("port", 0)
+        .CountAttr("peer", 0)
+        .CountAttr("peer_port", 0)
+        .Attr("pulled", false)
+        .Attr("tensor_name", AttrKind::kString)
+        .Attr("send_device", AttrKind::kString)
+        .Attr("recv_device", AttrKind::kString);
   };
-  end("_Send", "The near end of an edge between tasks.", OpRole::kSend).In("tensor", "T").TypeAttr("T");
-  end("_Recv", "The far end of an edge between tasks.", OpRole::kRecv).Out("tensor", "T").TypeAttr("T");
+  end("_Send", "The near end of an edge between tasks.", OpRole::kSend)
+      .In("tensor", "T")
+      .TypeAttr("T");
+  end("_Recv", "The far end of an edge between tasks.", OpRole::kRecv)
+      .Out("tensor", "T")
+      .TypeAttr("T");
   end("_SendControl", "The near end of a control edge between tasks.", OpRole::kSend);
   end("_RecvControl", "The far end of a control edge between tasks.", OpRole::kRecv);
 }

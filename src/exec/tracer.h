@@ -25,7 +25,8 @@ class Tracer {
   explicit Tracer(const Program& program) : program_(program) {}
 
   // The nodes that the planner added are left out.
-  void AddRun(uint32_t instruction, TraceStart start, int64_t end_nanos, std::span<const Token> outputs);
+  void AddRun(uint32_t instruction, TraceStart start, int64_t end_nanos,
+              std::span<const Token> outputs);
   void AddTransfer(uint32_t recv, int64_t sent_nanos, const Token& value);
 
   std::vector<NodeStats> Take() { return std::move(stats_); }

@@ -18,8 +18,10 @@ class FrameFinder {
     const Node& node = graph_[id];
     int frame = kUnset;
     // Back edges are not known yet; Check looks at them.
-    ForEachInput(node, [&](int input) { frame = frame == kUnset ? found_.output_frame[input] : frame; });
-    if (frame == kUnset && !node.inputs.empty()) return InvalidArgument("it has no input from outside its loop");
+    ForEachInput(node,
+                 [&](int input) { frame = frame == kUnset ? found_.output_frame[input] : frame; });
+    if (frame == kUnset && !node.inputs.empty())
+      return InvalidArgument("it has no input from outside its loop");
     if (frame == kUnset) frame = Frames::kRoot;
     found_.input_frame[id] = found_.output_frame[id] = frame;
 
@@ -46,12 +48,14 @@ class FrameFinder {
       if (FeedsSomeIterations(graph_[input])) partial = input;
     });
     if (stray != kUnset) {
-      return InvalidArgument("its inputs come from different frames: '", graph_[stray].name, "' is ",
-                             Describe(found_.output_frame[stray]), ", but another is ", Describe(frame));
+      return InvalidArgument("its inputs come from different frames: '", graph_[stray].name,
+                             "' is ", Describe(found_.output_frame[stray]), ", but another is ",
+                             Describe(frame));
     }
     if (partial != kUnset && found_.frames[frame].iterates && !IsLoopVariable(node)) {
-      return InvalidArgument("its input '", graph_[partial].name, "' reaches only some iterations of loop '",
-                             found_.frames[frame].name, "'; only a Merge of an Enter and a NextIteration may take it");
+      return InvalidArgument("its input '", graph_[partial].name,
+                             "' reaches only some iterations of loop '", found_.frames[frame].name,
+                             "'; only a Merge of an Enter and a NextIteration may take it");
     }
     return OkStatus();
   }
@@ -80,14 +84,18 @@ class FrameFinder {
     const std::string& name = enter.attrs["frame_name"].AsString();
     const int64_t parallel = enter.attrs["parallel_iterations"].AsInt();
     if (name.empty()) return InvalidArgument("its frame_name is empty");
-    if (parallel < 1) return InvalidArgument("parallel_iterations is ", parallel, ", but must be at least 1");
-    const auto [entry, is_new] = ids_.try_emplace({parent, name}, static_cast<int>(found_.frames.size()));
-    if (is_new) found_.frames.push_back({name, parent, static_cast<int>(std::min(parallel, kMaxParallel))});
+    if (parallel < 1)
+      return InvalidArgument("parallel_iterations is ", parallel, ", but must be at least 1");
+    const auto [entry, is_new] =
+        ids_.try_emplace({parent, name}, static_cast<int>(found_.frames.size()));
+    if (is_new)
+      found_.frames.push_back({name, parent, static_cast<int>(std::min(parallel, kMaxParallel))});
     return entry->second;
   }
 
   std::string Describe(int frame) const {
-    return frame == Frames::kRoot ? "outside any loop" : StrCat("in loop '", found_.frames[frame].name, "'");
+    return frame == Frames::kRoot ? "outside any loop"
+                                  : StrCat("in loop '", found_.frames[frame].name, "'");
   }
 
   const Dataflow& graph_;

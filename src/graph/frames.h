@@ -27,7 +27,8 @@ struct Frames {
   static Result<Frames> Of(const Dataflow& graph);
 
   std::vector<FrameInfo> frames;
-  // By node id: where its inputs come from, and where its outputs go. They differ for Enter and Exit.
+  // By node id: where its inputs come from, and where its outputs go. They differ for Enter and
+  // Exit.
   std::vector<int> input_frame;
   std::vector<int> output_frame;
   // Inputs first.

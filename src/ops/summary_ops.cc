@@ -172,8 +172,7 @@ void DefineSummaryOps(OpRegistry& ops) {
       .In("tag", DType::kString)
       .In("tensor", "T")
       .Attr("max_images", 3)
-      .TypeAttr("T", kScaledImageTypes | TypeSet{DType::kUInt8},
-                DType::kFloat32)
+      .TypeAttr("T", kScaledImageTypes | TypeSet{DType::kUInt8}, DType::kFloat32)
       .Attr("bad_color", Tensor::Vector<uint8_t>({255, 0, 0, 255}))
       .Shape(ImageSummaryShape)
       .Cost(ImageSummaryCost)

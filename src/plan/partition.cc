@@ -11,7 +11,8 @@ namespace {
 // Replaces each edge between tasks by a Send and a Recv, within the one graph.
 class EdgeCutter {
  public:
-  EdgeCutter(Dataflow& graph, const Frames& frames, const TaskSet& tasks, const OpRegistry& ops, std::map<int, Partition>& partitions)
+  EdgeCutter(Dataflow& graph, const Frames& frames, const TaskSet& tasks, const OpRegistry& ops,
+             std::map<int, Partition>& partitions)
       : graph_(graph), frames_(frames), tasks_(tasks), ops_(ops), partitions_(partitions) {}
 
   Status Run() {
@@ -45,7 +46,9 @@ class EdgeCutter {
     for (auto& [from_task, inputs] : remote) {
       std::sort(inputs.begin(), inputs.end());
       const auto [signal, is_new] = signals_.try_emplace({inputs, task});
-      if (is_new) signal->second = AddTransfer({from_task, task, frames_.input_frame[id], graph_[inputs[0]].name, {}, inputs});
+      if (is_new)
+        signal->second = AddTransfer(
+            {from_task, task, frames_.input_frame[id], graph_[inputs[0]].name, {}, inputs});
       graph_[id].control_inputs.push_back(signal->second);
     }
   }
@@ -64,21 +67,26 @@ class EdgeCutter {
         refs.push_back(i);
         continue;
       }
-      const bool is_source = graph_[input.node].inputs.empty() && graph_[input.node].control_inputs.empty();
+      const bool is_source =
+          graph_[input.node].inputs.empty() && graph_[input.node].control_inputs.empty();
       const Endpoint local = crosses ? Pushed(input, task, frame) : input;
       graph_[id].inputs[i] = local;
       if (!is_source) ordered_after.push_back(local.node);
     }
     for (const size_t i : refs) {
       const Endpoint ref = graph_[id].inputs[i];
-      const Endpoint local = ordered_after.empty() ? Pushed(ref, task, frame) : Pulled(ref, task, frame, ordered_after);
+      const Endpoint local = ordered_after.empty() ? Pushed(ref, task, frame)
+                                                   : Pulled(ref, task, frame, ordered_after);
       graph_[id].inputs[i] = local;
     }
   }
 
   Transfer TransferOf(Endpoint tensor, int to_task, int frame) const {
     const Node& source = graph_[tensor.node];
-    return {source.task, to_task, frame, source.role() == OpRole::kFeed ? source.attrs["tensor_name"].AsString() : graph_.NameOf(tensor), tensor};
+    return {source.task, to_task, frame,
+            source.role() == OpRole::kFeed ? source.attrs["tensor_name"].AsString()
+                                           : graph_.NameOf(tensor),
+            tensor};
   }
 
   Endpoint Pushed(Endpoint tensor, int to_task, int frame) {
@@ -93,7 +101,8 @@ class EdgeCutter {
     Transfer transfer = TransferOf(tensor, to_task, frame);
     transfer.is_pulled = true;
     const int recv = AddTransfer(transfer);
-    graph_[recv].control_inputs.insert(graph_[recv].control_inputs.end(), after.begin(), after.end());
+    graph_[recv].control_inputs.insert(graph_[recv].control_inputs.end(), after.begin(),
+                                       after.end());
     return {recv, 0};
   }
 
@@ -101,12 +110,18 @@ class EdgeCutter {
   int AddTransfer(const Transfer& transfer) {
     const int send_port = num_ports_[transfer.from_task]++;
     const int recv_port = num_ports_[transfer.to_task]++;
-    const auto add = [&](std::string_view op, int task, int port, int peer, int peer_port, std::vector<Endpoint> inputs) {
-      Attrs attrs = {{"port", port}, {"peer", PeerIndex(task, peer)}, {"peer_port", peer_port}, {"pulled", transfer.is_pulled},
-                     {"tensor_name", transfer.tensor_name}, {"send_device", tasks_[transfer.from_task].device},
+    const auto add = [&](std::string_view op, int task, int port, int peer, int peer_port,
+                         std::vector<Endpoint> inputs) {
+      Attrs attrs = {{"port", port},
+                     {"peer", PeerIndex(task, peer)},
+                     {"peer_port", peer_port},
+                     {"pulled", transfer.is_pulled},
+                     {"tensor_name", transfer.tensor_name},
+                     {"send_device", tasks_[transfer.from_task].device},
                      {"recv_device", tasks_[transfer.to_task].device}};
       if (transfer.tensor) attrs.Set("T", graph_.TypeOf(*transfer.tensor).dtype);
-      return Add(StrCat(op, transfer.tensor ? "" : "Control"), std::move(attrs), std::move(inputs), task);
+      return Add(StrCat(op, transfer.tensor ? "" : "Control"), std::move(attrs), std::move(inputs),
+                 task);
     };
     const int send = add("_Send", transfer.from_task, send_port, transfer.to_task, recv_port,
                          transfer.tensor ? std::vector{*transfer.tensor} : std::vector<Endpoint>());
@@ -132,17 +147,24 @@ class EdgeCutter {
   // to a small loop of its own, which follows the real loop's condition.
   int Pivot(int frame, int task) {
     if (frame == Frames::kRoot) return -1;
-    if (const auto known = pivots_.find({frame, task}); known != pivots_.end()) return known->second;
+    if (const auto known = pivots_.find({frame, task}); known != pivots_.end())
+      return known->second;
     const FrameInfo& loop = frames_.frames[frame];
     const Attrs type = {{"T", DType::kBool}};
-    const int outer = loop.parent != Frames::kRoot
-                          ? Pivot(loop.parent, task)
-                          : Add("Const", {{"dtype", DType::kBool}, {"value", Tensor::Scalar(true)}}, {}, task);
-    const int enter = Add("Enter", {{"T", DType::kBool}, {"frame_name", loop.name}, {"parallel_iterations", loop.parallel_iterations}},
+    const int outer =
+        loop.parent != Frames::kRoot
+            ? Pivot(loop.parent, task)
+            : Add("Const", {{"dtype", DType::kBool}, {"value", Tensor::Scalar(true)}}, {}, task);
+    const int enter = Add("Enter",
+                          {{"T", DType::kBool},
+                           {"frame_name", loop.name},
+                           {"parallel_iterations", loop.parallel_iterations}},
                           {{outer, 0}}, task);
     if (!loop.iterates) return pivots_[{frame, task}] = enter;
     if (loop.loop_conds.size() != 1) {
-      status_ = InvalidArgument("loop '", loop.name, "' spans tasks, so it needs exactly one LoopCond, but it has ", loop.loop_conds.size());
+      status_ = InvalidArgument("loop '", loop.name,
+                                "' spans tasks, so it needs exactly one LoopCond, but it has ",
+                                loop.loop_conds.size());
       return pivots_[{frame, task}] = enter;
     }
 
@@ -165,7 +187,8 @@ class EdgeCutter {
   }
 
   int Add(std::string_view op, Attrs attrs, std::vector<Endpoint> inputs, int task) {
-    return graph_.Add(StrCat(op.starts_with('_') ? "" : "_loop/", op, "_", graph_.size()), *ops_.Find(op), std::move(attrs), std::move(inputs), task);
+    return graph_.Add(StrCat(op.starts_with('_') ? "" : "_loop/", op, "_", graph_.size()),
+                      *ops_.Find(op), std::move(attrs), std::move(inputs), task);
   }
 
   Dataflow& graph_;
@@ -200,11 +223,13 @@ void Distribute(Dataflow graph, const TaskSet& tasks, std::map<int, Partition>& 
 
 }  // namespace
 
-Result<std::vector<Partition>> PartitionGraph(Dataflow graph, const TaskSet& tasks, const OpRegistry& ops) {
+Result<std::vector<Partition>> PartitionGraph(Dataflow graph, const TaskSet& tasks,
+                                              const OpRegistry& ops) {
   const int own = tasks.own();
   std::map<int, Partition> partitions = {{own, {.task = own}}};
   for (const Node& node : graph.nodes) {
-    if (!partitions.contains(node.task)) partitions[node.task] = {.task = node.task, .peers = {own}};
+    if (!partitions.contains(node.task))
+      partitions[node.task] = {.task = node.task, .peers = {own}};
   }
   for (const auto& [task, partition] : partitions) {
     if (task != own) partitions[own].peers.push_back(task);

@@ -18,8 +18,9 @@ struct Partition {
   Dataflow graph;
 };
 
-// Cuts a placed graph along its tasks. The first partition, which may be empty, is for the session's
-// own task; there is none for another task that has no node.
-Result<std::vector<Partition>> PartitionGraph(Dataflow graph, const TaskSet& tasks, const OpRegistry& ops);
+// Cuts a placed graph along its tasks. The first partition, which may be empty, is for the
+// session's own task; there is none for another task that has no node.
+Result<std::vector<Partition>> PartitionGraph(Dataflow graph, const TaskSet& tasks,
+                                              const OpRegistry& ops);
 
 }  // namespace shoal

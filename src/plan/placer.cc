@@ -9,7 +9,9 @@ namespace {
 
 bool IsResource(EdgeType type) { return type.is_ref || type.dtype == DType::kResource; }
 
-bool HasResource(const std::vector<EdgeType>& types) { return std::any_of(types.begin(), types.end(), IsResource); }
+bool HasResource(const std::vector<EdgeType>& types) {
+  return std::any_of(types.begin(), types.end(), IsResource);
+}
 
 DeviceName Merged(DeviceName spec, const DeviceName& other) {
   spec.OverrideWith(other);
@@ -20,16 +22,19 @@ std::string DescribeTasks(const TaskSet& tasks) {
   constexpr int kShown = 12;
   std::vector<std::string_view> names;
   for (int i = 0; i < std::min(tasks.size(), kShown); ++i) names.push_back(tasks[i].name);
-  return StrCat(StrJoin(names), tasks.size() > kShown ? StrCat(" and ", tasks.size() - kShown, " more") : "");
+  return StrCat(StrJoin(names),
+                tasks.size() > kShown ? StrCat(" and ", tasks.size() - kShown, " more") : "");
 }
 
 }  // namespace
 
-TaskSet::TaskSet(const std::vector<std::pair<std::string, int>>& tasks, const std::pair<std::string, int>& own) {
+TaskSet::TaskSet(const std::vector<std::pair<std::string, int>>& tasks,
+                 const std::pair<std::string, int>& own) {
   for (const auto& [job, task] : tasks) {
     tasks_.push_back({TaskName(job, task), CpuDeviceName(job, task), {job, 0, task, "CPU", 0}});
   }
-  std::sort(tasks_.begin(), tasks_.end(), [](const Task& a, const Task& b) { return a.device < b.device; });
+  std::sort(tasks_.begin(), tasks_.end(),
+            [](const Task& a, const Task& b) { return a.device < b.device; });
   for (int i = 0; i < size(); ++i) indices_[{*tasks_[i].parts.job, *tasks_[i].parts.task}] = i;
   own_ = indices_.at(own);
 }
@@ -37,7 +42,8 @@ TaskSet::TaskSet(const std::vector<std::pair<std::string, int>>& tasks, const st
 int TaskSet::FirstMatching(const DeviceName& spec) const {
   if (spec.job && spec.task) {
     const auto found = indices_.find({*spec.job, *spec.task});
-    return found != indices_.end() && spec.AgreesWith(tasks_[found->second].parts) ? found->second : -1;
+    return found != indices_.end() && spec.AgreesWith(tasks_[found->second].parts) ? found->second
+                                                                                   : -1;
   }
   for (int i = 0; i < size(); ++i) {
     if (spec.AgreesWith(tasks_[i].parts)) return i;
@@ -48,9 +54,11 @@ int TaskSet::FirstMatching(const DeviceName& spec) const {
 Status Placer::PlaceNewNodes(Dataflow& graph) {
   const int first = static_cast<int>(groups_.size());
   const auto check = [&](int id, const Status& status) {
-    if (!status.ok()) failures_.emplace(id, BlameNode(graph[id], status.Prefixed("cannot assign a device: ")));
+    if (!status.ok())
+      failures_.emplace(id, BlameNode(graph[id], status.Prefixed("cannot assign a device: ")));
   };
-  for (int id = first; id < graph.size(); ++id) check(id, Declare(graph[id], groups_.emplace_back(Group{.parent = id})));
+  for (int id = first; id < graph.size(); ++id)
+    check(id, Declare(graph[id], groups_.emplace_back(Group{.parent = id})));
   for (int id = first; id < graph.size(); ++id) check(id, Colocate(graph, id));
   for (int id = first; id < graph.size(); ++id) {
     Group& group = groups_[RootOf(id)];
@@ -63,13 +71,16 @@ Status Placer::PlaceNewNodes(Dataflow& graph) {
 }
 
 int Placer::RootOf(int node) {
-  while (groups_[node].parent != node) node = groups_[node].parent = groups_[groups_[node].parent].parent;
+  while (groups_[node].parent != node)
+    node = groups_[node].parent = groups_[groups_[node].parent].parent;
   return node;
 }
 
 Status Placer::Declare(const Node& node, Group& group) const {
-  const AttrValue* shared_name = node.op->FindAttr("shared_name") != nullptr ? node.attrs.Find("shared_name") : nullptr;
-  group.holds_shared_state = node.op->is_variable || (shared_name != nullptr && !shared_name->AsString().empty());
+  const AttrValue* shared_name =
+      node.op->FindAttr("shared_name") != nullptr ? node.attrs.Find("shared_name") : nullptr;
+  group.holds_shared_state =
+      node.op->is_variable || (shared_name != nullptr && !shared_name->AsString().empty());
   group.owns_resource = HasResource(node.types.outputs) && !HasResource(node.types.inputs);
   SHOAL_ASSIGN_OR_RETURN(group.spec, DeviceName::Parse(node.device));
   if (soft_) {
@@ -83,11 +94,13 @@ Status Placer::Colocate(const Dataflow& graph, int id) {
   const Node& node = graph[id];
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const int producer = node.inputs[i].node;
-    if (IsResource(node.types.inputs[i])) SHOAL_RETURN_IF_ERROR(JoinResource(id, producer, graph[producer].name));
+    if (IsResource(node.types.inputs[i]))
+      SHOAL_RETURN_IF_ERROR(JoinResource(id, producer, graph[producer].name));
   }
   constexpr std::string_view kPrefix = "loc:@";
   bool has_label = false;
-  if (const AttrValue* labels = node.attrs.Find("_class"); labels != nullptr && labels->ReadsAs(AttrKind::kStrings)) {
+  if (const AttrValue* labels = node.attrs.Find("_class");
+      labels != nullptr && labels->ReadsAs(AttrKind::kStrings)) {
     for (const std::string& label : labels->AsStrings()) {
       if (!label.starts_with(kPrefix)) continue;
       has_label = true;
@@ -107,12 +120,16 @@ Status Placer::JoinResource(int user, int producer, const std::string& producer_
   const bool agree = own.spec.AgreesWith(resource.spec);
   const bool placed_apart = own.task >= 0 && resource.task >= 0 && own.task != resource.task;
   if (placed_apart || (!agree && own.owns_resource)) {
-    const auto where = [&](const Group& group) { return group.task >= 0 ? tasks_[group.task].name : ToString(group.spec); };
+    const auto where = [&](const Group& group) {
+      return group.task >= 0 ? tasks_[group.task].name : ToString(group.spec);
+    };
     return InvalidArgument("it must be beside '", producer_name, "' on ", where(resource),
                            ", and beside another variable or resource on ", where(own));
   }
   DeviceName spec = agree ? Merged(own.spec, resource.spec) : resource.spec;
-  if (tasks_.FirstMatching(spec) < 0 && tasks_.FirstMatching(resource.spec) >= 0 && resource.spec.job) spec = resource.spec;
+  if (tasks_.FirstMatching(spec) < 0 && tasks_.FirstMatching(resource.spec) >= 0 &&
+      resource.spec.job)
+    spec = resource.spec;
   Unite(theirs, ours, std::move(spec));
   return OkStatus();
 }
@@ -128,7 +145,8 @@ Status Placer::JoinLabel(int node, const std::string& label) {
   if (own.spec.AgreesWith(other.spec)) {
     Unite(theirs, ours, Merged(own.spec, other.spec));
   } else if (!soft_) {
-    return InvalidArgument("it asks for '", own.spec, "', but is colocated with '", label, "', which asks for '", other.spec, "'");
+    return InvalidArgument("it asks for '", own.spec, "', but is colocated with '", label,
+                           "', which asks for '", other.spec, "'");
   }
   return OkStatus();
 }
@@ -154,10 +172,12 @@ Status Placer::Choose(Group& group) const {
   any_device.type.reset();
   any_device.index.reset();
   if (tasks_.FirstMatching(any_device) >= 0) {
-    return InvalidArgument("there is no device '", group.spec,
-                           "': each task has only CPU:0. With allow_soft_placement the node runs there");
+    return InvalidArgument(
+        "there is no device '", group.spec,
+        "': each task has only CPU:0. With allow_soft_placement the node runs there");
   }
-  return InvalidArgument("no task matches '", group.spec, "'. The session's tasks are ", DescribeTasks(tasks_));
+  return InvalidArgument("no task matches '", group.spec, "'. The session's tasks are ",
+                         DescribeTasks(tasks_));
 }
 
 bool Placer::MayMove(int node, int task) {
@@ -176,7 +196,8 @@ void Placer::FollowNeighbours(Dataflow& graph, int first) {
   std::vector<int> consumers_task(graph.size() - first, kNoConsumer);
   for (int id = first; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.op->reads_only_shapes && !node.inputs.empty()) move(id, graph[node.inputs[0].node].task);
+    if (node.op->reads_only_shapes && !node.inputs.empty())
+      move(id, graph[node.inputs[0].node].task);
     for (const Endpoint input : node.inputs) {
       if (input.node < first) continue;
       int& task = consumers_task[input.node - first];
@@ -184,7 +205,8 @@ void Placer::FollowNeighbours(Dataflow& graph, int first) {
     }
   }
   for (int id = first; id < graph.size(); ++id) {
-    if (graph[id].inputs.empty() && graph[id].types.outputs.size() == 1) move(id, consumers_task[id - first]);
+    if (graph[id].inputs.empty() && graph[id].types.outputs.size() == 1)
+      move(id, consumers_task[id - first]);
   }
 }
 

@@ -21,7 +21,8 @@ class TaskSet {
   };
 
   // `own`, the session's own task, must be among `tasks`.
-  TaskSet(const std::vector<std::pair<std::string, int>>& tasks, const std::pair<std::string, int>& own);
+  TaskSet(const std::vector<std::pair<std::string, int>>& tasks,
+          const std::pair<std::string, int>& own);
 
   int size() const { return static_cast<int>(tasks_.size()); }
   const Task& operator[](int index) const { return tasks_[index]; }
@@ -38,7 +39,8 @@ class TaskSet {
 // Gives the nodes of a growing graph their tasks. A node never moves once it is placed.
 class Placer {
  public:
-  Placer(const TaskSet& tasks, bool allow_soft_placement) : tasks_(tasks), soft_(allow_soft_placement) {}
+  Placer(const TaskSet& tasks, bool allow_soft_placement)
+      : tasks_(tasks), soft_(allow_soft_placement) {}
 
   // Sets Node::task for the nodes added since the last call. Those that cannot be placed keep -1;
   // the rest are placed all the same, and the first failure is returned.

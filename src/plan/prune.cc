@@ -10,7 +10,8 @@ namespace {
 // The work is in proportion to the step, not to the whole graph.
 class Pruner {
  public:
-  Pruner(const Dataflow& whole, int own_task, const OpRegistry& ops) : whole_(whole), own_task_(own_task), ops_(ops) {}
+  Pruner(const Dataflow& whole, int own_task, const OpRegistry& ops)
+      : whole_(whole), own_task_(own_task), ops_(ops) {}
 
   Result<PrunedGraph> Run(const Placer& placer, const StepSignature& signature) {
     SHOAL_RETURN_IF_ERROR(AddFeeds(signature.feeds));
@@ -25,8 +26,10 @@ class Pruner {
 
     // Nodes that are ready together then run in the order in which they were built.
     std::sort(needed_.begin(), needed_.end());
-    for (size_t i = 0; i < needed_.size(); ++i) new_ids_[needed_[i]] = pruned_.graph.size() + static_cast<int>(i);
-    pruned_.graph.nodes.reserve(pruned_.graph.nodes.size() + needed_.size() + signature.fetches.size());
+    for (size_t i = 0; i < needed_.size(); ++i)
+      new_ids_[needed_[i]] = pruned_.graph.size() + static_cast<int>(i);
+    pruned_.graph.nodes.reserve(pruned_.graph.nodes.size() + needed_.size() +
+                                signature.fetches.size());
     for (const int id : needed_) SHOAL_RETURN_IF_ERROR(CopyNode(id));
     for (size_t i = 0; i < signature.fetches.size(); ++i) {
       AddBoundary("_Retval", i, signature.fetches[i], {NewOutput(signature.fetches[i])});
@@ -47,12 +50,16 @@ class Pruner {
 
   int AddBoundary(const char* op, size_t index, Endpoint tensor, std::vector<Endpoint> inputs) {
     return pruned_.graph.Add(StrCat(op, "_", index), *ops_.Find(op),
-                             {{"T", whole_.TypeOf(tensor).dtype}, {"index", index}, {"tensor_name", whole_.NameOf(tensor)}},
+                             {{"T", whole_.TypeOf(tensor).dtype},
+                              {"index", index},
+                              {"tensor_name", whole_.NameOf(tensor)}},
                              std::move(inputs), own_task_);
   }
 
   // A placeholder exists only to be fed, so its feed stands in for it on control edges too.
-  bool IsReplaced(int id) const { return whole_[id].op->name.starts_with("Placeholder") && feed_nodes_.contains({id, 0}); }
+  bool IsReplaced(int id) const {
+    return whole_[id].op->name.starts_with("Placeholder") && feed_nodes_.contains({id, 0});
+  }
 
   void NeedOutput(Endpoint output) {
     if (!feed_nodes_.contains(output)) NeedNode(output.node);
@@ -63,15 +70,19 @@ class Pruner {
   int NewNode(int id) const { return IsReplaced(id) ? feed_nodes_.at({id, 0}) : new_ids_.at(id); }
   Endpoint NewOutput(Endpoint output) const {
     const auto fed = feed_nodes_.find(output);
-    return fed != feed_nodes_.end() ? Endpoint{fed->second, 0} : Endpoint{new_ids_.at(output.node), output.index};
+    return fed != feed_nodes_.end() ? Endpoint{fed->second, 0}
+                                    : Endpoint{new_ids_.at(output.node), output.index};
   }
 
   Status CopyNode(int id) {
     Node& node = pruned_.graph.nodes.emplace_back(whole_[id]);
-    if (node.op->name.starts_with('_')) return BlameNode(node, InvalidArgument("only the planner may use this op"));
+    if (node.op->name.starts_with('_'))
+      return BlameNode(node, InvalidArgument("only the planner may use this op"));
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.types.inputs[i].is_ref && feed_nodes_.contains(node.inputs[i])) {
-        return BlameNode(node, InvalidArgument("it needs the variable '", whole_.NameOf(node.inputs[i]), "' itself, so that cannot be fed"));
+        return BlameNode(node,
+                         InvalidArgument("it needs the variable '", whole_.NameOf(node.inputs[i]),
+                                         "' itself, so that cannot be fed"));
       }
       node.inputs[i] = NewOutput(node.inputs[i]);
     }
@@ -91,7 +102,8 @@ class Pruner {
 Status CheckFits(const Dataflow& graph, const StepSignature& signature) {
   const auto has_node = [&](int id) { return id >= 0 && id < graph.size(); };
   const auto has_output = [&](Endpoint output) {
-    return has_node(output.node) && static_cast<size_t>(output.index) < graph[output.node].types.outputs.size();
+    return has_node(output.node) &&
+           static_cast<size_t>(output.index) < graph[output.node].types.outputs.size();
   };
   const bool fits = std::all_of(signature.feeds.begin(), signature.feeds.end(), has_output) &&
                     std::all_of(signature.fetches.begin(), signature.fetches.end(), has_output) &&
@@ -101,8 +113,8 @@ Status CheckFits(const Dataflow& graph, const StepSignature& signature) {
 
 }  // namespace
 
-Result<PrunedGraph> Prune(const Dataflow& whole, const Placer& placer, const StepSignature& signature,
-                          int own_task, const OpRegistry& ops) {
+Result<PrunedGraph> Prune(const Dataflow& whole, const Placer& placer,
+                          const StepSignature& signature, int own_task, const OpRegistry& ops) {
   SHOAL_RETURN_IF_ERROR(CheckFits(whole, signature));
   return Pruner(whole, own_task, ops).Run(placer, signature);
 }

@@ -27,8 +27,8 @@ struct PrunedGraph {
 };
 
 // Fails if `signature` does not fit the graph, or needs a node that `placer` could not place.
-Result<PrunedGraph> Prune(const Dataflow& whole, const Placer& placer, const StepSignature& signature,
-                          int own_task, const OpRegistry& ops);
+Result<PrunedGraph> Prune(const Dataflow& whole, const Placer& placer,
+                          const StepSignature& signature, int own_task, const OpRegistry& ops);
 
 // Marks `roots` and all that they depend on.
 std::vector<bool> Ancestors(const Dataflow& graph, std::vector<int> roots);

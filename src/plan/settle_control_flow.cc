@@ -9,7 +9,8 @@ namespace {
 
 class Settler {
  public:
-  Settler(Dataflow& graph, const OpRegistry& ops) : graph_(graph), ops_(ops), consumers_(graph.size()) {
+  Settler(Dataflow& graph, const OpRegistry& ops)
+      : graph_(graph), ops_(ops), consumers_(graph.size()) {
     for (int id = 0; id < graph.size(); ++id) NoteInputs(id);
   }
 
@@ -72,7 +73,8 @@ class Settler {
 void SettleControlFlow(Dataflow& graph, const std::vector<int>& order, const OpRegistry& ops) {
   Settler settler(graph, ops);
   for (const int id : order) {
-    if (graph[id].role() == OpRole::kSwitch || graph[id].role() == OpRole::kExit) settler.FollowInput(id);
+    if (graph[id].role() == OpRole::kSwitch || graph[id].role() == OpRole::kExit)
+      settler.FollowInput(id);
   }
   for (const int id : order) {
     if (graph[id].role() == OpRole::kNextIteration) settler.FollowConsumers(id);
