@@ -12,6 +12,7 @@ from shoal._flow.indexed_slices import (
 from shoal._framework.context import name_scope
 from shoal._framework.convert import convert
 from shoal._framework.tensor import Tensor
+from shoal._ops import sources
 from shoal._variables.variable import Variable
 
 
@@ -79,5 +80,5 @@ def gradients(
         results = [from_gradient_parts(parts) for parts in found]
         for i, x in enumerate(xs):
             if fill_with_zeros and results[i] is None:
-                results[i] = _core.zeros_like(convert(x), "")
+                results[i] = sources.zeros_like(x)
         return results

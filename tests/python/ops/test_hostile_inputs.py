@@ -25,6 +25,9 @@ ON_INTEGERS = ("BroadcastArgs", "BroadcastGradientArgs", "InvertPermutation")
 EXTREMES = [2**62, 2**63 - 1, -(2**63), -(2**31)]
 # Good inputs for the ops that chance alone finds none for.
 STARTS = {
+    "ConcatOffset": [0, [1, 2], [2, 2]],
+    "SparseToDense": [[0, 1], [3], [1, 2], 0],
+    "StridedSliceAssign": [[1, 2], [0], [2], [1], [1, 2]],
     "SparseSegmentSumWithNumSegments": [[1, 2], [0, 1], [0, 1], 2],
     "StridedSliceGrad": [[2], [0], [2], [1], [1, 2]],
 }
