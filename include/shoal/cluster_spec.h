@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,12 +27,13 @@ class ClusterSpec {
   void SetTask(const std::string& job, int task, std::string address);
   // Null if there is no such task.
   const std::string* FindAddress(const std::string& job, int task) const;
-  const std::map<std::string, Tasks>& jobs() const { return jobs_; }
+  const std::map<std::string, Tasks>& jobs() const;
 
-  bool operator==(const ClusterSpec& other) const = default;
+  bool operator==(const ClusterSpec& other) const { return jobs() == other.jobs(); }
 
  private:
-  std::map<std::string, Tasks> jobs_;
+  // Shared by copies until one changes: each of a thousand servers in a process holds several.
+  std::shared_ptr<std::map<std::string, Tasks>> jobs_;
 };
 
 }  // namespace shoal

@@ -21,12 +21,19 @@ void ClusterSpec::SetTask(const std::string& job, int task, std::string address)
   }
   if (task < 0) throw Error(InvalidArgument("job '", job, "' cannot have a task ", task));
   Address::Parse(address).status().Prefixed(StrCat(TaskName(job, task), ": ")).ThrowIfError();
-  jobs_[job][task] = std::move(address);
+  if (const std::string* present = FindAddress(job, task); present && *present == address) return;
+  if (jobs_.use_count() != 1) jobs_ = std::make_shared<std::map<std::string, Tasks>>(jobs());
+  (*jobs_)[job][task] = std::move(address);
+}
+
+const std::map<std::string, ClusterSpec::Tasks>& ClusterSpec::jobs() const {
+  static const std::map<std::string, Tasks> kNone;
+  return jobs_ ? *jobs_ : kNone;
 }
 
 const std::string* ClusterSpec::FindAddress(const std::string& job, int task) const {
-  const auto tasks = jobs_.find(job);
-  if (tasks == jobs_.end()) return nullptr;
+  const auto tasks = jobs().find(job);
+  if (tasks == jobs().end()) return nullptr;
   const auto found = tasks->second.find(task);
   return found == tasks->second.end() ? nullptr : &found->second;
 }

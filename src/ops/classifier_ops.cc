@@ -204,8 +204,8 @@ void RankRow(const T* row, int64_t k, std::vector<int64_t>& order) {
   std::iota(order.begin(), order.end(), 0);
   std::partial_sort(order.begin(), order.begin() + k, order.end(), [row](int64_t a, int64_t b) {
     if (row[a] < row[b] || row[b] < row[a]) return row[b] < row[a];
-    const bool a_is_nan = row[a] != row[a];
-    return a_is_nan != (row[b] != row[b]) ? a_is_nan : a < b;
+    const bool a_is_nan = std::isnan(row[a]);
+    return a_is_nan != std::isnan(row[b]) ? a_is_nan : a < b;
   });
 }
 

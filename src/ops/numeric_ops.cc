@@ -127,7 +127,8 @@ Result<int64_t> RangeSize(T start, T limit, T delta) {
     const auto distance = static_cast<uint64_t>(std::max(start, limit)) -
                           static_cast<uint64_t>(std::min(start, limit));
     const auto step = delta > 0 ? static_cast<uint64_t>(delta) : -static_cast<uint64_t>(delta);
-    size = static_cast<double>(distance / step) + (distance % step != 0 ? 1 : 0);
+    const uint64_t whole_steps = distance / step;
+    size = static_cast<double>(whole_steps) + (distance % step != 0 ? 1 : 0);
   } else {
     size = std::ceil(std::abs((limit - start) / delta));
   }

@@ -1,6 +1,7 @@
 // Pools: the greatest or the mean of each window of an image, channel by channel.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -160,7 +161,7 @@ void RouteToGreatest(const Cell& cell, int64_t channels, const T* images, const 
     cell.ForEachPixel([&](int64_t pixel) {
       for (int64_t i = 0, at = pixel * channels + first; i < width; ++i, ++at) {
         // Arithmetic, because a branch here would be a coin toss.
-        const bool is_better = (images[at] > images[best[i]]) | (images[at] != images[at]);
+        const bool is_better = (images[at] > images[best[i]]) | std::isnan(images[at]);
         best[i] += (at - best[i]) * static_cast<int64_t>(is_better);
       }
     });

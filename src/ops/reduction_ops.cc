@@ -3,6 +3,7 @@
 #include "ops/reduction_ops.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/parallel_for.h"
@@ -116,7 +117,7 @@ Status ArgShape(ShapeContext& context) {
 template <bool kGreatest, typename T>
 int64_t FindBest(const T* x, int64_t length, int64_t stride) {
   int64_t best = 0;
-  while (best < length && x[best * stride] != x[best * stride]) ++best;
+  while (best < length && std::isnan(x[best * stride])) ++best;
   if (best == length) return 0;
   T best_value = x[best * stride];
   for (int64_t i = best + 1; i < length; ++i) {

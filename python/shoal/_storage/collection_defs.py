@@ -47,14 +47,15 @@ def _saver_def(saver: Any, rename: Renamer) -> SaverDef | None:
 def _queue_runner_def(runner: Any, rename: Renamer) -> QueueRunnerDef | None:
     if (name := rename(runner.name)) is None:
         return None
+    codes: list[Any] = [
+        errors.error_code_from_exception_type(kind) for kind in runner.queue_closed_exception_types
+    ]
     return QueueRunnerDef(
         queue_name=name,
         enqueue_op_name=filter(None, (rename(op.name) for op in runner.enqueue_ops)),
         close_op_name=rename(runner.close_op.name),
         cancel_op_name=rename(runner.cancel_op.name),
-        queue_closed_exception_types=map(
-            errors.error_code_from_exception_type, runner.queue_closed_exception_types
-        ),
+        queue_closed_exception_types=codes,
     )
 
 

@@ -1,0 +1,206 @@
+"""Measures how cost grows with the size of a job. Each case checks its result.
+
+    shoal run benchmarks/scaling.py [CASE ...]
+
+It uses TensorFlow's API alone, so a Python with stock TensorFlow can run it too.
+"""
+
+import itertools
+import json
+import os
+import resource
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from workloads import BUDGET_S, PS, WORKER, free_addresses, median_seconds, worker_session
+
+Row = dict[str, Any]
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1e3
+
+
+def graph_size(nodes: int) -> Row:
+    """A ladder of vector ops that crosses between two tasks every hundred nodes."""
+    source = tf.placeholder(tf.float32, [4])
+    ends = []
+
+    def build() -> None:
+        left = right = source
+        for stage in range(nodes // 100):
+            with tf.device((WORKER, PS)[stage % 2]):
+                for _ in range(50):
+                    left, right = tf.maximum(left, right), tf.minimum(left, right)
+        ends.extend([left, right])
+
+    built = milliseconds(build)
+    feeds = {source: np.arange(4, dtype=np.float32)}
+    with worker_session() as session:
+        first = milliseconds(lambda: session.run(ends, feeds))
+        step, _ = median_seconds(lambda: session.run(ends, feeds))
+        assert (np.array(session.run(ends, feeds)) == np.arange(4)).all()
+    return {"nodes": nodes, "build, ms": built, "first run, ms": first, "step, ms": step * 1e3}
+
+
+def partitions(count: int) -> Row:
+    """One variable in `count` parts, ten on each ps of a cluster in this process."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    made: list[Any] = []
+    started = milliseconds(lambda: made.extend(tf.test.create_local_cluster(1, count // 10)))
+
+    def build() -> None:
+        with tf.device(tf.train.replica_device_setter(ps_tasks=count // 10)):
+            variable = tf.get_variable(
+                "table",
+                [count, 16],
+                initializer=tf.ones_initializer(),
+                partitioner=tf.fixed_size_partitioner(count),
+            )
+            made.append(tf.convert_to_tensor(variable))
+
+    built = milliseconds(build)
+    (worker,), _, whole = made
+    with tf.Session(worker.target) as session:
+        initialised = milliseconds(lambda: session.run(tf.global_variables_initializer()))
+        first = milliseconds(lambda: session.run(whole))
+        step, _ = median_seconds(lambda: session.run(whole))
+        assert session.run(whole).sum() == count * 16
+    return {
+        "partitions": count,
+        "start, ms": started,
+        "build, ms": built,
+        "initialise, ms": initialised,
+        "first read, ms": first,
+        "read, ms": step * 1e3,
+    }
+
+
+def shared_counts() -> Any:
+    with tf.device(PS):
+        return tf.get_variable("counts", [512], tf.int64, tf.zeros_initializer())
+
+
+def be_client(ps: str, address: str) -> None:
+    """Steps between the two times that arrive on standard input, and prints its counts."""
+    server = tf.train.Server({"ps": [ps], "worker": [address]}, job_name="worker", task_index=0)
+    counts = shared_counts()
+    with tf.device(WORKER):
+        ones = tf.cast(counts >= 0, tf.int64)
+    update = counts.assign_add(ones).op
+    with tf.Session(server.target) as session:
+        session.run(update)
+        print(flush=True)
+        start, end = json.loads(input())
+        time.sleep(max(0, start - time.time()))
+        steps = 0
+        while time.time() < end:
+            session.run(update)
+            steps += 1
+    print(steps, flush=True)
+
+
+def clients(count: int) -> Row:
+    """Worker processes that all read and update a 4 KB variable on one ps."""
+    ps, *workers = free_addresses(1 + count)
+    server = tf.train.Server({"ps": [ps], "worker": workers}, job_name="ps", task_index=0)
+    counts = shared_counts()
+    runner = shlex.split(os.environ.get("RUNNER", sys.executable))
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with tf.Session(server.target, config=tf.ConfigProto(device_filters=[PS])) as session:
+        session.run(counts.initializer)
+        children = [
+            subprocess.Popen([*runner, __file__, "--client", ps, w], **pipes) for w in workers
+        ]
+        for child in children:
+            child.stdout.readline()
+        start = time.time() + 0.5
+        for child in children:
+            print([start, start + BUDGET_S], file=child.stdin, flush=True)
+        steps = [int(child.communicate()[0]) for child in children]
+        assert (session.run(counts) == sum(steps) + count).all(), "an update was lost"
+    return {"clients": count, "steps per second, in all": sum(steps) / BUDGET_S}
+
+
+def table_size(rows: int) -> Row:
+    """An Adagrad step on 4,096 rows of 16 floats, drawn evenly from a table on two ps."""
+    with tf.device(tf.train.replica_device_setter(ps_tasks=2, worker_device=WORKER)):
+        ids = tf.placeholder(tf.int64, [None])
+        table = tf.get_variable(
+            "table",
+            [rows, 16],
+            initializer=tf.ones_initializer(),
+            partitioner=tf.fixed_size_partitioner(2),
+        )
+        loss = tf.nn.l2_loss(tf.nn.embedding_lookup(table, ids))
+        train = tf.train.AdagradOptimizer(0.1).minimize(loss)
+    batches = itertools.cycle(np.random.RandomState(0).randint(rows, size=[256, 4096]))
+    with worker_session(2) as session:
+        session.run(tf.global_variables_initializer())
+        step, _ = median_seconds(lambda: session.run(train, {ids: next(batches)}), warmup=256)
+        assert session.run(loss, {ids: next(batches)}) < 4096 * 16 / 2
+    return {"rows": rows, "step, ms": step * 1e3}
+
+
+def idle(tasks: int) -> Row:
+    """What a cluster in this process uses in ten seconds, after a step on every task."""
+    (worker,), _ = tf.test.create_local_cluster(1, tasks - 1)
+    with tf.device(tf.train.replica_device_setter(ps_tasks=tasks - 1)):
+        parts = [tf.Variable(1.0) for _ in range(tasks - 1)]
+    with tf.Session(worker.target) as session:
+        session.run([part.initializer for part in parts])
+        assert sum(session.run(parts)) == tasks - 1
+        time.sleep(1)
+        before = time.process_time()
+        time.sleep(10)
+        used = time.process_time() - before
+        threads = len(os.listdir("/proc/self/task"))
+    return {"tasks": tasks, "threads": threads, "CPU, % of a core": used * 10}
+
+
+CASES: dict[str, tuple[Callable[[int], Row], list[int]]] = {
+    "graph_size": (graph_size, [10_000, 100_000]),
+    "partitions": (partitions, [1_000, 10_000]),
+    "clients": (clients, [1, 4, 16, 64]),
+    "table_size": (table_size, [1_000_000, 10_000_000]),
+    "idle": (idle, [2, 101]),
+}
+
+
+def rows_of(case: str) -> Iterator[Row]:
+    """Each size runs in a new process, so that none inherits another's memory or threads."""
+    runner = shlex.split(os.environ.get("RUNNER", sys.executable))
+    for size in CASES[case][1]:
+        output = subprocess.check_output([*runner, __file__, "--one", case, str(size)], text=True)
+        yield json.loads(output.splitlines()[-1])
+
+
+def print_table(case: str) -> None:
+    print(f"\n{case}: {CASES[case][0].__doc__}\n")
+    for number, row in enumerate(rows_of(case)):
+        if number == 0:
+            print("| " + " | ".join(row) + " |\n" + "|--:" * len(row) + "|")
+        cells = (f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in row.values())
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["--client", ps, address]:
+            be_client(ps, address)
+        case ["--one", case, size]:
+            print(json.dumps(CASES[case][0](int(size))), flush=True)
+        case chosen if set(chosen) <= set(CASES):
+            for case in chosen or CASES:
+                print_table(case)
+        case _:
+            sys.exit(f"usage: scaling.py [CASE ...], of {', '.join(CASES)}")
