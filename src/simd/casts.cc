@@ -15,7 +15,7 @@ To Saturate(From x) {
   using Limits = std::numeric_limits<To>;
   // Both bounds are powers of two or zero, so they are exact.
   constexpr auto kLow = static_cast<From>(Limits::min());
-  constexpr From kBeyond = static_cast<From>(Limits::max() / 2 + 1) * 2;
+  constexpr From kBeyond = static_cast<From>((Limits::max() >> 1) + 1) * 2;
   if (x >= kBeyond) return Limits::max();
   return x > kLow ? static_cast<To>(x) : x <= kLow ? Limits::min() : To{0};
 }

@@ -61,11 +61,11 @@ bool Test(T x, T y) {
 // What integers and floats do alike.
 template <Op kOp, typename T>
 T ApplyOrdered(T x, T y) {
-  if constexpr (kOp == kSign) return x > 0 ? T{1} : x == 0 ? T{0} : x == x ? T(-1) : x;
+  if constexpr (kOp == kSign) return x > 0 ? T{1} : x == 0 ? T{0} : std::isnan(x) ? x : T(-1);
   if constexpr (kOp == kRelu) return x <= 0 ? T{0} : x;
   if constexpr (kOp == kRelu6) return x <= 0 ? T{0} : x > 6 ? T{6} : x;
-  if constexpr (kOp == kMaximum) return x < y || y != y ? y : x;
-  if constexpr (kOp == kMinimum) return y < x || y != y ? y : x;
+  if constexpr (kOp == kMaximum) return x < y || std::isnan(y) ? y : x;
+  if constexpr (kOp == kMinimum) return y < x || std::isnan(y) ? y : x;
   if constexpr (kOp == kReluGrad) return x * static_cast<T>(y > 0);
   if constexpr (kOp == kRelu6Grad) return x * static_cast<T>(y > 0 && y < 6);
 }

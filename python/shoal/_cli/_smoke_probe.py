@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import math
-import statistics
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 import shoal.v1 as tf
+from shoal._cli import _clusters
+from shoal._cli._figures import median_seconds
 
 _BULK_BYTES = 16_000_000
 
@@ -25,17 +25,6 @@ class Report:
     link: str = ""
     round_trip_seconds: float = math.nan
     bytes_per_second: float = math.nan
-
-
-def _median_seconds(action: Callable[[], object], most_runs: int) -> float:
-    """Times `action` for up to half a second, after a run that warms it up."""
-    action()
-    times: list[float] = []
-    while len(times) < most_runs and sum(times) < 0.5:
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 class _Probe:
@@ -74,22 +63,16 @@ class _Probe:
 
             small = np.ones([2, 2], np.float32)
             square = self.session.make_callable(self._square, [self._small])
-            self.report.round_trip_seconds = _median_seconds(lambda: square(small), 1000)
+            self.report.round_trip_seconds = median_seconds(lambda: square(small), 1000)
 
             bulk = np.ones(_BULK_BYTES // 4, np.float32)
             last = self.session.make_callable(self._last, [self._bulk])
-            self.report.bytes_per_second = _BULK_BYTES / _median_seconds(lambda: last(bulk), 9)
+            self.report.bytes_per_second = _BULK_BYTES / median_seconds(lambda: last(bulk), 9)
 
 
-def probe_cluster(jobs: dict[str, dict[int, str]], timeout: float) -> list[Report]:
+def probe_cluster(jobs: _clusters.Jobs, timeout: float) -> list[Report]:
     """Joins the cluster as a task that it does not list, and leaves no state on it."""
-    own_job = "smoke"
-    while own_job in jobs:
-        own_job += "_"
-    with contextlib.ExitStack() as stack:
-        cluster = tf.train.ClusterSpec({**jobs, own_job: ["localhost:0"]})
-        server = tf.train.Server(cluster, job_name=own_job, task_index=0)
-        stack.callback(server.stop)
+    with _clusters.guest(jobs, "smoke") as server, contextlib.ExitStack() as stack:
         probes = []
         for job, tasks in jobs.items():
             for task, address in tasks.items():
