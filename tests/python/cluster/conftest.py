@@ -7,10 +7,12 @@ import queue
 import socket
 import subprocess
 import threading
+import warnings
 
 import pytest
 
 import shoal.v1 as tf
+from support.namespaces import Network, NoNamespaces
 
 PATIENCE = 60
 
@@ -80,20 +82,21 @@ class Tasks:
                 cluster[job].append(f"{name}:{holder.getsockname()[1]}")
         return cluster
 
-    def command(self, *command, **env):
-        process = Process([str(word) for word in command], env)
+    def command(self, *command, host=None, **env):
+        """Starts a process: here, or on a host of the `network` fixture."""
+        process = Process([str(word) for word in (*(host.prefix if host else ()), *command)], env)
         self._cleanup.callback(process.kill)
         return process
 
-    def program(self, source, *arguments):
+    def program(self, source, *arguments, **where):
         """Runs `source` under `shoal run`. It finds `tf`, and its arguments in `args`."""
         prelude = "import json, sys, tensorflow as tf\nargs = json.loads(sys.argv[1])\n"
-        return self.command("shoal", "run", "-c", prelude + source, json.dumps(arguments))
+        return self.command("shoal", "run", "-c", prelude + source, json.dumps(arguments), **where)
 
-    def serve(self, cluster, job, task=0):
+    def serve(self, cluster, job, task=0, **where):
         """A shoal-server, once it is serving. Its `address` has the port that it bound."""
         process = self.command(
-            "shoal-server", "--cluster", json.dumps(cluster), "--job", job, "--task", task
+            "shoal-server", "--cluster", json.dumps(cluster), "--job", job, "--task", task, **where
         )
         process.address = process.served_address()
         return process
@@ -125,3 +128,15 @@ def link(request, tasks, monkeypatch):
     if request.param == "tcp":
         monkeypatch.setenv("SHOAL_TRANSPORT", "tcp")
     return request.param
+
+
+@pytest.fixture
+def network():
+    """A private network: `tasks.serve(..., host=network.add_host())`."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            yield Network(cleanup)
+        except NoNamespaces as error:
+            reason = f"NOT TESTED: network namespaces cannot be made here ({error})"
+            warnings.warn(reason, stacklevel=1)
+            pytest.skip(reason)
