@@ -1,0 +1,32 @@
+"""End a job, remove all that was made for it, and forget it and its logs."""
+
+import argparse
+import sys
+
+from shoal._cli._launcher import run_command
+from shoal.launch import LaunchError
+from shoal.launch._life_cycle import dismiss_supervisor, forget
+from shoal.launch._state import Record
+
+
+def _down(arguments: argparse.Namespace) -> int:
+    record = Record.named(arguments.name)
+    try:
+        dismiss_supervisor(record).release()
+    except LaunchError as error:
+        if not arguments.force:
+            raise LaunchError(f"{error}; try again, or forget the job with --force") from None
+        print(f"shoal down: some of the job may be left: {error}", file=sys.stderr)
+    forget(record)
+    return 0
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="shoal down", description=__doc__, epilog="Working folders on SSH hosts stay."
+    )
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument(
+        "--force", action="store_true", help="forget it even if it cannot be reached"
+    )
+    return run_command(parser, argv, _down)

@@ -1,0 +1,201 @@
+"""The parent of a command: restarts it, records how it ended, and leaves none of it behind."""
+
+import contextlib
+import ctypes
+import dataclasses
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from shoal.launch._agent.files import (
+    POLL_SECONDS,
+    Tail,
+    hold_lock,
+    is_asked_to_stop,
+    read_json,
+    wait_for,
+    write_json,
+    write_text,
+)
+
+GRACE_SECONDS = 5.0  # Between SIGTERM and SIGKILL.
+_RESTART_SECONDS = 1.0
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclasses.dataclass
+class Order:
+    """A command to run."""
+
+    argv: list[str]
+    folder: str
+    # Changes to the environment, in which None unsets.
+    env: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    # Folders to put first in variables such as PATH.
+    prepend: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    # The environment to change, if not the keeper's own.
+    base_env: dict[str, str] | None = None
+    max_restarts: int = 0
+    merge_output: bool = False
+
+    def environment(self) -> dict[str, str]:
+        changed = {**(os.environ if self.base_env is None else self.base_env), **self.env}
+        env = {name: value for name, value in changed.items() if value is not None}
+        for name, folders in self.prepend.items():
+            env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
+        return env
+
+
+def record_ending(run: Path, status: int, stopped: bool = False, when: float | None = None) -> None:
+    ending = {"status": status, "stopped": stopped, "time": when or time.time()}
+    with contextlib.suppress(FileNotFoundError):
+        write_json(run / "ending.json", ending)
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError):
+            parent = Path("/proc", entry, "stat").read_bytes().rpartition(b")")[2].split()[1]
+            children.setdefault(int(parent), []).append(int(entry))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+class Keeper:
+    """Takes over this process. Orphans are adopted, so a command cannot escape by daemonising."""
+
+    def __init__(self, task: Path) -> None:
+        self._task = task
+        self._signalled = False
+        self._child: subprocess.Popen[bytes] | None = None
+        self._prctl = ctypes.CDLL(None).prctl
+        self._prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        # Ctrl-C in a window is for the command. SIG_IGN would be inherited by it.
+        signal.signal(signal.SIGINT, lambda *_: None)
+
+    def _on_signal(self, *_: object) -> None:
+        self._signalled = True
+
+    def must_stop(self) -> bool:
+        return self._signalled or is_asked_to_stop(self._task)
+
+    def reap(self) -> bool:
+        """Whether no descendant is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if self._child and ended[0] == self._child.pid:
+                    self._child.returncode = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return True
+        return False
+
+    def _signal_all(self, *numbers: int) -> bool:
+        for pid, number in itertools.product(_descendants(), numbers):
+            with contextlib.suppress(OSError):
+                os.kill(pid, number)
+        return self.reap()
+
+    def end_descendants(self) -> None:
+        if self.reap():
+            return
+        self._signal_all(signal.SIGTERM, signal.SIGCONT)
+        if not wait_for(self.reap, GRACE_SECONDS):
+            wait_for(lambda: self._signal_all(signal.SIGKILL), GRACE_SECONDS)
+
+    def _attempt(self, run: Path, order: Order, meanwhile: Callable[[], None]) -> int:
+        """Runs the command once, and gives its status as a shell would."""
+        with (run / "stdout").open("ab") as stdout, (run / "stderr").open("ab") as stderr:
+            errors = stdout if order.merge_output else stderr
+            try:
+                child = self._child = subprocess.Popen(
+                    order.argv,
+                    cwd=order.folder,
+                    env=order.environment(),
+                    stdout=stdout,
+                    stderr=errors,
+                    preexec_fn=lambda: self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
+                )
+            except (OSError, ValueError) as error:
+                errors.write(os.fsencode(f"shoal: cannot run {order.argv[0]!r}: {error}\n"))
+                return 127 if isinstance(error, FileNotFoundError) else 126
+        with contextlib.suppress(OSError):
+            write_text(run / "pid", f"{child.pid}\n")
+        while child.returncode is None and not self.must_stop():
+            time.sleep(POLL_SECONDS)
+            self.reap()
+            meanwhile()
+        if child.returncode is None:
+            self.end_descendants()
+        code = -signal.SIGKILL if child.returncode is None else child.returncode
+        return 128 - code if code < 0 else code
+
+    def keep(self, run: Path, order: Order, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Runs the order until it succeeds, has no restart left, or is stopped."""
+        status = self._attempt(run, order, meanwhile)
+        for restart in range(1, order.max_restarts + 1):
+            if status == 0:
+                break
+            self.end_descendants()
+            if wait_for(self.must_stop, _RESTART_SECONDS):
+                break
+            with (run / "stdout").open("a") as log:
+                log.write(f"shoal: status {status}; restart {restart} of {order.max_restarts}\n")
+            status = self._attempt(run, order, meanwhile)
+        record_ending(run, status, stopped=status != 0 and self.must_stop())
+
+    def keep_to_the_end(self, run: Path, order: Order) -> None:
+        """Also stays for whatever the command has left in the background."""
+        try:
+            self.keep(run, order)
+            wait_for(lambda: self.reap() or self.must_stop(), float("inf"))
+        finally:
+            self.end_descendants()
+
+
+def _show(data: bytes) -> None:
+    with contextlib.suppress(OSError):  # The window may have been closed.
+        os.write(sys.stdout.fileno(), data)
+
+
+def _keep_on_screen(keeper: Keeper, run: Path, title: str, order: Order) -> None:
+    tails = [Tail(run / "stdout"), Tail(run / "stderr")]
+
+    def echo() -> None:
+        for tail in tails:
+            for chunk in tail.chunks():
+                _show(chunk)
+
+    _show(os.fsencode(f"$ {title}\n"))
+    keeper.keep(run, order, echo)
+    echo()
+
+
+def console(folder: str) -> None:
+    """The program of a task's window, which runs and shows the task's orders one after another."""
+    task = Path(folder)
+    keeper = Keeper(task)
+    with hold_lock(task):
+        try:
+            number = 0
+            while not keeper.must_stop():
+                run = task / str(number)
+                if (request := read_json(run / "order.json")) is None:
+                    time.sleep(POLL_SECONDS)
+                    keeper.reap()
+                    continue
+                (run / "order.json").unlink()  # It holds the user's environment.
+                _keep_on_screen(keeper, run, request["title"], Order(**request["order"]))
+                number += 1
+        finally:
+            keeper.end_descendants()
