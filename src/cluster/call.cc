@@ -1,5 +1,7 @@
 #include "cluster/call.h"
 
+#include <utility>
+
 #include "base/errors.h"
 
 namespace shoal {
@@ -51,9 +53,10 @@ void Gathering::Cancel(const Status& cause) {
 }
 
 void CallChain::Add(const std::shared_ptr<Call>& call) {
+  std::shared_ptr<Call> previous;  // Goes after the lock.
   const Status cause = [&] {
     auto state = state_.Lock();
-    state->current = call;
+    previous = std::exchange(state->current, call);
     return state->cause;
   }();
   if (!cause.ok()) call->Cancel(cause);
@@ -63,7 +66,7 @@ void CallChain::Cancel(const Status& cause) {
   const std::shared_ptr<Call> current = [&] {
     auto state = state_.Lock();
     if (state->cause.ok()) state->cause = cause;
-    return state->current.lock();
+    return state->current;
   }();
   if (current != nullptr) current->Cancel(cause);
 }

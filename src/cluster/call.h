@@ -60,7 +60,8 @@ class CallChain final : public Call {
 
  private:
   struct State {
-    std::weak_ptr<Call> current;
+    // Owned: a call that is itself a chain may have no other owner once its last call has begun.
+    std::shared_ptr<Call> current;
     Status cause;
   };
   Guarded<State> state_;

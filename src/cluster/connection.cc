@@ -15,8 +15,18 @@ Connection::Connection(std::shared_ptr<Link> link, std::string address,
                        std::weak_ptr<Handler> handler)
     : link_(std::move(link)), address_(std::move(address)), handler_(std::move(handler)) {}
 
+void Connection::Close(const Status& cause) {
+  if (auto state = state_.Lock(); state->cause.ok()) state->cause = cause;
+  Close();
+}
+
+Status Connection::loss() const {
+  return Unavailable("lost ", DescribePeer(peer().task, address_), ": ", cause().message(),
+                     ". Read that task's log; if it has ended, restart it and make a new session.");
+}
+
 bool Connection::Expect(uint64_t id, OnResponse& on_response) {
-  if (auto state = state_.Lock(); state->loss.ok()) {
+  if (auto state = state_.Lock(); !is_lost()) {
     state->awaited.emplace(id, std::move(on_response));
     return true;
   }
@@ -80,12 +90,10 @@ void Connection::OnClosed(const Status& cause) {
   std::unordered_map<uint64_t, OnResponse> awaited;
   {
     auto state = state_.Lock();
-    state->loss =
-        Unavailable("lost ", DescribePeer(peer().task, address_), ": ", cause.message(),
-                    ". Read that task's log; if it has ended, restart it and make a new session.");
+    if (state->cause.ok()) state->cause = cause;
+    is_lost_ = true;
     awaited.swap(state->awaited);
   }
-  is_lost_ = true;
   if (const std::shared_ptr<Handler> handler = handler_.lock()) handler->OnLost(*this);
   for (const auto& [id, on_response] : awaited) on_response(*this, nullptr);
 }

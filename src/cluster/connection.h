@@ -20,6 +20,7 @@ enum class MessageType : uint8_t {
   // One way.
   kStep,
   kAbortStep,
+  kStopWaiting,
   kDropSession,
   kCancelRequest,
   // Requests: an id follows, and a response is owed.
@@ -46,15 +47,25 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   Connection(std::shared_ptr<Link> link, std::string address, std::weak_ptr<Handler> handler);
   void Start() { link_->Start(shared_from_this()); }
   void Close() { link_->Close(); }
+  // The loss will give `cause`, unless it has happened already.
+  void Close(const Status& cause);
 
   Link& link() const { return *link_; }
   const PeerIdentity& peer() const { return link_->peer(); }
+  bool is_incoming() const { return address_.empty(); }
   bool is_lost() const { return is_lost_.load(); }
   // kUnavailable, naming the peer and what happened. Only once it is_lost().
-  Status loss() const { return state_.Lock()->loss; }
+  Status loss() const;
+  // What happened, alone.
+  Status cause() const { return state_.Lock()->cause; }
 
   // If it fails, the handler hears of the loss.
-  void Send(Frame frame) { link_->Send(std::move(frame)).IgnoreError(); }
+  void Send(Frame frame) {
+    const Status sent = link_->Send(std::move(frame));
+    // A link that had no memory for the frame stays open, and the peer would wait for ever.
+    if (!sent.ok() && sent.code() != Code::kUnavailable) [[unlikely]]
+      Close(sent);
+  }
 
   uint64_t NewRequestId() { return next_request_.fetch_add(1, std::memory_order_relaxed); }
   template <typename... Values>
@@ -81,7 +92,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
 
  private:
   struct State {
-    Status loss;
+    Status cause;
     std::unordered_map<uint64_t, OnResponse> awaited;
   };
 

@@ -168,7 +168,7 @@ std::shared_ptr<Call> MasterSession::InstallThen(const std::shared_ptr<SessionPl
   plan->Install(contacts_, chain,
                 [=, self = shared_from_this(),
                  start = std::move(start)](Result<std::shared_ptr<const InstalledPlan>> installed) {
-                  // A registration that crossed with Close has made the session's state anew.
+                  // A task that was first reached after Close has not heard of it.
                   if (const bool is_closed = !self->state_.Lock()->closed.ok(); is_closed)
                     self->DropRemoteState();
                   if (!installed.ok()) return on_failure({installed.status()});
@@ -268,14 +268,18 @@ void MasterSession::Close(const Status& cause) {
   for (const std::weak_ptr<CallChain>& weak : ended.chains) {
     if (const auto chain = weak.lock()) chain->Cancel(cause);
   }
-  // The other tasks' reports must still find their steps, so this task's state goes last.
-  own_->Close(cause);
+  // The other tasks end all of the session's steps together, before any one is aborted. Their
+  // reports must still find those steps, so this task's state goes last.
+  own_->Doom(cause);
   DropRemoteState();
+  own_->Close(cause);
   own_->WhenIdle([worker = worker_, id = id_, cause] { worker->DropSession(id, cause); });
 }
 
 void MasterSession::DropRemoteState() {
-  for (const auto& task : contacts_->All()) task->Send(Encode(MessageType::kDropSession, id_));
+  Frame drop = Encode(MessageType::kDropSession, id_);
+  drop.urgent = true;
+  for (const auto& task : contacts_->All()) task->Send(drop);
 }
 
 std::shared_ptr<CallChain> MasterSession::NewChain() {

@@ -7,7 +7,7 @@ namespace shoal {
 namespace {
 
 // A failed step waits this long for its parts to end, so that a dequeue that timed out is really
-// gone when the caller hears of it, but a frozen task cannot hold the caller.
+// gone when the caller hears of it, but a frozen task or a long kernel cannot hold the caller.
 constexpr std::chrono::milliseconds kAbortGrace(250);
 
 }  // namespace
@@ -48,8 +48,8 @@ void MasterStep::OnFinished(StepOutcome outcome) {
   if (outcome.status.ok()) {
     Flush();
     state_.Lock()->reply.fetches = std::move(outcome.fetches);
-  } else {
-    Fail(outcome.status);
+  } else if (Fail(outcome.status) && has_ordered_) {
+    AfterGrace(&MasterStep::Reply);
   }
   DiscardOutboxes();
   EndPart(nullptr, std::move(outcome.stats));
@@ -63,7 +63,7 @@ void MasterStep::OnReport(const Connection& from, StepReport& report) {
       return;
     state->is_running[report.seat] = false;
   }
-  if (!report.status.ok()) Fail(report.status);
+  if (!report.status.ok()) Stop(report.status);
   EndPart(&from, std::move(report.stats));
 }
 
@@ -72,7 +72,7 @@ void MasterStep::OnPeerLost(const Connection& lost) {
   for (uint32_t seat = 0; seat < plan().peers.size(); ++seat) {
     if (plan().peers[seat].get() != &lost) continue;
     const bool has_ordered = !state_.Lock()->is_running.empty();
-    if (!has_ordered) Fail(lost.loss());
+    if (!has_ordered) Stop(lost.loss());
     StepReport report{seat, lost.loss()};
     OnReport(lost, report);
   }
@@ -87,20 +87,56 @@ void MasterStep::Cancel(const Status& cause) {
     }
   }
   if (running.empty()) running.push_back(plan().executable->program().scope->task);
-  Fail({cause.code(),
-        StrCat(cause.message(), "; the step was still running on ", ListSome(running))});
+  const Status described(
+      cause.code(), StrCat(cause.message(), "; the step was still running on ", ListSome(running)));
+  const bool may_yet_succeed = cause.code() == Code::kDeadlineExceeded &&
+                               session_plan_->uses_queues() && !options().early_fetches;
+  may_yet_succeed ? TimeOut(described) : Stop(described);
 }
 
-void MasterStep::Fail(const Status& cause) {
+void MasterStep::SetVerdict(const Status& cause) {
+  if (auto state = state_.Lock(); state->verdict.ok()) state->verdict = cause;
+}
+
+void MasterStep::Doom(const Status& cause) {
+  SetVerdict(cause);
+  TaskStep::Doom(cause);
+}
+
+void MasterStep::TimeOut(const Status& cause) {
+  SetVerdict(cause);
+  const std::vector<bool> is_running = state_.Lock()->is_running;
+  for (size_t seat = 0; seat < is_running.size(); ++seat) {
+    if (is_running[seat]) plan().peers[seat]->Send(Encode(MessageType::kStopWaiting, id()));
+  }
+  StopWaiting();
+  AfterGrace([cause](MasterStep& step) {
+    step.Fail(cause);
+    step.Reply();
+  });
+}
+
+void MasterStep::Stop(const Status& cause) {
+  if (Fail(cause)) AfterGrace(&MasterStep::Reply);
+}
+
+void MasterStep::AfterGrace(std::function<void(MasterStep&)> action) {
+  if (state_.Lock()->on_reply == nullptr) return;
+  const std::weak_ptr weak = std::static_pointer_cast<MasterStep>(shared_from_this());
+  RunAfter(kAbortGrace, [weak, action = std::move(action)] {
+    if (const auto step = weak.lock()) action(*step);
+  });
+}
+
+bool MasterStep::Fail(const Status& cause) {
   std::vector<bool> is_running;
   {
     auto state = state_.Lock();
-    if (!state->reply.status.ok() || state->on_reply == nullptr) return;
-    state->reply.status = cause;
+    if (!state->reply.status.ok() || state->on_reply == nullptr) return false;
+    state->reply.status = state->verdict.ok() ? cause : state->verdict;
     is_running = state->is_running;
   }
   if (cause.code() == Code::kUnavailable) session_plan_->Uninstall();
-  const auto self = std::static_pointer_cast<MasterStep>(shared_from_this());
   for (size_t seat = 0; seat < is_running.size(); ++seat) {
     if (!is_running[seat]) continue;
     Frame abort = Encode(MessageType::kAbortStep, id());
@@ -108,10 +144,7 @@ void MasterStep::Fail(const Status& cause) {
     plan().peers[seat]->Send(std::move(abort));
   }
   Abort(cause);
-  if (is_running.empty()) return;
-  RunAfter(kAbortGrace, [weak = std::weak_ptr(self)] {
-    if (const auto step = weak.lock()) step->Reply();
-  });
+  return true;
 }
 
 void MasterStep::EndPart(const Connection* peer, std::vector<NodeStats> stats) {

@@ -14,6 +14,9 @@ namespace shoal {
 //
 // The first failure anywhere is the step's result. The other tasks are aborted only after that is
 // fixed, so their cancellations can never hide it.
+//
+// A timeout first only ends the waits of a step that uses queues. If it was no longer waiting, its
+// elements have moved, and it gets a moment to succeed.
 class MasterStep final : public TaskStep, public Call {
  public:
   using OnFetch = std::function<void(size_t index, Tensor value)>;
@@ -26,7 +29,8 @@ class MasterStep final : public TaskStep, public Call {
   void Cancel(const Status& cause) override;
   std::span<Link* const> links() const override { return plan().remote_links; }
 
-  void Stop(const Status& cause) override { Fail(cause); }
+  void Doom(const Status& cause) override;
+  void Stop(const Status& cause) override;
   void OnPeerLost(const Connection& lost) override;
   void OnReport(const Connection& from, StepReport& report) override;
 
@@ -34,6 +38,8 @@ class MasterStep final : public TaskStep, public Call {
   struct State {
     ClientReply reply;
     OnReply on_reply;
+    // Why the step is being ended. It stands in for the failures that follow from that.
+    Status verdict;
     // By seat, once the orders are out.
     std::vector<bool> is_running;
     // The other tasks that have yet to report, and this one.
@@ -43,7 +49,12 @@ class MasterStep final : public TaskStep, public Call {
   void Flush() override;
   void OnFetched(size_t index, Tensor value) override { on_fetch_(index, std::move(value)); }
   void OnFinished(StepOutcome outcome) override;
-  void Fail(const Status& cause);
+  void SetVerdict(const Status& cause);
+  void TimeOut(const Status& cause);
+  // False if the step has failed already, or ended.
+  bool Fail(const Status& cause);
+  // Unless the step has ended by then.
+  void AfterGrace(std::function<void(MasterStep&)> action);
   // `peer` is null for this task's part.
   void EndPart(const Connection* peer, std::vector<NodeStats> stats);
   void Reply();

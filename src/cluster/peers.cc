@@ -19,15 +19,30 @@ std::chrono::milliseconds RetryDelay(int attempts) {
 
 }  // namespace
 
+std::vector<std::shared_ptr<Connection>> Peers::State::TakeAll(uint64_t incarnation) {
+  std::vector<std::shared_ptr<Connection>> taken;
+  const auto [first, last] = by_incarnation.equal_range(incarnation);
+  for (auto entry = first; entry != last; ++entry) taken.push_back(std::move(entry->second));
+  by_incarnation.erase(first, last);
+  return taken;
+}
+
 Result<std::shared_ptr<Connection>> Peers::Adopt(std::shared_ptr<Link> link,
                                                  const std::string& address) {
   auto connection = std::make_shared<Connection>(std::move(link), address, handler_);
+  const uint64_t incarnation = connection->peer().incarnation;
+  std::vector<std::shared_ptr<Connection>> stale;
   const bool is_closed = [&] {
     auto state = state_.Lock();
-    if (!state->is_closed)
-      state->by_incarnation.emplace(connection->peer().incarnation, connection);
+    const auto [first, last] = state->by_incarnation.equal_range(incarnation);
+    // Left for Forget to find, their loss would close the new connection too.
+    if (connection->is_incoming() &&
+        std::any_of(first, last, [](const auto& entry) { return entry.second->is_incoming(); }))
+      stale = state->TakeAll(incarnation);
+    if (!state->is_closed) state->by_incarnation.emplace(incarnation, connection);
     return state->is_closed;
   }();
+  for (const auto& old : stale) old->Close(Unavailable("the peer has given up this connection"));
   if (is_closed) {
     connection->Close();
     return Cancelled(DescribePeer(self_.task, ""), " has stopped");
@@ -123,19 +138,25 @@ void Peers::Forget(const Connection& lost) {
     const auto [first, last] = state->by_incarnation.equal_range(lost.peer().incarnation);
     if (std::none_of(first, last, [&](const auto& entry) { return entry.second.get() == &lost; }))
       return;
-    for (auto entry = first; entry != last; ++entry) siblings.push_back(entry->second);
-    state->by_incarnation.erase(first, last);
+    siblings = state->TakeAll(lost.peer().incarnation);
   }
-  for (const auto& sibling : siblings) sibling->Close();
+  for (const auto& sibling : siblings) sibling->Close(lost.cause());
 }
 
 void Peers::CloseAll() {
   decltype(State::by_incarnation) connections;
+  std::vector<Waiter> waiters;
   {
     auto state = state_.Lock();
     state->is_closed = true;
     connections.swap(state->by_incarnation);
+    for (auto& [destination, outgoing] : state->outgoing) {
+      for (Waiter& waiter : std::exchange(outgoing.waiters, {}))
+        waiters.push_back(std::move(waiter));
+    }
   }
+  for (const Waiter& waiter : waiters)
+    waiter.done(Unavailable(DescribePeer(self_.task, ""), " has stopped"));
   for (const auto& [incarnation, connection] : connections) connection->Close();
 }
 

@@ -20,7 +20,8 @@ class Peers : public std::enable_shared_from_this<Peers> {
   Peers(PeerIdentity self, std::weak_ptr<Connection::Handler> handler)
       : self_(std::move(self)), handler_(std::move(handler)) {}
 
-  // Takes over a link that a peer opened.
+  // Takes over a link that a peer opened. A peer calls again only when it has given up all its
+  // earlier connections with us, so those are closed.
   void Accept(std::shared_ptr<Link> link) { Adopt(std::move(link), "").status().IgnoreError(); }
 
   // Reuses or makes our own connection to `address`, where `task` must answer unless it is empty.
@@ -31,9 +32,10 @@ class Peers : public std::enable_shared_from_this<Peers> {
   // Any live connection with that peer, whoever opened it; null if there is none.
   std::shared_ptr<Connection> Find(uint64_t incarnation) const;
 
-  // Also closes the other connections with that peer, so that both sides start afresh.
+  // Also closes the other connections with that peer, so that both sides start afresh: a step may
+  // wait on one of them for parcels that were lost with this one.
   void Forget(const Connection& lost);
-  // No connection is made after this.
+  // No connection is made after this, and nobody goes on waiting for one.
   void CloseAll();
 
  private:
@@ -51,6 +53,8 @@ class Peers : public std::enable_shared_from_this<Peers> {
     int64_t next_log_nanos = 0;
   };
   struct State {
+    std::vector<std::shared_ptr<Connection>> TakeAll(uint64_t incarnation);
+
     std::multimap<uint64_t, std::shared_ptr<Connection>> by_incarnation;
     std::map<Destination, Outgoing> outgoing;
     bool is_closed = false;

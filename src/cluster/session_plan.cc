@@ -3,6 +3,19 @@
 #include <algorithm>
 
 namespace shoal {
+namespace {
+
+bool UsesQueues(const Partition& partition) {
+  for (int id = 0; id < partition.graph.size(); ++id) {
+    const std::string_view op = partition.graph[id].op->name;
+    if (op.starts_with("QueueEnqueue") || op.starts_with("QueueDequeue") ||
+        op.ends_with("AccumulatorTakeGradient"))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> partitions,
                                                          PlanRegistration header,
@@ -10,6 +23,7 @@ Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> 
   auto plan = std::make_shared<SessionPlan>();
   plan->header_ = std::move(header);
   plan->tasks_ = partitions[0].peers;
+  plan->uses_queues_ = std::any_of(partitions.begin(), partitions.end(), UsesQueues);
   SHOAL_ASSIGN_OR_RETURN(plan->executable_,
                          own.Compile(std::move(partitions[0].graph), plan->tasks_.size()));
   for (const Partition& partition : std::span(partitions).subspan(1)) {

@@ -20,6 +20,8 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
 
   uint32_t id() const { return header_.plan; }
   const Program& program() const { return executable_->program(); }
+  // Whether a step moves elements that would be lost, or repeated, if it failed afterwards.
+  bool uses_queues() const { return uses_queues_; }
   // Of the tasks that have nodes.
   std::vector<GraphDef> PartitionGraphs() const;
 
@@ -43,6 +45,7 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
 
   PlanRegistration header_;
   std::shared_ptr<Executable> executable_;
+  bool uses_queues_ = false;
   // By seat.
   std::vector<int> tasks_;
   std::vector<RemotePart> parts_;

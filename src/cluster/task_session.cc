@@ -35,15 +35,6 @@ void MoveAppend(std::vector<Parcel>& from, std::vector<Parcel>& to) {
 
 }  // namespace
 
-void TaskSession::State::NoteFailed(uint64_t step) {
-  constexpr size_t kRemembered = 4096;
-  if (!failed.insert(step).second) return;
-  failed_order.push_back(step);
-  if (failed_order.size() <= kRemembered) return;
-  failed.erase(failed_order.front());
-  failed_order.pop_front();
-}
-
 Result<std::shared_ptr<Executable>> TaskSession::Compile(Dataflow graph, size_t num_peers) {
   SHOAL_ASSIGN_OR_RETURN(auto program, Program::Compile(std::move(graph), num_peers, kernels_));
   return std::make_shared<Executable>(std::move(program));
@@ -63,8 +54,7 @@ void TaskSession::Launch(const std::shared_ptr<TaskStep>& step, std::vector<Parc
     slot.step = step;
     MoveAppend(slot.early, parcels);
     refusal = state->closed;
-    if (!state->failed.empty() && state->failed.contains(step->id().step))
-      refusal = AbortedByMaster();
+    if (state->failed.Contains(step->id().step)) refusal = AbortedByMaster();
   }
   // A loss from here on finds the step in the table.
   if (const Connection* lost = step->plan().FindLostPeer(); lost != nullptr && refusal.ok())
@@ -79,7 +69,7 @@ void TaskSession::Retire(uint64_t step, bool failed) {
   {
     auto state = state_.Lock();
     retired = state->steps.extract(step);
-    if (failed) state->NoteFailed(step);
+    if (failed) state->failed.Add(step);
     if (state->steps.empty()) when_idle.swap(state->when_idle);
   }
   if (when_idle) when_idle();
@@ -105,7 +95,7 @@ void TaskSession::Receive(Connection& from, StepMessage message) {
     if (found != state->steps.end()) step = found->second.step;
     // The master's own step begins before any other, so nothing can be early for it.
     const bool is_early = step == nullptr && master_ != nullptr && state->closed.ok() &&
-                          !state->failed.contains(message.id.step);
+                          !state->failed.Contains(message.id.step);
     if (is_early) MoveAppend(message.parcels, state->steps[message.id.step].early);
   }
   if (step == nullptr) return;
@@ -140,10 +130,20 @@ void TaskSession::AbortStep(uint64_t step) {
   Slot slot;
   {
     auto state = state_.Lock();
-    state->NoteFailed(step);
+    state->failed.Add(step);
     if (auto entry = state->steps.extract(step); !entry.empty()) slot = std::move(entry.mapped());
   }
   if (slot.step != nullptr) slot.step->Stop(AbortedByMaster());
+}
+
+void TaskSession::StopWaiting(uint64_t step) {
+  std::shared_ptr<TaskStep> running;
+  {
+    const auto state = state_.Lock();
+    if (const auto found = state->steps.find(step); found != state->steps.end())
+      running = found->second.step;
+  }
+  if (running != nullptr) running->StopWaiting();
 }
 
 std::vector<std::shared_ptr<TaskStep>> TaskSession::RunningSteps() const {
@@ -159,8 +159,20 @@ void TaskSession::OnPeerLost(const Connection& lost) {
   for (const auto& step : RunningSteps()) step->OnPeerLost(lost);
 }
 
-void TaskSession::Close(const Status& cause) {
+void TaskSession::DoomUsersOf(const Connection& lost) {
+  if (master_ == nullptr) return;  // A master's step outlives the peers that have reported.
+  for (const auto& step : RunningSteps()) {
+    if (step->plan().Uses(lost)) step->Doom(lost.loss());
+  }
+}
+
+void TaskSession::Doom(const Status& cause) {
   state_.Lock()->closed = cause;
+  for (const auto& step : RunningSteps()) step->Doom(cause);
+}
+
+void TaskSession::Close(const Status& cause) {
+  Doom(cause);
   for (const auto& step : RunningSteps()) step->Stop(cause);
   kernels_.scope()->session->ClearAll();
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <unordered_map>
-#include <unordered_set>
 
+#include "cluster/recent_ids.h"
 #include "cluster/task_step.h"
 
 namespace shoal {
@@ -31,7 +30,11 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
   // Answers the order in `message` with a failure.
   static void Refuse(Connection& master, const StepMessage& message, const Status& cause);
   void AbortStep(uint64_t step);
+  void StopWaiting(uint64_t step);
   void OnPeerLost(const Connection& lost);
+  // The first halves of OnPeerLost and of Close, which must follow. See Step::Doom.
+  void DoomUsersOf(const Connection& lost);
+  void Doom(const Status& cause);
   // Stops every step, present and future, and clears the private resources.
   void Close(const Status& cause);
   // After Close: calls `callback` once no step is left.
@@ -44,13 +47,9 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
     std::vector<Parcel> early;
   };
   struct State {
-    void NoteFailed(uint64_t step);
-
     std::unordered_map<uint32_t, std::shared_ptr<const InstalledPlan>> plans;
     std::unordered_map<uint64_t, Slot> steps;
-    // The latest failed steps, oldest first.
-    std::deque<uint64_t> failed_order;
-    std::unordered_set<uint64_t> failed;
+    RecentIds failed;
     Status closed;
     std::function<void()> when_idle;
   };

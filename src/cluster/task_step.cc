@@ -1,5 +1,7 @@
 #include "cluster/task_step.h"
 
+#include <algorithm>
+
 namespace shoal {
 
 const Connection* InstalledPlan::FindLostPeer() const {
@@ -9,17 +11,19 @@ const Connection* InstalledPlan::FindLostPeer() const {
   return nullptr;
 }
 
+bool InstalledPlan::Uses(const Connection& connection) const {
+  return std::any_of(peers.begin(), peers.end(),
+                     [&](const auto& peer) { return peer.get() == &connection; });
+}
+
 TaskStep::TaskStep(StepId id, std::shared_ptr<const InstalledPlan> plan, Options options)
     : Step(plan->executable, options),
       id_(id),
       plan_(std::move(plan)),
       outboxes_(plan_->peers.size()) {}
 
-// Parcels may have been on their way over any connection with that peer.
 void TaskStep::OnPeerLost(const Connection& lost) {
-  for (const auto& peer : plan_->peers) {
-    if (peer->peer().incarnation == lost.peer().incarnation) return Stop(lost.loss());
-  }
+  if (plan_->Uses(lost)) Stop(lost.loss());
 }
 
 StepMessageWriter& TaskStep::OutboxFor(uint32_t peer) {

@@ -12,6 +12,7 @@ namespace shoal {
 struct InstalledPlan {
   // Null if all are live.
   const Connection* FindLostPeer() const;
+  bool Uses(const Connection& connection) const;
 
   std::shared_ptr<Executable> executable;
   std::vector<std::shared_ptr<Connection>> peers;
@@ -26,7 +27,7 @@ class TaskStep : public Step {
 
   // Ends the step early, here and wherever this task answers for it.
   virtual void Stop(const Status& cause) { Abort(cause); }
-  // Stops the step if it depends on that peer.
+  // Stops the step if it depends on that connection.
   virtual void OnPeerLost(const Connection& lost);
   virtual void OnReport(const Connection& /*from*/, StepReport& /*report*/) {}
 

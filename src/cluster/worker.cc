@@ -20,8 +20,9 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
       std::make_shared<TaskScope>(TaskScope{identity_.peer.task, identity_.device, identity_.job,
                                             is_isolated ? own : resources_, own}),
       std::move(master));
-  const Status stopped = [&] {
+  const Status stopped = [&]() -> Status {
     auto state = state_.Lock();
+    if (state->dropped.Contains(id)) return Cancelled("the session was closed");
     if (state->stopped.ok()) state->sessions.emplace(id, session);
     return state->stopped;
   }();
@@ -61,8 +62,14 @@ void Worker::OnMessage(Connection& from, MessageType type, Decoder& message) {
       if (const auto session = owned_session(id.session)) session->AbortStep(id.step);
       return;
     }
+    case MessageType::kStopWaiting: {
+      const auto id = message.Read<StepId>();
+      if (const auto session = owned_session(id.session)) session->StopWaiting(id.step);
+      return;
+    }
     case MessageType::kDropSession: {
       const auto id = message.Read<uint64_t>();
+      state_.Lock()->dropped.Add(id);
       if (owned_session(id) != nullptr) DropSession(id, Cancelled("the session was closed"));
       return;
     }
@@ -140,6 +147,19 @@ void Worker::ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected do
   if (std::shared_ptr<Connection> known = peers_->Find(peer.incarnation))
     return done(std::move(known));
   const std::string* listed = identity_.cluster.FindAddress(peer.job, peer.index);
+  if (listed == nullptr || *listed == peer.address)
+    return DialPeer(peer, peer.address, std::move(done));
+  // Our own spec knows best how to get there from here, unless the task has moved since.
+  DialPeer(peer, *listed,
+           [self = shared_from_this(), peer,
+            done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
+             if (connection.ok()) return done(std::move(connection));
+             self->DialPeer(peer, peer.address, done);
+           });
+}
+
+void Worker::DialPeer(const PlanRegistration::Peer& peer, const std::string& address,
+                      Peers::OnConnected done) {
   const auto check = [incarnation = peer.incarnation,
                       done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
     if (connection.ok() && (*connection)->peer().incarnation != incarnation) {
@@ -149,12 +169,12 @@ void Worker::ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected do
     }
     done(std::move(connection));
   };
-  peers_->Connect(TaskName(peer.job, peer.index), listed != nullptr ? *listed : peer.address,
-                  nullptr, check);
+  peers_->Connect(TaskName(peer.job, peer.index), address, nullptr, check);
 }
 
 void Worker::OnLost(const Connection& lost) {
   const auto sessions = state_.Lock()->sessions;
+  for (const auto& [id, session] : sessions) session->DoomUsersOf(lost);
   for (const auto& [id, session] : sessions) {
     if (session->master().get() == &lost) {
       DropSession(id, lost.loss());

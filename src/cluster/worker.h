@@ -64,6 +64,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
  private:
   struct State {
     std::unordered_map<uint64_t, std::shared_ptr<TaskSession>> sessions;
+    // By their masters, whose registrations may still follow.
+    RecentIds dropped;
     Status stopped;
   };
 
@@ -73,6 +75,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void Register(const std::shared_ptr<TaskSession>& session, const PlanRegistration& registration,
                 GraphDef graph, uint64_t request);
   void ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected done);
+  void DialPeer(const PlanRegistration::Peer& peer, const std::string& address,
+                Peers::OnConnected done);
 
   const TaskIdentity identity_;
   const OpRegistry& ops_;

@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "base/threads.h"
+#include "exec/abandonment.h"
 #include "exec/step_state.h"
 
 namespace shoal {
@@ -69,8 +70,27 @@ void Step::Deliver(std::vector<Parcel> parcels, Runner runner) {
 void Step::Abort(Status cause) {
   const bool drives = Post([&](News& news) {
     if (news.abort.ok()) news.abort = std::move(cause);
+    abandons_waits_ = true;
   });
   if (drives) Drive(Runner::kPassing);
+}
+
+void Step::Doom(const Status& cause) {
+  auto inbox = inbox_.Lock();
+  if (inbox->news.abort.ok()) inbox->news.abort = cause;
+  abandons_waits_ = true;
+}
+
+void Step::StopWaiting() {
+  const bool drives = Post([&](News& news) {
+    news.stops_waiting = true;
+    abandons_waits_ = true;
+  });
+  if (drives) Drive(Runner::kPassing);
+}
+
+bool IsAbandoned(const Resumption& waiting) {
+  return static_cast<const Step::Suspension&>(waiting).is_abandoned();
 }
 
 void Step::Suspension::Finish(Result<std::vector<Tensor>> result) {
@@ -96,7 +116,7 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
   for (int turn = 1;; ++turn) {
     Absorb(news);
     if (status_.ok()) RunReadyNodes(kNodesPerTurn);
-    if (!status_.ok()) CancelSuspended();
+    if (!status_.ok() || stops_waiting_) CancelSuspended();
 
     std::vector<Activation>& slow = memory_->slow;
     const bool is_busy = status_.ok() && memory_->flow.HasReady();
@@ -137,6 +157,7 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
 
 void Step::Absorb(News& news) {
   if (!news.abort.ok()) Fail(std::exchange(news.abort, OkStatus()));
+  stops_waiting_ |= std::exchange(news.stops_waiting, false);
   for (KernelReturn& result : news.returns) AbsorbReturn(result);
   for (const std::shared_ptr<Suspension>& suspension : news.resumed) AbsorbResumption(suspension);
   for (Parcel& parcel : news.parcels) {
@@ -149,13 +170,15 @@ void Step::Absorb(News& news) {
 }
 
 void Step::ScheduleSlowNodes() {
-  for (const Activation node : memory_->slow) {
-    ++num_away_;
-    Schedule([self = shared_from_this(), node] {
-      if (self->RunSlowNode(node)) self->Drive(Runner::kDedicated);
-    });
-  }
+  for (const Activation node : memory_->slow) RunInPool(node);
   memory_->slow.clear();
+}
+
+void Step::RunInPool(Activation node) {
+  ++num_away_;
+  Schedule([self = shared_from_this(), node] {
+    if (self->RunSlowNode(node)) self->Drive(Runner::kDedicated);
+  });
 }
 
 // Runs without the driver's role. True if this thread has it afterwards.
@@ -184,6 +207,7 @@ void Step::Fail(const Status& cause) {
   if (!status_.ok()) return;
   status_ = cause;
   has_failed_.store(true, std::memory_order_relaxed);
+  abandons_waits_ = true;
   memory_->slow.clear();
 }
 

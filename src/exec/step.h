@@ -70,6 +70,11 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   void Deliver(std::vector<Parcel> parcels, Runner runner = Runner::kPassing);
   // No further node starts and blocked ones are cancelled. The first cause is the outcome.
   void Abort(Status cause);
+  // The first half of an Abort, which must follow; it runs nothing. When steps end together, doom
+  // them all first, or what one puts back into a queue goes to the next, and is lost with it.
+  virtual void Doom(const Status& cause);
+  // Cancels the kernels that wait, now or later. A step that has none goes on.
+  void StopWaiting();
 
   Parcel MakeFeed(size_t index, Tensor value) const;
   const Options& options() const { return options_; }
@@ -87,6 +92,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
  private:
   class Suspension;
   class SuspensionPoint;
+  friend bool IsAbandoned(const Resumption& waiting);
 
   // The end of a kernel's run away from the driver.
   struct KernelReturn {
@@ -99,13 +105,14 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   };
   struct News {
     bool IsEmpty() const {
-      return parcels.empty() && returns.empty() && resumed.empty() && abort.ok();
+      return parcels.empty() && returns.empty() && resumed.empty() && abort.ok() && !stops_waiting;
     }
 
     std::vector<Parcel> parcels;
     std::vector<KernelReturn> returns;
     std::vector<std::shared_ptr<Suspension>> resumed;
     Status abort;
+    bool stops_waiting = false;
   };
   struct Inbox {
     News news;
@@ -123,6 +130,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   std::optional<Activation> DriveUntilIdle(Runner runner, int64_t& deadline);
   void Absorb(News& news);
   void ScheduleSlowNodes();
+  void RunInPool(Activation node);
   bool RunSlowNode(Activation node);
   void RunOnFileThread(Activation node);
   void Fail(const Status& cause);
@@ -134,7 +142,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Status RunStructuralNode(Activation node, Token* outputs);
   Status RunOrdinaryNode(Activation node, Token* outputs);
   Status RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
-                   bool* is_slow);
+                   int64_t* cost);
   void AbsorbReturn(KernelReturn& result);
   void AbsorbResumption(const std::shared_ptr<Suspension>& suspension);
   void CancelSuspended();
@@ -158,12 +166,15 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Guarded<Inbox> inbox_;
   // Tells kernels that are still queued for the pool not to start.
   std::atomic<bool> has_failed_ = false;
+  // Set after the news that gives the reason, so that the driver hears the reason first.
+  std::atomic<bool> abandons_waits_ = false;
   std::once_flag resources_made_;
   std::unique_ptr<ResourceStore> resources_;
 
   // The driver's.
   std::unique_ptr<StepMemory> memory_;
   Status status_;
+  bool stops_waiting_ = false;
   std::unique_ptr<Tracer> tracer_;
   std::vector<std::shared_ptr<Suspension>> suspended_;
   // Kernels that run on other threads or are suspended, and nodes that wait for a parcel.

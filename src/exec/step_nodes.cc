@@ -8,15 +8,16 @@ namespace {
 
 // In elements: about what handing a node to another thread costs.
 constexpr int64_t kSlowCost = 64 << 10;
+// A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
+constexpr int64_t kLengthyCost = 64 << 20;
 
-bool IsSlow(const OpDefinition& op, const KernelContext& context) try {
-  if (op.cost_rule != nullptr) return op.cost_rule(context) > kSlowCost;
+int64_t CostOf(const OpDefinition& op, const KernelContext& context) try {
+  if (op.cost_rule != nullptr) return op.cost_rule(context);
   int64_t cost = 0;
-  for (int i = 0; i < context.num_inputs() && cost <= kSlowCost; ++i)
-    cost += context.input(i).size();
-  return cost > kSlowCost;
+  for (int i = 0; i < context.num_inputs(); ++i) cost += context.input(i).size();
+  return cost;
 } catch (const std::exception&) {
-  return false;  // The inputs are malformed, and the shape rule will say how.
+  return 0;  // The inputs are malformed, and the shape rule will say how.
 }
 
 Status CheckOutputs(const KernelNode& node, const Token* outputs) {
@@ -146,9 +147,11 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   }
   const TraceStart start = tracer_ != nullptr ? TraceStart::Now() : TraceStart();
   std::shared_ptr<Suspension> suspension;
-  bool is_slow = false;
-  Status status = RunKernel(node, outputs, suspension, &is_slow);
-  if (is_slow) {
+  int64_t cost = 0;
+  Status status = RunKernel(node, outputs, suspension, &cost);
+  if (cost > kLengthyCost) {
+    RunInPool(node);
+  } else if (cost > kSlowCost) {
     memory_->slow.push_back(node);
   } else if (suspension != nullptr) {
     ++num_away_;
@@ -164,10 +167,10 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   return status;
 }
 
-// Touches only the node's own tokens, so it needs no driver. If `is_slow` is given, a slow node is
-// reported through it instead of being run.
+// Touches only the node's own tokens, so it needs no driver. If `cost` is given, it is set, and a
+// slow node is not run.
 Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
-                       bool* is_slow) {
+                       int64_t* cost) {
   const Instruction& instruction = program_.instructions[node.instruction];
   const BoundKernel& kernel = *instruction.kernel;
   const std::span<Token> inputs(node.iteration->tokens.data() + instruction.first_token,
@@ -188,7 +191,10 @@ Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspensi
   KernelContext context(kernel.node(), inputs, {outputs, instruction.num_outputs}, this,
                         &suspension_point);
   const auto run = [&] {
-    if (is_slow != nullptr && (*is_slow = IsSlow(kernel.op(), context))) return OkStatus();
+    if (cost != nullptr) {
+      *cost = CostOf(kernel.op(), context);
+      if (*cost > kSlowCost) return OkStatus();
+    }
     SHOAL_RETURN_IF_ERROR(kernel.Run(context));
     return suspension == nullptr ? CheckOutputs(kernel.node(), outputs) : OkStatus();
   };

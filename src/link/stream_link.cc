@@ -18,7 +18,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr size_t kWriteBytesPerTurn = size_t{16} << 20;
-constexpr int kTicksPerTimeout = 10;
+constexpr int kTicksPerTimeout = 20;
 constexpr milliseconds kLongestTick{3000};
 
 // Two roles move between threads. The write role is taken by a sender that finds it free, and by
@@ -251,12 +251,15 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
     auto state = state_.Lock();
     if (phase_ == Phase::kBroken) return;
     const bool wrote = std::exchange(state->wrote_since_tick, false);
-    const bool alive =
-        phase_ == Phase::kDraining ? wrote : channel_->HasInput() || heard_.exchange(false);
+    // In this order, so that input which is being read meanwhile shows in one or the other.
+    const bool has_input = channel_->HasInput();
+    const bool heard = heard_.exchange(false) || has_input;
+    const bool alive = phase_ == Phase::kDraining ? wrote : heard;
     silence_ = alive ? milliseconds(0) : silence_ + tick_;
-    if (silence_ > timeout_) {
+    // The silence began up to a tick before it was first counted, and the limit is a promise.
+    if (silence_ + 2 * tick_ >= timeout_) {
       return Enter(state, Phase::kBroken,
-                   Unavailable("the peer was silent for ", InSeconds(timeout_),
+                   Unavailable("the peer was silent for nearly ", InSeconds(timeout_),
                                " (SHOAL_PEER_TIMEOUT sets the limit)"));
     }
     if (!wrote) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "exec/abandonment.h"
 #include "ops/data_movement.h"
 
 namespace shoal {
@@ -92,6 +93,8 @@ GradientSum GradientAccumulator::EndStep(State& state) const {
 
 void GradientAccumulator::ServeFirst(State& state, Line& ended) const {
   if (state.takers.empty() || state.sum.count() < state.takers.front().required) return;
+  // Its cancellation will serve the next.
+  if (IsAbandoned(*state.takers.front().resumption)) return;
   state.takers.front().sum = EndStep(state);
   ended.splice(ended.end(), state.takers, state.takers.begin());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "exec/abandonment.h"
 #include "ops/data_movement.h"
 #include "ops/window.h"
 
@@ -129,8 +130,7 @@ void Queue::Cancel(uint64_t ticket) {
       const auto request = std::find_if(line->begin(), line->end(),
                                         [&](const Request& each) { return each.ticket == ticket; });
       if (request == line->end()) continue;
-      if (line == &state->dequeues) PutBack(*state, *request);
-      request->status = Cancelled("the wait for ", Name(), " was cancelled");
+      Withdraw(*state, *request);
       ended.splice(ended.end(), *line, request);
     }
     Advance(*state, ended);
@@ -138,9 +138,18 @@ void Queue::Cancel(uint64_t ticket) {
   Resume(ended);
 }
 
+void Queue::Withdraw(State& state, Request& request) const {
+  if (request.action >= Action::kDequeue) PutBack(state, request);
+  request.status = Cancelled("the wait for ", Name(), " was cancelled");
+}
+
 bool Queue::Serve(State& state, Request& request) const {
   if (state.cleared) {
     request.status = Cancelled(Name(), " was destroyed, as by a reset or the end of its session");
+    return true;
+  }
+  if (request.resumption != nullptr && IsAbandoned(*request.resumption)) {
+    Withdraw(state, request);
     return true;
   }
   if (request.action == Action::kClose) {

@@ -91,6 +91,7 @@ class Queue final : public Resource {
 
   Status Submit(KernelContext& context, Request request);
   void Cancel(uint64_t ticket);
+  void Withdraw(State& state, Request& request) const;
   // These do what they can of a request, and return whether it has ended, well or badly.
   bool Serve(State& state, Request& request) const;
   bool ServeEnqueue(State& state, Request& request) const;

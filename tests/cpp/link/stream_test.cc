@@ -116,7 +116,7 @@ TEST_P(StreamLinkTest, AFrozenPeerClosesTheLink) {
   const std::shared_ptr<Link> link = task.NextLink();
   const auto replies = Recorder::On(*link);
   peer.Signal(SIGSTOP);
-  EXPECT_TRUE(FailsWith(replies->WaitUntilClosed(), Code::kUnavailable, "silent for 0.5 s"));
+  EXPECT_TRUE(FailsWith(replies->WaitUntilClosed(), Code::kUnavailable, "silent for nearly 0.5 s"));
 }
 
 TEST_P(StreamLinkTest, AProcessThatWasPausedDoesNotBlameItsPeer) {

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import signal
 import socket
 import subprocess
 import threading
@@ -57,6 +58,13 @@ class Process:
         status = self.popen.wait(PATIENCE)
         self._reader.join(PATIENCE)
         return status
+
+    def freeze(self):
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def thaw(self):
+        self.popen.send_signal(signal.SIGCONT)
 
     def kill(self):
         self.popen.kill()
@@ -128,6 +136,13 @@ def link(request, tasks, monkeypatch):
     if request.param == "tcp":
         monkeypatch.setenv("SHOAL_TRANSPORT", "tcp")
     return request.param
+
+
+@pytest.fixture
+def pair(tasks, link):
+    """A cluster, its ps process, and a session of its worker, which is in this process."""
+    cluster = tasks.free_cluster(ps=1, worker=1)
+    return cluster, tasks.serve(cluster, "ps"), tasks.session(tasks.here(cluster, "worker").target)
 
 
 @pytest.fixture

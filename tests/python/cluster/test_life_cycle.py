@@ -1,13 +1,14 @@
-"""Tasks in separate processes start, stop, die and come back."""
+"""Tasks in separate processes start in any order, stop, come back and are replaced."""
 
-import concurrent.futures
 import json
-import signal
+import select
+import socket
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
+from support.waiting import in_background, within
 
 PS = "/job:ps/task:0"
 
@@ -16,23 +17,6 @@ def counter_on(device):
     with tf.device(device):
         counter = tf.Variable(0, name="counter")
         return counter, counter.assign_add(1)
-
-
-def in_background(function, *arguments):
-    """A future of the call, once it has had time to finish and has not."""
-    pool = concurrent.futures.ThreadPoolExecutor(1)
-    future = pool.submit(function, *arguments)
-    pool.shutdown(wait=False)
-    with pytest.raises(TimeoutError):
-        future.result(0.2)
-    return future
-
-
-@pytest.fixture
-def pair(tasks, link):
-    """A ps process, and a session of a worker in this process."""
-    cluster = tasks.free_cluster(ps=1, worker=1)
-    return cluster, tasks.serve(cluster, "ps"), tasks.session(tasks.here(cluster, "worker").target)
 
 
 def test_tensors_cross_the_expected_link(pair, link):
@@ -60,6 +44,18 @@ def test_an_absent_task_is_waited_for(tasks, link):
     assert session.run(count) == 1
 
 
+def test_a_wait_logs_whom_it_is_for_and_why(tasks, link):
+    cluster = tasks.free_cluster(ps=1, worker=1)
+    worker = tasks.serve(cluster, "worker")
+    with tf.device(PS):
+        fetched = in_background(tasks.session(f"grpc://{worker.address}").run, tf.constant(42))
+    line = worker.line_with("is waiting for")
+    assert f"{PS} ({cluster['ps'][0]})" in line
+    assert "Connection refused" in line
+    tasks.serve(cluster, "ps")
+    assert fetched.result(60) == 42
+
+
 def test_a_client_may_start_before_its_target_and_that_before_the_ps(tasks, link):
     cluster = tasks.free_cluster(ps=1, worker=1)
     with tf.device(PS):
@@ -78,8 +74,9 @@ def test_a_timeout_names_the_absent_task_and_steps_without_it_run(tasks, link):
     with tf.device("/job:worker/task:1"):
         absent = tf.constant(1)
     counter, count = counter_on(PS)
-    with pytest.raises(tf.errors.DeadlineExceededError, match=r"/job:worker/(replica:0/)?task:1"):
-        session.run(absent, options=tf.RunOptions(timeout_in_ms=200))
+    why = r"/job:worker/(replica:0/)?task:1.*Connection refused"
+    with within(2), pytest.raises(tf.errors.DeadlineExceededError, match=why):
+        session.run(absent, options=tf.RunOptions(timeout_in_ms=500))
     session.run(counter.initializer)
     assert session.run(count) == 1
 
@@ -93,33 +90,6 @@ def test_a_ps_serves_sparse_workers_that_it_does_not_list(tasks, link):
         sessions.append(tasks.session(tasks.here(cluster, "worker", task).target))
     sessions[0].run(counter.initializer)
     assert [session.run(count) for session in sessions * 2] == [1, 2, 3, 4]
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_task_that_ends_fails_the_steps_that_wait_on_it(pair, number):
-    _, ps, session = pair
-    with tf.device(PS):
-        queue = tf.FIFOQueue(1, tf.int32)
-        assert session.run(queue.size()) == 0
-    blocked = in_background(session.run, queue.dequeue())
-    ps.popen.send_signal(number)
-    with pytest.raises(tf.errors.UnavailableError, match=r"/job:ps/(replica:0/)?task:0"):
-        blocked.result(60)
-    with tf.device("/job:worker"):
-        assert session.run(tf.constant(1)) == 1
-
-
-def test_a_frozen_task_is_given_up(tasks, link, monkeypatch):
-    monkeypatch.setenv("SHOAL_PEER_TIMEOUT", "1")
-    cluster = tasks.free_cluster(ps=1, worker=1)
-    ps = tasks.serve(cluster, "ps")
-    session = tasks.session(tasks.here(cluster, "worker").target)
-    with tf.device(PS):
-        queue = tf.FIFOQueue(1, tf.int32)
-    assert session.run(queue.size()) == 0
-    ps.popen.send_signal(signal.SIGSTOP)
-    with pytest.raises(tf.errors.UnavailableError, match="silent for 1 s"):
-        session.run(queue.dequeue())
 
 
 def test_a_restarted_task_aborts_old_sessions_and_serves_new_ones(tasks, pair):
@@ -141,28 +111,46 @@ def test_a_restarted_task_aborts_old_sessions_and_serves_new_ones(tasks, pair):
     assert new.run(count) == 1
 
 
-def test_a_killed_workers_dequeue_takes_nothing(tasks, pair):
-    cluster, _, session = pair
-    with tf.device(PS):
-        queue = tf.FIFOQueue(1, tf.int32, shared_name="work")
-        ready = tf.FIFOQueue(1, tf.int32, shared_name="ready")
-    doomed = tasks.program(
-        """
-server = tf.train.Server({"ps": args[0], "doomed": ["localhost:0"]}, "doomed", 0)
-with tf.device("/job:ps"):
-    take = tf.FIFOQueue(1, tf.int32, shared_name="work").dequeue()
-    announce = tf.FIFOQueue(1, tf.int32, shared_name="ready").enqueue(0)
-tf.Session(server.target).run([take, announce])
-""",
-        cluster["ps"],
-    )
-    session.run(ready.dequeue())
-    doomed.kill()
-    # A step that waits in vain leaves the ps time to notice.
-    with pytest.raises(tf.errors.DeadlineExceededError):
-        session.run(ready.dequeue(), options=tf.RunOptions(timeout_in_ms=500))
-    session.run(queue.enqueue(7))
-    assert session.run(queue.dequeue()) == 7
+def test_a_replaced_worker_is_served_and_the_ps_keeps_its_state(tasks, link):
+    cluster = tasks.free_cluster(ps=1, worker=1)
+    tasks.serve(cluster, "ps")
+    counter, count = counter_on(PS)
+    elsewhere = {**cluster, **tasks.free_cluster(worker=1)}
+    for number, spec in enumerate([cluster, cluster, elsewhere], start=1):
+        worker = tasks.serve(spec, "worker")
+        session = tasks.session(f"grpc://{worker.address}")
+        if number == 1:
+            session.run(counter.initializer)
+        assert session.run(count) == number
+        worker.kill()
+
+
+def test_a_ps_reaches_a_task_that_has_moved_since_it_started(tasks, link):
+    cluster = tasks.free_cluster(ps=1, worker=2)
+    tasks.serve(cluster, "ps")
+    moved = {**cluster, "worker": cluster["worker"][:1] + tasks.free_cluster(worker=1)["worker"]}
+    tasks.serve(moved, "worker", 1)
+    counter, count = counter_on(PS)
+    with tf.device("/job:worker/task:1"):
+        double = 2 * count
+    session = tasks.session(tasks.here(moved, "worker").target)
+    session.run(counter.initializer)
+    assert session.run(double) == 2
+
+
+def test_proxy_variables_are_ignored(tasks, link, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in ("http_proxy", "https_proxy", "grpc_proxy", "all_proxy"):
+            for spelling in (name, name.upper()):
+                monkeypatch.setenv(spelling, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY", "no_grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        cluster = tasks.free_cluster(ps=1, worker=1)
+        tasks.serve(cluster, "ps")
+        worker = tasks.serve(cluster, "worker")
+        with tf.device(PS):
+            assert tasks.session(f"grpc://{worker.address}").run(tf.constant(42)) == 42
+        assert select.select([proxy], [], [], 0)[0] == []
 
 
 def test_stop_fails_other_processes_steps_ends_join_and_frees_the_port(tasks, link):
@@ -181,36 +169,6 @@ def test_stop_fails_other_processes_steps_ends_join_and_frees_the_port(tasks, li
         blocked.result(60)
     tasks.serve(cluster, "ps")
     assert tasks.session(session.sess_str).run(queue.size()) == 0
-
-
-def test_ctrl_c_ends_a_blocked_run_a_wait_for_a_task_and_join(tasks, link):
-    cluster = tasks.free_cluster(ps=2, worker=1)
-    tasks.serve(cluster, "ps")
-    program = tasks.program(
-        """
-import os, signal, threading
-signal.signal(signal.SIGINT, signal.default_int_handler)
-server = tf.train.Server(args[0], "worker", 0)
-with tf.device("/job:ps/task:0"):
-    queue = tf.FIFOQueue(1, tf.int32)
-with tf.device("/job:ps/task:1"):
-    absent = tf.constant(1)
-session = tf.Session(server.target)
-session.run(queue.size())
-for wait in (lambda: session.run(queue.dequeue()), lambda: session.run(absent), server.join):
-    try:
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-        wait()
-    except KeyboardInterrupt:
-        print("interrupted")
-session.run(queue.enqueue(7))
-print("dequeued", session.run(queue.dequeue()))
-""",
-        cluster,
-    )
-    assert program.status() == 0, program.output
-    assert program.output.count("interrupted\n") == 3
-    assert "dequeued 7" in program.output
 
 
 def test_children_forked_before_and_after_first_use_are_tasks_of_their_own(tasks, link):

@@ -1,5 +1,118 @@
-def test_a_client_reaches_a_task_on_another_host(tasks, network):
+"""Tasks on hosts of their own, and cuts between them."""
+
+import json
+
+import numpy as np
+
+from support.waiting import within
+
+TRAINER = """
+import os, time
+import numpy as np
+cluster, task, folder = args
+server = tf.train.Server(cluster, "worker", task)
+with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=f"/job:worker/task:{task}")):
+    step = tf.train.get_or_create_global_step()
+    weights = tf.get_variable("weights", [3], initializer=tf.zeros_initializer())
+    x, y = tf.placeholder(tf.float32, [16, 3]), tf.placeholder(tf.float32, [16])
+    loss = tf.reduce_mean(tf.square(tf.reduce_sum(x * weights, 1) - y))
+    train = tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
+random = np.random.RandomState(task)
+
+def learn(session, truth):
+    inputs = random.randn(16, 3)
+    session.run(train, {x: inputs, y: inputs @ truth})
+
+def connect():
+    return tf.train.MonitoredTrainingSession(server.target, is_chief=task == 0, max_wait_secs=60)
+
+def report(label, session):
+    value, steps = session.run([weights, step])
+    print(label, json.dumps({"weights": value.tolist(), "steps": int(steps),
+                             "links": sorted(each.link for each in plain.list_devices())}))
+
+# A monitored session recovers by itself. A plain one shows the error.
+plain = tf.Session(server.target, config=tf.ConfigProto(device_filters=["/job:ps"]))
+while plain.run(tf.report_uninitialized_variables()).size and task != 0:
+    time.sleep(0.05)
+with connect() as monitored:
+    for _ in range(100):
+        learn(monitored, [1, 2, 3])
+    report("before", monitored)
+    try:
+        while True:
+            learn(plain, [1, 2, 3])
+            time.sleep(0.01)
+    except tf.errors.UnavailableError as error:
+        print("cut", error.message)
+    plain = tf.Session(server.target, config=tf.ConfigProto(device_filters=["/job:ps"]))
+    report("kept", monitored)
+    while not os.path.exists(folder + "/go on"):
+        time.sleep(0.01)
+    for _ in range(100):
+        learn(monitored, [-3, 0, 5])
+    report("after", monitored)
+"""
+
+
+def reports(workers, label):
+    lines = [worker.line_with(label + " {") for worker in workers]
+    return [json.loads(line.removeprefix(label)) for line in lines]
+
+
+def test_training_on_three_hosts_survives_a_cut(tasks, network, monkeypatch, tmp_path):
+    monkeypatch.setenv("SHOAL_PEER_TIMEOUT", "2")
+    hosts = [network.add_host() for _ in range(3)]
+    addresses = [f"{host.ip}:2222" for host in hosts]
+    cluster = {"ps": addresses[:1], "worker": addresses[1:]}
+    tasks.serve(cluster, "ps", host=hosts[0])
+    workers = [
+        tasks.program(TRAINER, cluster, task, str(tmp_path), host=host)
+        for task, host in enumerate(hosts[1:])
+    ]
+    for report in reports(workers, "before"):
+        np.testing.assert_allclose(report["weights"], [1, 2, 3], atol=1e-3)
+        assert report["links"] == ["direct", "tcp"]
+
+    network.cut(hosts[0])
+    with within(3):
+        for worker in workers:
+            assert f"/job:ps/task:0 ({addresses[0]}): the peer was silent" in worker.line_with(
+                "cut "
+            )
+    network.heal(hosts[0])
+    for report in reports(workers, "kept"):
+        np.testing.assert_allclose(report["weights"], [1, 2, 3], atol=1e-3)
+        assert report["steps"] >= 200
+    (tmp_path / "go on").touch()
+    for report in reports(workers, "after"):
+        np.testing.assert_allclose(report["weights"], [-3, 0, 5], atol=1e-3)
+    assert [worker.status() for worker in workers] == [0, 0]
+
+
+def test_a_new_session_outlives_the_connection_that_the_ps_had_yet_to_give_up(tasks, network):
     far, near = network.add_host(), network.add_host()
-    tasks.serve({"ps": [f"{far.ip}:2222"]}, "ps", host=far)
-    source = "print('got', tf.Session(args[0]).run(tf.constant(7)))"
-    assert tasks.program(source, f"grpc://{far.ip}:2222", host=near).line_with("got") == "got 7"
+    cluster = {"ps": [f"{far.ip}:2222"], "worker": [f"{near.ip}:2222"]}
+    tasks.serve(cluster, "ps", host=far, SHOAL_PEER_TIMEOUT="3")
+    source = """
+import time
+server = tf.train.Server(args[0], "worker", 0)
+with tf.device("/job:ps"):
+    queue = tf.FIFOQueue(1, tf.int32)
+old = tf.Session(server.target)
+print("size", old.run(queue.size()))
+try:
+    old.run(queue.dequeue())
+except tf.errors.UnavailableError:
+    print("given up")
+new = tf.Session(server.target)
+new.run(queue.enqueue(7))
+time.sleep(3)
+print("got", new.run(queue.dequeue()))
+"""
+    worker = tasks.program(source, cluster, host=near, SHOAL_PEER_TIMEOUT="1")
+    worker.line_with("size 0")
+    network.cut(far)
+    worker.line_with("given up")
+    network.heal(far)
+    assert worker.line_with("got") == "got 7"
