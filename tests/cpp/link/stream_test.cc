@@ -101,8 +101,10 @@ TEST_P(StreamLinkTest, AKilledPeerClosesTheLinkAndItsTensorsStay) {
   ASSERT_TRUE(IsOk(link->Send({"", {tensor}})));
   const Frame reply = replies->Next();
 
+  std::string header;
+  header.resize(20'000'000, 'h');
   peer.Signal(SIGSTOP);
-  ASSERT_TRUE(IsOk(link->Send({std::string(20'000'000, 'h'), {tensor}})));
+  ASSERT_TRUE(IsOk(link->Send({header, {tensor}})));
   peer.Signal(SIGKILL);
   EXPECT_TRUE(FailsWith(replies->WaitUntilClosed(), Code::kUnavailable, "the peer closed"));
   EXPECT_TRUE(Identical(reply.tensors.at(0), tensor));
