@@ -4,6 +4,7 @@ project(shoal VERSION 0.1.0 LANGUAGES CXX)
 option(SHOAL_BUILD_TESTS "Build the C++ tests" OFF)
 option(SHOAL_BUILD_EXAMPLES "Build the C++ examples" OFF)
 option(SHOAL_BUILD_PYTHON "Build the Python package" OFF)
+option(SHOAL_BUNDLE_ONEDNN "Put oneDNN into the wheel" OFF)
 option(SHOAL_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(SHOAL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 

@@ -27,6 +27,13 @@ if(SKBUILD)
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS ${programs} LIBRARY DESTINATION shoal NAMELINK_SKIP RUNTIME DESTINATION shoal)
   install(DIRECTORY ${package_dir}/_wire DESTINATION shoal)
+  if(SHOAL_BUNDLE_ONEDNN)
+    # auditwheel follows only what is linked, and oneDNN is loaded by its name.
+    find_library(ONEDNN_LIBRARY dnnl REQUIRED)
+    file(REAL_PATH ${ONEDNN_LIBRARY} onednn_file)
+    string(REGEX MATCH "libdnnl\\.so\\.[0-9]+" onednn_name ${onednn_file})
+    install(PROGRAMS ${onednn_file} DESTINATION shoal RENAME ${onednn_name})
+  endif()
   return()
 endif()
 

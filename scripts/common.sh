@@ -44,6 +44,12 @@ install_python() {
   cp "$2" "$installed"
 }
 
+install_build_packages() {
+  local packages
+  mapfile -t packages < <(grep -v '^#' scripts/packages/debian.txt)
+  install_debian "${packages[@]}"
+}
+
 # What the package needs to build and to run.
 package_requirements() {
   python3 - <<'END'
@@ -57,10 +63,9 @@ END
 
 # build PRESET [TARGET...]: installs what is missing, builds, and puts the result on the paths.
 build() {
-  local preset=$1 packages
+  local preset=$1
   shift
-  mapfile -t packages < <(grep -v '^#' scripts/packages/debian.txt)
-  install_debian "${packages[@]}"
+  install_build_packages
   mkdir -p build
   package_requirements >build/package.txt
   install_python "$venv" build/package.txt
