@@ -14,8 +14,11 @@ foreach(folder IN LISTS folders)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endforeach()
 
+if(SHOAL_SANITIZE)
+  set(consumer_flags -fsanitize=${SHOAL_SANITIZE})
+endif()
 add_test(NAME install
          COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
                  -DCOMPILER=${CMAKE_CXX_COMPILER}
-                 -DFLAGS=$<$<BOOL:${SHOAL_SANITIZE}>:-fsanitize=${SHOAL_SANITIZE}>
+                 -DFLAGS=${consumer_flags}
                  -P ${PROJECT_SOURCE_DIR}/tests/install/check.cmake)

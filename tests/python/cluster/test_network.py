@@ -11,7 +11,8 @@ import os, time
 import numpy as np
 cluster, task, folder = args
 server = tf.train.Server(cluster, "worker", task)
-with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=f"/job:worker/task:{task}")):
+own = f"/job:worker/task:{task}"
+with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=own)):
     step = tf.train.get_or_create_global_step()
     weights = tf.get_variable("weights", [3], initializer=tf.zeros_initializer())
     x, y = tf.placeholder(tf.float32, [16, 3]), tf.placeholder(tf.float32, [16])
@@ -33,21 +34,24 @@ def report(label, session):
 
 # A monitored session recovers by itself. A plain one shows the error.
 plain = tf.Session(server.target, config=tf.ConfigProto(device_filters=["/job:ps"]))
-while plain.run(tf.report_uninitialized_variables()).size and task != 0:
-    time.sleep(0.05)
+uninitialized = tf.report_uninitialized_variables()
+while task != 0 and plain.run(uninitialized).size:
+    time.sleep(0.05)  # Sooner than a monitored session would look again.
 with connect() as monitored:
     for _ in range(100):
         learn(monitored, [1, 2, 3])
     report("before", monitored)
     try:
-        while True:
+        for _ in range(6000):
             learn(plain, [1, 2, 3])
             time.sleep(0.01)
     except tf.errors.UnavailableError as error:
         print("cut", error.message)
     plain = tf.Session(server.target, config=tf.ConfigProto(device_filters=["/job:ps"]))
     report("kept", monitored)
-    while not os.path.exists(folder + "/go on"):
+    for _ in range(6000):
+        if os.path.exists(folder + "/go on"):
+            break
         time.sleep(0.01)
     for _ in range(100):
         learn(monitored, [-3, 0, 5])
