@@ -3,6 +3,7 @@
 // The whole public API.
 
 #include "shoal/checkpoint.h"
+#include "shoal/computation.h"
 #include "shoal/control_flow.h"
 #include "shoal/embedding.h"
 #include "shoal/gradients.h"
@@ -11,6 +12,7 @@
 #include "shoal/ops.h"
 #include "shoal/optimizers.h"
 #include "shoal/queue.h"
+#include "shoal/remote.h"
 #include "shoal/saver.h"
 #include "shoal/server.h"
 #include "shoal/session.h"

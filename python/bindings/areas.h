@@ -8,6 +8,7 @@ namespace shoal::python {
 void BindFlow(nanobind::module_& module);
 void BindGraph(nanobind::module_& module);
 void BindOps(nanobind::module_& module);
+void BindRemote(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);
 void BindServer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);

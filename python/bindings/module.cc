@@ -14,6 +14,7 @@ NB_MODULE(_core, module) {
   BindFlow(module);
   BindGraph(module);
   BindOps(module);
+  BindRemote(module);
   BindSchemas(module);
   BindServer(module);
   BindSession(module);

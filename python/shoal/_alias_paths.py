@@ -14,6 +14,8 @@ _TRAIN = "shoal.v1.train"
 
 # A path under `tensorflow`, and the modules in which its names are looked up, in order.
 PATHS: dict[str, tuple[str, ...]] = {
+    "compiler.xla.python.xla_client": ("shoal._xla.xla_client",),
+    "compiler.xla.python.xrt": ("shoal._xla.xrt",),
     "core.framework.attr_value_pb2": ("shoal._wire.graph_pb2",),
     "core.framework.device_attributes_pb2": ("shoal._wire.config_pb2",),
     "core.framework.function_pb2": ("shoal._wire.graph_pb2",),

@@ -27,6 +27,8 @@ enum class MessageType : uint8_t {
   kRegisterPlan,
   kClearContainers,
   kClientRequest,
+  // An id follows, and some kinds of order are owed a response.
+  kRemoteOrder,
 };
 
 // A link to one task or client, with requests, responses and flow control on top. Thread-safe.

@@ -63,6 +63,7 @@ constexpr ElementwiseOp kOps[] = {
     {"IsNan", kIsNan, kUnary, "Whether each element is NaN."},
     {"IsInf", kIsInf, kUnary, "Whether each element is infinite."},
     {"LogicalNot", kLogicalNot, kUnary, "Inverts each bool."},
+    {"Invert", kInvert, kUnary, "Flips every bit of each integer."},
     {"Add", kAdd, kBinary, "x + y; strings are joined."},
     {"AddV2", kAdd, kBinary, "x + y."},
     {"Sub", kSub, kBinary, "x - y."},
@@ -87,6 +88,9 @@ constexpr ElementwiseOp kOps[] = {
     {"GreaterEqual", kGreaterEqual, kBinary, "x >= y."},
     {"LogicalAnd", kLogicalAnd, kBinary, "Whether both are true."},
     {"LogicalOr", kLogicalOr, kBinary, "Whether either is true."},
+    {"BitwiseAnd", kBitwiseAnd, kBinary, "The bits that are set in both."},
+    {"BitwiseOr", kBitwiseOr, kBinary, "The bits that are set in either."},
+    {"BitwiseXor", kBitwiseXor, kBinary, "The bits that are set in exactly one."},
     {"SelectV2", kSelect, kChoice, "`t` where `condition` holds, and `e` elsewhere."},
     {"SqrtGrad", kSqrtGrad, kFromResult, "The gradient of Sqrt, from its result."},
     {"RsqrtGrad", kRsqrtGrad, kFromResult, "The gradient of Rsqrt, from its result."},
@@ -119,8 +123,36 @@ bool ForgivesShapes(const Attrs& attrs) {
   const AttrValue* is_error = attrs.Find(kShapeErrorAttr);
   return is_error != nullptr && is_error->kind() == AttrKind::kBool && !is_error->AsBool();
 }
+bool IsLogical(Op function) {
+  return function == kLogicalNot || function == kLogicalAnd || function == kLogicalOr;
+}
 DType OperandType(Op function, const Attrs& attrs) {
-  return simd::TypesOf(function).Has(DType::kFloat32) ? attrs["T"].AsType() : DType::kBool;
+  return IsLogical(function) ? DType::kBool : attrs["T"].AsType();
+}
+
+template <typename T>
+Status CheckDivisors(const void* elements, int64_t count) {
+  bool has_zero = false;
+  for (int64_t i = 0; i < count; ++i) has_zero |= static_cast<const T*>(elements)[i] == 0;
+  return has_zero ? InvalidArgument("Integer division by zero") : OkStatus();
+}
+
+template <typename T>
+Status CheckExponents(const void* elements, int64_t count) {
+  T signs = 0;
+  for (int64_t i = 0; i < count; ++i) signs |= static_cast<const T*>(elements)[i];
+  return signs < 0 ? InvalidArgument("Integers to negative integer powers are not allowed")
+                   : OkStatus();
+}
+
+DomainCheck FindDomainCheck(Op function, DType dtype) {
+  if (IsInteger(dtype) && Divides(function)) {
+    return VisitType<kIntegerTypes, DomainCheck>(dtype,
+                                                 []<typename T>() { return &CheckDivisors<T>; });
+  }
+  if (!kSignedTypes.Has(dtype) || function != kPow) return nullptr;
+  return VisitType<kSignedTypes, DomainCheck>(dtype,
+                                              []<typename T>() { return &CheckExponents<T>; });
 }
 
 // The loop for strings and resource handles.
@@ -184,10 +216,9 @@ class ElementwiseKernel final : public Kernel {
       : op_(op),
         dtype_(OperandType(op.function, node.attrs)),
         function_(FunctionOnAnyType(op.function, dtype_)),
-        checks_divisor_(IsInteger(dtype_) && Divides(op.function)),
-        checks_exponent_(kSignedTypes.Has(dtype_) && op.function == kPow),
+        check_domain_(FindDomainCheck(op.function, dtype_)),
         forgives_shapes_(IsEquality(op.function) && ForgivesShapes(node.attrs)),
-        has_scalar_path_(!checks_divisor_ && !checks_exponent_ && !TakesAlpha(op.function)) {
+        has_scalar_path_(check_domain_ == nullptr && !TakesAlpha(op.function)) {
     if (TakesAlpha(op.function)) alpha_ = ScalarOfType(node.attrs["alpha"].AsFloat(), dtype_);
   }
 
@@ -210,7 +241,8 @@ class ElementwiseKernel final : public Kernel {
     if (!op_.args.broadcasts && operands[0].shape() != operands[count - 1].shape()) {
       return UnequalShapes(operands[0].shape(), operands[count - 1].shape());
     }
-    if (operands[0].size() > 0) SHOAL_RETURN_IF_ERROR(CheckDomain(operands[1]));
+    if (check_domain_ != nullptr && operands[0].size() > 0)
+      SHOAL_RETURN_IF_ERROR(check_domain_(operands[1].raw(), operands[1].size()));
     if (alpha_.has_value()) operands[count++] = alpha_;
     Result<Tensor> result = MapElements(function_, std::span(operands, count));
     if (!result.ok() && !forgives_shapes_) return result.status();
@@ -218,22 +250,10 @@ class ElementwiseKernel final : public Kernel {
     return OkStatus();
   }
 
-  Status CheckDomain(const Tensor& y) const {
-    if (!checks_divisor_ && !checks_exponent_) return OkStatus();
-    const bool is_outside = VisitType<kIntegerTypes, bool>(dtype_, [&]<typename T>() {
-      return std::any_of(y.data<T>(), y.data<T>() + y.size(),
-                         [&](T value) { return checks_divisor_ ? value == 0 : value < T{0}; });
-    });
-    if (!is_outside) return OkStatus();
-    return InvalidArgument(checks_divisor_ ? "Integer division by zero"
-                                           : "Integers to negative integer powers are not allowed");
-  }
-
   const ElementwiseOp& op_;
   const DType dtype_;
   const ElementFunction function_;
-  const bool checks_divisor_;
-  const bool checks_exponent_;
+  const DomainCheck check_domain_;
   const bool forgives_shapes_;
   const bool has_scalar_path_;
   Tensor alpha_;
@@ -244,7 +264,7 @@ void Define(OpRegistry& ops, const ElementwiseOp& op) {
   TypeSet types = simd::TypesOf(op.function);
   if (op.name == "Add" || IsEquality(op.function)) types = types | TypeSet{DType::kString};
   if (op.function == kSelect) types = kAllTypes;
-  const bool is_logical = !types.Has(DType::kFloat32);
+  const bool is_logical = IsLogical(op.function);
   const ArgType type = is_logical ? ArgType(DType::kBool) : ArgType("T");
   for (const char* input : op.args.inputs) {
     const bool is_condition = input == kChoice.inputs[0];
@@ -308,11 +328,8 @@ std::optional<PureFunction> PureFunctionOf(std::string_view op, const Attrs& att
   if (found == std::end(kOps)) return std::nullopt;
   const Op function = found->function;
   const DType dtype = OperandType(function, attrs);
-  const bool can_fail = IsInteger(dtype) && (Divides(function) || function == kPow);
-  if (can_fail || !IsPlain(dtype) || TakesAlpha(function) || ForgivesShapes(attrs)) {
-    return std::nullopt;
-  }
-  return PureFunction{function, found->args.broadcasts};
+  if (!IsPlain(dtype) || TakesAlpha(function) || ForgivesShapes(attrs)) return std::nullopt;
+  return PureFunction{function, found->args.broadcasts, FindDomainCheck(function, dtype)};
 }
 
 Tensor ScalarOfType(double value, DType dtype) {

@@ -1,5 +1,7 @@
 #include "ops/fused_op.h"
 
+#include <bitset>
+
 #include "ops/array_shapes.h"
 #include "ops/elementwise_ops.h"
 #include "ops/families.h"
@@ -42,7 +44,8 @@ void ChooseLoop(ChainLink& link) {
   } else if (link.role == FusedRole::kMap) {
     const PureFunction pure = *PureFunctionOf(op, node.attrs);
     link.loop = simd::FindLoop(pure.function, dtype);
-    if (!pure.broadcasts) link.alike = link.reads;
+    link.broadcasts = pure.broadcasts;
+    link.check_domain = pure.check_domain;
   }
 }
 
@@ -56,7 +59,7 @@ Result<std::unique_ptr<Kernel>> MakeKernel(const OpRegistry& ops, const KernelNo
   }
   std::vector<EdgeType> values = fused.types.inputs;
   std::vector<ChainLink> links;
-  ValueSet used = 0;
+  std::bitset<kMaxFusedValues> used;
   for (size_t member = 0; member < op_names.size(); ++member) {
     const OpDefinition* op = ops.Find(op_names[member]);
     if (op == nullptr) return Malformed("an unknown member");
@@ -68,7 +71,7 @@ Result<std::unique_ptr<Kernel>> MakeKernel(const OpRegistry& ops, const KernelNo
     for (const int64_t value : fused.attrs[AttrName(member, "operands")].AsInts()) {
       if (value < 0 || value >= std::ssize(values)) return Malformed("an operand out of range");
       link.operands.push_back(static_cast<int>(value));
-      link.reads |= ValueBit(link.operands.back());
+      used.set(value);
       given.push_back(values[value]);
     }
     if (given != node.types.inputs) return Malformed("operands of the wrong types");
@@ -79,10 +82,9 @@ Result<std::unique_ptr<Kernel>> MakeKernel(const OpRegistry& ops, const KernelNo
       return Malformed("a member out of place");
     }
     ChooseLoop(link);
-    used |= link.reads;
     if (!is_last) values.push_back(node.types.outputs[0]);
   }
-  if (used != ValueBit(static_cast<int>(values.size())) - 1) return Malformed("an unused value");
+  if (used.count() != values.size()) return Malformed("an unused value");
   return MakeChainKernel(fused.types, std::move(links));
 }
 

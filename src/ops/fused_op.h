@@ -10,7 +10,7 @@
 
 namespace shoal {
 
-inline constexpr int kMaxFusedMembers = 16;
+inline constexpr int kMaxFusedMembers = 256;
 
 enum class FusedRole : uint8_t {
   kNone,

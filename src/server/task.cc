@@ -21,6 +21,7 @@ std::shared_ptr<Task> Task::Start(const ServerDef& def) {
       TaskIdentity{def.cluster, def.job, def.task, self, CpuDeviceName(def.job, def.task)},
       BuiltinOps(), std::make_shared<Peers>(self, task));
   task->master_ = std::make_shared<Master>(task->worker_, def.session_defaults);
+  task->computations_ = std::make_unique<remote::Service>(def.job, def.task);
   PerProcess<RunningTasks>().Lock()->emplace(self.incarnation, task);
   return task;
 }
@@ -43,6 +44,8 @@ void Task::Stop() {
 void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
   if (type == MessageType::kClientRequest || type == MessageType::kCancelRequest) {
     master_->OnMessage(from, type, message);
+  } else if (type == MessageType::kRemoteOrder) {
+    computations_->OnMessage(from, type, message);
   } else {
     worker_->OnMessage(from, type, message);
   }
@@ -52,6 +55,7 @@ void Task::OnLost(Connection& lost) {
   worker_->peers().Forget(lost);
   worker_->OnLost(lost);
   master_->OnLost(lost);
+  computations_->OnLost(lost);
 }
 
 }  // namespace shoal

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cluster/master.h"
+#include "remote/service.h"
 #include "shoal/server.h"
 
 namespace shoal {
@@ -27,6 +28,7 @@ class Task final : public Connection::Handler {
 
   std::shared_ptr<Worker> worker_;
   std::shared_ptr<Master> master_;
+  std::unique_ptr<remote::Service> computations_;
 };
 
 }  // namespace shoal

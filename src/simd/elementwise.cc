@@ -57,7 +57,7 @@ DType UnsignedOfSize(size_t size) {
 // One type to stand for all those whose bits `op` treats alike.
 DType Representative(Op op, DType dtype) {
   const bool moves_bits = op == Op::kCopy || op == Op::kSelect;
-  const bool ignores_sign = op == Op::kAdd || op == Op::kSub;
+  const bool ignores_sign = op == Op::kAdd || op == Op::kSub || IsBitwise(op);
   return moves_bits || (ignores_sign && IsInteger(dtype)) ? UnsignedOfSize(SizeOf(dtype)) : dtype;
 }
 

@@ -40,6 +40,7 @@ enum class Op : uint8_t {
   kIsNan,
   kIsInf,
   kLogicalNot,
+  kInvert,
   // Of x and y. Integers wrap around, and an integer division by zero gives 0.
   kAdd,
   kSub,
@@ -62,6 +63,9 @@ enum class Op : uint8_t {
   kGreaterEqual,
   kLogicalAnd,
   kLogicalOr,
+  kBitwiseAnd,
+  kBitwiseOr,
+  kBitwiseXor,
   // Of a function's result and that result's gradient.
   kSqrtGrad,
   kRsqrtGrad,

@@ -26,9 +26,14 @@ constexpr bool IsSlow(Op op) {
          op == Op::kSoftplusGrad || (op >= Op::kFloorMod && op <= Op::kPow);
 }
 
+constexpr bool IsBitwise(Op op) {
+  return op == Op::kInvert || (op >= Op::kBitwiseAnd && op <= Op::kBitwiseXor);
+}
+
 // The operand types for which FindLoop has a loop.
 constexpr TypeSet TypesOf(Op op) {
   using enum Op;
+  if (IsBitwise(op)) return kIntegerTypes;
   switch (op) {
     case kCopy:
     case kSelect:

@@ -89,6 +89,14 @@ T ApplyToIntegers(T x, T y) {
     return a - b;
   else if constexpr (kOp == kMul)
     return a * b;
+  else if constexpr (kOp == kInvert)
+    return ~a;
+  else if constexpr (kOp == kBitwiseAnd)
+    return a & b;
+  else if constexpr (kOp == kBitwiseOr)
+    return a | b;
+  else if constexpr (kOp == kBitwiseXor)
+    return a ^ b;
   else if constexpr (kOp == kSquaredDifference)
     return (a - b) * (a - b);
   else if constexpr (kOp == kPow)

@@ -29,6 +29,7 @@ constexpr bool HasVectorForm(Op op, DType dtype) {
   const bool moves_bits = op == kCopy || op == kSelect;
   const bool has_approximation =
       IsSlow(op) && op != kSin && op != kCos && op != kErf && (op < kFloorMod || op > kPow);
+  if (IsBitwise(op)) return kUnsignedTypes.Has(dtype);
   switch (dtype) {
     case DType::kFloat32:
       return !is_logical && !moves_bits && (!IsSlow(op) || has_approximation);
@@ -102,6 +103,7 @@ HWY_INLINE V ApplyToOne(D d, V x) {
                       Mul(Set(d, kSeluScale), x));
   }
   if constexpr (kOp == kSoftsign) return Div(x, Add(one, Abs(x)));
+  if constexpr (kOp == kInvert) return Not(x);
   if constexpr (kOp == kLogicalNot) return IfThenElseZero(Eq(x, zero), one);
 }
 
@@ -120,6 +122,9 @@ HWY_INLINE V ApplyToMany(D d, V x, V y, V z) {
   if constexpr (kOp == kSquaredDifference) return Mul(Sub(x, y), Sub(x, y));
   if constexpr (kOp == kLogicalAnd) return IfThenZeroElse(Eq(Min(x, y), zero), one);
   if constexpr (kOp == kLogicalOr) return IfThenZeroElse(Eq(Or(x, y), zero), one);
+  if constexpr (kOp == kBitwiseAnd) return And(x, y);
+  if constexpr (kOp == kBitwiseOr) return Or(x, y);
+  if constexpr (kOp == kBitwiseXor) return Xor(x, y);
   if constexpr (kOp == kSqrtGrad) return IfThenZeroElse(Eq(y, zero), Div(Mul(Set(d, 0.5), y), x));
   if constexpr (kOp == kRsqrtGrad) {
     return IfThenZeroElse(Eq(y, zero), Mul(Mul(Set(d, -0.5), Mul(y, x)), Mul(x, x)));

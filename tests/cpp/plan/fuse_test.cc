@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/builtin_ops.h"
+#include "ops/fused_op.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
 
@@ -83,15 +84,16 @@ TEST_F(FuseTest, FoldsAFillIntoAnUpdateButNotItsShape) {
   EXPECT_EQ(Fused(), "n dims x v fill+update reads_ref b");
 }
 
-TEST_F(FuseTest, LeavesOutWhatValuesCanMakeFail) {
+TEST_F(FuseTest, JoinsWhatValuesCanMakeFail) {
   const Attrs integers = {{"T", DType::kInt32}};
   const int x = Source("x", DType::kInt32);
   Add("b", "Neg", {Add("a", "FloorDiv", {x, x}, integers)}, integers);
-  EXPECT_EQ(Fused(), "x a b");
+  EXPECT_EQ(Fused(), "x a+b");
 }
 
 TEST_F(FuseTest, CutsALongChain) {
-  for (int i = 0, last = Source("x"); i < 40; ++i) last = Add(StrCat("n", i), "Neg", {last});
+  for (int i = 0, last = Source("x"); i < 2 * kMaxFusedMembers + 8; ++i)
+    last = Add(StrCat("n", i), "Neg", {last});
   Fused();
   EXPECT_EQ(graph_.size(), 4);
 }

@@ -87,6 +87,12 @@ FORMULAS = {
     "SoftsignGrad": lambda g, x: g / (1 + np.abs(x)) ** 2,
     "LeakyReluGrad": lambda g, x: np.where(x > 0, g, float(np.float32(0.2)) * g),
 }
+BITWISE = {
+    "Invert": np.invert,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
+}
 DIVISIONS = ["Div", "RealDiv", "FloorDiv", "FloorMod", "TruncateDiv", "TruncateMod", "Mod"]
 # None leads to a denormal, which stock would flush to zero.
 SPECIAL = np.float32([0.0, -0.0, 1, -1, 0.5, -2.5, 6, 200, -200, 3e30, np.inf, -np.inf, np.nan])
@@ -120,6 +126,14 @@ def test_every_type_against_numpy(op):
                 expected = expected.astype(bool if expected.dtype == bool else int)
         found = evaluate(op, **operands)
         assert_close(found, expected, bool if expected.dtype == bool else dtype, scale=2)
+
+
+@pytest.mark.parametrize("op", BITWISE)
+def test_bitwise_ops_on_every_bit(op):
+    for dtype in plain_types(op):
+        random = np.random.RandomState(0)
+        operands = {name: np.frombuffer(random.bytes(8 * 39), dtype) for name in _names(op)}
+        assert_close(evaluate(op, **operands), BITWISE[op](*operands.values()), dtype)
 
 
 @pytest.mark.parametrize("op", [op for op in FORMULAS if op != "Conj"])

@@ -64,6 +64,9 @@ def _bits(arrays):
         [[3, 1111]] * 3,
         [[70_001], []],
         [[5, 7], [7], [5, 1]],
+        [[1500, 13], [13], [1500, 1]],
+        [[3, 1, 2500], [4, 1], [1, 1]],
+        [[2, 1], [1, 9000], [9000]],
     ],
     ids=str,
 )
@@ -72,6 +75,37 @@ def test_random_chains_give_the_same_bits(both_ways, dtype, shapes):
     graphs = [_random_graph(random, dtype, shapes) for _ in range(6)]
     plain, fused = both_ways(lambda session: [_bits(session.run(*graph)) for graph in graphs])
     assert plain == fused
+
+
+def test_a_long_chain_with_many_live_values(both_ways):
+    x = tf.placeholder(tf.float32)
+    terms = [tf.sin(x * (i + 1.0)) for i in range(40)]
+    total = x
+    for term in terms + terms[::-1] + [x] * 200:
+        total = total * 0.5 + term
+    plain, fused = both_ways(lambda session: _bits([session.run(total, {x: sample([30_000])})]))
+    assert plain == fused
+
+
+@pytest.mark.parametrize("shape", [[], [70_001], [9000, 3]], ids=str)
+def test_integer_operands_that_can_fail(both_ways, shape):
+    x, y = tf.placeholder(tf.int32), tf.placeholder(tf.int32)
+    variable = tf.Variable(np.zeros(shape, np.int32))
+    quotient, power = tf.floordiv(x + 1, y, name="quotient"), tf.pow(x * 2, y - 1, name="power")
+    fetches = [-quotient, power + x % y, variable.assign_add(tf.mod(x, y * 3, name="rest"))]
+    feeds = {x: sample(shape, np.int32), y: sample(shape[-1:], np.int32, 1, 5, seed=1)}
+    plain, fused = both_ways(lambda session: [x.tolist() for x in session.run(fetches, feeds)])
+    assert plain == fused
+
+    feeds[y].flat[-1] = 0
+    for fetch, name in zip(
+        [-quotient, power + 1, fetches[2]], ["quotient", "power", "rest"], strict=True
+    ):
+
+        def fail(session, fetch=fetch):
+            return _failure(fetch, feeds)(session), session.run(variable).any()
+
+        assert both_ways(fail) == [((tf.errors.InvalidArgumentError, name), False)] * 2
 
 
 @pytest.mark.parametrize("use_resource", [False, True])

@@ -72,6 +72,14 @@ int main() {
   return now == 6 ? 0 : 1;
 }
 """,
+    ("remote", "python"): """
+SAMPLE
+SAMPLE
+assert (sixes.download() == 6).all()
+assert client.compile(factorial).execute(client.upload((10, 1))).download() == 3628800
+SAMPLE
+""",
+    ("remote", "cpp"): "SAMPLE",
     ("tracing", "python"): PYTHON_MODEL
     + """
 train_op, feeds = tf.train.AdamOptimizer().minimize(build_model()), {"x:0": 2.0}

@@ -21,6 +21,7 @@ LAYERS = [
     "plan",
     "link",
     "cluster",
+    "remote",
     "server",
 ]
 # These may include only what is listed, and themselves.

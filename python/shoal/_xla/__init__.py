@@ -1,0 +1,1 @@
+"""shoal.remote under the names of TensorFlow's XRT and XLA client."""

@@ -1,0 +1,142 @@
+#include "ops/fused_tiles.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/guarded.h"
+#include "base/parallel_for.h"
+
+namespace shoal {
+namespace {
+
+using Form = ChainLayout::Form;
+
+// A few tiles stay in the first-level cache.
+constexpr int64_t kTileBytes = 4096;
+constexpr int kTilesOnStack = 20;
+
+// Makes operand `i` the part of a stretched value that lies under elements [begin, begin + count)
+// of the result. It is spelled out in `tile` unless it is one run.
+void Gather(const BroadcastWalk& walk, const char* data, size_t size, int64_t begin, int64_t count,
+            char* tile, simd::Operands& in, size_t i) {
+  constexpr DType kBySize[] = {DType::kUInt8, DType::kUInt16, DType::kUInt32, DType::kUInt64};
+  const simd::Loop copy = simd::FindLoop(simd::Op::kCopy, kBySize[std::countr_zero(size)]);
+  in.data[i] = tile;
+  walk.ForEachRun(begin, begin + count, [&](int64_t index, const int64_t* offsets, int64_t length) {
+    const char* from = data + offsets[0] * size;
+    if (length < count)
+      return copy(tile + (index - begin) * size, {{from}, walk.repeated()}, length);
+    in.data[i] = from;
+    in.repeated |= walk.repeated() << i;
+  });
+}
+
+}  // namespace
+
+Status ChainLink::Blame(const Status& cause) const {
+  return BlameNode({.name = kernel->node().name, .op = &kernel->op()}, cause);
+}
+
+struct TiledChain::Pass {
+  const ChainLayout& layout;
+  // The members that are tiled.
+  std::span<const int> members;
+  char* out;
+};
+
+TiledChain::TiledChain(const Signature& types, std::vector<ChainLink> links)
+    : links_(std::move(links)),
+      num_inputs_(static_cast<int>(types.inputs.size())),
+      last_reader_(result() + 1, -1) {
+  for (const EdgeType input : types.inputs) sizes_.push_back(SizeOf(input.dtype));
+  for (int member = 0; member < std::ssize(links_); ++member) {
+    const ChainLink& link = links_[member];
+    const Signature& own = link.kernel->node().types;
+    dtype_ = (link.role == FusedRole::kUpdate ? own.inputs : own.outputs).back().dtype;
+    sizes_.push_back(SizeOf(dtype_));
+    if (link.role == FusedRole::kUpdate) sizes_[0] = SizeOf(dtype_);
+    for (const int value : link.operands) last_reader_[value] = member;
+  }
+  tile_ = kTileBytes / static_cast<int64_t>(*std::max_element(sizes_.begin(), sizes_.end()));
+  AssignTiles();
+}
+
+// Gives each member a tile that holds no value still to be read, by itself or later. The first few
+// tiles are for stretched operands.
+void TiledChain::AssignTiles() {
+  std::vector<int> busy_until;
+  for (int member = 0; member < std::ssize(links_); ++member) {
+    auto tile = std::find_if(busy_until.begin(), busy_until.end(),
+                             [&](int reader) { return reader < member; });
+    if (tile == busy_until.end()) tile = busy_until.insert(tile, 0);
+    *tile = last_reader_[num_inputs_ + member];
+    tile_of_.push_back(simd::kMaxOperands + static_cast<int>(tile - busy_until.begin()));
+  }
+  num_tiles_ = simd::kMaxOperands + static_cast<int>(busy_until.size());
+}
+
+Status TiledChain::Run(const ChainLayout& layout, Tensor& out) const {
+  int members[kMaxFusedMembers];
+  size_t num_members = 0;
+  for (int member = 0; member < std::ssize(links_); ++member) {
+    if (layout.forms[num_inputs_ + member] == Form::kTiled) members[num_members++] = member;
+  }
+  const Pass pass = {layout, {members, num_members}, out.mutable_data<char>()};
+  const int64_t work = std::max<int64_t>(1, std::ssize(pass.members));
+  const int64_t grain = tile_ * std::max<int64_t>(4, 2 * simd::kGrainBytes / kTileBytes / work);
+  Guarded<Status> failure;
+  ParallelFor(out.size(), grain, [&](int64_t begin, int64_t end) {
+    if (!layout.Varies(result())) {
+      const simd::Loop fill = simd::FindLoop(simd::Op::kCopy, dtype_);
+      return fill(pass.out + begin * sizes_.back(), {{layout.data[result()]}, 1}, end - begin);
+    }
+    alignas(64) char few[kTilesOnStack * kTileBytes];
+    Tensor many;
+    if (num_tiles_ > kTilesOnStack) many = Tensor(DType::kUInt8, {num_tiles_ * kTileBytes});
+    char* tiles = many.has_value() ? many.mutable_data<char>() : few;
+    for (; begin < end; begin += tile_) {
+      if (Status status = RunTile(pass, tiles, begin, std::min(tile_, end - begin)); !status.ok()) {
+        *failure.Lock() = std::move(status);
+        return;
+      }
+    }
+  });
+  return *failure.Lock();
+}
+
+Status TiledChain::RunTile(const Pass& pass, char* tiles, int64_t begin, int64_t count) const {
+  const ChainLayout& layout = pass.layout;
+  for (const int member : pass.members) {
+    const ChainLink& link = links_[member];
+    simd::Operands in;
+    for (size_t i = 0; i < link.operands.size(); ++i) {
+      const int value = link.operands[i];
+      switch (layout.forms[value]) {
+        case Form::kScalar:
+        case Form::kUniform:
+          in.data[i] = layout.data[value];
+          in.repeated |= 1U << i;
+          break;
+        case Form::kWhole:
+          in.data[i] = static_cast<const char*>(layout.data[value]) + begin * sizes_[value];
+          break;
+        case Form::kStretched:
+          Gather(*layout.walks[value], static_cast<const char*>(layout.data[value]), sizes_[value],
+                 begin, count, tiles + i * kTileBytes, in, i);
+          break;
+        case Form::kTiled:
+          in.data[i] = tiles + tile_of_[value - num_inputs_] * kTileBytes;
+      }
+    }
+    if (link.check_domain != nullptr) {
+      const Status status = link.check_domain(in.data[1], (in.repeated & 2U) != 0 ? 1 : count);
+      if (!status.ok()) return link.Blame(status);
+    }
+    const bool is_last = num_inputs_ + member == result();
+    link.loop(is_last ? pass.out + begin * sizes_.back() : tiles + tile_of_[member] * kTileBytes,
+              in, count);
+  }
+  return OkStatus();
+}
+
+}  // namespace shoal
