@@ -42,7 +42,11 @@ Connection::OnResponse Connection::TakeCallback(uint64_t id) {
 // Small tensors travel free: counting them would cost more than holding them.
 int64_t Connection::PriceOf(const Tensor& tensor) {
   constexpr size_t kFreeBytes = 64 << 10;
-  return tensor.byte_size() < kFreeBytes ? 0 : static_cast<int64_t>(tensor.byte_size());
+  size_t bytes = tensor.byte_size();
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string& element : tensor.values<std::string>()) bytes += element.size();
+  }
+  return bytes < kFreeBytes ? 0 : static_cast<int64_t>(bytes);
 }
 
 bool Connection::TakeCredit(int64_t price) {

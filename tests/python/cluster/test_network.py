@@ -1,6 +1,7 @@
 """Tasks on hosts of their own, and cuts between them."""
 
 import json
+import re
 
 import numpy as np
 
@@ -94,29 +95,33 @@ def test_training_on_three_hosts_survives_a_cut(tasks, network, monkeypatch, tmp
     assert [worker.status() for worker in workers] == [0, 0]
 
 
-def test_a_new_session_outlives_the_connection_that_the_ps_had_yet_to_give_up(tasks, network):
-    far, near = network.add_host(), network.add_host()
-    cluster = {"ps": [f"{far.ip}:2222"], "worker": [f"{near.ip}:2222"]}
-    tasks.serve(cluster, "ps", host=far, SHOAL_PEER_TIMEOUT="3")
+def test_a_session_outlives_a_cut_between_two_of_its_other_tasks(tasks, network, monkeypatch):
+    monkeypatch.setenv("SHOAL_PEER_TIMEOUT", "1")
+    hosts = [network.add_host() for _ in range(3)]
+    addresses = [f"{host.ip}:2222" for host in hosts]
+    cluster = {"ps": addresses[:2], "worker": addresses[2:]}
+    for task in range(2):
+        tasks.serve(cluster, "ps", task, host=hosts[task])
     source = """
 import time
-server = tf.train.Server(args[0], "worker", 0)
-with tf.device("/job:ps"):
-    queue = tf.FIFOQueue(1, tf.int32)
-old = tf.Session(server.target)
-print("size", old.run(queue.size()))
-try:
-    old.run(queue.dequeue())
-except tf.errors.UnavailableError:
-    print("given up")
-new = tf.Session(server.target)
-new.run(queue.enqueue(7))
-time.sleep(3)
-print("got", new.run(queue.dequeue()))
+with tf.device("/job:ps/task:0"):
+    seven = tf.Variable(7)
+with tf.device("/job:ps/task:1"):
+    double = 2 * seven
+session = tf.Session(tf.train.Server(args[0], "worker", 0).target)
+session.run(seven.initializer)
+for _ in range(1000):
+    try:
+        print("got", session.run(double))
+    except tf.errors.UnavailableError as error:
+        print("failed:", error.message)
+    time.sleep(0.05)
 """
-    worker = tasks.program(source, cluster, host=near, SHOAL_PEER_TIMEOUT="1")
-    worker.line_with("size 0")
-    network.cut(far)
-    worker.line_with("given up")
-    network.heal(far)
-    assert worker.line_with("got") == "got 7"
+    worker = tasks.program(source, cluster, host=hosts[2])
+    worker.line_with("got 14")
+    network.separate(*hosts[:2])
+    with within(2):
+        assert re.search("lost /job:ps/task:.*silent", worker.line_with("failed:"))
+    assert "cannot reach /job:ps/task:" in worker.line_with("failed:")
+    network.heal(hosts[0])
+    worker.line_with("got 14")

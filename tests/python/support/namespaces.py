@@ -89,5 +89,14 @@ class Network:
         """Drops all packets to and from `host`. No host sees its cable go down."""
         _ip(self._switch, f"link set dev {host.socket} nomaster")
 
+    def separate(self, *hosts):
+        """Drops the packets between these hosts, which still reach all others."""
+        for host in hosts:
+            _ip(self._switch, f"link set dev {host.socket} type bridge_slave isolated on")
+
     def heal(self, host):
-        _ip(self._switch, f"link set dev {host.socket} master switch")
+        _ip(
+            self._switch,
+            f"link set dev {host.socket} master switch",
+            f"link set dev {host.socket} type bridge_slave isolated off",
+        )
