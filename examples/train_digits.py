@@ -5,6 +5,10 @@ and then scores the shared weights on digits that no worker has seen. The data i
 copy of the UCI set "Optical Recognition of Handwritten Digits", by E. Alpaydin and C. Kaynak.
 
 Run it with: scripts/demo
+
+Given TF_CONFIG it is one task of that cluster instead, and the chief does the scoring:
+
+    shoal launch --chief --ps 2 --workers 2 examples/train_digits.py --checkpoint-dir DIR
 """
 
 import argparse
@@ -40,9 +44,9 @@ def load_digits() -> tuple[Any, Any]:
 class Model:
     """The variables are dealt out to the parameter servers, and the rest runs on `device`."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, ps_tasks: int = TASKS) -> None:
         tf.set_random_seed(0)
-        with tf.device(tf.train.replica_device_setter(TASKS, worker_device=device)):
+        with tf.device(tf.train.replica_device_setter(ps_tasks, worker_device=device)):
             self.step = tf.train.get_or_create_global_step()
             self.images = tf.placeholder(tf.float32, [None, 64])
             self.labels = tf.placeholder(tf.int64, [None])
@@ -53,18 +57,32 @@ class Model:
             self.accuracy = tf.reduce_mean(tf.cast(is_right, tf.float32))
 
 
-def run_task(cluster: dict[str, list[str]], job: str, task: int, steps: int) -> None:
+def run_task(
+    cluster: tf.train.ClusterSpec, job: str, task: int, steps: int, checkpoints: str | None
+) -> float | None:
+    """Trains until the global step is `steps`. The chief returns the held-out accuracy."""
     server = tf.train.Server(cluster, job_name=job, task_index=task)
     if job == "ps":
         server.join()
+        return None
+    is_chief = task == 0 and job == ("chief" if "chief" in cluster.jobs else "worker")
     images, labels = load_digits()
-    model = Model(f"/job:worker/task:{task}")
-    random = np.random.default_rng(task)
-    hooks = [tf.train.StopAtStepHook(last_step=steps)]
-    with tf.train.MonitoredTrainingSession(server.target, task == 0, hooks=hooks) as session:
+    model = Model(f"/job:{job}/task:{task}", len(cluster.as_dict().get("ps", ())))
+    random = np.random.default_rng([task, is_chief])
+    held_out = {model.images: images[:HELD_OUT], model.labels: labels[:HELD_OUT]}
+    score = tf.train.FinalOpsHook(model.accuracy, held_out)
+    with tf.train.MonitoredTrainingSession(
+        server.target,
+        is_chief,
+        checkpoints,
+        hooks=[tf.train.StopAtStepHook(last_step=steps)],
+        chief_only_hooks=[score],
+        save_checkpoint_steps=1000,
+    ) as session:
         while not session.should_stop():
             batch = random.integers(HELD_OUT, len(labels), BATCH)
             session.run(model.train, {model.images: images[batch], model.labels: labels[batch]})
+    return score.final_ops_values
 
 
 def free_addresses(count: int) -> list[str]:
@@ -112,10 +130,11 @@ def watch(session: tf.Session, model: Model, tasks: list[Any], steps: int) -> fl
     return steps / (ended - began)
 
 
-def run_cluster(steps: int) -> None:
+def run_cluster(steps: int, checkpoints: str | None) -> None:
     addresses = free_addresses(2 * TASKS)
     cluster = {"ps": addresses[:TASKS], "worker": addresses[TASKS:]}
     shared = ["--cluster", json.dumps(cluster), "--steps", str(steps)]
+    shared += ["--checkpoint-dir", checkpoints] if checkpoints else []
     with contextlib.ExitStack() as stack:
         tasks = [
             stack.enter_context(started([*shared, "--job", job, "--task", str(task)]))
@@ -135,18 +154,26 @@ def run_cluster(steps: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=10_000, help="for both workers together")
+    parser.add_argument("--steps", type=int, default=10_000, help="for all workers together")
+    parser.add_argument("--checkpoint-dir", help="where to save, and to resume from")
     parser.add_argument("--cluster", type=json.loads, help=argparse.SUPPRESS)
     parser.add_argument("--job", help=argparse.SUPPRESS)
     parser.add_argument("--task", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.steps < 1:
         parser.error("--steps must be at least 1")
-    if args.job is None:
-        run_cluster(args.steps)
-    else:
+    work = args.steps, args.checkpoint_dir
+    config = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+    if args.job is not None:
         threading.Thread(target=exit_with_parent, daemon=True).start()
-        run_task(args.cluster, args.job, args.task, args.steps)
+        run_task(tf.train.ClusterSpec(args.cluster), args.job, args.task, *work)
+    elif config.cluster_spec():
+        tf.logging.set_verbosity(tf.logging.INFO)
+        accuracy = run_task(config.cluster_spec(), config.task_type, config.task_id, *work)
+        if accuracy is not None:
+            print(f"Held-out accuracy: {accuracy:.1%} of {HELD_OUT} digits")
+    else:
+        run_cluster(*work)
 
 
 if __name__ == "__main__":

@@ -50,10 +50,13 @@ int TaskNumber(const Json& json) {
   return number;
 }
 
+// Some platforms write null for a cluster or a job that has no tasks.
 ClusterSpec ReadCluster(const Json& jobs) {
+  if (jobs.is_null()) return {};
   if (!jobs.is_object()) Refuse("a cluster must be an object of jobs, not ", jobs.type_name());
   ClusterSpec cluster;
   for (const auto& [job, tasks] : jobs.items()) {
+    if (tasks.is_null()) continue;
     if (!tasks.is_structured())
       Refuse("job '", job, "' must be a list of \"host:port\", not ", tasks.dump());
     for (const auto& [key, address] : tasks.items()) {
@@ -68,26 +71,65 @@ ClusterSpec ReadCluster(const Json& jobs) {
   return cluster;
 }
 
+// Whether this is the value of TF_CONFIG rather than an object of jobs, which may have any names.
+bool IsTfConfig(const Json& object) {
+  if (const auto cluster = object.find("cluster"); cluster != object.end()) {
+    // A job holds addresses, where TF_CONFIG's cluster holds jobs.
+    return cluster->is_null() ||
+           (cluster->is_object() && (cluster->empty() || !cluster->front().is_string()));
+  }
+  const Json task = object.value("task", Json());
+  return object.value("environment", Json()).is_string() ||
+         (task.is_object() && (task.contains("type") || task.contains("index")));
+}
+
+// With dynamic workers, Kubeflow gives a ps no workers and a list of itself alone, whatever its
+// index.
+void RenumberLonePs(Json& jobs, int task) {
+  if (!jobs.is_object() || jobs.value("worker", Json()) != Json::object()) return;
+  const Json ps = jobs.value("ps", Json());
+  if (ps.is_array() && ps.size() == 1) jobs["ps"] = Json::object({{std::to_string(task), ps[0]}});
+}
+
+// The cluster's name for a role. Platforms call the same one "master" or "chief".
+std::string ListedName(const ClusterSpec& cluster, const std::string& job) {
+  if ((job != "master" && job != "chief") || cluster.jobs().contains(job)) return job;
+  const std::string other = job == "master" ? "chief" : "master";
+  return cluster.jobs().contains(other) ? other : job;
+}
+
 }  // namespace
 
 ClusterSpec ClusterSpec::FromJson(std::string_view json) {
   const Json object = ParseObject(json);
-  // A job that is named "cluster" holds addresses, where TF_CONFIG's cluster holds jobs.
-  const Json inner = object.value("cluster", Json());
-  const bool wrapped = inner.is_object() && (inner.empty() || inner.front().is_structured());
-  return ReadCluster(wrapped ? inner : object);
+  return ReadCluster(IsTfConfig(object) ? object.value("cluster", Json()) : object);
 }
 
 ServerDef ServerDef::FromTfConfig(std::string_view json) try {
-  const Json config = ParseObject(json);
-  if (!config.contains("cluster")) Refuse("it has no \"cluster\"");
+  const Json config = ParseObject(json.empty() ? "{}" : json);
+  if (!config.empty() && !config.contains("cluster") && !IsTfConfig(config)) {
+    Refuse(R"(it has neither a "cluster" nor a "task")");
+  }
+  Json jobs = config.value("cluster", Json());
   const Json task = config.value("task", Json());
-  if (!task.is_object() || !task.value("type", Json()).is_string()) {
+  const Json type = task.is_object() ? task.value("type", Json()) : Json();
+  if (!type.is_string() && !jobs.empty()) {
     Refuse(R"(it needs a "task", such as {"type": "ps", "index": 0})");
   }
-  return {.cluster = ReadCluster(config["cluster"]),
-          .job = task["type"].get<std::string>(),
-          .task = TaskNumber(task.value("index", Json(0)))};
+  ServerDef def;
+  def.job = type.is_string() ? type.get<std::string>() : "localhost";
+  if (task.is_object()) def.task = TaskNumber(task.value("index", Json(0)));
+  if (def.job == "ps") RenumberLonePs(jobs, def.task);
+  def.cluster = ReadCluster(jobs);
+  def.job = ListedName(def.cluster, def.job);
+
+  const bool is_alone = def.cluster.jobs().empty();
+  if (is_alone && def.job == "ps") Refuse(R"(a ps needs a "cluster", or nobody could find it)");
+  // Nobody calls these, so any port will do.
+  if (is_alone || (def.job == "evaluator" && !def.cluster.jobs().contains(def.job))) {
+    def.cluster.SetTask(def.job, def.task, "localhost:0");
+  }
+  return def;
 } catch (const Error& error) {
   throw Error(error.status().Prefixed("bad TF_CONFIG: "));
 }

@@ -70,9 +70,11 @@ def given_or_local(
         jobs = _core.cluster_from_argument(given)
     except ValueError as error:
         raise ValueError(f"TF_CONFIG: {error}" if flag is None else error) from None
-    if not any(jobs.values()):
+    if any(jobs.values()):
+        return contextlib.nullcontext(jobs)
+    if flag is not None:
         raise ValueError("the cluster has no tasks")
-    return contextlib.nullcontext(jobs)
+    return _local(local_tasks)
 
 
 @contextlib.contextmanager

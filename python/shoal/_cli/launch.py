@@ -55,7 +55,8 @@ def _start(
 def _follow(record: Record, supervisor: subprocess.Popen[bytes]) -> int | None:
     """Shows the logs until the job has gone. Gives the signal that ended it, if one did."""
     assert supervisor.stdin is not None
-    lifeline, signals = supervisor.stdin, []
+    lifeline = supervisor.stdin
+    signals: list[int] = []
     complaints = Tail(record.folder / "supervisor.log")
 
     def goes_on() -> bool:

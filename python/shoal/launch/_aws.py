@@ -162,7 +162,8 @@ class AwsDriver(RemoteDriver[Aws]):
             fresh = self.record.resources["instances"] if self._reused is not None else []
             ids = {*fresh, *(instance.id for instance in fleet.instances())} - set(spared)
             fleet.terminate(sorted(ids))
-            self.record.hosts = [HostRecord("", host.ip) for host in self.record.hosts]
+            for host in self.record.hosts:
+                host.control = ""  # Its address may soon be a stranger's.
             self.remember(instances=spared)
             if not spared:
                 fleet.remove_access()

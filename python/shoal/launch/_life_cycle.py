@@ -60,7 +60,7 @@ def draft(name: str, backend: Backend, tasks: list[str], plan: Plan | None = Non
                 for key, value in dataclasses.asdict(backend).items()
             },
             tasks=[TaskRecord(task) for task in tasks],
-            plan=plan and dataclasses.asdict(plan),
+            plan=dataclasses.asdict(plan) if plan else None,
         )
     )
 

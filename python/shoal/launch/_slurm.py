@@ -12,6 +12,7 @@ from pathlib import Path
 from shoal.launch._agent.files import (
     ask_to_stop,
     create_run,
+    is_asked_to_stop,
     read_json,
     wait_for,
     write_json,
@@ -106,6 +107,10 @@ def run_batch(folder: str) -> int:
     wait_for(lambda: judge() or srun.poll() is not None, float("inf"), _FILE_SECONDS)
     time.sleep(_FILE_SECONDS)
     outcome = judge() or Outcome("failed", srun.wait() or 1, cause=_last_words(record))
+    if outcome == STOPPED and not any(
+        is_asked_to_stop(record.task_folder(t)) for t in record.tasks
+    ):
+        outcome = Outcome("failed", STOPPED.status, cause=_last_words(record))
     for task in record.tasks:
         ask_to_stop(record.task_folder(task))
     wait_for(lambda: srun.poll() is not None, 3 * GRACE_SECONDS)
@@ -117,7 +122,9 @@ def _last_words(record: Record) -> str:
     log = record.folder / "slurm.log"
     if not log.exists():
         return f"Slurm ended it before it wrote to {record.folder}, which the nodes must share"
-    return f"Slurm ended it: {last_line(log.read_bytes()) or 'no reason was given'}"
+    words = log.read_bytes()
+    verdict = re.search(rb"\*\*\* (.*) \*\*\*", words)  # As for a time limit.
+    return f"Slurm ended it: {last_line(verdict[1] if verdict else words) or 'no reason was given'}"
 
 
 class SlurmDriver(Driver[Slurm]):

@@ -170,7 +170,7 @@ class SshDriver(RemoteDriver[Ssh]):
         super().check()
 
     def describe_place(self) -> str:
-        tasks, hosts = self.plan.tasks(), self.settings.hosts
+        tasks, hosts = self.plan.tasks(), [_parse_host(host)[0] for host in self.settings.hosts]
         return "\n".join(
             f"On {host}: Shoal if it is missing, a copy of {self.plan.folder} in "
             f"~/shoal-jobs/{slug(self.record.name)}, and {', '.join(tasks[index :: len(hosts)])}"

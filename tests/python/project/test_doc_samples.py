@@ -57,6 +57,12 @@ assert latest == "run/model-7"
   return LatestCheckpoint("run") == "run/model-7" ? 0 : 1;
 }
 """,
+    ("launcher", "python"): """
+import os
+os.environ["SHOAL_STATE_DIR"] = "state"
+SAMPLE
+assert (status, Path(task.last_stdout).read_text()) == (0, "hello from 1\\n")
+""",
     ("control-flow", "python"): PYTHON_MODEL
     + """
 workers, _ = tf.test.create_local_cluster(2, 0)

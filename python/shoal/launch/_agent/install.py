@@ -80,7 +80,15 @@ def install(stream: IO[bytes], file_name: str, digest: str) -> Any:
             if importlib.util.find_spec("ensurepip") is None:
                 raise OSError(f"{sys.executable} has no pip, which installing Shoal needs")
             _output(python, "-m", "ensurepip")
-        pip = [python, "-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-compile"]
+        pip = [
+            str(python),
+            "-I",
+            "-m",
+            "pip",
+            "install",
+            "--disable-pip-version-check",
+            "--no-compile",
+        ]
         # First alone, as pip would keep another build of this version that the host has.
         _output(*pip, "--no-deps", "--ignore-installed", root / file_name)
         _output(*pip, "shoal")
@@ -103,6 +111,8 @@ def expose(control: Path, python: str, package: str) -> dict[str, list[str]]:
 
     Gives the folders that must come first in their PATH and its like.
     """
+    if os.pathsep in str(control):
+        raise OSError(f"{control} cannot go on the PATH, as it holds '{os.pathsep}'")
     programs, modules = control / "bin", control / "python"
     for folder in (programs, modules):
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""tf.distribute: only its Server."""
+"""tf.distribute: only its Server, and the reader of TF_CONFIG."""
 
 from shoal import _face
 from shoal._client.server import Server

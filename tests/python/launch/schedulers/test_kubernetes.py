@@ -1,0 +1,129 @@
+"""A real API server and Job controller. The tests say what becomes of each pod."""
+
+import base64
+import json
+
+import pytest
+
+from support.beds import kubernetes
+from support.beds.daemons import PATIENCE, until
+from support.launching import AWKWARD
+
+ON_KUBERNETES = ["launch", "--on", "kubernetes", "--image", "train:1"]
+
+
+@pytest.fixture(scope="module")
+def running_cluster(tmp_path_factory):
+    with kubernetes.cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(user, running_cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(running_cluster.config))
+    return running_cluster
+
+
+def assert_nothing_is_left(cluster):
+    assert not cluster.items("jobs,services,secrets")
+    until(lambda: not cluster.items("pods"), "the pods to go")
+
+
+def test_the_chief_ends_the_job_after_a_restart(user, cluster):
+    job = ["--name", "demo", "--chief", "--ps", 1, "--workers", 2, "--max-restarts", 1]
+    launcher = user.start(*ON_KUBERNETES, *job, "train.py")
+    assert "started" in launcher.stderr.readline()
+    pod = cluster.pending_pod("demo-worker-1")
+    assert pod["spec"]["subdomain"] == cluster.items("services")[0]["metadata"]["name"]
+    assert pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"] == "1"
+    (secret,) = cluster.items("secrets")
+    token = base64.b64decode(secret["data"]["token"]).decode()
+    assert token == (user.state / "jobs/demo/token").read_text()
+    assert token not in json.dumps(
+        [cluster.items("jobs,pods"), secret["metadata"], user.processes()]
+    )
+
+    first = cluster.finish_pod("demo-chief-0", 1)
+    second = cluster.finish_pod("demo-chief-0", 0)
+    out, _ = launcher.communicate(timeout=PATIENCE)
+    assert launcher.returncode == 0
+    assert out.splitlines() == [f"[chief-0]  output of {name}" for name in (first, second)]
+    assert_nothing_is_left(cluster)
+    user.assert_nothing_runs()
+
+
+def test_a_failed_pod_gives_its_status_and_its_last_lines(user, cluster):
+    launcher = user.start(*ON_KUBERNETES, "--name", "demo", "--ps", 1, "--workers", 2, "train.py")
+    name = cluster.finish_pod("demo-worker-1", 9)
+    _, err = launcher.communicate(timeout=PATIENCE)
+    assert launcher.returncode == 9
+    assert f"worker-1 failed with status 9. Its last lines:\n    output of {name}" in err
+    assert_nothing_is_left(cluster)
+
+
+def test_what_is_printed_can_be_applied_and_is_never_replaced(user, cluster):
+    job = [*ON_KUBERNETES, "--name", AWKWARD, "--ps", 1]
+    manifest = user.shoal(*job, "--dry-run", "train.py", AWKWARD).out
+    assert not cluster.items("jobs")
+    cluster.kubectl("apply", "-f", "-", stdin=manifest)
+    assert "is in use in the namespace default" in user.refusal(*job, "train.py")
+    commands = [
+        j["spec"]["template"]["spec"]["containers"][0]["command"] for j in cluster.items("jobs")
+    ]
+    assert [command[-1].replace("$$", "$") for command in commands] == [AWKWARD] * 2
+    cluster.kubectl("delete", "-f", "-", stdin=manifest)
+    assert_nothing_is_left(cluster)
+
+
+def test_a_detached_job_says_why_it_waits_and_goes_down(user, cluster):
+    user.shoal(*ON_KUBERNETES, "--detach", "train.py")
+    name = cluster.pending_pod("train-worker-0")["metadata"]["name"]
+    waiting = {"waiting": {"reason": "ErrImagePull", "message": "no such image"}}
+    cluster.set_status(
+        f"pod/{name}", {"containerStatuses": [{"name": "tensorflow", "state": waiting}]}
+    )
+    user.wait_for_log("train", "worker-0", "ErrImagePull: no such image")
+    assert "no running pod" in user.refusal("attach", "train", "worker")
+    user.shoal("down", "train")
+    assert_nothing_is_left(cluster)
+    user.assert_nothing_runs()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--cpu", "lots"], "quantities must match"),
+        (["--namespace", "none"], 'namespaces "none" not found'),
+        (["--context", "none"], "none"),
+    ],
+)
+def test_a_refusal_gets_one_line_and_leaves_nothing(user, cluster, flags, cause):
+    assert cause in user.refusal(*ON_KUBERNETES, *flags, "train.py")
+    assert_nothing_is_left(cluster)
+    assert not user.jobs()
+
+
+def test_a_tfjob_is_made_watched_and_removed(user, cluster):
+    job = ["launch", "--on", "tfjob", "--image", "train:1", "--ps", 1, "train.py"]
+    assert "TFJob" in user.refusal(*job)
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
+    cluster.create(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "tfjobs.kubeflow.org"},
+            "spec": {
+                "group": "kubeflow.org",
+                "scope": "Namespaced",
+                "names": {"kind": "TFJob", "plural": "tfjobs"},
+                "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
+            },
+        }
+    )
+    until(lambda: cluster.succeeds("get", "tfjobs"))
+    launcher = user.start(*job)
+    assert "started" in launcher.stderr.readline()
+    cluster.set_status("tfjob/train", {"conditions": [{"type": "Succeeded", "status": "True"}]})
+    assert launcher.wait(PATIENCE) == 0
+    assert not cluster.items("tfjobs,secrets")

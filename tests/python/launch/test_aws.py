@@ -1,0 +1,138 @@
+"""EC2, against the mock."""
+
+import base64
+import os
+
+import pytest
+
+from shoal import launch
+from shoal.launch import _ec2
+from support.beds.ec2 import instances, refusing_endpoint
+from support.launching import check_what_tasks_are_given
+
+
+def ids(client, *states):
+    return {instance["InstanceId"] for instance in instances(client, *states)}
+
+
+def groups(client):
+    found = client.describe_security_groups()["SecurityGroups"]
+    return [group for group in found if group["GroupName"] != "default"]
+
+
+def assert_nothing_is_left(client):
+    assert not ids(client, "pending", "running", "stopped")
+    assert not groups(client) and not client.describe_key_pairs()["KeyPairs"]
+
+
+def test_what_tasks_are_given(user, ec2):
+    check_what_tasks_are_given(user, ["--on", "aws"])
+
+
+def test_instances_are_made_reported_reused_and_removed(user, ec2):
+    tags = [{"Key": key, "Value": "train"} for key in ("Name", "shoal:job")]
+    ec2.run_instances(
+        ImageId="ami-00000000",
+        MinCount=1,
+        MaxCount=1,
+        TagSpecifications=[{"ResourceType": "instance", "Tags": tags}],
+    )
+    colleagues = ids(ec2)
+    job = ["launch", "--on", "aws", "--name", "train", "--ssh-from", "127.0.0.0/8"]
+
+    warning = user.shoal(*job, "true").err.splitlines()[-1]
+    (first,) = [item for item in instances(ec2) if item["InstanceId"] not in colleagues]
+    for text in (warning, user.shoal("jobs").out):
+        assert (
+            "costing money" in text and first["InstanceId"] in text and "shoal down train" in text
+        )
+    (image,) = ec2.describe_images(ImageIds=[first["ImageId"]])["Images"]
+    assert image["Name"].startswith("debian-12-") and image["Name"].endswith("-20250101")
+    setup = ec2.describe_instance_attribute(InstanceId=first["InstanceId"], Attribute="userData")
+    assert b"python3-pip" in base64.b64decode(setup["UserData"]["Value"])
+    assert "costing money" in user.refusal("launch", "--name", "train", "true")
+
+    ec2.stop_instances(InstanceIds=[first["InstanceId"]])
+    user.shoal(*job, "--workers", 2, "true")
+    assert len(ids(ec2) - colleagues) == 2 and first["InstanceId"] in ids(ec2)
+    (group,) = groups(ec2)
+    rules = {
+        (rule["IpProtocol"], rule.get("FromPort"), source.get("CidrIp") or source["GroupId"])
+        for rule in group["IpPermissions"]
+        for source in rule["IpRanges"] + rule["UserIdGroupPairs"] + rule["Ipv6Ranges"]
+    }
+    assert rules == {("tcp", 22, "127.0.0.0/8"), ("-1", None, group["GroupId"])}
+
+    user.shoal("down", "train")
+    assert ids(ec2) == colleagues
+    assert not groups(ec2) and not ec2.describe_key_pairs()["KeyPairs"] and not user.jobs()
+
+
+def test_every_page_of_a_reply_is_read(ec2, monkeypatch):
+    monkeypatch.setattr(_ec2, "_PAGE_SIZE", 5)
+    job = launch.create_job("many", 1, launch.Aws())
+    tagging = [{"ResourceType": "instance", "Tags": instances(ec2)[0]["Tags"]}]
+    for _ in range(6):
+        ec2.run_instances(ImageId="ami-00000000", MinCount=1, MaxCount=1, TagSpecifications=tagging)
+    job.stop()
+    assert_nothing_is_left(ec2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"image": "ami-99999999"}, "AWS: .*InvalidAMIID"),
+        ({"instance_type": "c5.tiny"}, "AWS: .*InvalidInstanceType"),
+        ({"user": "nobody-at-all", "timeout": 0.5}, "after 0.5 s, cannot reach i-"),
+        ({"python": "python0"}, "python0: command not found"),
+    ],
+)
+def test_a_failed_start_leaves_nothing(user, ec2, settings, cause):
+    with pytest.raises(launch.LaunchError, match=cause):
+        launch.create_job("doomed", 2, launch.Aws(**settings))
+    assert_nothing_is_left(ec2)
+    assert not list(user.state.glob("jobs/*/"))
+
+
+def test_a_failed_start_spares_the_instances_that_it_reused(ec2):
+    launch.create_job("kept", 1, launch.Aws())
+    before = ids(ec2)
+    with pytest.raises(launch.LaunchError, match=r"python0.*costing money"):
+        launch.create_job("kept", 2, launch.Aws(python="python0"))
+    with pytest.raises(launch.LaunchError, match=r"not a m5\.large"):
+        launch.create_job("kept", 1, launch.Aws(instance_type="m5.large"))
+    assert ids(ec2) == before and len(groups(ec2)) == 1
+
+
+def test_waiting_for_an_instance_has_a_deadline(ec2, monkeypatch):
+    listed = _ec2.Fleet.instances
+
+    def never_running(fleet, *states):
+        found = listed(fleet, *states)
+        return [_ec2.Instance(**{**vars(instance), "state": "pending"}) for instance in found]
+
+    monkeypatch.setattr(_ec2.Fleet, "instances", never_running)
+    with pytest.raises(launch.LaunchError, match=r"not all of i-\w+ are running after 0.2 s"):
+        launch.create_job("slow", 1, launch.Aws(timeout=0.2))
+    assert_nothing_is_left(ec2)
+
+
+@pytest.mark.parametrize(
+    ("unset", "cause"),
+    [
+        (("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "Unable to locate credentials"),
+        (("AWS_DEFAULT_REGION",), "You must specify a region"),
+        ((), "Could not connect to the endpoint"),
+    ],
+)
+def test_an_account_that_cannot_be_used_gets_one_line(user, sshd, unset, cause):
+    env = {name: value for name, value in os.environ.items() if name not in unset}
+    assert cause in user.refusal("launch", "--on", "aws", "true", env=env)
+    assert not user.jobs()
+
+
+def test_keys_that_are_refused_get_one_line(user, sshd, beds, monkeypatch):
+    endpoint = beds.enter_context(refusing_endpoint())
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    assert "AuthFailure" in user.refusal("launch", "--on", "aws", "true")
+    assert not user.jobs()

@@ -1,0 +1,86 @@
+"""What is printed for Kubernetes. schedulers/ gives it to a real API server."""
+
+import json
+import re
+import types
+
+import pytest
+
+from support.launching import AWKWARD
+
+JOB = ["--image", "train:1", "--ps", 1, "--workers", 2, "--env", f"NOTE={AWKWARD} $$"]
+PROGRAM = ["train.py", AWKWARD, "$(SHOAL_TOKEN)", "${task_index}", "{worker_hosts}"]
+
+
+def printed(user, backend, *flags):
+    done = user.shoal("launch", "--dry-run", "--on", backend, *flags)
+    assert "create secret generic" in done.err and not user.state.exists()
+    return done.out
+
+
+def as_a_node_would_start_it(container, index):
+    """The command and the variables, after Kubernetes' documented expansion."""
+    env = {}
+
+    def expand(text):
+        return re.sub(r"\$\$|\$\((\w+)\)", lambda m: env.get(m[1], m[0]) if m[1] else "$", text)
+
+    for variable in container["env"]:
+        source = variable.get("valueFrom", {})
+        given = str(index) if "fieldRef" in source else "secret"
+        env[variable["name"]] = given if source else expand(variable["value"])
+    return list(map(expand, container["command"])), env
+
+
+def test_indexed_jobs(user):
+    flags = ["--name", "demo", "--native-ps", "--max-restarts", 2, "--cpu", "4", *JOB, *PROGRAM]
+    service, ps, workers = json.loads(printed(user, "kubernetes", *flags))["items"]
+    assert (service["metadata"]["name"], service["spec"]["clusterIP"]) == ("demo", "None")
+    assert [workers["spec"][key] for key in ("completions", "backoffLimitPerIndex")] == [2, 2]
+    pod = workers["spec"]["template"]
+    assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+    assert ps["spec"]["template"]["spec"]["containers"][0]["command"] == ["shoal", "serve"]
+
+    (container,) = pod["spec"]["containers"]
+    command, env = as_a_node_would_start_it(container, 1)
+    hosts = ["demo-worker-0.demo:2222", "demo-worker-1.demo:2222"]
+    assert command == ["shoal", "run", *PROGRAM[:3], "$1", ",".join(hosts)]
+    assert json.loads(env["TF_CONFIG"]) == {
+        "cluster": {"ps": ["demo-ps-0.demo:2222"], "worker": hosts},
+        "task": {"type": "worker", "index": 1},
+    }
+    assert (env["NOTE"], env["SHOAL_TOKEN"]) == (f"{AWKWARD} $$", "secret")
+    assert container["resources"] == {"requests": {"cpu": "4"}}
+
+
+@pytest.mark.parametrize("chief", [[], ["--chief"]])
+def test_a_tfjob_is_whole_in_kubeflow_s_models(user, chief):
+    from kubeflow.training import ApiClient
+
+    flags = [*chief, "--name", AWKWARD, "--namespace", "ml", "--max-restarts", 3, *JOB, *PROGRAM]
+    text, client = printed(user, "tfjob", *flags), ApiClient()
+    job = client.deserialize(types.SimpleNamespace(data=text), "KubeflowOrgV1TFJob")
+    # The models drop any field that they do not know.
+    assert client.sanitize_for_serialization(job) == json.loads(text)
+
+    assert (
+        re.fullmatch("[a-z][a-z0-9-]{0,44}", job.metadata.name) and job.metadata.namespace == "ml"
+    )
+    assert (job.spec.run_policy.clean_pod_policy, job.spec.run_policy.backoff_limit) == (
+        "Running",
+        3,
+    )
+    assert job.spec.success_policy == (None if chief else "AllWorkers")
+    replicas = {role: spec.replicas for role, spec in job.spec.tf_replica_specs.items()}
+    assert replicas == {"PS": 1, "Worker": 2, **({"Chief": 1} if chief else {})}
+    (container,) = job.spec.tf_replica_specs["Worker"].template.spec.containers
+    command, env = as_a_node_would_start_it(client.sanitize_for_serialization(container), 1)
+    assert container.name == "tensorflow" and command[2:6] == [*PROGRAM[:3], "$1"]
+    assert env["SHOAL_JOB_NAME"] == AWKWARD and "TF_CONFIG" not in env
+
+
+def test_a_tfjob_of_one_task_has_the_tf_config_that_the_operator_omits(user):
+    job = json.loads(printed(user, "tfjob", "--image", "train:1", "train.py"))
+    (container,) = job["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["containers"]
+    config = json.loads(as_a_node_would_start_it(container, 0)[1]["TF_CONFIG"])
+    assert config["task"] == {"type": "worker", "index": 0}

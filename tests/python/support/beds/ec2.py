@@ -1,0 +1,91 @@
+"""moto's mock of EC2, changed so that every address that it invents is 127.0.0.1."""
+
+import contextlib
+import http.server
+import json
+import sys
+import threading
+
+from support.beds.daemons import accepts, daemon, reserve_port
+
+REGION = "us-east-1"
+DEBIAN = "136693071363"
+
+_SERVER = """
+import sys
+from moto.ec2.models import elastic_network_interfaces as interfaces, instances
+from moto.server import main
+
+for module, name in [
+    (interfaces, "random_public_ip"),
+    (interfaces, "random_private_ip"),
+    (instances, "random_private_ip"),
+]:
+    getattr(module, name)
+    setattr(module, name, lambda *args, **kwargs: "127.0.0.1")
+main(["-H", "127.0.0.1", "-p", sys.argv[1]])
+"""
+
+
+def _images():
+    for number, (owner, name) in enumerate(
+        (owner, f"debian-{release}-{architecture}-{date}")
+        for architecture in ("amd64", "arm64")
+        for owner, release, date in [
+            (DEBIAN, 12, "20240101"),
+            (DEBIAN, 12, "20250101"),
+            (DEBIAN, 11, "20260101"),
+            ("111122223333", 12, "20270101"),
+        ]
+    ):
+        yield {"ami_id": f"ami-{number:08}", "name": name, "owner_id": owner, "public": True}
+
+
+@contextlib.contextmanager
+def mock(folder):
+    """Gives its address."""
+    (folder / "images.json").write_text(json.dumps(list(_images())))
+    env = {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "MOTO_AMIS_PATH": str(folder / "images.json"),
+        "MOTO_ENABLE_AMI_VALIDATION": "true",
+        "MOTO_ENABLE_KEYPAIR_VALIDATION": "true",
+        "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION": "true",
+    }
+    with contextlib.ExitStack() as cleanup:
+        port = reserve_port(cleanup)
+        command = [sys.executable, "-c", _SERVER, port]
+        cleanup.enter_context(daemon(command, folder / "log", lambda: accepts(port), env))
+        yield f"http://127.0.0.1:{port}"
+
+
+def instances(client, *states):
+    filters = [{"Name": "instance-state-name", "Values": list(states or ["running"])}]
+    reservations = client.describe_instances(Filters=filters)["Reservations"]
+    return [instance for reservation in reservations for instance in reservation["Instances"]]
+
+
+def check_that_addresses_are_loopback(client):
+    (probe,) = client.run_instances(ImageId="ami-00000000", MinCount=1, MaxCount=1)["Instances"]
+    assert probe["PublicIpAddress"] == probe["PrivateIpAddress"] == "127.0.0.1"
+    client.terminate_instances(InstanceIds=[probe["InstanceId"]])
+
+
+class _Refusal(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(401)
+        self.end_headers()
+        error = b"<Error><Code>AuthFailure</Code><Message>Unknown\nkey</Message></Error>"
+        self.wfile.write(b"<Response><Errors>%s</Errors></Response>" % error)
+
+
+@contextlib.contextmanager
+def refusing_endpoint():
+    """An EC2 that accepts no keys, where the mock accepts any."""
+    with http.server.HTTPServer(("127.0.0.1", 0), _Refusal) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
