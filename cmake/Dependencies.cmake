@@ -15,3 +15,17 @@ find_library(RE2_LIBRARY re2 REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)
 add_library(asio::asio INTERFACE IMPORTED)
 target_include_directories(asio::asio INTERFACE ${ASIO_INCLUDE_DIR})
+
+# gRPC's core without TLS, as archives, and the shared libraries that they need.
+find_path(GRPC_INCLUDE_DIR grpc/grpc.h REQUIRED)
+find_library(CARES_LIBRARY cares REQUIRED)
+find_package(ZLIB REQUIRED)
+add_library(grpc::static INTERFACE IMPORTED)
+target_include_directories(grpc::static INTERFACE ${GRPC_INCLUDE_DIR})
+foreach(name grpc_unsecure gpr upb address_sorting)
+  find_library(GRPC_${name}_ARCHIVE lib${name}.a REQUIRED)
+  target_link_libraries(grpc::static INTERFACE ${GRPC_${name}_ARCHIVE})
+endforeach()
+target_link_libraries(
+  grpc::static INTERFACE ${CARES_LIBRARY} ZLIB::ZLIB absl::cord absl::flat_hash_map
+                         absl::random_random absl::statusor absl::synchronization absl::time)

@@ -22,6 +22,27 @@ function(shoal_generate_protos outputs)
   set(${outputs} ${${outputs}} PARENT_SCOPE)
 endfunction()
 
+# Compiles src/interop/NAME.proto, which only C++ uses, as "shoal/_interop/NAME.pb.h". A layer that
+# includes these headers links shoal_service_messages.
+function(shoal_compile_service_protos)
+  set(dir ${PROJECT_BINARY_DIR}/generated)
+  set(source_dir ${PROJECT_SOURCE_DIR}/src/interop)
+  foreach(name IN LISTS ARGN)
+    set(files ${dir}/shoal/_interop/${name}.pb.cc ${dir}/shoal/_interop/${name}.pb.h)
+    add_custom_command(
+      OUTPUT ${files}
+      COMMAND protobuf::protoc --proto_path=shoal/_wire=${SHOAL_PROTO_DIR}
+              --proto_path=shoal/_interop=${source_dir} --cpp_out=${dir}
+              shoal/_interop/${name}.proto
+      DEPENDS ${source_dir}/${name}.proto
+      VERBATIM)
+    list(APPEND sources ${files})
+  endforeach()
+  add_library(shoal_service_messages OBJECT ${sources})
+  target_link_libraries(shoal_service_messages PUBLIC shoal_messages)
+  target_link_libraries(shoal PRIVATE $<BUILD_INTERFACE:shoal_service_messages>)
+endfunction()
+
 # Compiles the named files into the library. A layer that includes their headers links shoal_messages.
 function(shoal_compile_protos)
   set(dir ${PROJECT_BINARY_DIR}/generated)

@@ -14,7 +14,8 @@ Status SessionEnded(const Connection& before, const Connection& now) {
 
 const std::string& Contacts::AddressOf(int task) const {
   const DeviceName& name = (*tasks_)[task].parts;
-  return *worker_->identity().cluster.FindAddress(*name.job, *name.task);
+  const ClusterSpec& cluster = cluster_.jobs().empty() ? worker_->identity().cluster : cluster_;
+  return *cluster.FindAddress(*name.job, *name.task);
 }
 
 PlanRegistration::Peer Contacts::Describe(int task, const Connection& connection) const {
@@ -59,7 +60,8 @@ void Contacts::ReachOne(int task, Peers::Persist persist, Peers::OnConnected don
         self->ties_.Lock()->try_emplace(task, *connection).first->second;
     done(tied == *connection ? std::move(connection) : SessionEnded(*tied, **connection));
   };
-  worker_->peers().Connect((*tasks_)[task].name, AddressOf(task),
+  // In a cluster of the session's own, a task answers under another name.
+  worker_->peers().Connect(cluster_.jobs().empty() ? (*tasks_)[task].name : "", AddressOf(task),
                            tie == nullptr ? std::move(persist) : nullptr, bind);
 }
 
@@ -79,6 +81,15 @@ void Contacts::AskAll(const Connections& tasks, CallChain& chain, const Ask& ask
     });
   }
   gathering->Seal();
+}
+
+std::set<int> Contacts::StockTasks() const {
+  std::set<int> stock;
+  const auto ties = ties_.Lock();
+  for (const auto& [task, connection] : *ties) {
+    if (IsStock(*connection)) stock.insert(task);
+  }
+  return stock;
 }
 
 Contacts::Connections Contacts::All() const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "cluster/call.h"
@@ -20,8 +21,10 @@ class Contacts : public std::enable_shared_from_this<Contacts> {
   using Ask =
       std::function<void(size_t index, Connection& task, Connection::OnResponse on_response)>;
 
-  Contacts(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks)
-      : worker_(std::move(worker)), tasks_(std::move(tasks)) {}
+  // `cluster` is empty unless the session has brought its own.
+  Contacts(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks,
+           ClusterSpec cluster)
+      : worker_(std::move(worker)), tasks_(std::move(tasks)), cluster_(std::move(cluster)) {}
 
   // Gives a connection for each of `tasks`. One whose tie has broken fails with kUnavailable while
   // it is away, and with kAborted once it is back.
@@ -32,6 +35,9 @@ class Contacts : public std::enable_shared_from_this<Contacts> {
                      std::function<void(Status)> done);
 
   Connections All() const;
+  // The tasks that have turned out to run stock TensorFlow.
+  std::set<int> StockTasks() const;
+  StockPeers* stock() const { return worker_->peers().stock(); }
   // How another task can find `task`, which answers us on `connection`.
   PlanRegistration::Peer Describe(int task, const Connection& connection) const;
 
@@ -41,6 +47,7 @@ class Contacts : public std::enable_shared_from_this<Contacts> {
 
   const std::shared_ptr<Worker> worker_;
   const std::shared_ptr<const TaskSet> tasks_;
+  const ClusterSpec cluster_;
   Guarded<std::map<int, std::shared_ptr<Connection>>> ties_;
 };
 

@@ -35,7 +35,7 @@ class Master::Channel final : public MasterChannel {
 
  private:
   ClientReply Open(SessionOptions& options) {
-    const auto opened = master_->OpenSession(options);
+    const auto opened = master_->OpenSession(options, {});
     if (opened.ok()) *session_.Lock() = *opened;
     return {.status = opened.status(), .timeout = options.operation_timeout};
   }
@@ -98,14 +98,15 @@ std::unique_ptr<MasterChannel> Master::NewChannel() {
   return std::make_unique<Channel>(shared_from_this());
 }
 
-Result<std::shared_ptr<MasterSession>> Master::OpenSession(SessionOptions& options) {
+Result<std::shared_ptr<MasterSession>> Master::OpenSession(SessionOptions& options,
+                                                           const SessionSetup& setup) {
   options.allow_soft_placement |= defaults_.allow_soft_placement;
   options.log_device_placement |= defaults_.log_device_placement;
   options.isolate_session_state |= defaults_.isolate_session_state;
   if (options.operation_timeout.count() == 0)
     options.operation_timeout = defaults_.operation_timeout;
   if (options.device_filters.empty()) options.device_filters = defaults_.device_filters;
-  SHOAL_ASSIGN_OR_RETURN(auto session, MasterSession::Create(worker_, options));
+  SHOAL_ASSIGN_OR_RETURN(auto session, MasterSession::Create(worker_, options, setup));
   auto state = state_.Lock();
   SHOAL_RETURN_IF_ERROR(state->stopped);
   std::erase_if(state->sessions,

@@ -10,6 +10,7 @@
 namespace shoal {
 
 class MasterSession;
+struct SessionSetup;
 
 // The side of a task that clients talk to: it keeps their sessions. Thread-safe.
 class Master : public std::enable_shared_from_this<Master> {
@@ -19,6 +20,10 @@ class Master : public std::enable_shared_from_this<Master> {
 
   // For a client in this process. Its first request must be kOpen.
   std::unique_ptr<MasterChannel> NewChannel();
+
+  // For a service that keeps its clients' sessions itself. `options` gain the server's defaults.
+  Result<std::shared_ptr<MasterSession>> OpenSession(SessionOptions& options,
+                                                     const SessionSetup& setup);
 
   // A client in another process has a connection for each session, which ends with it.
   void OnMessage(Connection& from, MessageType type, Decoder& message);
@@ -35,7 +40,6 @@ class Master : public std::enable_shared_from_this<Master> {
     Status stopped;
   };
 
-  Result<std::shared_ptr<MasterSession>> OpenSession(SessionOptions& options);
   void CloseSessions(const MasterSession* spared, const Status& cause);
 
   const std::shared_ptr<Worker> worker_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "base/threads.h"
 
 namespace shoal {
 namespace {
@@ -17,7 +18,8 @@ std::shared_ptr<Call> Answer(const OnReply& on_reply, ClientReply reply) {
 }  // namespace
 
 Result<std::shared_ptr<MasterSession>> MasterSession::Create(std::shared_ptr<Worker> worker,
-                                                             const SessionOptions& options) {
+                                                             const SessionOptions& options,
+                                                             const SessionSetup& setup) {
   std::vector<DeviceName> filters;
   for (const std::string& filter : options.device_filters) {
     Result<DeviceName> parsed = DeviceName::Parse(filter);
@@ -26,9 +28,12 @@ Result<std::shared_ptr<MasterSession>> MasterSession::Create(std::shared_ptr<Wor
     filters.push_back({parsed->job, parsed->replica, parsed->task});
   }
   const TaskIdentity& identity = worker->identity();
-  const std::pair own(identity.job, identity.index);
+  const bool is_renamed = !setup.cluster.members.empty();
+  const ClusterSpec cluster = is_renamed ? setup.cluster.ToSpec() : identity.cluster;
+  const std::pair own = is_renamed ? std::pair(setup.cluster.job, setup.cluster.index)
+                                   : std::pair(identity.job, identity.index);
   std::vector tasks = {own};
-  for (const auto& [job, addresses] : identity.cluster.jobs()) {
+  for (const auto& [job, addresses] : cluster.jobs()) {
     for (const auto& [index, address] : addresses) {
       const DeviceName name{job, 0, index};
       const bool passes = filters.empty() || std::any_of(filters.begin(), filters.end(),
@@ -39,19 +44,40 @@ Result<std::shared_ptr<MasterSession>> MasterSession::Create(std::shared_ptr<Wor
     }
   }
   return std::make_shared<MasterSession>(std::move(worker), std::make_shared<TaskSet>(tasks, own),
-                                         options);
+                                         options, setup);
 }
 
 MasterSession::MasterSession(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks,
-                             const SessionOptions& options)
+                             const SessionOptions& options, const SessionSetup& setup)
     : id_(RandomId()),
       is_isolated_(options.isolate_session_state),
+      cluster_(setup.cluster),
       worker_(std::move(worker)),
       tasks_(std::move(tasks)),
-      contacts_(std::make_shared<Contacts>(worker_, tasks_)),
-      own_(worker_->OpenSession(id_, is_isolated_, nullptr)),
-      graph_(std::make_unique<Graph>(Graph{Planner(
-          worker_->ops(), *tasks_, options.allow_soft_placement, options.log_device_placement)})) {}
+      contacts_(std::make_shared<Contacts>(worker_, tasks_, cluster_.ToSpec())),
+      own_(worker_->OpenSession(id_, is_isolated_, nullptr, cluster_)),
+      graph_(std::make_unique<Graph>(
+          Graph{Planner(worker_->ops(), *tasks_, options.allow_soft_placement,
+                        options.log_device_placement, setup.placement)})) {}
+
+Result<StepSignature> MasterSession::Resolve(const StepNames& names,
+                                             std::vector<DType>& feed_types) const {
+  const auto locked = graph_.Lock();
+  const ImportedGraph& graph = (*locked)->planner.graph();
+  StepSignature signature;
+  for (const std::string& name : names.feeds) {
+    SHOAL_ASSIGN_OR_RETURN(signature.feeds.emplace_back(), graph.FindOutput(name));
+    feed_types.push_back(graph.dataflow().TypeOf(signature.feeds.back()).dtype);
+  }
+  for (const std::string& name : names.fetches) {
+    SHOAL_ASSIGN_OR_RETURN(signature.fetches.emplace_back(), graph.FindOutput(name));
+  }
+  for (const std::string& name : names.targets) {
+    SHOAL_ASSIGN_OR_RETURN(signature.targets.emplace_back(),
+                           graph.FindNode(name.substr(0, name.find(':'))));
+  }
+  return signature;
+}
 
 std::shared_ptr<Call> MasterSession::Submit(ClientRequest request, Runner runner,
                                             OnReply on_reply) {
@@ -91,20 +117,38 @@ ClientReply MasterSession::Extend(uint64_t first, std::vector<NodeDef> nodes) {
 }
 
 Result<std::shared_ptr<SessionPlan>> MasterSession::Prepare(const StepSignature& signature,
-                                                            bool verbatim) try {
+                                                            bool verbatim) {
   const auto graph = graph_.Lock();
   auto& plans = (*graph)->plans;
-  if (const auto known = plans.find({signature, verbatim}); known != plans.end())
-    return known->second;
-  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
-                         (*graph)->planner.Plan(signature, verbatim));
-  SHOAL_ASSIGN_OR_RETURN(
-      auto plan,
-      SessionPlan::Create(std::move(partitions),
-                          {id_, is_isolated_, static_cast<uint32_t>(plans.size())}, *own_));
-  plans.emplace(std::pair(signature, verbatim), plan);
+  PlanKey key(signature, verbatim);
+  if (const auto known = plans.find(key); known != plans.end()) return known->second;
+  SHOAL_ASSIGN_OR_RETURN(auto plan, MakePlan((*graph)->planner, key, plans.size()));
+  plans.emplace(std::move(key), plan);
   state_.Lock()->plans.push_back(plan);
   return plan;
+}
+
+// Which protocol a task speaks is known only once it has been contacted, which takes a plan.
+Result<std::shared_ptr<SessionPlan>> MasterSession::Replan(const SessionPlan& unsuited) {
+  const auto graph = graph_.Lock();
+  auto& [key, plan] =
+      *std::find_if((*graph)->plans.begin(), (*graph)->plans.end(),
+                    [&](const auto& entry) { return entry.second->id() == unsuited.id(); });
+  if (plan.get() == &unsuited) {
+    SHOAL_ASSIGN_OR_RETURN(plan, MakePlan((*graph)->planner, key, unsuited.id()));
+    state_.Lock()->plans[plan->id()] = plan;
+  }
+  return plan;
+}
+
+Result<std::shared_ptr<SessionPlan>> MasterSession::MakePlan(const Planner& planner,
+                                                             const PlanKey& key, uint32_t id) try {
+  const std::set<int> stock_tasks = contacts_->StockTasks();
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
+                         planner.Plan(key.first, key.second, stock_tasks));
+  return SessionPlan::Create(
+      std::move(partitions), stock_tasks,
+      {.session = id_, .is_isolated = is_isolated_, .plan = id, .cluster = cluster_}, *own_);
 } catch (const std::exception&) {
   return CurrentExceptionStatus();
 }
@@ -137,8 +181,9 @@ std::shared_ptr<Call> MasterSession::Run(ClientRequest request, Runner runner, O
   }
   return InstallThen(plan, on_reply,
                      [=, this, feeds = std::move(request.feeds), trace = request.trace](
-                         auto installed, CallChain& chain) mutable {
-                       const auto step = MakeStep(plan, std::move(installed), trace, on_reply);
+                         const auto& final_plan, auto installed, CallChain& chain) mutable {
+                       const auto step =
+                           MakeStep(final_plan, std::move(installed), trace, on_reply);
                        chain.Add(step);
                        Launch(step, std::move(feeds), Runner::kPassing);
                      });
@@ -165,16 +210,31 @@ void MasterSession::Launch(const std::shared_ptr<MasterStep>& step, std::vector<
 std::shared_ptr<Call> MasterSession::InstallThen(const std::shared_ptr<SessionPlan>& plan,
                                                  const OnReply& on_failure, StartStep start) {
   const std::shared_ptr<CallChain> chain = NewChain();
-  plan->Install(contacts_, chain,
-                [=, self = shared_from_this(),
-                 start = std::move(start)](Result<std::shared_ptr<const InstalledPlan>> installed) {
-                  // A task that was first reached after Close has not heard of it.
-                  if (const bool is_closed = !self->state_.Lock()->closed.ok(); is_closed)
-                    self->DropRemoteState();
-                  if (!installed.ok()) return on_failure({installed.status()});
-                  start(*std::move(installed), *chain);
-                });
+  Install(plan, chain, on_failure, std::make_shared<StartStep>(std::move(start)));
   return chain;
+}
+
+void MasterSession::Install(const std::shared_ptr<SessionPlan>& plan,
+                            const std::shared_ptr<CallChain>& chain, const OnReply& on_failure,
+                            const std::shared_ptr<StartStep>& start) {
+  const auto self = shared_from_this();
+  const auto on_installed = [=](Result<std::shared_ptr<const InstalledPlan>> installed) {
+    // A task that was first reached after Close has not heard of it.
+    if (const bool is_closed = !self->state_.Lock()->closed.ok(); is_closed)
+      self->DropRemoteState();
+    if (!installed.ok()) return on_failure({installed.status()});
+    (*start)(plan, *std::move(installed), *chain);
+  };
+  contacts_->Reach(plan->tasks(), chain, [=](const Result<Contacts::Connections>& connections) {
+    if (!connections.ok()) return on_installed(connections.status());
+    if (plan->Suits(*connections))
+      return plan->Install(*self->contacts_, *connections, *chain, on_installed);
+    Schedule([=] {
+      const auto replanned = self->Replan(*plan);
+      if (!replanned.ok()) return on_failure({replanned.status()});
+      self->Install(*replanned, chain, on_failure, start);
+    });
+  });
 }
 
 std::shared_ptr<Call> MasterSession::StartPartialRun(StepSignature signature,
@@ -189,16 +249,17 @@ std::shared_ptr<Call> MasterSession::StartPartialRun(StepSignature signature,
   };
   const auto partial =
       std::make_shared<PartialStep>(std::move(signature), *std::move(needs), name_of);
-  return InstallThen(*plan, on_reply, [=, this](auto installed, CallChain&) {
-    const auto step = MakeStep(
-        *plan, std::move(installed), false,
-        [partial](const ClientReply& reply) { partial->OnEnd(reply.status); },
-        [partial](size_t index, Tensor value) { partial->OnFetch(index, std::move(value)); });
-    partial->Attach(step);
-    state_.Lock()->partial_runs[step->id().step] = partial;
-    Launch(step, {}, Runner::kPassing);
-    on_reply({.handle = step->id().step});
-  });
+  return InstallThen(
+      *plan, on_reply, [=, this](const auto& final_plan, auto installed, CallChain&) {
+        const auto step = MakeStep(
+            final_plan, std::move(installed), false,
+            [partial](const ClientReply& reply) { partial->OnEnd(reply.status); },
+            [partial](size_t index, Tensor value) { partial->OnFetch(index, std::move(value)); });
+        partial->Attach(step);
+        state_.Lock()->partial_runs[step->id().step] = partial;
+        Launch(step, {}, Runner::kPassing);
+        on_reply({.handle = step->id().step});
+      });
 }
 
 std::shared_ptr<Call> MasterSession::ContinuePartialRun(ClientRequest request, Runner runner,
@@ -224,16 +285,20 @@ void MasterSession::DropPartialRun(uint64_t handle) {
 
 std::shared_ptr<Call> MasterSession::ListDevices(const OnReply& on_reply) {
   const std::shared_ptr<CallChain> chain = NewChain();
-  const DeviceInfo own{worker_->identity().device, worker_->identity().peer.incarnation, "direct"};
-  contacts_->Reach(OtherTasks(), chain, [=](const Result<Contacts::Connections>& connections) {
-    if (!connections.ok()) return on_reply({connections.status()});
-    ClientReply reply{.devices = {own}};
-    for (const auto& task : *connections) {
-      reply.devices.push_back(
-          {DeviceOf(*task), task->peer().incarnation, std::string(ToString(task->link().kind()))});
-    }
-    on_reply(std::move(reply));
-  });
+  const DeviceInfo own{(*tasks_)[tasks_->own()].device, worker_->identity().peer.incarnation,
+                       "direct"};
+  const std::vector<int> others = OtherTasks();
+  contacts_->Reach(others, chain,
+                   [=, tasks = tasks_](const Result<Contacts::Connections>& connections) {
+                     if (!connections.ok()) return on_reply({connections.status()});
+                     ClientReply reply{.devices = {own}};
+                     for (size_t i = 0; i < others.size(); ++i) {
+                       const Connection& task = *(*connections)[i];
+                       reply.devices.push_back({(*tasks)[others[i]].device, task.peer().incarnation,
+                                                std::string(ToString(task.link().kind()))});
+                     }
+                     on_reply(std::move(reply));
+                   });
   return chain;
 }
 

@@ -12,14 +12,34 @@
 
 namespace shoal {
 
+// What a stock client's session has besides its options.
+struct SessionSetup {
+  DefaultPlacement placement = DefaultPlacement::kByState;
+  // Its members must have valid names and addresses.
+  SessionCluster cluster;
+};
+
+// A step's feeds, fetches and targets, by name.
+struct StepNames {
+  auto operator<=>(const StepNames& other) const = default;
+
+  std::vector<std::string> feeds;
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+};
+
 // One session at its master: its graph, its plans and its steps. Thread-safe; steps overlap with
 // each other and with everything else. Only Extend and Prepare keep the calling thread busy.
 class MasterSession : public std::enable_shared_from_this<MasterSession> {
  public:
   static Result<std::shared_ptr<MasterSession>> Create(std::shared_ptr<Worker> worker,
-                                                       const SessionOptions& options);
+                                                       const SessionOptions& options,
+                                                       const SessionSetup& setup);
   MasterSession(std::shared_ptr<Worker> worker, std::shared_ptr<const TaskSet> tasks,
-                const SessionOptions& options);
+                const SessionOptions& options, const SessionSetup& setup);
+
+  // Also gives the type of each feed. It waits for an Extend or a Prepare that is under way.
+  Result<StepSignature> Resolve(const StepNames& names, std::vector<DType>& feed_types) const;
 
   // Takes any request but kOpen, kReset and kClose, as MasterChannel::Submit does.
   std::shared_ptr<Call> Submit(ClientRequest request, Runner runner, OnReply on_reply);
@@ -29,9 +49,11 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
   void Close(const Status& cause);
 
  private:
+  // With whether the plan is verbatim.
+  using PlanKey = std::pair<StepSignature, bool>;
   struct Graph {
     Planner planner;
-    std::map<std::pair<StepSignature, bool>, std::shared_ptr<SessionPlan>> plans;
+    std::map<PlanKey, std::shared_ptr<SessionPlan>> plans;
   };
   struct State {
     // By id.
@@ -41,10 +63,14 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
     std::vector<std::weak_ptr<CallChain>> chains;
     Status closed;
   };
-  using StartStep = std::function<void(std::shared_ptr<const InstalledPlan>, CallChain&)>;
+  using StartStep = std::function<void(const std::shared_ptr<SessionPlan>&,
+                                       std::shared_ptr<const InstalledPlan>, CallChain&)>;
 
   ClientReply Extend(uint64_t first, std::vector<NodeDef> nodes);
   Result<std::shared_ptr<SessionPlan>> Prepare(const StepSignature& signature, bool verbatim);
+  Result<std::shared_ptr<SessionPlan>> Replan(const SessionPlan& unsuited);
+  Result<std::shared_ptr<SessionPlan>> MakePlan(const Planner& planner, const PlanKey& key,
+                                                uint32_t id);
   std::shared_ptr<Call> Run(ClientRequest request, Runner runner, OnReply on_reply);
   std::shared_ptr<Call> StartPartialRun(StepSignature signature, const OnReply& on_reply);
   std::shared_ptr<Call> ContinuePartialRun(ClientRequest request, Runner runner,
@@ -58,12 +84,15 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
   void Launch(const std::shared_ptr<MasterStep>& step, std::vector<Tensor> feeds, Runner runner);
   std::shared_ptr<Call> InstallThen(const std::shared_ptr<SessionPlan>& plan,
                                     const OnReply& on_failure, StartStep start);
+  void Install(const std::shared_ptr<SessionPlan>& plan, const std::shared_ptr<CallChain>& chain,
+               const OnReply& on_failure, const std::shared_ptr<StartStep>& start);
   std::shared_ptr<CallChain> NewChain();
   std::vector<int> OtherTasks() const;
   void DropRemoteState();
 
   const uint64_t id_;
   const bool is_isolated_;
+  const SessionCluster cluster_;
   const std::shared_ptr<Worker> worker_;
   const std::shared_ptr<const TaskSet> tasks_;
   const std::shared_ptr<Contacts> contacts_;

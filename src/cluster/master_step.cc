@@ -1,6 +1,5 @@
 #include "cluster/master_step.h"
 
-#include "graph/device_name.h"
 #include "link/network.h"
 
 namespace shoal {
@@ -11,12 +10,6 @@ namespace {
 constexpr std::chrono::milliseconds kAbortGrace(250);
 
 }  // namespace
-
-std::string DeviceOf(const Connection& connection) {
-  const Result<DeviceName> name = DeviceName::Parse(connection.peer().task);
-  return name.ok() && name->job && name->task ? CpuDeviceName(*name->job, *name->task)
-                                              : connection.peer().task;
-}
 
 MasterStep::MasterStep(std::shared_ptr<TaskSession> session, StepId id,
                        std::shared_ptr<SessionPlan> plan,
@@ -52,7 +45,7 @@ void MasterStep::OnFinished(StepOutcome outcome) {
     AfterGrace(&MasterStep::Reply);
   }
   DiscardOutboxes();
-  EndPart(nullptr, std::move(outcome.stats));
+  EndPart(plan().executable->program().scope->device, std::move(outcome.stats));
 }
 
 void MasterStep::OnReport(const Connection& from, StepReport& report) {
@@ -64,7 +57,7 @@ void MasterStep::OnReport(const Connection& from, StepReport& report) {
     state->is_running[report.seat] = false;
   }
   if (!report.status.ok()) Stop(report.status);
-  EndPart(&from, std::move(report.stats));
+  EndPart(session_plan_->DeviceAt(report.seat), std::move(report.stats));
 }
 
 // A task that has reported has also delivered all that it had for us, on the same connection.
@@ -147,14 +140,10 @@ bool MasterStep::Fail(const Status& cause) {
   return true;
 }
 
-void MasterStep::EndPart(const Connection* peer, std::vector<NodeStats> stats) {
+void MasterStep::EndPart(const std::string& device, std::vector<NodeStats> stats) {
   {
     auto state = state_.Lock();
-    if (!stats.empty()) {
-      state->reply.metadata.step_stats.push_back(
-          {peer != nullptr ? DeviceOf(*peer) : plan().executable->program().scope->device,
-           std::move(stats)});
-    }
+    if (!stats.empty()) state->reply.metadata.step_stats.push_back({device, std::move(stats)});
     if (--state->num_running != 0) return;
   }
   Reply();
@@ -172,6 +161,8 @@ void MasterStep::Reply() {
   }
   if (!reply.status.ok()) reply.fetches.clear();
   session_->Retire(id().step, false);
+  // Stock keeps what it has sent until it is told that the whole step is over.
+  for (Connection* peer : plan().stock_peers) peer->Send(Encode(MessageType::kAbortStep, id()));
   on_reply(std::move(reply));
 }
 

@@ -55,8 +55,7 @@ class MasterStep final : public TaskStep, public Call {
   bool Fail(const Status& cause);
   // Unless the step has ended by then.
   void AfterGrace(std::function<void(MasterStep&)> action);
-  // `peer` is null for this task's part.
-  void EndPart(const Connection* peer, std::vector<NodeStats> stats);
+  void EndPart(const std::string& device, std::vector<NodeStats> stats);
   void Reply();
 
   const std::shared_ptr<TaskSession> session_;
@@ -66,8 +65,5 @@ class MasterStep final : public TaskStep, public Call {
   // The driver's.
   bool has_ordered_ = false;
 };
-
-// "/job:ps/replica:0/task:0/device:CPU:0" for a connection with that task.
-std::string DeviceOf(const Connection& connection);
 
 }  // namespace shoal

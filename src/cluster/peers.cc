@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/threads.h"
+#include "cluster/stock_peers.h"
 #include "link/network.h"
 
 namespace shoal {
@@ -76,18 +77,23 @@ void Peers::Attempt(const Destination& destination) {
   if (!address.ok()) return Conclude(destination, address.status());
   if (address->port == 0)
     return Conclude(destination, InvalidArgument("its port is 0, so it can only call others"));
-  Dial(*address, self_,
-       [self = shared_from_this(), destination](Result<std::shared_ptr<Link>> link) {
-         const auto& [task, address] = destination;
-         if (!link.ok()) return self->Conclude(destination, link.status());
-         if (const std::string found = (*link)->peer().task; !task.empty() && found != task) {
-           (*link)->Close();
-           return self->Conclude(
-               destination,
-               FailedPrecondition(found, " answers there; give every task the same cluster spec"));
-         }
-         self->Conclude(destination, self->Adopt(*std::move(link), address));
-       });
+  const auto adopt = [self = shared_from_this(), destination](Result<std::shared_ptr<Link>> link) {
+    const auto& [task, address] = destination;
+    if (!link.ok()) return self->Conclude(destination, link.status());
+    if (const std::string found = (*link)->peer().task; !task.empty() && found != task) {
+      (*link)->Close();
+      return self->Conclude(
+          destination,
+          FailedPrecondition(found, " answers there; give every task the same cluster spec"));
+    }
+    self->Conclude(destination, self->Adopt(*std::move(link), address));
+  };
+  Dial(*address, self_, [this, adopt, address = *address](Result<std::shared_ptr<Link>> link) {
+    // The one place where a caller falls back to gRPC: the server has answered in it.
+    if (link.status().code() == Code::kUnimplemented && stock_ != nullptr)
+      return stock_->Dial(address, self_, adopt);
+    adopt(std::move(link));
+  });
 }
 
 void Peers::Conclude(const Destination& destination,

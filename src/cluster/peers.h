@@ -10,6 +10,8 @@
 
 namespace shoal {
 
+class StockPeers;
+
 // The connections of one task or client, in both directions. Thread-safe.
 class Peers : public std::enable_shared_from_this<Peers> {
  public:
@@ -17,8 +19,12 @@ class Peers : public std::enable_shared_from_this<Peers> {
   // Asked, with the reason, each time that the task cannot be reached. True means keep trying.
   using Persist = std::function<bool(const Status& obstacle)>;
 
-  Peers(PeerIdentity self, std::weak_ptr<Connection::Handler> handler)
-      : self_(std::move(self)), handler_(std::move(handler)) {}
+  // Without `stock`, a server that speaks only gRPC cannot be reached.
+  Peers(PeerIdentity self, std::weak_ptr<Connection::Handler> handler,
+        std::shared_ptr<StockPeers> stock = nullptr)
+      : self_(std::move(self)), handler_(std::move(handler)), stock_(std::move(stock)) {}
+
+  StockPeers* stock() const { return stock_.get(); }
 
   // Takes over a link that a peer opened. A peer calls again only when it has given up all its
   // earlier connections with us, so those are closed.
@@ -66,6 +72,7 @@ class Peers : public std::enable_shared_from_this<Peers> {
 
   const PeerIdentity self_;
   const std::weak_ptr<Connection::Handler> handler_;
+  const std::shared_ptr<StockPeers> stock_;
   Guarded<State> state_;
 };
 

@@ -53,10 +53,10 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
 
 class RemoteChannel final : public MasterChannel {
  public:
-  explicit RemoteChannel(std::string address)
+  RemoteChannel(std::string address, std::shared_ptr<StockPeers> stock)
       : address_(std::move(address)),
         peers_(std::make_shared<Peers>(PeerIdentity{"", RandomId()},
-                                       std::weak_ptr<Connection::Handler>())) {}
+                                       std::weak_ptr<Connection::Handler>(), std::move(stock))) {}
   ~RemoteChannel() override { peers_->CloseAll(); }
 
   std::shared_ptr<Call> Submit(ClientRequest request, Runner /*runner*/,
@@ -119,8 +119,9 @@ class RemoteChannel final : public MasterChannel {
 
 }  // namespace
 
-std::unique_ptr<MasterChannel> NewRemoteChannel(std::string address) {
-  return std::make_unique<RemoteChannel>(std::move(address));
+std::unique_ptr<MasterChannel> NewRemoteChannel(std::string address,
+                                                std::shared_ptr<StockPeers> stock) {
+  return std::make_unique<RemoteChannel>(std::move(address), std::move(stock));
 }
 
 }  // namespace shoal

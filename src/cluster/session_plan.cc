@@ -18,6 +18,7 @@ bool UsesQueues(const Partition& partition) {
 }  // namespace
 
 Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> partitions,
+                                                         const std::set<int>& stock_tasks,
                                                          PlanRegistration header,
                                                          TaskSession& own) {
   auto plan = std::make_shared<SessionPlan>();
@@ -27,7 +28,8 @@ Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> 
   SHOAL_ASSIGN_OR_RETURN(plan->executable_,
                          own.Compile(std::move(partitions[0].graph), plan->tasks_.size()));
   for (const Partition& partition : std::span(partitions).subspan(1)) {
-    RemotePart& part = plan->parts_.emplace_back(RemotePart{.graph = ToGraphDef(partition.graph)});
+    RemotePart& part = plan->parts_.emplace_back(RemotePart{
+        .graph = ToGraphDef(partition.graph), .is_stock = stock_tasks.contains(partition.task)});
     for (const int peer : std::span(partition.peers).subspan(1)) {
       part.peers.push_back(std::lower_bound(plan->tasks_.begin(), plan->tasks_.end(), peer) -
                            plan->tasks_.begin());
@@ -48,30 +50,30 @@ std::shared_ptr<const InstalledPlan> SessionPlan::installed() const {
   return plan != nullptr && plan->FindLostPeer() == nullptr ? plan : nullptr;
 }
 
-void SessionPlan::Install(const std::shared_ptr<Contacts>& contacts,
-                          const std::shared_ptr<CallChain>& chain, OnInstalled done) {
-  contacts->Reach(tasks_, chain,
-                  [=, self = shared_from_this(),
-                   done = std::move(done)](const Result<Contacts::Connections>& connections) {
-                    if (!connections.ok()) return done(connections.status());
-                    self->Register(*contacts, *connections, *chain, done);
-                  });
+bool SessionPlan::Suits(const Contacts::Connections& connections) const {
+  return std::equal(parts_.begin(), parts_.end(), connections.begin(),
+                    [](const RemotePart& part, const std::shared_ptr<Connection>& task) {
+                      return part.is_stock == IsStock(*task);
+                    });
 }
 
-void SessionPlan::Register(const Contacts& contacts, const Contacts::Connections& connections,
-                           CallChain& chain, OnInstalled done) {
+void SessionPlan::Install(const Contacts& contacts, const Contacts::Connections& connections,
+                          CallChain& chain, OnInstalled done) {
   const auto ask = [&](size_t seat, Connection& task, Connection::OnResponse on_response) {
     PlanRegistration registration = header_;
     for (const size_t peer : parts_[seat].peers)
       registration.peers.push_back(contacts.Describe(tasks_[peer], *connections[peer]));
+    if (!registration.cluster.members.empty()) {
+      const PlanRegistration::Peer addressee = contacts.Describe(tasks_[seat], task);
+      registration.cluster.job = addressee.job;
+      registration.cluster.index = addressee.index;
+    }
     task.Request(MessageType::kRegisterPlan, task.NewRequestId(), std::move(on_response),
                  registration, parts_[seat].graph);
   };
   auto plan = std::make_shared<InstalledPlan>(InstalledPlan{executable_, connections});
-  for (const auto& connection : connections) {
-    if (connection->link().kind() != LinkKind::kInProcess)
-      plan->remote_links.push_back(&connection->link());
-  }
+  if (const Status completed = plan->Complete(contacts.stock()); !completed.ok())
+    return done(completed);
   Contacts::AskAll(connections, chain, ask,
                    [self = shared_from_this(), plan, done = std::move(done)](const Status& status) {
                      if (!status.ok()) return done(status);

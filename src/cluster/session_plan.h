@@ -15,20 +15,27 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
   using OnInstalled = std::function<void(Result<std::shared_ptr<const InstalledPlan>>)>;
 
   // Compiles the first partition, which is the master's own. `header` has no peers yet.
+  // `stock_tasks` are those that the planner took to run stock TensorFlow.
   static Result<std::shared_ptr<SessionPlan>> Create(std::vector<Partition> partitions,
+                                                     const std::set<int>& stock_tasks,
                                                      PlanRegistration header, TaskSession& own);
 
   uint32_t id() const { return header_.plan; }
   const Program& program() const { return executable_->program(); }
   // Whether a step moves elements that would be lost, or repeated, if it failed afterwards.
   bool uses_queues() const { return uses_queues_; }
+  // The other tasks, by seat.
+  const std::vector<int>& tasks() const { return tasks_; }
+  const std::string& DeviceAt(size_t seat) const { return parts_[seat].graph.nodes[0].device; }
   // Of the tasks that have nodes.
   std::vector<GraphDef> PartitionGraphs() const;
 
   // Null unless every task has its part and is still connected.
   std::shared_ptr<const InstalledPlan> installed() const;
-  // Contacts the plan's tasks and gives each its part. Doing so twice is harmless.
-  void Install(const std::shared_ptr<Contacts>& contacts, const std::shared_ptr<CallChain>& chain,
+  // Whether it was made for the kinds of task that answer on `connections`.
+  bool Suits(const Contacts::Connections& connections) const;
+  // Gives each of its tasks its part. Doing so twice is harmless.
+  void Install(const Contacts& contacts, const Contacts::Connections& connections, CallChain& chain,
                OnInstalled done);
   // After a link between two of its tasks broke, installing again makes them reconnect.
   void Uninstall() { *installed_.Lock() = nullptr; }
@@ -38,10 +45,8 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
     // Seats, without the master.
     std::vector<size_t> peers;
     GraphDef graph;
+    bool is_stock = false;
   };
-
-  void Register(const Contacts& contacts, const Contacts::Connections& connections,
-                CallChain& chain, OnInstalled done);
 
   PlanRegistration header_;
   std::shared_ptr<Executable> executable_;

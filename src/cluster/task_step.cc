@@ -16,6 +16,20 @@ bool InstalledPlan::Uses(const Connection& connection) const {
                      [&](const auto& peer) { return peer.get() == &connection; });
 }
 
+Status InstalledPlan::Complete(StockPeers* stock) {
+  for (const auto& peer : peers) {
+    if (IsStock(*peer)) {
+      stock_peers.push_back(peer.get());
+    } else if (peer->link().kind() != LinkKind::kInProcess) {
+      remote_links.push_back(&peer->link());
+    }
+  }
+  if (!stock_peers.empty()) {
+    SHOAL_ASSIGN_OR_RETURN(keyed_routes, stock->Route(*this));
+  }
+  return OkStatus();
+}
+
 TaskStep::TaskStep(StepId id, std::shared_ptr<const InstalledPlan> plan, Options options)
     : Step(plan->executable, options),
       id_(id),
@@ -42,6 +56,11 @@ bool TaskStep::TakeCredit(uint32_t peer, const Tensor& tensor) {
   if (!connection.TakeCredit(price)) return false;
   unsent_credit_.emplace_back(&connection, price);
   return true;
+}
+
+std::shared_ptr<KeyedEdges> TaskStep::OpenKeyedEdges() {
+  const KeyedRoutes* routes = plan_->keyed_routes.get();
+  return routes != nullptr ? routes->Open(shared_from_this(), id_) : nullptr;
 }
 
 void TaskStep::DiscardOutboxes() {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cluster/step_message.h"
+#include "cluster/stock_peers.h"
 #include "exec/step.h"
 
 namespace shoal {
@@ -13,11 +14,16 @@ struct InstalledPlan {
   // Null if all are live.
   const Connection* FindLostPeer() const;
   bool Uses(const Connection& connection) const;
+  // Fills in the fields below `peers`.
+  Status Complete(StockPeers* stock);
 
   std::shared_ptr<Executable> executable;
   std::vector<std::shared_ptr<Connection>> peers;
-  // Those of the peers' links that leave the process.
+  // Those of the peers' links that leave the process and can be polled.
   std::vector<Link*> remote_links;
+  std::vector<Connection*> stock_peers;
+  // Null without stock peers.
+  std::shared_ptr<const KeyedRoutes> keyed_routes;
 };
 
 // A step whose edges lead to other tasks. Parcels for one peer travel together.
@@ -41,6 +47,7 @@ class TaskStep : public Step {
   bool TakeCredit(uint32_t peer, const Tensor& tensor) override;
   void Ship(uint32_t peer, Parcel parcel) override { OutboxFor(peer).Add(std::move(parcel)); }
   void Flush() override;
+  std::shared_ptr<KeyedEdges> OpenKeyedEdges() override;
 
  private:
   const StepId id_;

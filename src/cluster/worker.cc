@@ -6,6 +6,12 @@
 
 namespace shoal {
 
+ClusterSpec SessionCluster::ToSpec() const {
+  ClusterSpec spec;
+  for (const Member& member : members) spec.SetTask(member.job, member.index, member.address);
+  return spec;
+}
+
 Worker::Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Peers> peers)
     : identity_(std::move(identity)),
       ops_(ops),
@@ -13,12 +19,17 @@ Worker::Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Pee
       resources_(std::make_shared<ResourceStore>(identity_.device)) {}
 
 std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
-                                                 std::shared_ptr<Connection> master) {
+                                                 std::shared_ptr<Connection> master,
+                                                 const SessionCluster& cluster) {
   if (std::shared_ptr<TaskSession> known = FindSession(id)) return known;
-  const auto own = std::make_shared<ResourceStore>(identity_.device);
+  const bool is_renamed = !cluster.members.empty();
+  const std::string task = is_renamed ? TaskName(cluster.job, cluster.index) : identity_.peer.task;
+  const std::string device =
+      is_renamed ? CpuDeviceName(cluster.job, cluster.index) : identity_.device;
+  const auto own = std::make_shared<ResourceStore>(device);
   auto session = std::make_shared<TaskSession>(
-      std::make_shared<TaskScope>(TaskScope{identity_.peer.task, identity_.device, identity_.job,
-                                            is_isolated ? own : resources_, own}),
+      std::make_shared<TaskScope>(
+          TaskScope{task, device, identity_.job, is_isolated ? own : resources_, own}),
       std::move(master));
   const Status stopped = [&]() -> Status {
     auto state = state_.Lock();
@@ -102,8 +113,8 @@ void Worker::OnRegistration(Connection& from, Decoder& message) {
   auto registration = message.Read<PlanRegistration>();
   auto graph = message.Read<GraphDef>();
   if (!message.ok()) return;
-  auto session =
-      OpenSession(registration.session, registration.is_isolated, from.shared_from_this());
+  auto session = OpenSession(registration.session, registration.is_isolated,
+                             from.shared_from_this(), registration.cluster);
   if (session->master().get() != &from) return message.Fail();
   if (graph.nodes.size() <= kMaxInlineNodes)
     return Register(session, registration, std::move(graph), request);
@@ -130,36 +141,42 @@ void Worker::Register(const std::shared_ptr<TaskSession>& session,
 
   const auto gathering =
       std::make_shared<Gathering>(std::vector<std::string>(registration.peers.size()),
-                                  [=, id = registration.plan](const Status& status) {
+                                  [=, peers = peers_, id = registration.plan](Status status) {
+                                    if (status.ok()) status = plan->Complete(peers->stock());
                                     if (status.ok()) session->Install(id, plan);
                                     session->master()->Respond(request, status.Prefixed(where));
                                   });
   for (size_t i = 0; i < registration.peers.size(); ++i) {
-    ReachPeer(registration.peers[i], [=](const Result<std::shared_ptr<Connection>>& connection) {
-      if (connection.ok()) plan->peers[i + 1] = *connection;
-      gathering->Answer(i, connection.status());
-    });
+    ReachPeer(registration.peers[i], !registration.cluster.members.empty(),
+              [=](const Result<std::shared_ptr<Connection>>& connection) {
+                if (connection.ok()) plan->peers[i + 1] = *connection;
+                gathering->Answer(i, connection.status());
+              });
   }
   gathering->Seal();
 }
 
-void Worker::ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected done) {
+void Worker::ReachPeer(const PlanRegistration::Peer& peer, bool is_renamed,
+                       Peers::OnConnected done) {
   if (std::shared_ptr<Connection> known = peers_->Find(peer.incarnation))
     return done(std::move(known));
+  // In a cluster of the session's own, a task answers under another name.
+  if (is_renamed) return DialPeer(peer, "", peer.address, std::move(done));
+  const std::string task = TaskName(peer.job, peer.index);
   const std::string* listed = identity_.cluster.FindAddress(peer.job, peer.index);
   if (listed == nullptr || *listed == peer.address)
-    return DialPeer(peer, peer.address, std::move(done));
+    return DialPeer(peer, task, peer.address, std::move(done));
   // Our own spec knows best how to get there from here, unless the task has moved since.
-  DialPeer(peer, *listed,
-           [self = shared_from_this(), peer,
+  DialPeer(peer, task, *listed,
+           [self = shared_from_this(), peer, task,
             done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
              if (connection.ok()) return done(std::move(connection));
-             self->DialPeer(peer, peer.address, done);
+             self->DialPeer(peer, task, peer.address, done);
            });
 }
 
-void Worker::DialPeer(const PlanRegistration::Peer& peer, const std::string& address,
-                      Peers::OnConnected done) {
+void Worker::DialPeer(const PlanRegistration::Peer& peer, const std::string& task,
+                      const std::string& address, Peers::OnConnected done) {
   const auto check = [incarnation = peer.incarnation,
                       done = std::move(done)](Result<std::shared_ptr<Connection>> connection) {
     if (connection.ok() && (*connection)->peer().incarnation != incarnation) {
@@ -169,7 +186,7 @@ void Worker::DialPeer(const PlanRegistration::Peer& peer, const std::string& add
     }
     done(std::move(connection));
   };
-  peers_->Connect(TaskName(peer.job, peer.index), address, nullptr, check);
+  peers_->Connect(task, address, nullptr, check);
 }
 
 void Worker::OnLost(const Connection& lost) {

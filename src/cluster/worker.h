@@ -20,6 +20,24 @@ struct TaskIdentity {
   std::string device;
 };
 
+// A cluster that one session has brought along, and a task's name in it.
+struct SessionCluster {
+  struct Member {
+    std::string job;
+    int index = 0;
+    std::string address;
+  };
+
+  ClusterSpec ToSpec() const;
+
+  // None if the session uses the cluster that the tasks were started with.
+  std::vector<Member> members;
+  std::string job;
+  int index = 0;
+};
+SHOAL_FIELDS(SessionCluster::Member, self.job, self.index, self.address)
+SHOAL_FIELDS(SessionCluster, self.members, self.job, self.index)
+
 // From a master: one task's part of a plan.
 struct PlanRegistration {
   struct Peer {
@@ -35,9 +53,10 @@ struct PlanRegistration {
   uint32_t plan = 0;
   // The partition's peers after the first, which is the master.
   std::vector<Peer> peers;
+  SessionCluster cluster;
 };
 SHOAL_FIELDS(PlanRegistration::Peer, self.job, self.index, self.address, self.incarnation)
-SHOAL_FIELDS(PlanRegistration, self.session, self.is_isolated, self.plan, self.peers)
+SHOAL_FIELDS(PlanRegistration, self.session, self.is_isolated, self.plan, self.peers, self.cluster)
 
 // The side of a task that holds state and runs partitions, for any master. Thread-safe.
 class Worker : public std::enable_shared_from_this<Worker> {
@@ -50,7 +69,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // Finds or makes the session's state here. It lasts until it is dropped or `master` is lost.
   std::shared_ptr<TaskSession> OpenSession(uint64_t id, bool is_isolated,
-                                           std::shared_ptr<Connection> master);
+                                           std::shared_ptr<Connection> master,
+                                           const SessionCluster& cluster);
   void DropSession(uint64_t id, const Status& cause);
   // None means the default container.
   void ClearContainers(const std::vector<std::string>& containers);
@@ -74,9 +94,9 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void OnRegistration(Connection& from, Decoder& message);
   void Register(const std::shared_ptr<TaskSession>& session, const PlanRegistration& registration,
                 GraphDef graph, uint64_t request);
-  void ReachPeer(const PlanRegistration::Peer& peer, Peers::OnConnected done);
-  void DialPeer(const PlanRegistration::Peer& peer, const std::string& address,
-                Peers::OnConnected done);
+  void ReachPeer(const PlanRegistration::Peer& peer, bool is_renamed, Peers::OnConnected done);
+  void DialPeer(const PlanRegistration::Peer& peer, const std::string& task,
+                const std::string& address, Peers::OnConnected done);
 
   const TaskIdentity identity_;
   const OpRegistry& ops_;

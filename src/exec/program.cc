@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "exec/keyed_edges.h"
 #include "graph/frames.h"
 
 namespace shoal {
@@ -39,7 +40,9 @@ class Compiler {
   void Survey() {
     for (const FrameInfo& frame : frames_.frames) {
       program_.frames.push_back(
-          {Fnv1a(frame.name), static_cast<uint32_t>(frame.parallel_iterations)});
+          {.name_hash = Fnv1a(frame.name),
+           .parallel_iterations = static_cast<uint32_t>(frame.parallel_iterations),
+           .name = frame.name});
     }
     variable_of_.resize(graph_.size());
     for (const int id : frames_.order) {
@@ -151,10 +154,12 @@ class Compiler {
     port.in_loop = frames_.input_frame[id] != Frames::kRoot;
     if (node.op->FindAttr("T") != nullptr) port.dtype = node.attrs["T"].AsType();
     if (is_feed) return OkStatus();
-    instruction.is_pulled = node.attrs["pulled"].AsBool();
+    instruction.is_keyed = node.attrs.Find(kKeyedAttr) != nullptr;
+    instruction.is_pulled = instruction.is_keyed || node.attrs["pulled"].AsBool();
     port.peer = node.attrs["peer"].AsInt();
     port.peer_port = node.attrs["peer_port"].AsInt();
-    return port.peer < num_peers_ ? OkStatus() : InvalidArgument("it names an unknown peer");
+    if (instruction.is_keyed || port.peer < num_peers_) return OkStatus();
+    return InvalidArgument("it names an unknown peer");
   }
 
   void LayWires() {

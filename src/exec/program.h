@@ -61,6 +61,7 @@ struct Instruction {
   bool is_constant_enter = false;
   bool starts_iteration = false;
   bool is_pulled = false;
+  bool is_keyed = false;
   // A Merge whose second output is used.
   bool reports_index = false;
 
@@ -86,6 +87,7 @@ struct FrameLayout {
   uint32_t num_tokens = 0;
   std::vector<Counter> counters;
   std::vector<uint32_t> exits;
+  std::string name;
 };
 
 // A feed, or one end of an edge between tasks.

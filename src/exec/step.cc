@@ -228,6 +228,7 @@ void Step::Finish() {
   }
   if (tracer_ != nullptr) outcome.stats = tracer_->Take();
   outcome.status = status_;
+  if (keyed_edges_ != nullptr) keyed_edges_->End(status_);
   resources_.reset();
   if (status_.ok() && memory_->flow.IsSettled() && memory_->rendezvous.IsEmpty()) {
     auto spare = executable_->spare_.Lock();

@@ -85,6 +85,8 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   // Parcels may be held back until Flush or OnFinished.
   virtual void Ship(uint32_t peer, Parcel parcel) = 0;
   virtual void Flush() = 0;
+  // Called when the first keyed edge is used. Null fails the step.
+  virtual std::shared_ptr<KeyedEdges> OpenKeyedEdges() { return nullptr; }
   virtual void OnFetched(size_t /*index*/, Tensor /*value*/) {}
   // Called exactly once, when none of the step's nodes is running.
   virtual void OnFinished(StepOutcome outcome) = 0;
@@ -154,6 +156,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   // step_edges.cc: feeds and the edges between tasks.
   Status RunSend(Activation node);
   Status RunRecv(Activation node);
+  Status RunKeyedEnd(Activation node);
   Status Receive(Parcel& parcel);
   Status Match(Activation node, Parcel& parcel);
   Status AwaitParcel(Activation node);
@@ -176,6 +179,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Status status_;
   bool stops_waiting_ = false;
   std::unique_ptr<Tracer> tracer_;
+  std::shared_ptr<KeyedEdges> keyed_edges_;
   std::vector<std::shared_ptr<Suspension>> suspended_;
   // Kernels that run on other threads or are suspended, and nodes that wait for a parcel.
   int64_t num_away_ = 0;

@@ -1,4 +1,5 @@
 #include "exec/step_state.h"
+#include "exec/variable.h"
 
 namespace shoal {
 
@@ -10,7 +11,7 @@ Parcel Step::MakeFeed(size_t index, Tensor value) const {
 
 Status Step::RunSend(Activation node) {
   const Instruction& send = program_.instructions[node.instruction];
-  if (send.is_pulled) return AwaitParcel(node);
+  if (send.is_pulled) return send.is_keyed ? RunKeyedEnd(node) : AwaitParcel(node);
   if (!node.is_dead && send.num_inputs != 0) {
     const Port& port = program_.ports[send.operand];
     Token& value = *memory_->flow.InputsOf(node);
@@ -25,8 +26,36 @@ Status Step::RunSend(Activation node) {
 
 // A Recv runs even if its control inputs are dead: the sender decides what it yields.
 Status Step::RunRecv(Activation node) {
-  if (program_.instructions[node.instruction].is_pulled) Signal(node, Kind::kRequest);
+  if (const Instruction& recv = program_.instructions[node.instruction]; recv.is_pulled) {
+    if (recv.is_keyed) return RunKeyedEnd(node);
+    Signal(node, Kind::kRequest);
+  }
   return AwaitParcel(node);
+}
+
+Status Step::RunKeyedEnd(Activation node) {
+  if (keyed_edges_ == nullptr) keyed_edges_ = OpenKeyedEdges();
+  if (keyed_edges_ == nullptr) return InvalidArgument("its edge leads to no stock task");
+  const Instruction& end = program_.instructions[node.instruction];
+  const KeyedUse use = memory_->flow.KeyedUseOf(node);
+  if (end.role == OpRole::kRecv) {
+    keyed_edges_->Request(use);
+    return AwaitParcel(node);
+  }
+  Token value;
+  if (!node.is_dead && end.num_inputs == 0) {
+    value.tensor = Tensor(DType::kFloat32, Shape({0}));  // How stock carries a control edge.
+  } else if (!node.is_dead) {
+    value = std::move(*memory_->flow.InputsOf(node));
+    const DType dtype = program_.ports[end.operand].dtype;
+    // Only the consumer of a ref sees the updates that come before its request.
+    const bool stays_variable = end.checks_variable && value.variable != nullptr;
+    SHOAL_RETURN_IF_ERROR(stays_variable ? VariableCell::ReadLock(*value.variable).Check(dtype)
+                                         : ReadToken(value, dtype));
+  }
+  if (keyed_edges_->Offer(use, std::move(value))) return AwaitParcel(node);
+  memory_->flow.Complete(node, nullptr);
+  return OkStatus();
 }
 
 Status Step::AwaitParcel(Activation node) {
@@ -52,8 +81,12 @@ Status Step::Match(Activation node, Parcel& parcel) {
   const bool is_send = instruction.role == OpRole::kSend;
   if (is_send != (parcel.kind == Kind::kRequest))
     return InvalidArgument("the peer mistook the edge's direction");
-  if (is_send) return ShipValue(node, Kind::kPulled);
-  if (parcel.kind == Kind::kOffer && instruction.role == OpRole::kRecv) {
+  if (is_send) {
+    if (!instruction.is_keyed) return ShipValue(node, Kind::kPulled);
+    memory_->flow.Complete(node, nullptr);
+    return OkStatus();
+  }
+  if (parcel.kind == Kind::kOffer && instruction.role == OpRole::kRecv && !instruction.is_keyed) {
     Signal(node, Kind::kRequest);
     return AwaitParcel(node);
   }

@@ -64,6 +64,13 @@ int TokenFlow::LiveInputOf(Activation merge) const {
          static_cast<int>(instruction.first_token);
 }
 
+KeyedUse TokenFlow::KeyedUseOf(Activation end) const {
+  KeyedUse use{program_.instructions[end.instruction].operand, end.iteration->key};
+  for (const Iteration* at = end.iteration; at->loop != nullptr; at = at->loop->outer)
+    use.loops.insert(use.loops.begin(), {program_.frames[at->loop->frame].name, at->index});
+  return use;
+}
+
 void TokenFlow::GrowReady() {
   const size_t size = ready_.size();
   std::rotate(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(next_ready_ & (size - 1)),

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "exec/keyed_edges.h"
 #include "exec/program.h"
 
 namespace shoal {
@@ -59,6 +60,8 @@ class TokenFlow {
   }
   // Which of a ready Merge's inputs is live.
   int LiveInputOf(Activation merge) const;
+  // For a Send or a Recv.
+  KeyedUse KeyedUseOf(Activation end) const;
 
   // Ends a node's run and drops its inputs. `outputs`, which must be empty for a dead node, are
   // consumed; they may be the node's own inputs.

@@ -8,6 +8,8 @@ std::string_view ToString(LinkKind kind) {
       return "in-process";
     case LinkKind::kSharedMemory:
       return "shared-memory";
+    case LinkKind::kGrpc:
+      return "grpc";
     case LinkKind::kTcp:
       break;
   }

@@ -29,9 +29,9 @@ struct PeerIdentity {
   uint64_t incarnation = 0;
 };
 
-enum class LinkKind { kInProcess, kSharedMemory, kTcp };
+enum class LinkKind { kInProcess, kSharedMemory, kTcp, kGrpc };
 
-// "in-process", "shared-memory" or "tcp".
+// "in-process", "shared-memory", "tcp" or "grpc".
 std::string_view ToString(LinkKind kind);
 
 class LinkReceiver {

@@ -1,5 +1,8 @@
 #include "link/port.h"
 
+#include <netinet/tcp.h>
+
+#include <array>
 #include <cerrno>
 #include <unordered_map>
 
@@ -33,8 +36,8 @@ class PortListener final : public Listener {
   }
 
   const Address& address() const override { return port_->address(); }
-  void Accept(PeerIdentity self, OnLink on_link) override {
-    port_->Accept(std::move(self), std::move(on_link));
+  void Accept(PeerIdentity self, OnLink on_link, OnGrpc on_grpc) override {
+    port_->Accept(std::move(self), std::move(on_link), std::move(on_grpc));
   }
 
  private:
@@ -86,10 +89,11 @@ Port::Port(Address address, LinkSettings settings, std::vector<Descriptor> socke
   }
 }
 
-void Port::Accept(PeerIdentity self, Listener::OnLink on_link) {
+void Port::Accept(PeerIdentity self, Listener::OnLink on_link, Listener::OnGrpc on_grpc) {
   const std::lock_guard lock(mutex_);
   self_ = std::move(self);
   on_link_ = std::move(on_link);
+  on_grpc_ = std::move(on_grpc);
   incarnation_ = self_.incarnation;
   for (size_t i = 0; i < sockets_.size(); ++i) AwaitCallers(i);
 }
@@ -115,6 +119,7 @@ void Port::Close() {
   for (const auto& socket : sockets_) shutdown(socket->descriptor().get(), SHUT_RDWR);
   sockets_.clear();
   on_link_ = nullptr;
+  on_grpc_ = nullptr;
 }
 
 void Port::AwaitCallers(size_t socket_index) {
@@ -137,13 +142,44 @@ void Port::AdmitCallers(size_t socket_index) {
     }
     AwaitCallers(socket_index);
   }
-  if (connection) Greet(std::move(connection));
+  if (!connection) return;
+  const Address caller = Endpoint::PeerOf(connection).ToAddress();
+  Triage(std::make_shared<WaitableSocket>(std::move(connection)), caller,
+         Deadline::clock::now() + settings_.peer_timeout);
 }
 
-void Port::Greet(Descriptor connection) {
-  const Address caller = Endpoint::PeerOf(connection).ToAddress();
-  const auto socket = std::make_shared<WaitableSocket>(std::move(connection));
-  ReceiveGreeting(socket, Deadline::clock::now() + settings_.peer_timeout,
+// Tells gRPC from our own link by the first bytes, which are left for either to read.
+void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                  Deadline deadline) {
+  constexpr std::string_view kHttp2Start = "PRI * HTTP/2";
+  std::array<char, kHttp2Start.size()> start{};
+  const ssize_t got = recv(socket->descriptor().get(), start.data(), start.size(), MSG_PEEK);
+  const bool is_empty = got < 0 && errno == EAGAIN;
+  const std::string_view seen(start.data(), std::max<ssize_t>(got, 0));
+  if (seen == kHttp2Start) {
+    const std::lock_guard lock(mutex_);
+    if (on_grpc_) return HandOverToGrpc(socket->Release(), caller);
+  } else if (Deadline::clock::now() < deadline) {
+    const auto again = [=, self = shared_from_this()](auto...) {
+      self->Triage(socket, caller, deadline);
+    };
+    if (is_empty) return socket->Wait(WaitableSocket::Until::kReadable, deadline, again);
+    // The socket stays readable while a part of the start is waiting in it.
+    if (got > 0 && kHttp2Start.starts_with(seen))
+      return RunAfter(std::chrono::milliseconds(20), again);
+  }
+  Greet(socket, caller, deadline);
+}
+
+void Port::HandOverToGrpc(Descriptor connection, const Address& caller) {
+  Log(LogLevel::kDebug, address_, " serves gRPC to ", caller);
+  SetSocketOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
+  on_grpc_(std::move(connection));
+}
+
+void Port::Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                 Deadline deadline) {
+  ReceiveGreeting(socket, deadline,
                   [self = shared_from_this(), socket, caller](const Result<Greeting>& greeting) {
                     const Status answered = self->Answer(*socket, greeting);
                     if (answered.ok()) return;

@@ -26,7 +26,7 @@ class Port : public std::enable_shared_from_this<Port> {
   // 0 before Accept.
   uint64_t incarnation() const { return incarnation_; }
 
-  void Accept(PeerIdentity self, Listener::OnLink on_link);
+  void Accept(PeerIdentity self, Listener::OnLink on_link, Listener::OnGrpc on_grpc);
   // The caller's end of a new in-process link; null unless the port is accepting.
   std::shared_ptr<Link> ConnectInProcess(const PeerIdentity& caller);
   void Close();
@@ -34,7 +34,11 @@ class Port : public std::enable_shared_from_this<Port> {
  private:
   void AwaitCallers(size_t socket_index);
   void AdmitCallers(size_t socket_index);
-  void Greet(Descriptor connection);
+  void Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+              Deadline deadline);
+  void HandOverToGrpc(Descriptor connection, const Address& caller);
+  void Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+             Deadline deadline);
   Status Answer(WaitableSocket& connection, const Result<Greeting>& greeting);
   void HandOver(std::shared_ptr<Link> link);
 
@@ -49,6 +53,7 @@ class Port : public std::enable_shared_from_this<Port> {
   std::vector<std::unique_ptr<WaitableSocket>> sockets_;
   PeerIdentity self_;
   Listener::OnLink on_link_;
+  Listener::OnGrpc on_grpc_;
 };
 
 }  // namespace shoal

@@ -87,10 +87,10 @@ Node FuseGroup(const Dataflow& graph, const std::vector<int>& ids, const OpRegis
 
 }  // namespace
 
-void FuseElementwise(Dataflow& graph, const OpRegistry& ops) {
+void FuseElementwise(Dataflow& graph, const OpRegistry& ops, const std::set<int>& spared_tasks) {
   std::vector<bool> keep(graph.size(), true);
   for (auto& [last, ids] : FindGroups(graph, TopologicalOrder(graph).ValueOrThrow())) {
-    if (ids.size() == 1) continue;
+    if (ids.size() == 1 || spared_tasks.contains(graph[last].task)) continue;
     std::reverse(ids.begin(), ids.end());
     graph[last] = FuseGroup(graph, ids, ops);
     for (const int id : ids) keep[id] = id == last;

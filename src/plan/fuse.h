@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "exec/op_registry.h"
 #include "graph/dataflow.h"
 
@@ -12,6 +14,9 @@ namespace shoal {
 // Only a group's last node is seen from outside, so whatever follows any member follows them all,
 // and the group is dead just when that node would be. Members merely run later than they might
 // have, which keeps each read of a variable between the updates that it is ordered with.
-void FuseElementwise(Dataflow& graph, const OpRegistry& ops);
+//
+// The nodes of `spared_tasks` are left as they are.
+void FuseElementwise(Dataflow& graph, const OpRegistry& ops,
+                     const std::set<int>& spared_tasks = {});
 
 }  // namespace shoal

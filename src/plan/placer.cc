@@ -163,9 +163,10 @@ void Placer::Unite(int root, int other, DeviceName spec) {
   kept.holds_shared_state |= joined.holds_shared_state;
 }
 
-// Shared state goes where every process would look for it; anything else stays close.
 Status Placer::Choose(Group& group) const {
-  const bool stays = !group.holds_shared_state && group.spec.AgreesWith(tasks_[tasks_.own()].parts);
+  const bool prefers_own = rule_ == DefaultPlacement::kOwnTask ||
+                           (rule_ == DefaultPlacement::kByState && !group.holds_shared_state);
+  const bool stays = prefers_own && group.spec.AgreesWith(tasks_[tasks_.own()].parts);
   group.task = stays ? tasks_.own() : tasks_.FirstMatching(group.spec);
   if (group.task >= 0) return OkStatus();
   DeviceName any_device = group.spec;

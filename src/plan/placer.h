@@ -36,11 +36,21 @@ class TaskSet {
   int own_ = 0;
 };
 
+// Where a group of nodes goes if its device names no task, and the session's own task would do.
+enum class DefaultPlacement : uint8_t {
+  // Shared state to the first task in name order, where every process looks for it; the rest stays.
+  kByState,
+  // The rules of TensorFlow 1.14 and 2.
+  kFirstTask,
+  kOwnTask,
+};
+
 // Gives the nodes of a growing graph their tasks. A node never moves once it is placed.
 class Placer {
  public:
-  Placer(const TaskSet& tasks, bool allow_soft_placement)
-      : tasks_(tasks), soft_(allow_soft_placement) {}
+  Placer(const TaskSet& tasks, bool allow_soft_placement,
+         DefaultPlacement rule = DefaultPlacement::kByState)
+      : tasks_(tasks), soft_(allow_soft_placement), rule_(rule) {}
 
   // Sets Node::task for the nodes added since the last call. Those that cannot be placed keep -1;
   // the rest are placed all the same, and the first failure is returned.
@@ -71,6 +81,7 @@ class Placer {
 
   const TaskSet& tasks_;
   const bool soft_;
+  const DefaultPlacement rule_;
   std::vector<Group> groups_;
   // A member of each `loc:@` label.
   std::unordered_map<std::string, int> labels_;

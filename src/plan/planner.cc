@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "exec/keyed_edges.h"
 #include "graph/frames.h"
 #include "plan/fold.h"
 #include "plan/fuse.h"
@@ -35,7 +36,7 @@ Status CheckOutsideLoops(const PrunedGraph& pruned, const Frames& frames) {
   return OkStatus();
 }
 
-void Rewrite(PrunedGraph& pruned, const OpRegistry& ops) {
+void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& stock_tasks) {
   Dataflow& graph = pruned.graph;
   const std::vector<int> order = TopologicalOrder(graph).ValueOrThrow();
   FoldConstants(graph, order, ops);
@@ -46,7 +47,15 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops) {
       roots.push_back(id);
   }
   graph.Retain(Ancestors(graph, std::move(roots)));
-  FuseElementwise(graph, ops);
+  FuseElementwise(graph, ops, stock_tasks);
+}
+
+void MarkKeyedEdges(Partition& partition, const std::set<int>& stock_tasks) {
+  for (Node& node : partition.graph.nodes) {
+    if (node.role() != OpRole::kSend && node.role() != OpRole::kRecv) continue;
+    if (stock_tasks.contains(partition.peers[node.attrs["peer"].AsInt()]))
+      node.attrs.Set(kKeyedAttr, true);
+  }
 }
 
 }  // namespace
@@ -71,15 +80,21 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
   return placed;
 }
 
-Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim) const {
+Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim,
+                                             const std::set<int>& stock_tasks) const {
   SHOAL_ASSIGN_OR_RETURN(const bool may_rewrite, RewritesAreOn());
   SHOAL_ASSIGN_OR_RETURN(PrunedGraph pruned,
                          Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
-  if (may_rewrite && !verbatim) Rewrite(pruned, ops_);
-  return PartitionGraph(std::move(pruned.graph), tasks_, ops_);
+  if (may_rewrite && !verbatim) Rewrite(pruned, ops_, stock_tasks);
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
+                         PartitionGraph(std::move(pruned.graph), tasks_, ops_));
+  if (!stock_tasks.empty()) {
+    for (Partition& partition : partitions) MarkKeyedEdges(partition, stock_tasks);
+  }
+  return partitions;
 }
 
 Result<std::vector<std::vector<size_t>>> Planner::FeedsOfEachFetch(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "plan/partition.h"
@@ -12,14 +13,16 @@ namespace shoal {
 class Planner {
  public:
   Planner(const OpRegistry& ops, const TaskSet& tasks, bool allow_soft_placement,
-          bool log_placement)
+          bool log_placement, DefaultPlacement rule = DefaultPlacement::kByState)
       : ops_(ops),
         tasks_(tasks),
         graph_(ops),
-        placer_(tasks, allow_soft_placement),
+        placer_(tasks, allow_soft_placement, rule),
         log_placement_(log_placement) {}
 
   int num_nodes() const { return graph_.dataflow().size(); }
+
+  const ImportedGraph& graph() const { return graph_; }
 
   // For messages; `tensor` need not exist.
   std::string NameOf(Endpoint tensor) const;
@@ -29,8 +32,9 @@ class Planner {
   Status Extend(std::vector<NodeDef> nodes);
 
   // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its
-  // own.
-  Result<std::vector<Partition>> Plan(const StepSignature& signature, bool verbatim) const;
+  // own. `stock_tasks` run TensorFlow: they get none of Shoal's own ops, and their edges are keyed.
+  Result<std::vector<Partition>> Plan(const StepSignature& signature, bool verbatim,
+                                      const std::set<int>& stock_tasks = {}) const;
 
   // For each fetch, the positions of the feeds that it depends on.
   Result<std::vector<std::vector<size_t>>> FeedsOfEachFetch(const StepSignature& signature) const;

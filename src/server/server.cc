@@ -37,8 +37,10 @@ class Server::Impl {
     def_.cluster.SetTask(def_.job, def_.task, address);
     target_ = "grpc://" + address;
     task_ = Task::Start(def_);
-    listener->Accept(task_->identity(),
-                     [task = task_](std::shared_ptr<Link> link) { task->Accept(std::move(link)); });
+    listener->Accept(
+        task_->identity(),
+        [task = task_](std::shared_ptr<Link> link) { task->Accept(std::move(link)); },
+        [task = task_](Descriptor caller) { task->AcceptGrpc(std::move(caller)); });
     state_.Lock()->listener = std::move(listener);
   }
   ~Impl() { Stop(); }

@@ -43,8 +43,9 @@ void SessionState::FindMaster() {
   }
   const std::shared_ptr<Task> task = Task::Find(LocalIncarnationAt(*address_));
   ties->local_incarnation = task != nullptr ? task->identity().incarnation : 0;
-  ties->channel =
-      task != nullptr ? task->master().NewChannel() : NewRemoteChannel(ToString(*address_));
+  ties->channel = task != nullptr ? task->master().NewChannel()
+                                  : NewRemoteChannel(ToString(*address_),
+                                                     interop::Gateway::Create()->stock_peers());
 }
 
 void SessionState::Open(Patience& patience) {

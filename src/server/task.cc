@@ -17,10 +17,12 @@ struct RunningTasks : Guarded<std::unordered_map<uint64_t, std::weak_ptr<Task>>>
 std::shared_ptr<Task> Task::Start(const ServerDef& def) {
   auto task = std::make_shared<Task>();
   const PeerIdentity self{TaskName(def.job, def.task), RandomId()};
+  task->gateway_ = interop::Gateway::Create();
   task->worker_ = std::make_shared<Worker>(
       TaskIdentity{def.cluster, def.job, def.task, self, CpuDeviceName(def.job, def.task)},
-      BuiltinOps(), std::make_shared<Peers>(self, task));
+      BuiltinOps(), std::make_shared<Peers>(self, task, task->gateway_->stock_peers()));
   task->master_ = std::make_shared<Master>(task->worker_, def.session_defaults);
+  task->gateway_->Serve(task->worker_, task->master_);
   task->computations_ = std::make_unique<remote::Service>(def.job, def.task);
   PerProcess<RunningTasks>().Lock()->emplace(self.incarnation, task);
   return task;
@@ -39,6 +41,7 @@ void Task::Stop() {
   master_->Stop(cause);
   worker_->Stop(cause);
   worker_->peers().CloseAll();
+  gateway_->Stop();
 }
 
 void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cluster/master.h"
+#include "interop/gateway.h"
 #include "remote/service.h"
 #include "shoal/server.h"
 
@@ -20,6 +21,7 @@ class Task final : public Connection::Handler {
   const PeerIdentity& identity() const { return worker_->identity().peer; }
   Master& master() { return *master_; }
   void Accept(std::shared_ptr<Link> link) { worker_->peers().Accept(std::move(link)); }
+  void AcceptGrpc(Descriptor connection) { gateway_->Accept(std::move(connection)); }
   void Stop();
 
  private:
@@ -28,6 +30,7 @@ class Task final : public Connection::Handler {
 
   std::shared_ptr<Worker> worker_;
   std::shared_ptr<Master> master_;
+  std::shared_ptr<interop::Gateway> gateway_;
   std::unique_ptr<remote::Service> computations_;
 };
 

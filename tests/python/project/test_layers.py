@@ -21,11 +21,13 @@ LAYERS = [
     "plan",
     "link",
     "cluster",
+    "rpc",
+    "interop",
     "remote",
     "server",
 ]
 # These may include only what is listed, and themselves.
-NARROWER = {"link": {"base", "tensor"}}
+NARROWER = {"link": {"base", "tensor"}, "rpc": {"base", "tensor"}}
 
 
 def includes(path):

@@ -1,0 +1,146 @@
+#include "interop/dialect.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/errors.h"
+#include "interop/protocol.h"
+#include "ops/builtin_ops.h"
+#include "wire/encoding.h"
+
+namespace shoal::interop {
+namespace {
+
+// The attrs of our ops that 1.14 does not know.
+struct NewerAttr {
+  std::string_view name;
+  // Where 1.14 has an attr of that name on other ops: how the names of these begin.
+  std::string_view op;
+  // Whether its value changes no result.
+  bool is_hint = false;
+};
+constexpr std::array kNewerAttrs = {
+    NewerAttr{"allow_missing_files"},
+    NewerAttr{"allowed_devices"},
+    NewerAttr{"bad_indices_policy"},
+    NewerAttr{"debug_name", "", true},
+    NewerAttr{"explicit_paddings", "MaxPool"},
+    NewerAttr{"exponential_avg_factor"},
+    NewerAttr{"grad_a", "", true},
+    NewerAttr{"grad_b", "", true},
+    NewerAttr{"grad_x", "", true},
+    NewerAttr{"grad_y", "", true},
+    NewerAttr{"incompatible_shape_error"},
+    NewerAttr{"index_type", "TopKV2"},
+    NewerAttr{"multiply_linear_by_lr"},
+    NewerAttr{"shape_type", "ConcatOffset"},
+    NewerAttr{"sparse_gradient", "", true},
+    NewerAttr{"Tk"},
+    NewerAttr{"Tsegmentids"},
+    NewerAttr{"validate_shape", "AssignVariableOp"},
+};
+
+bool HasDefault(const NodeDef& node, std::string_view name, const AttrValue& value) {
+  const OpSchema* op = BuiltinOps().FindSchema(node.op);
+  const AttrSchema* attr = op != nullptr ? op->FindAttr(name) : nullptr;
+  if (attr == nullptr || !attr->default_value) return false;
+  const Result<std::string> given = EncodeAttrValue(value);
+  return given.ok() && *given == *EncodeAttrValue(*attr->default_value);
+}
+
+uint64_t Combine(uint64_t a, uint64_t b) {
+  return a ^ (b + 0x9e3779b97f4a7800 + (a << 10) + (a >> 4));
+}
+
+}  // namespace
+
+Result<Dialect> ChooseDialect(bool looks_like_2) {
+  const char* setting = std::getenv("SHOAL_STOCK_DIALECT");
+  const std::string_view value = setting == nullptr ? "" : setting;
+  if (value.empty()) return looks_like_2 ? Dialect::k2 : Dialect::k1_14;
+  if (value == "1.14" || value == "2") return value == "2" ? Dialect::k2 : Dialect::k1_14;
+  return InvalidArgument("SHOAL_STOCK_DIALECT is '", value, "', but must be 1.14 or 2");
+}
+
+Result<Dialect> DialectOfProducer(int producer) {
+  constexpr int kProducerOf1_14 = 38;
+  // A graph that was written by hand may have no version.
+  return ChooseDialect(producer == 0 || producer > kProducerOf1_14);
+}
+
+void FitAttrs(NodeDef& node, Dialect dialect) {
+  if (dialect != Dialect::k1_14) return;
+  for (const auto& [name, op, is_hint] : kNewerAttrs) {
+    const AttrValue* value = node.op.starts_with(op) ? node.attrs.Find(name) : nullptr;
+    if (value != nullptr && (is_hint || HasDefault(node, name, *value))) node.attrs.Erase(name);
+  }
+}
+
+uint64_t Hash64(std::string_view bytes) {
+  constexpr uint64_t kSeed = 0xDECAFCAFFE;
+  constexpr uint64_t kMultiplier = 0xc6a4a7935bd1e995;
+  const auto fold = [](uint64_t bits) { return bits ^ (bits >> 47); };
+  uint64_t hash = kSeed ^ (bytes.size() * kMultiplier);
+  while (!bytes.empty()) {
+    uint64_t word = 0;
+    const size_t size = std::min(bytes.size(), sizeof(word));
+    std::memcpy(&word, bytes.data(), size);
+    bytes.remove_prefix(size);
+    hash ^= size == sizeof(word) ? fold(word * kMultiplier) * kMultiplier : word;
+    hash *= kMultiplier;
+  }
+  return fold(fold(hash) * kMultiplier);
+}
+
+std::string KeyPrefix(std::string_view send_device, uint64_t send_incarnation,
+                      std::string_view recv_device, std::string_view name) {
+  return StrCat(send_device, ';', Hex(send_incarnation), ';', recv_device, ';', name, ';');
+}
+
+std::string EdgeKey(std::string_view prefix, std::span<const KeyedUse::Loop> loops,
+                    Dialect dialect) {
+  uint64_t frame = 0;
+  int64_t iteration = 0;
+  std::string path;
+  for (const KeyedUse::Loop& loop : loops) {
+    if (dialect == Dialect::k2) {
+      frame = Combine(frame, Combine(iteration, Hash64(loop.frame_name)));
+    } else {
+      path += StrCat(';', iteration, ';', loop.frame_name);
+      frame = Hash64(path);
+    }
+    iteration = loop.iteration;
+  }
+  return StrCat(prefix, frame, ':', iteration);
+}
+
+Result<uint64_t> SenderIncarnationOf(std::string_view key) {
+  constexpr size_t kNumParts = 5;
+  std::array<std::string_view, kNumParts> parts;
+  std::string_view rest = key;
+  for (std::string_view& part : parts) {
+    part = rest.substr(0, rest.find(';'));
+    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
+  }
+  const auto& [sender, hex, receiver, name, iteration] = parts;
+  uint64_t incarnation = 0;
+  const auto parsed = std::from_chars(hex.data(), hex.data() + hex.size(), incarnation, 16);
+  if (parsed.ec == std::errc() && parsed.ptr == hex.data() + hex.size() && rest.empty() &&
+      sender.starts_with("/job:") && receiver.starts_with("/job:") && !name.empty() &&
+      iteration.find(':') != std::string_view::npos) {
+    return incarnation;
+  }
+  return InvalidArgument("'", key, "' is not a rendezvous key");
+}
+
+std::string EdgeName(const Attrs& end, bool is_send) {
+  std::string name = StrCat("edge_", end[is_send ? "port" : "peer_port"].AsInt(), '_',
+                            end["tensor_name"].AsString());
+  std::replace(name.begin(), name.end(), ';', '_');
+  return name;
+}
+
+}  // namespace shoal::interop

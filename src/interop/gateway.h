@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "cluster/master.h"
+#include "cluster/stock_peers.h"
+#include "link/descriptor.h"
+
+namespace shoal::interop {
+
+// All that a task or a client has to do with TensorFlow's protocol. It costs nothing until a stock
+// peer turns up. Thread-safe.
+class Gateway {
+ public:
+  static std::shared_ptr<Gateway> Create();
+  virtual ~Gateway() = default;
+
+  // The calling side.
+  virtual std::shared_ptr<StockPeers> stock_peers() const = 0;
+
+  // The serving side. Call Serve before Accept.
+  virtual void Serve(std::shared_ptr<Worker> worker, std::shared_ptr<Master> master) = 0;
+  // Takes a connection whose caller speaks gRPC.
+  virtual void Accept(Descriptor connection) = 0;
+  // Closes those connections.
+  virtual void Stop() = 0;
+};
+
+}  // namespace shoal::interop

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shoal/status.h"
+#include "shoal/tensor.h"
+
+// Unary gRPC calls, as bytes. The library lives in a module that is loaded on first use, so that a
+// cluster without stock tasks never pays for it, and its symbols never meet another copy's.
+//
+// Everything here is thread-safe. Callbacks run on the module's threads, never inside the call that
+// asked for them unless that says so, and must not wait.
+namespace shoal::rpc {
+
+// A message as it arrived, in pieces that `owner` keeps.
+struct Received {
+  std::vector<std::string_view> pieces;
+  size_t size = 0;
+  std::shared_ptr<const void> owner;
+};
+
+// Some bytes of a message to send, followed by the elements of `tensor`, which are not copied.
+struct Part {
+  std::string bytes;
+  Tensor tensor;
+};
+using Outgoing = std::vector<Part>;
+
+// A call that waits for our answer. The first answer counts. Dropping it unanswered fails the call.
+class IncomingCall {
+ public:
+  virtual ~IncomingCall() = default;
+  // "/package.Service/Method".
+  virtual std::string_view method() const = 0;
+  // Whether the caller will give up by itself at some time.
+  virtual bool has_deadline() const = 0;
+  virtual void Respond(Outgoing response) = 0;
+  virtual void Fail(const Status& failure) = 0;
+  // Calls `callback` if the caller gives up or goes away before the answer; at once, if it has.
+  virtual void OnCancel(std::function<void()> callback) = 0;
+};
+
+// Destroying it closes its connections and cancels their calls.
+class Server {
+ public:
+  using Handler = std::function<void(const std::shared_ptr<IncomingCall>& call, Received request)>;
+
+  virtual ~Server() = default;
+  // Takes over a connected, non-blocking socket from which nothing has been read.
+  virtual void Adopt(int socket) = 0;
+};
+
+class OutgoingCall {
+ public:
+  virtual ~OutgoingCall() = default;
+  // Unless the call has ended, it ends with kCancelled.
+  virtual void Cancel() = 0;
+};
+
+// A connection to one server, made when first needed and never through a proxy. Calls fail with
+// kUnavailable while there is none. They outlive the channel.
+class Channel {
+ public:
+  using OnResponse = std::function<void(Result<Received>)>;
+
+  virtual ~Channel() = default;
+  // `method` is a literal. A `timeout` of zero is none.
+  virtual std::shared_ptr<OutgoingCall> Call(const char* method, Outgoing request,
+                                             std::chrono::milliseconds timeout,
+                                             OnResponse on_response) = 0;
+  virtual bool IsConnected() const = 0;
+  // Calls `callback` once the channel is no longer connected, or is gone.
+  virtual void WhenDisconnected(std::function<void()> callback) = 0;
+};
+
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+  virtual std::unique_ptr<Server> NewServer(Server::Handler handler) = 0;
+  virtual std::shared_ptr<Channel> NewChannel(const std::string& address) = 0;
+};
+
+// Gives the process's runtime, which is never destroyed. `done` runs before this returns if the
+// module is loaded, and on another thread otherwise.
+void WithRuntime(std::function<void(Result<Runtime*>)> done);
+
+}  // namespace shoal::rpc
+
+// The module's one symbol. It starts gRPC, and is called once.
+extern "C" shoal::rpc::Runtime* ShoalStartGrpc();
