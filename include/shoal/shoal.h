@@ -8,6 +8,7 @@
 #include "shoal/embedding.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"
+#include "shoal/hosts.h"
 #include "shoal/initializers.h"
 #include "shoal/ops.h"
 #include "shoal/optimizers.h"

@@ -7,6 +7,7 @@ namespace shoal::python {
 
 void BindFlow(nanobind::module_& module);
 void BindGraph(nanobind::module_& module);
+void BindHosts(nanobind::module_& module);
 void BindOps(nanobind::module_& module);
 void BindRemote(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);

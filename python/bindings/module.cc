@@ -21,5 +21,6 @@ NB_MODULE(_core, module) {
   BindStorage(module);
   BindVariables(module);
   BindTraining(module);
+  BindHosts(module);
   BindTools(module);
 }

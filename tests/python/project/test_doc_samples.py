@@ -78,6 +78,22 @@ int main() {
   return now == 6 ? 0 : 1;
 }
 """,
+    ("hosts", "python"): """
+import os
+os.environ["TF_CONFIG"] = '{"cluster": {"worker": ["localhost:0"]}, "task": {"type": "worker"}}'
+SAMPLE
+assert total == [2.0] and everything == 1
+""",
+    ("hosts", "cpp"): """
+#include <shoal/shoal.h>
+
+int main() {
+  const shoal::ClusterSpec cluster = {{"worker", {"localhost:0"}}};
+  const int task = 0;
+  SAMPLE
+  return everything.scalar<float>() == 3 ? 0 : 1;
+}
+""",
     ("remote", "python"): """
 SAMPLE
 SAMPLE

@@ -25,6 +25,7 @@ LAYERS = [
     "interop",
     "remote",
     "server",
+    "hosts",
 ]
 # These may include only what is listed, and themselves.
 NARROWER = {"link": {"base", "tensor"}, "rpc": {"base", "tensor"}}
