@@ -15,6 +15,14 @@ using Form = ChainLayout::Form;
 constexpr int64_t kTileBytes = 4096;
 constexpr int kTilesOnStack = 20;
 
+// A short chain over arrays that are not in the cache takes small bites, so that the processor has
+// reads of its inputs and writes of its result under way together, as a plain loop would.
+int64_t BytesPerBite(int64_t num_members, size_t result_bytes) {
+  constexpr int64_t kSmallestBite = 512;
+  if (num_members < 2 || result_bytes < kStreamingBytes) return kTileBytes;
+  return std::min(kTileBytes, num_members / 2 * kSmallestBite);
+}
+
 // Makes operand `i` the part of a stretched value that lies under elements [begin, begin + count)
 // of the result. It is spelled out in `tile` unless it is one run.
 void Gather(const BroadcastWalk& walk, const char* data, size_t size, int64_t begin, int64_t count,
@@ -84,6 +92,7 @@ Status TiledChain::Run(const ChainLayout& layout, Tensor& out) const {
   const Pass pass = {layout, {members, num_members}, out.mutable_data<char>()};
   const int64_t work = std::max<int64_t>(1, std::ssize(pass.members));
   const int64_t grain = tile_ * std::max<int64_t>(4, 2 * simd::kGrainBytes / kTileBytes / work);
+  const int64_t bite = tile_ * BytesPerBite(work, out.byte_size()) / kTileBytes;
   Guarded<Status> failure;
   ParallelFor(out.size(), grain, [&](int64_t begin, int64_t end) {
     if (!layout.Varies(result())) {
@@ -94,8 +103,8 @@ Status TiledChain::Run(const ChainLayout& layout, Tensor& out) const {
     Tensor many;
     if (num_tiles_ > kTilesOnStack) many = Tensor(DType::kUInt8, {num_tiles_ * kTileBytes});
     char* tiles = many.has_value() ? many.mutable_data<char>() : few;
-    for (; begin < end; begin += tile_) {
-      if (Status status = RunTile(pass, tiles, begin, std::min(tile_, end - begin)); !status.ok()) {
+    for (; begin < end; begin += bite) {
+      if (Status status = RunTile(pass, tiles, begin, std::min(bite, end - begin)); !status.ok()) {
         *failure.Lock() = std::move(status);
         return;
       }

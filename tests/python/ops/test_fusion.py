@@ -77,6 +77,15 @@ def test_random_chains_give_the_same_bits(both_ways, dtype, shapes):
     assert plain == fused
 
 
+def test_short_chains_over_arrays_too_large_for_the_cache():
+    x, row = np.arange(4099 * 1031, dtype=np.float32).reshape(4099, 1031), sample([1031])
+    chains = [lambda x: (x + x) * 3, lambda x: -((x * 2 + row) * x - 1) + 5]
+    fed = tf.placeholder(tf.float32)
+    with tf.Session() as session:
+        for chain in chains:
+            assert np.array_equal(session.run(chain(fed), {fed: x}), chain(x))
+
+
 def test_a_long_chain_with_many_live_values(both_ways):
     x = tf.placeholder(tf.float32)
     terms = [tf.sin(x * (i + 1.0)) for i in range(40)]
