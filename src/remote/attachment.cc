@@ -69,7 +69,10 @@ Result<std::shared_ptr<Connection>> Connect(const std::string& address, bool wai
   const Status status = AwaitReply<Status>(start, patience);
   if (status.ok()) return *found;
   peers->CloseAll();  // In case the attempt succeeds after all.
-  return status;
+  if (status.code() != Code::kUnimplemented) return status;
+  return Unimplemented("the server at ", address,
+                       " speaks only gRPC, as stock TensorFlow does; remote computations need a "
+                       "Shoal task, such as `shoal serve`");
 }
 
 std::shared_ptr<Connection> ConnectDirectly(const std::shared_ptr<Service>& server,

@@ -2,7 +2,9 @@
 
 import json
 import signal
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -116,6 +118,17 @@ def test_a_client_waits_for_its_server(tasks):
     tasks.command("shoal-server", "--cluster", json.dumps(cluster), "--job", "worker")
     with remote.Client(cluster["worker"][0], PATIENCE) as client:
         assert_same(run(client, remote.neg, X), -X)
+
+
+def test_a_server_that_speaks_only_grpc_is_refused():
+    empty_http2_settings = bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+    with socket.create_server(("127.0.0.1", 0)) as port, ThreadPoolExecutor() as pool:
+        port.settimeout(PATIENCE)
+        connecting = pool.submit(remote.Client, f"127.0.0.1:{port.getsockname()[1]}", PATIENCE)
+        with port.accept()[0] as caller:
+            caller.sendall(empty_http2_settings)
+            with pytest.raises(errors.UnimplementedError, match="need a Shoal task"):
+                connecting.result()
 
 
 SPINNING_CLIENT = """
