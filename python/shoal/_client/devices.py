@@ -10,13 +10,13 @@ _MEMORY_LIMIT = 256 << 20
 
 
 class DeviceAttributes:
-    """A task's CPU. `link` says how the session's own task reaches it."""
+    """A task's CPU, or any device of a stock master's session. `link` says how it is reached."""
 
-    device_type = "CPU"
     memory_limit = memory_limit_bytes = _MEMORY_LIMIT
 
     def __init__(self, info: _core.DeviceInfo) -> None:
         self.name = info.name
+        self.device_type = info.name.rpartition("/device:")[2].partition(":")[0]
         self.incarnation = info.incarnation
         self.link = info.link
 
