@@ -11,6 +11,7 @@
 #include "base/str_cat.h"
 #include "errors.h"
 #include "tensor/resource_handle.h"
+#include "tensor/variant.h"
 
 namespace shoal::python {
 namespace {
@@ -80,6 +81,7 @@ Shape ShapeOf(PyArrayObject* array) {
 // `value` itself if it is an aligned, row-major array of `dtype`.
 nb::object PackedArray(nb::handle value, DType dtype) {
   if (dtype == DType::kResource) Raise(PyExc_TypeError, "a resource handle cannot be made by hand");
+  if (dtype == kVariantType) Raise(PyExc_TypeError, "a list or an optional cannot be made by hand");
   if (PyArray_CheckExact(value.ptr()) && PyArray_DESCR(AsArray(value)) == Descriptor(dtype) &&
       PyArray_ISCARRAY_RO(AsArray(value))) {
     return nb::borrow(value);
@@ -154,6 +156,10 @@ nb::object NewArray(const Tensor& like, void* data) {
 }
 
 nb::object ToObjectArray(const Tensor& tensor) {
+  if (tensor.dtype() == kVariantType) {
+    throw Error(
+        {Code::kUnimplemented, "a list or an optional has no value in Python; fetch its items"});
+  }
   nb::object array = NewArray(tensor, nullptr);
   auto* elements = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
   for (int64_t i = 0; i < tensor.size(); ++i) {

@@ -4,6 +4,7 @@
 #include "areas.h"
 #include "casters.h"
 #include "gil.h"
+#include "lower/lowering.h"
 #include "ops/builtin_ops.h"
 #include "shoal/checkpoint.h"
 #include "shoal/saver.h"
@@ -146,7 +147,7 @@ void BindSaverNodes(nb::module_& module) {
 void BindGraphTransfer(nb::module_& module) {
   module.def("import_graph", [](const Graph& graph, const nb::bytes& graph_def,
                                 const std::vector<std::pair<std::string, Output>>& input_map) {
-    return graph.Import(DecodeGraphDef(View(graph_def)).ValueOrThrow(), input_map);
+    return graph.Import(LowerForImport(View(graph_def), BuiltinOps()).ValueOrThrow(), input_map);
   });
   module.def("default_attrs", [](std::string_view op) {
     std::vector<std::pair<std::string_view, nb::bytes>> defaults;

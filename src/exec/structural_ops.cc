@@ -1,6 +1,8 @@
 #include "exec/structural_ops.h"
 
 #include "exec/op_registry.h"
+#include "graph/stand_ins.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -55,19 +57,19 @@ void DefineSources(OpRegistry& ops) {
       .Role(OpRole::kConst)
       .Out("output", "dtype")
       .Attr("value", AttrKind::kTensor)
-      .TypeAttr("dtype")
+      .TypeAttr("dtype", kEdgeTypes)
       .Shape(ConstShape);
   ops.Define("Placeholder", "A value that must be fed.")
       .Role(OpRole::kPlaceholder)
       .Out("output", "dtype")
-      .TypeAttr("dtype")
+      .TypeAttr("dtype", kEdgeTypes)
       .Attr("shape", PartialShape::Unknown())
       .Shape(DeclaredShape);
   ops.Define("PlaceholderWithDefault", "Its input, unless it is fed.")
       .Role(OpRole::kIdentity)
       .In("input", "dtype")
       .Out("output", "dtype")
-      .TypeAttr("dtype")
+      .TypeAttr("dtype", kEdgeTypes)
       .Attr("shape", AttrKind::kShape)
       .Shape(DeclaredShape);
   ops.Define("NoOp", "Does nothing; it gathers control edges.").Role(OpRole::kNoOp);
@@ -81,7 +83,7 @@ void DefineIdentities(OpRegistry& ops) {
         .Role(OpRole::kIdentity)
         .In("input", type)
         .Out("output", type)
-        .TypeAttr("T")
+        .TypeAttr("T", kEdgeTypes)
         .Shape(SameAsInput);
   };
   define("Identity", "Its input.", "T");
@@ -91,7 +93,7 @@ void DefineIdentities(OpRegistry& ops) {
   ops.Define("Snapshot", "The value that its input has now.")
       .In("input", "T")
       .Out("output", "T")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .Shape(SameAsInput)
       .ConstantCost()
       .Cpu([](KernelContext& context) {
@@ -107,14 +109,14 @@ void DefineControlFlow(OpRegistry& ops, const std::string& prefix, ArgType type)
       .In("pred", DType::kBool)
       .Out("output_false", type)
       .Out("output_true", type)
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .Shape(SwitchShape);
   ops.Define(prefix + "Merge", "The first live input, and its position.")
       .Role(OpRole::kMerge)
       .In("inputs", Repeated("N", type))
       .Out("output", type)
       .Out("value_index", DType::kInt32)
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .CountAttr("N")
       .Shape(MergeShape);
   const auto pass = [&](const char* name, std::string_view doc, OpRole role) {
@@ -122,7 +124,7 @@ void DefineControlFlow(OpRegistry& ops, const std::string& prefix, ArgType type)
         .Role(role)
         .In("data", type)
         .Out("output", type)
-        .TypeAttr("T")
+        .TypeAttr("T", kEdgeTypes)
         .Shape(SameAsInput);
   };
   pass("Enter", "Passes `data` into a loop: to its first iteration or, if constant, to all.",
@@ -140,14 +142,14 @@ void DefineBoundaries(OpRegistry& ops) {
       .Role(OpRole::kFeed)
       .Stateful()
       .Out("output", "T")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .CountAttr("index", 0)
       .Attr("tensor_name", AttrKind::kString);
   ops.Define("_Retval", "One of the step's fetches.")
       .Role(OpRole::kFetch)
       .Stateful()
       .In("input", "T")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .CountAttr("index", 0)
       .Attr("tensor_name", AttrKind::kString);
   // Each end of an edge between tasks is a numbered port of its partition. `peer` counts in that
@@ -166,10 +168,10 @@ void DefineBoundaries(OpRegistry& ops) {
   };
   end("_Send", "The near end of an edge between tasks.", OpRole::kSend)
       .In("tensor", "T")
-      .TypeAttr("T");
+      .TypeAttr("T", kEdgeTypes);
   end("_Recv", "The far end of an edge between tasks.", OpRole::kRecv)
       .Out("tensor", "T")
-      .TypeAttr("T");
+      .TypeAttr("T", kEdgeTypes);
   end("_SendControl", "The near end of a control edge between tasks.", OpRole::kSend);
   end("_RecvControl", "The far end of a control edge between tasks.", OpRole::kRecv);
 }
@@ -187,6 +189,11 @@ void DefineStructuralOps(OpRegistry& ops) {
       .Out("output", DType::kBool)
       .Shape(LoopCondShape);
   DefineBoundaries(ops);
+  ops.Define(std::string(kLackingOp), "Stands for a node that Shoal cannot run.")
+      .Stateful()
+      .Attr("op", AttrKind::kString)
+      .Attr("reason", AttrKind::kString)
+      .Attr("code", AttrKind::kInt);
 }
 
 }  // namespace shoal

@@ -1,11 +1,13 @@
 #include "graph/dataflow.h"
 
 #include "base/errors.h"
+#include "graph/stand_ins.h"
 
 namespace shoal {
 
 std::string ToString(const Node& node) {
-  return StrCat("node '", node.name, "' (", node.op->name, ")");
+  const std::string& op = IsLacking(node) ? node.attrs["op"].AsString() : node.op->name;
+  return StrCat("node '", node.name, "' (", op, ")");
 }
 
 Status BlameNode(const Node& node, const Status& cause) {

@@ -36,10 +36,12 @@ constexpr std::array kNewerAttrs = {
     NewerAttr{"incompatible_shape_error"},
     NewerAttr{"index_type", "TopKV2"},
     NewerAttr{"multiply_linear_by_lr"},
+    NewerAttr{"resize_if_index_out_of_bounds"},
     NewerAttr{"shape_type", "ConcatOffset"},
     NewerAttr{"sparse_gradient", "", true},
     NewerAttr{"Tk"},
     NewerAttr{"Tsegmentids"},
+    NewerAttr{"Tshape", "TensorListGetItem"},
     NewerAttr{"validate_shape", "AssignVariableOp"},
 };
 

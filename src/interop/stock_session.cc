@@ -47,7 +47,7 @@ Result<int64_t> StockSession::Extend(const wire::GraphDef& graph, int64_t versio
     return Aborted("the session's graph has version ", known->version, ", but the client extends ",
                    "version ", version);
   }
-  SHOAL_ASSIGN_OR_RETURN(std::vector<NodeDef> nodes, known->reader.Read(graph));
+  SHOAL_ASSIGN_OR_RETURN(std::vector<NodeDef> nodes, known->lowering.Lower(graph));
   // After a failure the client sends the same nodes again, and the master skips those that it has.
   const ClientReply reply =
       AskNow({.kind = Kind::kExtend, .handle = known->num_nodes, .nodes = std::move(nodes)});

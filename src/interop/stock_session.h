@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "cluster/master_session.h"
-#include "interop/graph_reader.h"
 #include "interop/protocol.h"
+#include "lower/lowering.h"
+#include "ops/builtin_ops.h"
+#include "wire/messages.h"
 
 namespace shoal::interop {
 
@@ -54,7 +56,7 @@ class StockSession : public std::enable_shared_from_this<StockSession> {
     std::vector<DType> feed_types;
   };
   struct Graph {
-    GraphReader reader;
+    GraphLowering lowering{BuiltinOps()};
     int64_t version = -1;
     uint64_t num_nodes = 0;
   };

@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "graph/device_name.h"
-#include "interop/graph_reader.h"
 #include "interop/stock_graph.h"
+#include "lower/lowering.h"
 #include "shoal/_interop/worker.pb.h"
 
 namespace shoal::interop {
@@ -140,7 +140,10 @@ Result<std::shared_ptr<StockGraph>> WorkerService::Compile(Session& session,
                                                            const RegisterGraphRequest& request) {
   SHOAL_ASSIGN_OR_RETURN(const Dialect dialect,
                          ChooseDialect(!session.master_task.empty() || request.has_config_proto()));
-  SHOAL_ASSIGN_OR_RETURN(std::vector<NodeDef> nodes, GraphReader().Read(request.graph_def()));
+  SHOAL_ASSIGN_OR_RETURN(const DeviceName device, DeviceName::Parse(session.device));
+  const std::string task = TaskName(device.job.value_or(""), device.task.value_or(0));
+  SHOAL_ASSIGN_OR_RETURN(std::vector<NodeDef> nodes,
+                         LowerPartition(request.graph_def(), worker_->ops(), task));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<StockEnd> ends, AdoptPartition(nodes, session.device));
   ImportedGraph imported(worker_->ops());
   SHOAL_RETURN_IF_ERROR(imported.Extend(std::move(nodes)));

@@ -9,6 +9,7 @@
 #include "base/parallel_for.h"
 #include "link/causes.h"
 #include "tensor/resource_handle.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -31,6 +32,8 @@ void PutTensor(std::string& out, const Tensor& tensor) {
     for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
       for (const auto field : kHandleFields) PutString(out, handle.*field);
     }
+  } else if (tensor.dtype() == kVariantType) {
+    for (int64_t i = 0; i < tensor.size(); ++i) PutVariant(out, tensor.data<Variant>()[i]);
   } else if (!IsBulk(tensor)) {
     out.append(tensor.data<char>(), tensor.byte_size());
   }
@@ -73,6 +76,11 @@ class FrameDecoder {
     tensor = Tensor(dtype, std::move(shape));
     if (dtype == DType::kString) {
       for (std::string& element : tensor.mutable_values<std::string>()) element = in_.String();
+      return OkStatus();
+    }
+    if (dtype == kVariantType) {
+      for (int64_t i = 0; i < tensor.size(); ++i)
+        tensor.mutable_data<Variant>()[i] = ReadVariant(in_);
       return OkStatus();
     }
     for (ResourceHandle& handle : tensor.mutable_values<ResourceHandle>()) {

@@ -39,6 +39,8 @@ void DefineAll(OpRegistry& ops) {
   DefineStackOps(ops);
   DefineTensorArrayOps(ops);
   DefineAccumulatorOps(ops);
+  DefineListOps(ops);
+  DefineBranchOps(ops);
 }
 
 }  // namespace

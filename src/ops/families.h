@@ -37,5 +37,7 @@ void DefineSegmentOps(OpRegistry& ops);
 void DefineStackOps(OpRegistry& ops);
 void DefineTensorArrayOps(OpRegistry& ops);
 void DefineAccumulatorOps(OpRegistry& ops);
+void DefineListOps(OpRegistry& ops);
+void DefineBranchOps(OpRegistry& ops);
 
 }  // namespace shoal

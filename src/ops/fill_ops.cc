@@ -7,6 +7,7 @@
 #include "ops/array_shapes.h"
 #include "ops/data_movement.h"
 #include "ops/families.h"
+#include "ops/variants.h"
 #include "ops/window.h"
 #include "tensor/elements.h"
 
@@ -26,7 +27,7 @@ Status Fill(KernelContext& context) {
 }
 
 Status ZerosLike(KernelContext& context) {
-  context.SetOutput(0, Tensor::Zeros(OutputType(context), context.output_shape()));
+  context.SetOutput(0, ZerosLikeAny(context.input(0)));
   return OkStatus();
 }
 
@@ -146,7 +147,7 @@ void DefineFillOps(OpRegistry& ops) {
   ops.Define("ZerosLike", "Zeros, or empty strings, in the shape of `x`.")
       .In("x", "T")
       .Out("y", "T")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .Shape(SameAsInput)
       .Cpu(ZerosLike);
   ops.Define("OnesLike", "Ones in the shape of `x`.")

@@ -7,6 +7,7 @@
 #include "exec/op_registry.h"
 #include "ops/families.h"
 #include "ops/map_elements.h"
+#include "ops/variants.h"
 #include "simd/op_traits.h"
 #include "simd/reduce.h"
 #include "tensor/visit.h"
@@ -30,8 +31,16 @@ Status AddNShape(ShapeContext& context) {
   return OkStatus();
 }
 
+Status AddVariants(KernelContext& context) {
+  Tensor sum = context.TakeInput(0);
+  for (int i = 1; i < context.num_inputs(); ++i) sum = AddAny(std::move(sum), context.input(i));
+  context.SetOutput(0, std::move(sum));
+  return OkStatus();
+}
+
 // Adds from left to right, a tile at a time, so that memory is passed over once.
 Status AddN(KernelContext& context) {
+  if (context.input(0).dtype() == kVariantType) return AddVariants(context);
   constexpr int64_t kTileBytes = 4096;
   const int terms = context.num_inputs();
   int reused = 0;
@@ -192,7 +201,7 @@ void DefineNumericOps(OpRegistry& ops) {
       .In("inputs", Repeated("N", "T"))
       .Out("sum", "T")
       .CountAttr("N")
-      .TypeAttr("T", kNumberTypes)
+      .TypeAttr("T", kNumberTypes | TypeSet{kVariantType})
       .Shape(AddNShape)
       .Cpu(AddN);
   ops.Define("Cast", "Converts each element. Floats are cut towards 0, and saturate, as integers.")

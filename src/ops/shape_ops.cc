@@ -7,6 +7,7 @@
 #include "ops/array_shapes.h"
 #include "ops/families.h"
 #include "tensor/elements.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -201,7 +202,7 @@ void DefineShapeOps(OpRegistry& ops) {
   ops.Define("Shape", "The sizes of the axes of `input`.")
       .In("input", "T")
       .Out("output", "out_type")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .TypeAttr("out_type", kIndexTypes, DType::kInt32)
       .Shape(ShapesOfShapes)
       .Cpu(ShapesOfInputs)
@@ -211,7 +212,7 @@ void DefineShapeOps(OpRegistry& ops) {
       .In("input", Repeated("N", "T"))
       .Out("output", Repeated("N", "out_type"))
       .CountAttr("N")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .TypeAttr("out_type", kIndexTypes, DType::kInt32)
       .Shape(ShapesOfShapes)
       .Cpu(ShapesOfInputs)
@@ -220,7 +221,7 @@ void DefineShapeOps(OpRegistry& ops) {
   ops.Define("Size", "The number of elements of `input`.")
       .In("input", "T")
       .Out("output", "out_type")
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .TypeAttr("out_type", kIndexTypes, DType::kInt32)
       .Shape(ScalarOutputs)
       .Cpu(Size)
@@ -229,7 +230,7 @@ void DefineShapeOps(OpRegistry& ops) {
   ops.Define("Rank", "The number of axes of `input`.")
       .In("input", "T")
       .Out("output", DType::kInt32)
-      .TypeAttr("T")
+      .TypeAttr("T", kEdgeTypes)
       .Shape(ScalarOutputs)
       .Cpu(Rank)
       .ReadsOnlyShapes()
@@ -272,7 +273,7 @@ void DefineShapeOps(OpRegistry& ops) {
   ops.Define("IdentityN", "Passes on all its inputs, once all have arrived.")
       .In("input", TypeList("T"))
       .Out("output", TypeList("T"))
-      .TypeListAttr("T")
+      .TypeListAttr("T", 1, kEdgeTypes)
       .Shape(IdentityNShape)
       .Cpu(IdentityN)
       .ConstantCost()

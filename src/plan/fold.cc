@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "exec/bound_kernel.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -14,7 +15,7 @@ constexpr int64_t kMaxFoldedSize = 4096;
 std::vector<Tensor> ConstantInputs(const Dataflow& graph, const Node& node) {
   const auto& op = static_cast<const OpDefinition&>(*node.op);
   if (op.role != OpRole::kOrdinary || op.is_stateful || op.waits_for_files ||
-      node.types.outputs.size() != 1)
+      node.types.outputs.size() != 1 || node.types.outputs[0].dtype == kVariantType)
     return {};
   std::vector<Tensor> values;
   for (const Endpoint input : node.inputs) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "graph/stand_ins.h"
 
 namespace shoal {
 namespace {
@@ -92,10 +93,11 @@ Status Placer::Declare(const Node& node, Group& group) const {
 
 Status Placer::Colocate(const Dataflow& graph, int id) {
   const Node& node = graph[id];
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const int producer = node.inputs[i].node;
-    if (IsResource(node.types.inputs[i]))
-      SHOAL_RETURN_IF_ERROR(JoinResource(id, producer, graph[producer].name));
+  const size_t num_inputs = NamesOutputs(graph, id) ? 0 : node.inputs.size();
+  for (size_t i = 0; i < num_inputs; ++i) {
+    if (!IsResource(node.types.inputs[i])) continue;
+    const int producer = NamedBy(graph, node.inputs[i]).node;
+    SHOAL_RETURN_IF_ERROR(JoinResource(id, producer, graph[producer].name));
   }
   constexpr std::string_view kPrefix = "loc:@";
   bool has_label = false;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "exec/keyed_edges.h"
 #include "graph/frames.h"
+#include "graph/stand_ins.h"
 #include "plan/fold.h"
 #include "plan/fuse.h"
 #include "plan/merge_duplicates.h"
@@ -68,6 +69,11 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
   const int first = num_nodes();
   SHOAL_RETURN_IF_ERROR(graph_.Extend(std::move(nodes)));
   Status placed = placer_.PlaceNewNodes(graph_.dataflow());
+  for (int id = first; id < num_nodes(); ++id) {
+    // For the error of whoever asks for such a node's output.
+    Node& node = graph_.dataflow()[id];
+    if (IsLacking(node) && node.task >= 0) node.device = tasks_[node.task].name;
+  }
   if (log_placement_) {
     std::string lines;
     for (int id = first; id < num_nodes(); ++id) {

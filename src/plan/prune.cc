@@ -4,6 +4,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "graph/stand_ins.h"
+
 namespace shoal {
 namespace {
 
@@ -20,6 +22,7 @@ class Pruner {
     for (size_t next = 0; next < needed_.size(); ++next) {
       const Node& node = whole_[needed_[next]];
       if (node.task < 0) return placer.FailureOf(needed_[next]);
+      if (IsLacking(node)) return LackOf(node.name, node.attrs, node.device);
       for (const Endpoint input : node.inputs) NeedOutput(input);
       for (const int input : node.control_inputs) NeedNode(input);
     }
@@ -61,7 +64,12 @@ class Pruner {
     return whole_[id].op->name.starts_with("Placeholder") && feed_nodes_.contains({id, 0});
   }
 
+  Endpoint SourceOf(Endpoint output) const {
+    return feed_nodes_.contains(output) ? output : NamedBy(whole_, output);
+  }
+
   void NeedOutput(Endpoint output) {
+    output = SourceOf(output);
     if (!feed_nodes_.contains(output)) NeedNode(output.node);
   }
   void NeedNode(int id) {
@@ -69,6 +77,7 @@ class Pruner {
   }
   int NewNode(int id) const { return IsReplaced(id) ? feed_nodes_.at({id, 0}) : new_ids_.at(id); }
   Endpoint NewOutput(Endpoint output) const {
+    output = SourceOf(output);
     const auto fed = feed_nodes_.find(output);
     return fed != feed_nodes_.end() ? Endpoint{fed->second, 0}
                                     : Endpoint{new_ids_.at(output.node), output.index};
@@ -87,6 +96,14 @@ class Pruner {
       node.inputs[i] = NewOutput(node.inputs[i]);
     }
     for (int& input : node.control_inputs) input = NewNode(input);
+    if (NamesOutputs(whole_, id)) {
+      // Only control edges are left on it, and they need no values.
+      for (const Endpoint input : std::exchange(node.inputs, {}))
+        node.control_inputs.push_back(input.node);
+      node.op = ops_.Find("NoOp");
+      node.types = {};
+      node.attrs = {};
+    }
     return OkStatus();
   }
 

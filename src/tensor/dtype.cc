@@ -6,17 +6,18 @@
 
 #include "base/str_cat.h"
 #include "tensor/type_set.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
 
 constexpr std::pair<DType, std::string_view> kNames[] = {
-    {DType::kBool, "bool"},        {DType::kInt8, "int8"},           {DType::kInt16, "int16"},
-    {DType::kInt32, "int32"},      {DType::kInt64, "int64"},         {DType::kUInt8, "uint8"},
-    {DType::kUInt16, "uint16"},    {DType::kUInt32, "uint32"},       {DType::kUInt64, "uint64"},
-    {DType::kFloat16, "float16"},  {DType::kBFloat16, "bfloat16"},   {DType::kFloat32, "float32"},
-    {DType::kFloat64, "float64"},  {DType::kComplex64, "complex64"}, {DType::kString, "string"},
-    {DType::kResource, "resource"}};
+    {DType::kBool, "bool"},         {DType::kInt8, "int8"},           {DType::kInt16, "int16"},
+    {DType::kInt32, "int32"},       {DType::kInt64, "int64"},         {DType::kUInt8, "uint8"},
+    {DType::kUInt16, "uint16"},     {DType::kUInt32, "uint32"},       {DType::kUInt64, "uint64"},
+    {DType::kFloat16, "float16"},   {DType::kBFloat16, "bfloat16"},   {DType::kFloat32, "float32"},
+    {DType::kFloat64, "float64"},   {DType::kComplex64, "complex64"}, {DType::kString, "string"},
+    {DType::kResource, "resource"}, {kVariantType, "variant"}};
 
 }  // namespace
 
@@ -30,7 +31,7 @@ std::string_view ToString(DType dtype) {
 std::optional<DType> DTypeFromNumber(int64_t number) {
   if (number < 0 || number > 31) return std::nullopt;
   const auto dtype = static_cast<DType>(number);
-  return kAllTypes.Has(dtype) ? std::optional(dtype) : std::nullopt;
+  return kEdgeTypes.Has(dtype) ? std::optional(dtype) : std::nullopt;
 }
 
 std::string ToString(TypeSet types) {

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "tensor/variant.h"
 #include "tensor/visit.h"
 
 namespace shoal {
@@ -22,6 +23,7 @@ std::string FormatReal(T value, int few_digits, int all_digits) {
 }
 
 std::string FormatElement(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == kVariantType) return "<variant>";
   return VisitType<kAllTypes, std::string>(tensor.dtype(), [&]<typename T>() -> std::string {
     const T& value = tensor.data<T>()[index];
     if constexpr (std::is_same_v<T, std::string>) {
@@ -62,6 +64,7 @@ void AppendAxis(const Tensor& tensor, int axis, int64_t limit, int64_t& next, st
 
 size_t ElementStride(DType dtype) {
   if (dtype == DType::kString) return sizeof(std::string);
+  if (dtype == kVariantType) return sizeof(Variant);
   return dtype == DType::kResource ? sizeof(ResourceHandle) : SizeOf(dtype);
 }
 
@@ -73,6 +76,8 @@ void CopyElements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to
   } else if (from.dtype() == DType::kString) {
     std::copy_n(from.data<std::string>() + from_index, count,
                 to.mutable_data<std::string>() + to_index);
+  } else if (from.dtype() == kVariantType) {
+    std::copy_n(from.data<Variant>() + from_index, count, to.mutable_data<Variant>() + to_index);
   } else {
     std::copy_n(from.data<ResourceHandle>() + from_index, count,
                 to.mutable_data<ResourceHandle>() + to_index);
@@ -87,6 +92,7 @@ std::vector<int64_t> Indices(const Tensor& tensor) {
 
 bool Identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (a.dtype() == kVariantType) return a.raw() == b.raw();
   if (a.dtype() == DType::kString) {
     return std::equal(a.data<std::string>(), a.data<std::string>() + a.size(),
                       b.data<std::string>());

@@ -11,6 +11,7 @@
 #include "tensor/elements.h"
 #include "tensor/resource_handle.h"
 #include "tensor/storage.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -59,6 +60,8 @@ Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtyp
     ConstructElements<std::string>(*buffer);
   } else if (dtype == DType::kResource) {
     ConstructElements<ResourceHandle>(*buffer);
+  } else if (dtype == kVariantType) {
+    ConstructElements<Variant>(*buffer);
   } else {
     buffer->destroy = DestroyOwned<char>;
   }
@@ -103,6 +106,8 @@ void Tensor::Fill(const void* elements, size_t count) {
   } else if (dtype_ == DType::kResource) {
     std::copy_n(static_cast<const ResourceHandle*>(elements), count,
                 mutable_data<ResourceHandle>());
+  } else if (dtype_ == kVariantType) {
+    std::copy_n(static_cast<const Variant*>(elements), count, mutable_data<Variant>());
   } else {
     ParallelCopy(mutable_raw(), elements, byte_size());
   }

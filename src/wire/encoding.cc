@@ -67,9 +67,6 @@ Result<AttrValue> DecodeAttrValue(std::string_view bytes) {
 }
 
 Result<std::string> EncodeGraphDef(const GraphDef& graph) { return Encode<wire::GraphDef>(graph); }
-Result<GraphDef> DecodeGraphDef(std::string_view bytes) {
-  return Decode<wire::GraphDef, GraphDef>(bytes);
-}
 
 Result<std::string> EncodeRunMetadata(const RunMetadata& metadata) {
   return Encode<wire::RunMetadata>(metadata);

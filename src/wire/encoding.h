@@ -21,8 +21,6 @@ Result<std::string> EncodeAttrValue(const AttrValue& value);
 Result<AttrValue> DecodeAttrValue(std::string_view bytes);
 
 Result<std::string> EncodeGraphDef(const GraphDef& graph);
-// The function library is left out; a node that calls into it has an unknown op.
-Result<GraphDef> DecodeGraphDef(std::string_view bytes);
 
 Result<std::string> EncodeRunMetadata(const RunMetadata& metadata);
 Result<RunMetadata> DecodeRunMetadata(std::string_view bytes);

@@ -55,7 +55,9 @@ AttrValue CopyEach(const List& list) {
   return AttrValue(std::vector<Value>(list.begin(), list.end()));
 }
 
-Status NoFunctions() { return Unimplemented("Shoal cannot call graph functions"); }
+Status NoFunctions() {
+  return Unimplemented("only a call, a branch or a loop may name a function");
+}
 
 Result<AttrValue> ListFromMessage(const wire::AttrValue::ListValue& list) {
   if (list.func_size() > 0) return NoFunctions();
@@ -68,33 +70,6 @@ Result<AttrValue> ListFromMessage(const wire::AttrValue::ListValue& list) {
   }
   if (list.tensor_size() > 0) return ConvertEach<Tensor, const wire::TensorProto&>(list.tensor());
   return CopyEach<int64_t>(list.i());
-}
-
-Result<NodeDef> NodeFromMessage(const wire::NodeDef& message, int producer) {
-  NodeDef node{message.name(),
-               message.op(),
-               {message.input().begin(), message.input().end()},
-               message.device()};
-  for (const auto& [name, attr] : message.attr()) {
-    Result<AttrValue> value = FromMessage(attr);
-    if (value.ok()) {
-      node.attrs.Set(name, *std::move(value));
-      continue;
-    }
-    // An attr with a leading underscore is a hint, which no op needs.
-    if (name.starts_with('_') && value.status().code() == Code::kUnimplemented) continue;
-    return Status(value.status().code(),
-                  StrCat("node '", node.name, "' (", node.op, "), attr ", name, ": ",
-                         value.status().message()),
-                  node.name);
-  }
-  if (node.op == "Placeholder" && producer <= kLastVersionWithoutScalarPlaceholders) {
-    const AttrValue* shape = node.attrs.Find("shape");
-    if (shape != nullptr && shape->kind() == AttrKind::kShape && shape->AsShape().rank() == 0) {
-      node.attrs.Set("shape", PartialShape::Unknown());
-    }
-  }
-  return node;
 }
 
 }  // namespace
@@ -144,6 +119,30 @@ Result<AttrValue> FromMessage(const wire::AttrValue& message) {
   }
 }
 
+Result<NodeDef> FromMessage(const wire::NodeDef& message, int producer) {
+  NodeDef node{message.name(),
+               message.op(),
+               {message.input().begin(), message.input().end()},
+               message.device()};
+  for (const auto& [name, attr] : message.attr()) {
+    Result<AttrValue> value = FromMessage(attr);
+    if (value.ok()) {
+      node.attrs.Set(name, *std::move(value));
+      continue;
+    }
+    // An attr with a leading underscore is a hint, which no op needs.
+    if (name.starts_with('_') && value.status().code() == Code::kUnimplemented) continue;
+    return value.status().Prefixed(StrCat("attr ", name, ": "));
+  }
+  if (node.op == "Placeholder" && producer <= kLastVersionWithoutScalarPlaceholders) {
+    const AttrValue* shape = node.attrs.Find("shape");
+    if (shape != nullptr && shape->kind() == AttrKind::kShape && shape->AsShape().rank() == 0) {
+      node.attrs.Set("shape", PartialShape::Unknown());
+    }
+  }
+  return node;
+}
+
 void ToMessage(const GraphDef& graph, wire::GraphDef& message) {
   message.mutable_versions()->set_producer(kProducerVersion);
   for (const NodeDef& node : graph.nodes) {
@@ -160,8 +159,13 @@ Result<GraphDef> FromMessage(const wire::GraphDef& message) {
   GraphDef graph;
   graph.nodes.reserve(message.node_size());
   for (const wire::NodeDef& node : message.node()) {
-    SHOAL_ASSIGN_OR_RETURN(NodeDef def, NodeFromMessage(node, message.versions().producer()));
-    graph.nodes.push_back(std::move(def));
+    Result<NodeDef> def = FromMessage(node, message.versions().producer());
+    if (!def.ok()) {
+      return Status(def.status().code(),
+                    StrCat("node '", node.name(), "' (", node.op(), "), ", def.status().message()),
+                    node.name());
+    }
+    graph.nodes.push_back(*std::move(def));
   }
   return graph;
 }

@@ -31,6 +31,9 @@ Result<Tensor> FromMessage(const wire::TensorProto& message);
 void ToMessage(const AttrValue& value, wire::AttrValue& message);
 Result<AttrValue> FromMessage(const wire::AttrValue& message);
 
+// `producer` is the version of the graph that the node is from.
+Result<NodeDef> FromMessage(const wire::NodeDef& message, int producer);
+
 void ToMessage(const GraphDef& graph, wire::GraphDef& message);
 Result<GraphDef> FromMessage(const wire::GraphDef& message);
 

@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "tensor/resource_handle.h"
 #include "wire/messages.h"
+#include "wire/variant_messages.h"
 
 namespace shoal {
 namespace {
@@ -75,7 +76,17 @@ Status Spread(const List& list, Tensor& tensor) {
       list.size(), [&](int i) { return list[i]; }, tensor);
 }
 
+Status ReadVariants(const wire::TensorProto& message, Tensor& tensor) {
+  std::vector<Variant> values;
+  for (const wire::VariantTensorDataProto& element : message.variant_val()) {
+    SHOAL_ASSIGN_OR_RETURN(values.emplace_back(), FromMessage(element));
+  }
+  return Spread<Variant>(
+      std::ssize(values), [&](int i) { return std::move(values[i]); }, tensor);
+}
+
 Status ReadLists(const wire::TensorProto& message, Tensor& tensor) {
+  if (tensor.dtype() == kVariantType) return ReadVariants(message, tensor);
   switch (tensor.dtype()) {
     case DType::kBool:
       return Spread<bool>(message.bool_val(), tensor);
@@ -159,6 +170,10 @@ Result<Tensor> ReadContent(DType dtype, const Shape& shape, std::string_view con
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (dtype == DType::kString) {
       tensor.mutable_data<std::string>()[i] = pieces[i];
+    } else if (dtype == kVariantType) {
+      wire::VariantTensorDataProto element;
+      SHOAL_RETURN_IF_ERROR(Parse(pieces[i], element));
+      SHOAL_ASSIGN_OR_RETURN(tensor.mutable_data<Variant>()[i], FromMessage(element));
     } else {
       wire::ResourceHandleProto handle;
       SHOAL_RETURN_IF_ERROR(Parse(pieces[i], handle));
@@ -208,6 +223,9 @@ void ToMessage(const Tensor& tensor, wire::TensorProto& message) {
     for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
       HandleToMessage(handle, *message.add_resource_handle_val());
     }
+  } else if (tensor.dtype() == kVariantType) {
+    for (int64_t i = 0; i < tensor.size(); ++i)
+      ToMessage(tensor.data<Variant>()[i], *message.add_variant_val());
   } else if (tensor.size() == 1) {
     WriteLoneElement(tensor, message);
   } else if (tensor.size() > 1) {

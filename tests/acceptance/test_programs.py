@@ -1,4 +1,4 @@
-"""Runs each program of this folder under `shoal run`, on the default link and on TCP.
+"""Runs each program of this folder on shoal.v1, and on stock TensorFlow with Shoal's servers.
 
 The programs use TensorFlow's API alone, and pass on stock TensorFlow too: `python NAME.py`.
 """
@@ -14,17 +14,45 @@ import pytest
 FOLDER = pathlib.Path(__file__).parent
 PROGRAMS = sorted(p.stem for p in FOLDER.glob("*.py") if p.stem not in ("harness", "test_programs"))
 RUNNER = [sys.executable, "-m", "shoal", "run"]
+WITNESS = FOLDER.parent / "python" / "support" / "witness.py"
+
+
+def check_passes(program, runner, childrens_runner, **settings):
+    env = {name: value for name, value in os.environ.items() if name != "SHOAL_TRANSPORT"}
+    env.update(settings, RUNNER=shlex.join(childrens_runner))
+    command = [*runner, str(FOLDER / f"{program}.py")]
+    # The harness ends a program that hangs, and its children with it.
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"PASS {program}:" in done.stdout
 
 
 @pytest.mark.parametrize("transport", ["default", "tcp"])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_program_passes(program, transport, tmp_path):
-    env = dict(os.environ, RUNNER=shlex.join(RUNNER), TMPDIR=str(tmp_path))
-    env.pop("SHOAL_TRANSPORT", None)
-    if transport != "default":
-        env["SHOAL_TRANSPORT"] = transport
-    command = [*RUNNER, str(FOLDER / f"{program}.py")]
-    # The harness ends a program that hangs, and its children with it.
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert f"PASS {program}:" in done.stdout
+    settings = {} if transport == "default" else {"SHOAL_TRANSPORT": transport}
+    check_passes(program, RUNNER, RUNNER, TMPDIR=str(tmp_path), **settings)
+
+
+@pytest.mark.parametrize(
+    "jobs", ["all", "ps", pytest.param("worker,master,chief", marks=pytest.mark.stock_ps)]
+)
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_program_passes_on_stock_with_shoal_servers(program, jobs, tmp_path):
+    python = os.environ.get("SHOAL_ORACLE_WITH_SHOAL") or os.environ["SHOAL_ORACLE_PYTHON"]
+    record = tmp_path / "servers"
+    witness = [str(WITNESS), str(record)]
+    options = ["--frontend", "tensorflow", *([] if jobs == "all" else ["--only-jobs", jobs])]
+    # The children are plain interpreters, which have only what they inherit.
+    check_passes(
+        program,
+        [python, "-m", "shoal", "run", *options, *witness],
+        [python, *witness],
+        TMPDIR=str(tmp_path),
+        TF_CPP_MIN_LOG_LEVEL="2",
+        ACCEPTANCE_DEADLINE="300",
+    )
+    servers = [line.split() for line in record.read_text().splitlines()]
+    assert servers
+    for engine, job, _ in servers:
+        assert engine == ("shoal" if jobs == "all" or job in jobs.split(",") else "stock"), servers

@@ -57,7 +57,7 @@ class DType:
 
     @property
     def is_numpy_compatible(self) -> builtins.bool:
-        return self.base_dtype is not resource
+        return self.base_dtype not in (resource, variant)
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -167,6 +167,7 @@ float64 = double = _define("float64", 2, "f", "double")
 complex64 = _define("complex64", 8, "c")
 string = _define("string", 7, "O")
 resource = _define("resource", 20, "O")
+variant = _define("variant", 21, "O")
 _KNOWN.update({float: float32, builtins.bool: bool})
 
 

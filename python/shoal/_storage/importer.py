@@ -25,19 +25,6 @@ def _split(name: str, nodes: Mapping[str, Any]) -> tuple[str, int | None]:
     return node, int(index) if colon else None
 
 
-def _require_known_ops(graph_def: GraphDef) -> None:
-    lacking = {node.op: node for node in graph_def.node if _core.find_op(node.op) is None}
-    if not lacking:
-        return
-    message = "Shoal lacks these ops: " + ", ".join(
-        f"{op} (node '{node.name}')" for op, node in sorted(lacking.items())
-    )
-    if graph_def.library.function:
-        message += ". The graph has functions; if for cond or while_loop, build it after "
-        message += "tf.compat.v1.disable_control_flow_v2()"
-    raise errors.NotFoundError(next(iter(lacking.values())), None, message)
-
-
 class ImportedNodes:
     """A GraphDef's nodes in the default graph, found by the names that they had."""
 
@@ -47,17 +34,20 @@ class ImportedNodes:
         """`scope` "" adds no prefix."""
         if input_map is not None and not isinstance(input_map, Mapping):
             raise TypeError(f"input_map must be a dictionary, not {input_map!r}")
-        _require_known_ops(graph_def)
         given = {_text(key, "the keys of input_map"): v for key, v in (input_map or {}).items()}
         with name_scope(scope, "import", list(given.values())):
             graph = get_default_graph()
             with name_scope("_inputs" if given else graph._name_prefix()):
                 mapped = [(key, convert_to_tensor(value)) for key, value in given.items()]
-            ops = _core.import_graph(graph, graph_def.SerializeToString(), mapped)
+            try:
+                ops = _core.import_graph(graph, graph_def.SerializeToString(), mapped)
+            except LookupError as error:  # Of an op or a function.
+                raise errors.NotFoundError(None, None, str(error)) from None
             self.prefix = graph._name_prefix()
         self.graph = graph
         self.replacements = {key if ":" in key else key + ":0": value for key, value in mapped}
-        self._ops = {node.name: op for node, op in zip(graph_def.node, ops, strict=True)}
+        # The bodies of the functions that the graph calls follow its own nodes.
+        self._ops = {node.name: op for node, op in zip(graph_def.node, ops, strict=False)}
 
     def __getitem__(self, name: str) -> Any:
         """An Operation for "node", and a Tensor for "node:0"."""

@@ -13,6 +13,7 @@ LAYERS = [
     "tensor",
     "graph",
     "wire",
+    "lower",
     "simd",
     "storage",
     "exec",

@@ -124,7 +124,7 @@ def test_every_way_to_write_elements_is_read(message, expected):
         (proto("DT_COMPLEX64", [1], scomplex_val=[1]), ValueError),
         (proto("DT_STRING", [2], tensor_content=b"\5\0ab"), ValueError),
         (proto("DT_STRING", [2**40], tensor_content=b"\0"), ValueError),
-        (proto("DT_VARIANT", []), tf.errors.UnimplementedError),
+        (proto("DT_QINT8", []), tf.errors.UnimplementedError),
     ],
 )
 def test_a_malformed_tensor_is_refused(message, error):

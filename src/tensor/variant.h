@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "shoal/tensor.h"
+#include "tensor/type_set.h"
+
+namespace shoal {
+
+// TensorFlow's number for the type whose elements are Variants. Such tensors only pass between the
+// nodes of a step, so the public DType has no name for it, and kAllTypes leaves it out.
+inline constexpr auto kVariantType = static_cast<DType>(21);
+// For the ops that pass tensors on without looking at their elements.
+inline constexpr TypeSet kEdgeTypes = kAllTypes | TypeSet{kVariantType};
+
+// Tensors held as one value: a list, or an optional tuple.
+struct Variant {
+  enum class Kind : uint8_t { kUnset, kList, kNone, kSome };
+
+  // Fit to be one of `items`: a borrowed tensor is copied. Throws Error if lists nest too deeply.
+  Tensor Admit(Tensor item);
+
+  Kind kind = Kind::kUnset;
+  // How many levels of variants the items have, at most.
+  int depth = 0;
+  // An item of a list holds nothing until it is set.
+  std::vector<Tensor> items;
+  // These describe a list. A negative `max_size` sets no limit.
+  DType item_type = DType::kInvalid;
+  PartialShape item_shape = PartialShape::Unknown();
+  int64_t max_size = -1;
+};
+
+// Bounds the recursion of whatever walks a variant.
+inline constexpr int kMaxVariantDepth = 32;
+
+Tensor VariantTensor(Variant value);
+
+// The form in which a variant travels between Shoal's tasks. Reading trusts nothing: it fails `in`,
+// or throws Error.
+void PutVariant(std::string& out, const Variant& value);
+Variant ReadVariant(ByteReader& in);
+
+}  // namespace shoal

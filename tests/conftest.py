@@ -1,0 +1,29 @@
+"""Tests that run only when they are asked for."""
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stock-ps",
+        action="store_true",
+        help="also run the acceptance programs with stock parameter servers and Shoal's workers",
+    )
+    parser.addoption(
+        "--tensorflow-1",
+        metavar="PYTHON",
+        help="also run the tests of TensorFlow 1.14, which this interpreter has",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "stock_ps: runs only with --stock-ps")
+    config.addinivalue_line("markers", "tensorflow_1: runs only with --tensorflow-1=PYTHON")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    unwanted = [name for name in ("stock_ps", "tensorflow_1") if not config.getoption(name)]
+    left_out = {item for item in items if any(map(item.get_closest_marker, unwanted))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
