@@ -11,6 +11,7 @@
 #include "server/cluster_argument.h"
 #include "shoal/server.h"
 #include "shoal/status.h"
+#include "storage/file_root.h"
 
 namespace {
 
@@ -38,6 +39,10 @@ shoal::ServerDef Define(const Flags& flags) {
 
 void ServeUntilSignalled(const Flags& flags) {
   shoal::ServerDef def = Define(flags);
+  // A root that is no directory should not go unnoticed until the first save.
+  if (const shoal::Status root = shoal::CheckUnderRoot(".");
+      root.code() == shoal::Code::kInvalidArgument)
+    throw shoal::Error(root);
 
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
@@ -59,6 +64,19 @@ void ServeUntilSignalled(const Flags& flags) {
   server.Stop();
 }
 
+// These settings belong to the process, and the library reads them from the environment.
+void AddSecurityFlags(CLI::App& app) {
+  const auto add = [&](const char* flag, const char* type, const char* variable, const char* help) {
+    const auto set = [variable](const std::string& value) { setenv(variable, value.c_str(), 1); };
+    return app.add_option_function<std::string>(flag, set, help)->type_name(type);
+  };
+  add("--bind", "ADDRESS", "SHOAL_BIND", "Listen on this IP address only");
+  add("--token-file", "FILE", "SHOAL_TOKEN_FILE", "Serve only those who know the token in it");
+  add("--allow-grpc", "NETWORKS", "SHOAL_ALLOW_GRPC",
+      "Serve stock TensorFlow on these hosts despite a token");
+  add("--file-root", "DIR", "SHOAL_FILE_ROOT", "Confine the files of graphs to this directory");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -73,6 +91,7 @@ int main(int argc, char** argv) {
   app.add_option("--task", flags.task, "This task's number in its job; 0 by default")
       ->type_name("N")
       ->needs(cluster);
+  AddSecurityFlags(app);
   cluster->needs(job);
   job->needs(cluster);
   try {

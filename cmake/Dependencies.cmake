@@ -5,6 +5,7 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PNG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_library(ISAL_LIBRARY isal REQUIRED)
 find_package(Protobuf REQUIRED)
 # Only the header: the library is loaded when it is first needed.

@@ -37,7 +37,7 @@ shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})
 shoal_layer(builder absl::flat_hash_map)
 
 shoal_layer(plan)
-shoal_layer(link absl::strings asio::asio)
+shoal_layer(link absl::strings asio::asio OpenSSL::Crypto)
 shoal_layer(cluster absl::flat_hash_map)
 add_subdirectory(rpc)
 shoal_compile_service_protos(master worker)

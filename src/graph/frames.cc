@@ -86,6 +86,11 @@ class FrameFinder {
     if (name.empty()) return InvalidArgument("its frame_name is empty");
     if (parallel < 1)
       return InvalidArgument("parallel_iterations is ", parallel, ", but must be at least 1");
+    constexpr int kMaxNesting = 256;
+    int nesting = 1;
+    for (int frame = parent; frame != Frames::kRoot; frame = found_.frames[frame].parent) ++nesting;
+    if (nesting > kMaxNesting)
+      return InvalidArgument("loops may nest ", kMaxNesting, " deep at most");
     const auto [entry, is_new] =
         ids_.try_emplace({parent, name}, static_cast<int>(found_.frames.size()));
     if (is_new)

@@ -62,7 +62,10 @@ bool IsValidNodeName(std::string_view name) {
 }
 
 Status ImportedGraph::Extend(std::vector<NodeDef> defs) {
+  constexpr size_t kMaxNodes = 10'000'000;
   const int first = graph_.size();
+  if (first + defs.size() > kMaxNodes)
+    return ResourceExhausted("a graph may have ", kMaxNodes, " nodes, not ", first + defs.size());
   Status status = [&] {
     for (NodeDef& def : defs) SHOAL_RETURN_IF_ERROR(Declare(def));
     for (int id = first; id < graph_.size(); ++id) {

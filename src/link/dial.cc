@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "base/random.h"
+#include "link/challenge.h"
 #include "link/network.h"
 #include "link/port.h"
 #include "link/shared_memory_channel.h"
@@ -17,10 +18,11 @@ using OnDialed = std::function<void(Result<std::shared_ptr<Link>>)>;
 // One attempt. Each step hands over to the next, and exactly one of them calls `done_`.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(Address address, PeerIdentity self, LinkSettings settings, OnDialed done)
+  Call(Address address, PeerIdentity self, LinkSettings settings, std::string token, OnDialed done)
       : address_(std::move(address)),
         self_(std::move(self)),
         settings_(settings),
+        token_(std::move(token)),
         done_(std::move(done)) {}
 
   void Begin() {
@@ -61,8 +63,17 @@ class Call : public std::enable_shared_from_this<Call> {
     socket_->Wait(WaitableSocket::Until::kWritable, share, [self = shared_from_this()](bool ready) {
       const int error = ready ? ConnectError(self->socket_->descriptor()) : ETIMEDOUT;
       if (error != 0) return self->TryNextEndpoint(error);
-      self->Greet();
+      self->Authenticate();
     });
+  }
+
+  void Authenticate() {
+    if (token_.empty()) return Greet();
+    ChallengeListener(socket_, token_, deadline_,
+                      [self = shared_from_this()](const Status& proved) {
+                        if (!proved.ok()) return self->Fail(proved);
+                        self->Greet();
+                      });
   }
 
   void TryNextEndpoint(int error) {
@@ -117,6 +128,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const Address address_;
   const PeerIdentity self_;
   LinkSettings settings_;
+  const std::string token_;
   const OnDialed done_;
   const Deadline deadline_ = Deadline::clock::now() + settings_.peer_timeout;
 
@@ -132,7 +144,10 @@ class Call : public std::enable_shared_from_this<Call> {
 void Dial(const Address& address, const PeerIdentity& self, OnDialed done) {
   const Result<LinkSettings> settings = LinkSettings::FromEnvironment();
   if (!settings.ok()) return done(settings.status());
-  std::make_shared<Call>(address, self, *settings, std::move(done))->Begin();
+  Result<Access> access = Access::FromEnvironment();
+  if (!access.ok()) return done(access.status());
+  std::make_shared<Call>(address, self, *settings, std::move(access->token), std::move(done))
+      ->Begin();
 }
 
 }  // namespace shoal

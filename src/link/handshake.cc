@@ -32,6 +32,11 @@ Result<size_t> ExpectedSize(std::string_view bytes) {
     if (body > kMaxBodyBytes) return InvalidArgument("it announced a greeting of ", body, " bytes");
     return kPreambleBytes + body;
   }
+  if (CouldStartWith(bytes, kChallengeMagic)) {
+    return Status(Code::kUnauthenticated,
+                  "it has a token, and this process has none; set the same SHOAL_TOKEN or "
+                  "SHOAL_TOKEN_FILE for every task and client");
+  }
   const bool grpc_caller = CouldStartWith(bytes, kHttp2Preface);
   const bool grpc_server =
       bytes[0] == 0 &&
@@ -42,9 +47,7 @@ Result<size_t> ExpectedSize(std::string_view bytes) {
   }
   const size_t needed = grpc_caller ? kHttp2Preface.size() : kHttp2FrameHeaderBytes;
   if (bytes.size() < needed) return needed;
-  return Unimplemented(
-      "it speaks gRPC, as stock TensorFlow does, and this release of Shoal does not. Run every "
-      "task and client of the cluster on Shoal");
+  return Unimplemented("it speaks gRPC, as stock TensorFlow does");
 }
 
 Result<Greeting> Decode(std::string_view bytes) {
@@ -67,12 +70,13 @@ Result<Greeting> Decode(std::string_view bytes) {
 }
 
 void KeepReceiving(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,
-                   std::string bytes, std::function<void(Result<Greeting>)> done) {
+                   SizeRule size_of, std::string bytes,
+                   std::function<void(Result<std::string>)> done) {
   while (true) {
-    const Result<size_t> expected = ExpectedSize(bytes);
+    const Result<size_t> expected = size_of(bytes);
     if (!expected.ok()) return done(expected.status());
     const size_t have = bytes.size();
-    if (have == *expected) return done(Decode(bytes));
+    if (have == *expected) return done(std::move(bytes));
     bytes.resize(*expected);
     const ssize_t got = recv(socket->descriptor().get(), &bytes[have], *expected - have, 0);
     if (got == 0) return done(Unavailable("it closed the connection during the handshake"));
@@ -85,11 +89,22 @@ void KeepReceiving(const std::shared_ptr<WaitableSocket>& socket, Deadline deadl
     return done(Unavailable("it did not complete the handshake in time"));
   }
   socket->Wait(WaitableSocket::Until::kReadable, deadline,
-               [socket, deadline, bytes = std::move(bytes), done = std::move(done)](
-                   bool /*ready*/) { KeepReceiving(socket, deadline, bytes, done); });
+               [socket, deadline, size_of, bytes = std::move(bytes), done = std::move(done)](
+                   bool /*ready*/) { KeepReceiving(socket, deadline, size_of, bytes, done); });
 }
 
 }  // namespace
+
+Status SendOpening(const Descriptor& socket, std::string_view bytes) {
+  const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent == bytes.size()) return OkStatus();
+  return Unavailable(ErrorText(sent < 0 ? errno : ENOBUFS));
+}
+
+void ReceiveOpening(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,
+                    SizeRule size_of, std::function<void(Result<std::string>)> done) {
+  KeepReceiving(socket, deadline, size_of, "", std::move(done));
+}
 
 std::string Encode(const Greeting& greeting) {
   std::string body;
@@ -111,14 +126,15 @@ Status SendGreeting(const Descriptor& socket, const Greeting& greeting) {
   if (bytes.size() > kPreambleBytes + kMaxBodyBytes) {
     return InvalidArgument("a task name of ", greeting.identity.task.size(), " bytes is too long");
   }
-  const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  if (sent == bytes.size()) return OkStatus();
-  return Unavailable(ErrorText(sent < 0 ? errno : ENOBUFS));
+  return SendOpening(socket, bytes);
 }
 
 void ReceiveGreeting(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,
                      std::function<void(Result<Greeting>)> done) {
-  KeepReceiving(socket, deadline, "", std::move(done));
+  ReceiveOpening(socket, deadline, ExpectedSize,
+                 [done = std::move(done)](const Result<std::string>& bytes) {
+                   done(bytes.ok() ? Decode(*bytes) : bytes.status());
+                 });
 }
 
 }  // namespace shoal

@@ -12,7 +12,19 @@ namespace shoal {
 
 inline constexpr uint32_t kProtocolVersion = 1;
 
-// What each side says first: the caller, and then the listener in answer.
+// What a side that has a token opens with; see challenge.h.
+inline constexpr std::string_view kChallengeMagic = "\x89SHOAL?\n";
+
+// The size of the message that starts with `bytes`, as far as they tell.
+using SizeRule = Result<size_t> (*)(std::string_view bytes);
+
+// A new connection's buffer has room for the messages of a handshake, so this does not wait.
+Status SendOpening(const Descriptor& socket, std::string_view bytes);
+// Reads one such message, and not a byte more. Call it on the network thread.
+void ReceiveOpening(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,
+                    SizeRule size_of, std::function<void(Result<std::string>)> done);
+
+// What each side says first, or after the challenge: the caller, and then the listener in answer.
 //
 // On the wire it is eight bytes of magic, the protocol version and the size of the rest (32 bits
 // each). Only that much is the same in every version.
@@ -24,18 +36,18 @@ struct Greeting {
   // From the caller, the meeting point at which it offers to share memory. The listener repeats it
   // to accept. Zero for TCP.
   uint64_t meeting_point = 0;
-  // Room for authentication. This version sends none and asks for none.
+  // Reserved.
   std::string credentials;
 };
 
 std::string Encode(const Greeting& greeting);
 
-// A new connection's buffer has room for a greeting, so this does not wait.
 Status SendGreeting(const Descriptor& socket, const Greeting& greeting);
 
-// Reads the other side's greeting, and not a byte more. Call it on the network thread. Fails with
+// Call it on the network thread. Fails with
 // - kUnavailable if the connection ends or the deadline passes,
 // - kUnimplemented if the other side speaks gRPC,
+// - kUnauthenticated if it asks for a token,
 // - kFailedPrecondition if it speaks another version of this protocol,
 // - kInvalidArgument if it sends anything else.
 void ReceiveGreeting(const std::shared_ptr<WaitableSocket>& socket, Deadline deadline,

@@ -10,6 +10,7 @@
 #include "base/guarded.h"
 #include "base/log.h"
 #include "base/per_process.h"
+#include "link/challenge.h"
 #include "link/in_process_link.h"
 #include "link/shared_memory_channel.h"
 #include "link/stream_link.h"
@@ -26,6 +27,14 @@ std::vector<std::string> LoopbackHostsOf(const Address& socket) {
   if (socket.host == "0.0.0.0" || socket.host == "127.0.0.1") return {"localhost", "127.0.0.1"};
   if (socket.host == "::1") return {"localhost", "::1"};
   return {};
+}
+
+void WarnOnceOfOpenPort(const Address& address) {
+  static std::atomic<bool> has_warned = false;
+  if (has_warned.exchange(true)) return;
+  Log(LogLevel::kWarning, address,
+      " has no token and listens beyond this host: whoever reaches it can read its variables and "
+      "write its user's files. Set SHOAL_TOKEN or SHOAL_TOKEN_FILE for every task and client");
 }
 
 class PortListener final : public Listener {
@@ -64,9 +73,14 @@ uint64_t LocalIncarnationAt(const Address& address) {
 
 Result<std::shared_ptr<Port>> Port::Open(const Address& address) {
   SHOAL_ASSIGN_OR_RETURN(const LinkSettings settings, LinkSettings::FromEnvironment());
-  SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets, ListenOn(address));
+  SHOAL_ASSIGN_OR_RETURN(Access access, Access::FromEnvironment());
+  const Address wanted{access.bind.value_or(address.host), address.port};
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets,
+                         ListenOn(wanted, access.bind.has_value()));
   Address bound{address.host, Endpoint::LocalOf(sockets.front()).ToAddress().port};
-  auto port = std::make_shared<Port>(std::move(bound), settings, std::move(sockets));
+  if (access.token.empty() && !wanted.IsLoopback()) WarnOnceOfOpenPort(bound);
+  auto port =
+      std::make_shared<Port>(std::move(bound), settings, std::move(access), std::move(sockets));
   auto ports = PerProcess<PortsByName>().Lock();
   for (const std::string& name : port->names_) ports->emplace(name, port);
   return port;
@@ -79,8 +93,11 @@ std::shared_ptr<Port> Port::Find(const Address& address) {
   return found == ports->end() ? nullptr : found->second;
 }
 
-Port::Port(Address address, LinkSettings settings, std::vector<Descriptor> sockets)
-    : address_(std::move(address)), settings_(settings), names_{ToString(address_)} {
+Port::Port(Address address, LinkSettings settings, Access access, std::vector<Descriptor> sockets)
+    : address_(std::move(address)),
+      settings_(settings),
+      access_(std::move(access)),
+      names_{ToString(address_)} {
   for (Descriptor& socket : sockets) {
     for (std::string& host : LoopbackHostsOf(Endpoint::LocalOf(socket).ToAddress())) {
       names_.push_back(ToString(Address{std::move(host), address_.port}));
@@ -144,6 +161,12 @@ void Port::AdmitCallers(size_t socket_index) {
   }
   if (!connection) return;
   const Address caller = Endpoint::PeerOf(connection).ToAddress();
+  // The system hands out the lowest free descriptor, so this one counts those of every protocol.
+  if (connection.get() >= access_.max_connections) {
+    return LogRefusal(
+        caller, ResourceExhausted("the process has ", access_.max_connections,
+                                  " connections and files open, which is SHOAL_MAX_CONNECTIONS"));
+  }
   Triage(std::make_shared<WaitableSocket>(std::move(connection)), caller,
          Deadline::clock::now() + settings_.peer_timeout);
 }
@@ -156,10 +179,8 @@ void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& 
   const ssize_t got = recv(socket->descriptor().get(), start.data(), start.size(), MSG_PEEK);
   const bool is_empty = got < 0 && errno == EAGAIN;
   const std::string_view seen(start.data(), std::max<ssize_t>(got, 0));
-  if (seen == kHttp2Start) {
-    const std::lock_guard lock(mutex_);
-    if (on_grpc_) return HandOverToGrpc(socket->Release(), caller);
-  } else if (Deadline::clock::now() < deadline) {
+  if (seen == kHttp2Start) return AdmitGrpc(socket, caller, deadline);
+  if (Deadline::clock::now() < deadline) {
     const auto again = [=, self = shared_from_this()](auto...) {
       self->Triage(socket, caller, deadline);
     };
@@ -168,13 +189,42 @@ void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& 
     if (got > 0 && kHttp2Start.starts_with(seen))
       return RunAfter(std::chrono::milliseconds(20), again);
   }
-  Greet(socket, caller, deadline);
+  Authenticate(socket, caller, deadline);
 }
 
-void Port::HandOverToGrpc(Descriptor connection, const Address& caller) {
-  Log(LogLevel::kDebug, address_, " serves gRPC to ", caller);
-  SetSocketOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
-  on_grpc_(std::move(connection));
+void Port::AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                     Deadline deadline) {
+  const auto decide = [self = shared_from_this(), socket, caller](bool is_allowed) {
+    const std::lock_guard lock(self->mutex_);
+    if (!self->on_grpc_) return self->LogRefusal(caller, Unimplemented("it speaks gRPC"));
+    if (!is_allowed) {
+      return self->LogRefusal(caller, {Code::kUnauthenticated,
+                                       "it speaks gRPC, which cannot prove the token. To serve it, "
+                                       "list its host in --allow-grpc or SHOAL_ALLOW_GRPC"});
+    }
+    Log(LogLevel::kDebug, self->address_, " serves gRPC to ", caller);
+    SetSocketOption(socket->descriptor(), IPPROTO_TCP, TCP_NODELAY, 1);
+    self->on_grpc_(socket->Release());
+  };
+  if (access_.token.empty()) return decide(true);
+  access_.grpc_callers.Check(Endpoint::PeerOf(socket->descriptor()), deadline, decide);
+}
+
+void Port::Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                        Deadline deadline) {
+  if (access_.token.empty()) return Greet(socket, caller, deadline);
+  ChallengeCaller(socket, access_.token, deadline,
+                  [=, self = shared_from_this()](const Status& proved) {
+                    if (!proved.ok()) return self->LogRefusal(caller, proved);
+                    self->Greet(socket, caller, deadline);
+                  });
+}
+
+void Port::LogRefusal(const Address& caller, const Status& cause) const {
+  // Health checks connect and hang up all day.
+  const bool hung_up = cause.code() == Code::kUnavailable;
+  Log(hung_up ? LogLevel::kDebug : LogLevel::kWarning, address_, " closed a connection from ",
+      caller, ": ", cause.message());
 }
 
 void Port::Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
@@ -182,11 +232,7 @@ void Port::Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& c
   ReceiveGreeting(socket, deadline,
                   [self = shared_from_this(), socket, caller](const Result<Greeting>& greeting) {
                     const Status answered = self->Answer(*socket, greeting);
-                    if (answered.ok()) return;
-                    // Health checks connect and hang up all day.
-                    const bool hung_up = answered.code() == Code::kUnavailable;
-                    Log(hung_up ? LogLevel::kDebug : LogLevel::kWarning, self->address_,
-                        " closed a connection from ", caller, ": ", answered.message());
+                    if (!answered.ok()) self->LogRefusal(caller, answered);
                   });
 }
 
@@ -194,8 +240,9 @@ Status Port::Answer(WaitableSocket& connection, const Result<Greeting>& greeting
   const std::lock_guard lock(mutex_);
   if (!on_link_) return Unavailable("the task has stopped");
   Greeting answer{.is_answer = true, .identity = self_, .peer_timeout = settings_.peer_timeout};
-  if (greeting.status().code() == Code::kFailedPrecondition) {
-    // Tells the caller which version is spoken here.
+  if (const Code code = greeting.status().code();
+      code == Code::kFailedPrecondition || code == Code::kUnauthenticated) {
+    // Tells the caller which version is spoken here, and that there is no token.
     SendGreeting(connection.descriptor(), answer).IgnoreError();
   }
   SHOAL_RETURN_IF_ERROR(greeting.status());

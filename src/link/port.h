@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "link/access.h"
 #include "link/handshake.h"
 #include "link/network.h"
 #include "link/settings.h"
@@ -20,7 +21,7 @@ class Port : public std::enable_shared_from_this<Port> {
   // The port of this process that `address` leads to, if any. No name is looked up.
   static std::shared_ptr<Port> Find(const Address& address);
 
-  Port(Address address, LinkSettings settings, std::vector<Descriptor> sockets);
+  Port(Address address, LinkSettings settings, Access access, std::vector<Descriptor> sockets);
 
   const Address& address() const { return address_; }
   // 0 before Accept.
@@ -36,7 +37,11 @@ class Port : public std::enable_shared_from_this<Port> {
   void AdmitCallers(size_t socket_index);
   void Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
               Deadline deadline);
-  void HandOverToGrpc(Descriptor connection, const Address& caller);
+  void AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                 Deadline deadline);
+  void Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                    Deadline deadline);
+  void LogRefusal(const Address& caller, const Status& cause) const;
   void Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
              Deadline deadline);
   Status Answer(WaitableSocket& connection, const Result<Greeting>& greeting);
@@ -44,6 +49,7 @@ class Port : public std::enable_shared_from_this<Port> {
 
   const Address address_;
   const LinkSettings settings_;
+  const Access access_;
   // The spellings of the address under which Find knows the port.
   std::vector<std::string> names_;
   std::atomic<uint64_t> incarnation_ = 0;

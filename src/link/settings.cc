@@ -12,16 +12,16 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-std::string Variable(const char* name) {
+}  // namespace
+
+std::string Setting(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : std::string(absl::StripAsciiWhitespace(value));
 }
 
-}  // namespace
-
 Result<LinkSettings> LinkSettings::FromEnvironment() {
   LinkSettings settings;
-  const std::string transport = Variable("SHOAL_TRANSPORT");
+  const std::string transport = Setting("SHOAL_TRANSPORT");
   const std::string lowered = absl::AsciiStrToLower(transport);
   if (lowered == "tcp") {
     settings.nearest = LinkKind::kTcp;
@@ -31,7 +31,7 @@ Result<LinkSettings> LinkSettings::FromEnvironment() {
     return InvalidArgument("SHOAL_TRANSPORT is '", transport, "'; it must be auto, shm or tcp");
   }
 
-  if (const std::string timeout = Variable("SHOAL_PEER_TIMEOUT"); !timeout.empty()) {
+  if (const std::string timeout = Setting("SHOAL_PEER_TIMEOUT"); !timeout.empty()) {
     double seconds = 0;
     const bool valid = absl::SimpleAtod(timeout, &seconds) &&
                        seconds >= Seconds(kShortestPeerTimeout).count() &&

@@ -19,6 +19,9 @@ struct LinkSettings {
   std::chrono::milliseconds peer_timeout = std::chrono::seconds(15);
 };
 
+// An environment variable without the space around it; empty if it is not set.
+std::string Setting(const char* name);
+
 // "15 s" or "0.25 s".
 std::string InSeconds(std::chrono::milliseconds duration);
 

@@ -32,10 +32,9 @@ Descriptor ListenAt(const Endpoint& endpoint) {
 bool HostLacksAddress(int error) { return error == EAFNOSUPPORT || error == EADDRNOTAVAIL; }
 
 // Empty on failure, with the cause in errno.
-std::vector<Descriptor> TryListening(const Address& address) {
-  const bool loopback = address.IsLoopback();
+std::vector<Descriptor> TryListening(const Address& address, bool is_exact) {
   const std::vector<Endpoint> endpoints =
-      loopback ? EndpointsWithoutLookUp(address)
+      is_exact ? EndpointsWithoutLookUp(address)
                : std::vector{*Endpoint::FromLiteral("::", address.port),
                              *Endpoint::FromLiteral("0.0.0.0", address.port)};
   std::vector<Descriptor> sockets;
@@ -46,7 +45,7 @@ std::vector<Descriptor> TryListening(const Address& address) {
     if (!socket && HostLacksAddress(errno)) continue;
     if (!socket) return {};
     sockets.push_back(std::move(socket));
-    if (!loopback) break;  // The IPv6 wildcard takes IPv4 callers too.
+    if (!is_exact) break;  // The IPv6 wildcard takes IPv4 callers too.
   }
   return sockets;
 }
@@ -128,11 +127,11 @@ void SetSocketOption(const Descriptor& socket, int level, int option, int value)
   setsockopt(socket.get(), level, option, &value, sizeof(value));
 }
 
-Result<std::vector<Descriptor>> ListenOn(const Address& address) {
+Result<std::vector<Descriptor>> ListenOn(const Address& address, bool is_exact) {
   // A port that is free on one loopback may be taken on the other.
   const int attempts = address.port == 0 ? 32 : 1;
   for (int attempt = 0; attempt < attempts; ++attempt) {
-    std::vector<Descriptor> sockets = TryListening(address);
+    std::vector<Descriptor> sockets = TryListening(address, is_exact || address.IsLoopback());
     if (!sockets.empty()) return sockets;
     if (errno != EADDRINUSE) break;
   }

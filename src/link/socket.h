@@ -42,7 +42,8 @@ int ConnectError(const Descriptor& socket);
 
 void SetSocketOption(const Descriptor& socket, int level, int option, int value);
 
-// The sockets that serve `address`, all on one port; see Listener::Bind.
-Result<std::vector<Descriptor>> ListenOn(const Address& address);
+// The sockets that serve `address`, all on one port; see Listener::Bind. If it `is_exact`, its host
+// is a literal or "localhost", and no other is listened on.
+Result<std::vector<Descriptor>> ListenOn(const Address& address, bool is_exact = false);
 
 }  // namespace shoal

@@ -10,6 +10,8 @@
 #include "exec/op_registry.h"
 #include "ops/array_shapes.h"
 #include "ops/families.h"
+#include "storage/file_root.h"
+#include "storage/file_system.h"
 #include "tensor/elements.h"
 
 namespace shoal {
@@ -71,7 +73,9 @@ Status PrintV2(KernelContext& context) {
   const std::string text = message + context.attrs()["end"].AsString();
   if (stream == "stdout") return WriteAndFlush(stdout, stream, text);
   if (stream.starts_with(kFilePrefix)) {
-    std::FILE* file = std::fopen(stream.c_str() + kFilePrefix.size(), "ae");
+    SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(stream));
+    SHOAL_RETURN_IF_ERROR(CheckUnderRoot(path));
+    std::FILE* file = std::fopen(path.c_str(), "ae");
     Status status = WriteAndFlush(file, stream, text);
     if (file != nullptr) std::fclose(file);
     return status;

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "base/errors.h"
+#include "storage/file_root.h"
 
 namespace shoal {
 namespace {
@@ -55,8 +56,7 @@ Code CodeOf(int error) {
 Status AddMatches(const std::string& directory, const std::string& level,
                   std::vector<std::string>& matches) {
   if (level.find_first_of("*?[\\") == std::string::npos) {
-    std::string path = JoinPath(directory, level);
-    if (PathExists(path)) matches.push_back(std::move(path));
+    matches.push_back(JoinPath(directory, level));
     return OkStatus();
   }
   if (!IsDirectory(directory)) return OkStatus();
@@ -117,7 +117,9 @@ Status FileError(std::string_view action, const std::string& path) {
   return {CodeOf(error), StrCat("cannot ", action, " '", path, "': ", reason)};
 }
 
-bool PathExists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+bool PathExists(const std::string& path) {
+  return access(path.c_str(), F_OK) == 0 && CheckUnderRoot(path).ok();
+}
 
 bool IsDirectory(const std::string& path) {
   struct stat info = {};
@@ -133,6 +135,7 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 
 Status MakeDirectory(const std::string& path) {
   if (IsDirectory(path)) return OkStatus();
+  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
   if (mkdir(path.c_str(), 0777) == 0) return SyncDirectory(DirName(path));
   // Another task may have been faster.
   const Status failure = FileError("create the directory", path);
@@ -147,6 +150,7 @@ Status MakeDirectories(const std::string& path) {
 }
 
 Result<std::vector<std::string>> ListDirectory(const std::string& directory) {
+  SHOAL_RETURN_IF_ERROR(CheckUnderRoot(directory));
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(OrCurrent(directory)), closedir);
   if (stream == nullptr) return FileError("list", directory);
   std::vector<std::string> names;
@@ -169,11 +173,14 @@ Status SyncDirectory(const std::string& directory) {
 }
 
 Status RenameFile(const std::string& from, const std::string& to) {
+  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(from));
+  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(to));
   if (std::rename(from.c_str(), to.c_str()) == 0) return OkStatus();
   return FileError(StrCat("rename '", from, "' to"), to);
 }
 
 Status RemovePath(const std::string& path) {
+  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
   return std::remove(path.c_str()) == 0 || errno == ENOENT ? OkStatus() : FileError("remove", path);
 }
 
@@ -193,6 +200,7 @@ Result<std::vector<std::string>> MatchingPaths(std::string_view pattern) {
     }
     begin = end + 1;
   }
+  std::erase_if(paths, [](const std::string& path) { return !PathExists(path); });
   std::sort(paths.begin(), paths.end());
   return paths;
 }
