@@ -52,7 +52,10 @@ const std::vector<Type>& Type::elements() const {
   return elements_;
 }
 
-bool Type::operator==(const Type& other) const = default;
+// Clang 14 crashes if this is defaulted.
+bool Type::operator==(const Type& other) const {
+  return dtype_ == other.dtype_ && shape_ == other.shape_ && elements_ == other.elements_;
+}
 
 std::string ToString(const Type& type) {
   return type.is_tuple() ? StrCat("(", StrJoin(type.elements()), ")")
