@@ -190,12 +190,13 @@ def test_memory_is_not_shared_with_another_user(tasks):
     source = """
 import os
 def links():
-    return sorted({device.link for device in tf.Session(args[0]).list_devices()})
+    worker = tf.train.Server({"ps": args, "worker": ["localhost:0"]}, "worker")
+    return sorted({device.link for device in tf.Session(worker.target).list_devices()})
 print("before", links())
 os.setuid(65534)
 print("after", links())
 """
-    client = tasks.program(source, f"grpc://{serve(tasks).address}")
+    client = tasks.program(source, serve(tasks).address)
     assert "shared-memory" in client.line_with("before")
     after = client.line_with("after")
     assert "tcp" in after
