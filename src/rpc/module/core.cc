@@ -37,12 +37,26 @@ class GrpcRuntime final : public Runtime {
 
  private:
   [[noreturn]] void Poll() {
+    // A stock master's step is several calls about this far apart, and a wake-up delays each.
+    constexpr int64_t kSpinNanos = 400'000;
     while (true) {
-      const grpc_event event =
-          grpc_completion_queue_next(queue_, gpr_inf_future(GPR_CLOCK_MONOTONIC), nullptr);
-      if (event.type == GRPC_OP_COMPLETE)
-        static_cast<Completion*>(event.tag)->Complete(event.success != 0);
+      CompleteOne(gpr_inf_future(GPR_CLOCK_MONOTONIC));
+      Spin spin(kSpinNanos);
+      while (true) {
+        if (CompleteOne(gpr_inf_past(GPR_CLOCK_MONOTONIC))) {
+          spin.Restart();
+        } else if (!spin.Again()) {
+          break;
+        }
+      }
     }
+  }
+
+  bool CompleteOne(gpr_timespec deadline) {
+    const grpc_event event = grpc_completion_queue_next(queue_, deadline, nullptr);
+    if (event.type != GRPC_OP_COMPLETE) return false;
+    static_cast<Completion*>(event.tag)->Complete(event.success != 0);
+    return true;
   }
 
   grpc_completion_queue* queue_;
