@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "base/threads.h"
 #include "interop/dialect.h"
 #include "interop/stock_session.h"
 #include "shoal/_interop/master.pb.h"
@@ -247,12 +246,10 @@ void MasterService::AskOnce(const CallPtr& call, SessionOptions options, ClientR
   channel->Submit({.kind = Kind::kOpen, .options = std::move(options)}, Runner::kPassing,
                   [&](const ClientReply& reply) { opened = reply.status; });
   if (!opened.ok()) return on_reply({opened});
-  const auto work = channel->Submit(std::move(request), Runner::kPassing,
-                                    [channel, on_reply = std::move(on_reply)](ClientReply reply) {
-                                      on_reply(std::move(reply));
-                                      // Closing the session cancels this very request.
-                                      Schedule([channel] {});
-                                    });
+  // The callback keeps the session open.
+  const auto work = channel->Submit(
+      std::move(request), Runner::kPassing,
+      [channel, on_reply = std::move(on_reply)](ClientReply reply) { on_reply(std::move(reply)); });
   CancelWith(*call, work);
 }
 

@@ -223,3 +223,50 @@ def test_shoal_tensorflow_and_grpcio_share_a_process(tasks, oracle_python, order
         oracle_python, "-c", ONE_PROCESS, cluster, *order.split(), PYTHONPATH=package
     )
     assert process.status() == 0 and "all is well" in process.output, process.output
+
+
+def add_concurrently(tf, target):
+    import concurrent.futures
+
+    ones = tf.placeholder(tf.float32, [1 << 16])
+    with tf.device("/job:ps"):
+        total = tf.Variable(tf.zeros([1 << 16]), use_resource=True)
+        add = total.assign_add(ones)
+    with tf.Session(target, config=tf.ConfigProto(operation_timeout_in_ms=60_000)) as session:
+        session.run(total.initializer)
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            steps = pool.map(lambda _: session.run(add, {ones: np.ones(1 << 16)}), range(200))
+            is_whole = all(value.min() == value.max() for value in steps)
+        return is_whole, float(session.run(total).min())
+
+
+def test_steps_of_a_stock_master_overlap_and_lose_nothing(tasks, stock):
+    cluster = tasks.free_cluster(ps=1, worker=1)
+    tasks.serve(cluster, "ps")
+    stock.run(start_stock, cluster, "worker", 0)
+    assert stock.run(add_concurrently, f"grpc://{cluster['worker'][0]}") == [True, 200]
+
+
+AFTER_A_FORK = """
+import os
+def run():
+    with tf.Graph().as_default(), tf.Session(args[0]) as session:
+        return session.run(tf.constant(1))
+assert run() == 1
+if os.fork() == 0:
+    try:
+        run()
+    except tf.errors.FailedPreconditionError as error:
+        print(error)
+    os._exit(0)
+os.wait()
+print("the parent still gets", run())
+"""
+
+
+def test_a_forked_child_is_told_that_it_cannot_use_grpc(tasks, stock):
+    cluster = tasks.free_cluster(ps=1)
+    stock.run(start_stock, cluster, "ps", 0)
+    process = tasks.program(AFTER_A_FORK, f"grpc://{cluster['ps'][0]}")
+    assert process.status() == 0, process.output
+    assert "after a fork" in process.output and "still gets 1" in process.output
