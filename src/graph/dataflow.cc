@@ -6,7 +6,10 @@
 namespace shoal {
 
 std::string ToString(const Node& node) {
-  const std::string& op = IsLacking(node) ? node.attrs["op"].AsString() : node.op->name;
+  // The attrs may be what is wrong with the node.
+  const AttrValue* lacked = IsLacking(node) ? node.attrs.Find("op") : nullptr;
+  const bool is_named = lacked != nullptr && lacked->kind() == AttrKind::kString;
+  const std::string& op = is_named ? lacked->AsString() : node.op->name;
   return StrCat("node '", node.name, "' (", op, ")");
 }
 

@@ -31,6 +31,8 @@ class AccumulatorHandle : public HandleKernel {
  public:
   explicit AccumulatorHandle(const KernelNode& node, bool is_sparse = false)
       : spec_{node.attrs["dtype"].AsType(), node.attrs["shape"].AsShape(), is_sparse} {
+    // No sparse gradient is a scalar. SyncReplicasOptimizer says so when it means any shape.
+    if (is_sparse && spec_.shape.rank() == 0) spec_.shape = PartialShape::Unknown();
     const std::string& reduction = node.attrs["reduction_type"].AsString();
     if (reduction != "MEAN" && reduction != "SUM") {
       throw Error(InvalidArgument("reduction_type must be MEAN or SUM, not '", reduction, "'"));

@@ -120,7 +120,8 @@ Status CheckFits(const Dataflow& graph, const StepSignature& signature) {
   const auto has_node = [&](int id) { return id >= 0 && id < graph.size(); };
   const auto has_output = [&](Endpoint output) {
     return has_node(output.node) &&
-           static_cast<size_t>(output.index) < graph[output.node].types.outputs.size();
+           static_cast<size_t>(output.index) < graph[output.node].types.outputs.size() &&
+           graph.TypeOf(output).dtype != DType::kInvalid;
   };
   const bool fits = std::all_of(signature.feeds.begin(), signature.feeds.end(), has_output) &&
                     std::all_of(signature.fetches.begin(), signature.fetches.end(), has_output) &&

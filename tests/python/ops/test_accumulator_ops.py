@@ -162,7 +162,9 @@ def accumulated_rows(tf, shape, reduction):
         return list(session.run(accumulator.take_grad(2)))
 
 
-@pytest.mark.parametrize("shape, reduction", [(None, "MEAN"), ([9, 2], "MEAN"), ([None, 2], "SUM")])
+@pytest.mark.parametrize(
+    "shape, reduction", [(None, "MEAN"), ((), "MEAN"), ([9, 2], "MEAN"), ([None, 2], "SUM")]
+)
 def test_a_row_is_averaged_over_the_gradients_that_had_it(stock, shape, reduction):
     ids, rows, _ = stock.check(accumulated_rows, shape, reduction)
     assert ids.tolist() == [0, 2, 5]

@@ -63,7 +63,7 @@ def shoal_master():
 @pytest.fixture(scope="module")
 def stock_master(stock):
     with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{holder.getsockname()[1]}"
         ps = tf.train.Server({"ps": ["127.0.0.1:0"], "worker": [address]}, "ps")
