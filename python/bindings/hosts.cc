@@ -110,7 +110,11 @@ void BindMember(nb::module_& module) {
              return PyGroup(self->MakeGroup(name, std::move(members)));
            })
       .def("initialize",
-           [](const PyMember& self, const std::function<void()>& initialize, int64_t timeout_ms) {
+           [](const PyMember& self, const nb::callable& function, int64_t timeout_ms) {
+             const auto initialize = [&] {
+               const nb::gil_scoped_acquire gil;
+               CallingPython([&] { function(); });
+             };
              WithoutGil([&] { self->Initialize(initialize, Waiting(timeout_ms)); });
            })
       .def("leave",

@@ -69,6 +69,7 @@ void Round::CollectReports() {
     if (report.value.scalar<uint64_t>() != meeting_.digest_)
       throw Error(InvalidArgument(report.sender, " and ", self, " list different hosts in it"));
   }
+  meeting_.all_came_up_ = true;
   // A host that has reported may have given up since.
   meeting_.FileWaitingLetters();
   CheckForAlarm();

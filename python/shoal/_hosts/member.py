@@ -86,11 +86,7 @@ class Member:
         If it raises, they get AbortedError. The nth call on one host goes with the nth call on the
         master, however long ago that was.
         """
-
-        def call() -> None:
-            function()
-
-        self._member.initialize(call, milliseconds(timeout))
+        self._member.initialize(function, milliseconds(timeout))
 
     def start_session(
         self, graph: Graph | None = None, config: Any = None, *, timeout: float | None = None

@@ -1,4 +1,4 @@
-"""shoal.hosts with a process for each host. hosts_scenarios.py has the programs and their checks."""
+"""shoal.hosts with a process for each host. The programs and checks are in hosts_scenarios.py."""
 
 import json
 import signal
