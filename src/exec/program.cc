@@ -149,7 +149,7 @@ class Compiler {
       return InvalidArgument("its port is out of range or taken");
     }
     instruction.operand = index;
-    Port& port = program_.ports[index];
+    EdgePort& port = program_.ports[index];
     port.instruction = id;
     port.in_loop = frames_.input_frame[id] != Frames::kRoot;
     if (node.op->FindAttr("T") != nullptr) port.dtype = node.attrs["T"].AsType();

@@ -91,7 +91,7 @@ struct FrameLayout {
 };
 
 // A feed, or one end of an edge between tasks.
-struct Port {
+struct EdgePort {
   uint32_t instruction = 0;
   uint32_t peer = 0;
   uint32_t peer_port = 0;
@@ -117,7 +117,7 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<Wire> wires;
   std::vector<FrameLayout> frames;
-  std::vector<Port> ports;
+  std::vector<EdgePort> ports;
   // The instructions that have no inputs.
   std::vector<uint32_t> sources;
   std::vector<uint32_t> fetches;

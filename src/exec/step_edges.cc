@@ -13,7 +13,7 @@ Status Step::RunSend(Activation node) {
   const Instruction& send = program_.instructions[node.instruction];
   if (send.is_pulled) return send.is_keyed ? RunKeyedEnd(node) : AwaitParcel(node);
   if (!node.is_dead && send.num_inputs != 0) {
-    const Port& port = program_.ports[send.operand];
+    const EdgePort& port = program_.ports[send.operand];
     Token& value = *memory_->flow.InputsOf(node);
     SHOAL_RETURN_IF_ERROR(ReadToken(value, port.dtype));
     if (!TakeCredit(port.peer, value.tensor)) {
@@ -117,7 +117,7 @@ Status Step::ShipValue(Activation node, Kind kind) {
 }
 
 void Step::Signal(Activation node, Kind kind, Tensor tensor) {
-  const Port& port = program_.ports[program_.instructions[node.instruction].operand];
+  const EdgePort& port = program_.ports[program_.instructions[node.instruction].operand];
   Ship(port.peer, {kind, port.peer_port, node.iteration->key, std::move(tensor),
                    options_.trace ? UnixNanos() : 0});
 }

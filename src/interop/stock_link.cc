@@ -100,7 +100,7 @@ class GrpcPeers final : public StockPeers {
     const Program& program = plan.executable->program();
     std::vector<EdgeRoute> routes(program.ports.size());
     for (size_t i = 0; i < routes.size(); ++i) {
-      const Port& port = program.ports[i];
+      const EdgePort& port = program.ports[i];
       if (!program.instructions[port.instruction].is_keyed) continue;
       const Node& end = program.graph[static_cast<int>(port.instruction)];
       if (port.peer >= plan.peers.size() || !IsStock(*plan.peers[port.peer]))

@@ -20,7 +20,7 @@ namespace {
 using AddressBytes = std::array<uint8_t, 16>;
 constexpr int kAddressBits = 128;
 
-AddressBytes BytesOf(const Endpoint& endpoint) {
+AddressBytes BytesOf(const SocketAddress& endpoint) {
   AddressBytes bytes{};
   if (endpoint.is_v6()) {
     std::memcpy(bytes.data(), &endpoint.v6.sin6_addr, bytes.size());
@@ -44,15 +44,15 @@ std::string WithoutBrackets(std::string_view host) {
 }
 
 // Tries the names from the last to the first.
-void CheckNames(std::vector<std::string> names, const Endpoint& caller, Deadline deadline,
+void CheckNames(std::vector<std::string> names, const SocketAddress& caller, Deadline deadline,
                 std::function<void(bool)> done) {
   if (names.empty() || Deadline::clock::now() >= deadline) return done(false);
   const Address address{std::move(names.back()), 0};
   names.pop_back();
   Resolve(address, deadline,
-          [=, names = std::move(names)](const Result<std::vector<Endpoint>>& found) {
+          [=, names = std::move(names)](const Result<std::vector<SocketAddress>>& found) {
             // A host whose own name means 127.0.1.1 calls from 127.0.0.1.
-            const auto is_caller = [&](const Endpoint& one) {
+            const auto is_caller = [&](const SocketAddress& one) {
               return BytesOf(one) == BytesOf(caller) || (one.IsLoopback() && caller.IsLoopback());
             };
             if (found.ok() && std::any_of(found->begin(), found->end(), is_caller))
@@ -91,7 +91,7 @@ Result<HostList> HostList::Parse(std::string_view text) {
   for (const auto piece : absl::StrSplit(std::string(text), ',', absl::SkipWhitespace())) {
     const std::string entry(absl::StripAsciiWhitespace(piece));
     const size_t slash = entry.find('/');
-    const auto literal = Endpoint::FromLiteral(WithoutBrackets(entry.substr(0, slash)), 0);
+    const auto literal = SocketAddress::FromLiteral(WithoutBrackets(entry.substr(0, slash)), 0);
     const int all_bits = literal && literal->is_v6() ? kAddressBits : 32;
     int bits = all_bits;
     const bool has_good_length =
@@ -108,7 +108,7 @@ Result<HostList> HostList::Parse(std::string_view text) {
   return list;
 }
 
-void HostList::Check(const Endpoint& caller, Deadline deadline,
+void HostList::Check(const SocketAddress& caller, Deadline deadline,
                      std::function<void(bool)> done) const {
   for (const Network& network : networks_) {
     if (SharePrefix(network.bytes, BytesOf(caller), network.prefix_bits)) return done(true);

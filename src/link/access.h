@@ -18,7 +18,7 @@ class HostList {
 
   // Names are looked up anew each time, since a host may appear, or move, after the task starts.
   // `done` may run before this returns, or on the network thread.
-  void Check(const Endpoint& caller, Deadline deadline, std::function<void(bool)> done) const;
+  void Check(const SocketAddress& caller, Deadline deadline, std::function<void(bool)> done) const;
 
  private:
   struct Network {

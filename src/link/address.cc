@@ -37,7 +37,7 @@ Result<Address> Address::Parse(std::string_view text) {
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
-    if (!Endpoint::FromLiteral(std::string(host.substr(0, host.find('%'))), 0)) {
+    if (!SocketAddress::FromLiteral(std::string(host.substr(0, host.find('%'))), 0)) {
       return bad("the brackets do not hold an IPv6 address");
     }
   } else if (Contains(host, ":")) {
@@ -52,7 +52,7 @@ Result<Address> Address::Parse(std::string_view text) {
 }
 
 bool Address::IsLoopback() const {
-  const std::vector<Endpoint> endpoints = EndpointsWithoutLookUp(*this);
+  const std::vector<SocketAddress> endpoints = EndpointsWithoutLookUp(*this);
   return !endpoints.empty() && endpoints.front().IsLoopback();
 }
 

@@ -45,11 +45,12 @@ class Call : public std::enable_shared_from_this<Call> {
   }
 
   void LookUp() {
-    Resolve(address_, deadline_, [self = shared_from_this()](Result<std::vector<Endpoint>> found) {
-      if (!found.ok()) return self->Fail(found.status());
-      self->endpoints_ = *std::move(found);
-      self->Guard(&Call::Connect);
-    });
+    Resolve(address_, deadline_,
+            [self = shared_from_this()](Result<std::vector<SocketAddress>> found) {
+              if (!found.ok()) return self->Fail(found.status());
+              self->endpoints_ = *std::move(found);
+              self->Guard(&Call::Connect);
+            });
   }
 
   void Connect() {
@@ -132,7 +133,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const OnDialed done_;
   const Deadline deadline_ = Deadline::clock::now() + settings_.peer_timeout;
 
-  std::vector<Endpoint> endpoints_;
+  std::vector<SocketAddress> endpoints_;
   size_t next_endpoint_ = 0;
   int connect_error_ = 0;
   std::shared_ptr<WaitableSocket> socket_;

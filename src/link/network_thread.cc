@@ -43,14 +43,14 @@ Executor NetworkExecutor() { return PerProcess<NetworkThread>().context.get_exec
 
 // Asio's look-up thread inherits the signal mask of the thread that first calls this.
 void ResolveOnNetworkThread(const Address& address, Deadline deadline,
-                            std::function<void(Result<std::vector<Endpoint>>)> done) {
+                            std::function<void(Result<std::vector<SocketAddress>>)> done) {
   // A look-up cannot be interrupted, so it races a timer for the callback.
   struct Race {
-    void Finish(Result<std::vector<Endpoint>> result) {
+    void Finish(Result<std::vector<SocketAddress>> result) {
       timer.cancel();
       if (done) std::exchange(done, nullptr)(std::move(result));
     }
-    std::function<void(Result<std::vector<Endpoint>>)> done;
+    std::function<void(Result<std::vector<SocketAddress>>)> done;
     Resolver resolver{NetworkExecutor()};
     Timer timer{NetworkExecutor()};
   };
@@ -66,7 +66,7 @@ void ResolveOnNetworkThread(const Address& address, Deadline deadline,
         if (error) {
           return race->Finish(Unavailable("looking up the host's name failed: ", error.message()));
         }
-        std::vector<Endpoint> endpoints;
+        std::vector<SocketAddress> endpoints;
         for (const auto& result : results) {
           const asio::ip::tcp::endpoint found = result.endpoint();
           std::memcpy(&endpoints.emplace_back().v6, found.data(), found.size());
@@ -83,9 +83,9 @@ void RunAfter(std::chrono::nanoseconds delay, std::function<void()> task) {
 }
 
 void Resolve(const Address& address, Deadline deadline,
-             std::function<void(Result<std::vector<Endpoint>>)> done) {
+             std::function<void(Result<std::vector<SocketAddress>>)> done) {
   RunAfter({}, [address, deadline, done = std::move(done)] {
-    std::vector<Endpoint> known = EndpointsWithoutLookUp(address);
+    std::vector<SocketAddress> known = EndpointsWithoutLookUp(address);
     if (!known.empty()) return done(std::move(known));
     ResolveOnNetworkThread(address, deadline, done);
   });

@@ -15,7 +15,7 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 // Fails with kUnavailable, since a host's name may appear later than its peers start.
 void Resolve(const Address& address, Deadline deadline,
-             std::function<void(Result<std::vector<Endpoint>>)> done);
+             std::function<void(Result<std::vector<SocketAddress>>)> done);
 
 // A socket that the network thread can wait for, one wait at a time. Not thread-safe.
 class WaitableSocket {

@@ -77,7 +77,7 @@ Result<std::shared_ptr<Port>> Port::Open(const Address& address) {
   const Address wanted{access.bind.value_or(address.host), address.port};
   SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets,
                          ListenOn(wanted, access.bind.has_value()));
-  Address bound{address.host, Endpoint::LocalOf(sockets.front()).ToAddress().port};
+  Address bound{address.host, SocketAddress::LocalOf(sockets.front()).ToAddress().port};
   if (access.token.empty() && !wanted.IsLoopback()) WarnOnceOfOpenPort(bound);
   auto port =
       std::make_shared<Port>(std::move(bound), settings, std::move(access), std::move(sockets));
@@ -99,7 +99,7 @@ Port::Port(Address address, LinkSettings settings, Access access, std::vector<De
       access_(std::move(access)),
       names_{ToString(address_)} {
   for (Descriptor& socket : sockets) {
-    for (std::string& host : LoopbackHostsOf(Endpoint::LocalOf(socket).ToAddress())) {
+    for (std::string& host : LoopbackHostsOf(SocketAddress::LocalOf(socket).ToAddress())) {
       names_.push_back(ToString(Address{std::move(host), address_.port}));
     }
     sockets_.push_back(std::make_unique<WaitableSocket>(std::move(socket)));
@@ -160,7 +160,7 @@ void Port::AdmitCallers(size_t socket_index) {
     AwaitCallers(socket_index);
   }
   if (!connection) return;
-  const Address caller = Endpoint::PeerOf(connection).ToAddress();
+  const Address caller = SocketAddress::PeerOf(connection).ToAddress();
   // The system hands out the lowest free descriptor, so this one counts those of every protocol.
   if (connection.get() >= access_.max_connections) {
     return LogRefusal(
@@ -207,7 +207,7 @@ void Port::AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Addres
     self->on_grpc_(socket->Release());
   };
   if (access_.token.empty()) return decide(true);
-  access_.grpc_callers.Check(Endpoint::PeerOf(socket->descriptor()), deadline, decide);
+  access_.grpc_callers.Check(SocketAddress::PeerOf(socket->descriptor()), deadline, decide);
 }
 
 void Port::Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,

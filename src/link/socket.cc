@@ -13,14 +13,14 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-Descriptor OpenTcpSocket(const Endpoint& endpoint) {
+Descriptor OpenTcpSocket(const SocketAddress& endpoint) {
   Descriptor socket = OpenSocket(endpoint.any.sa_family, SOCK_STREAM);
   // On callers too: the port that one was lent may be a task's, which must still be able to start.
   if (socket) SetSocketOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   return socket;
 }
 
-Descriptor ListenAt(const Endpoint& endpoint) {
+Descriptor ListenAt(const SocketAddress& endpoint) {
   Descriptor socket = OpenTcpSocket(endpoint);
   if (!socket) return {};
   if (endpoint.is_v6()) SetSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -33,14 +33,15 @@ bool HostLacksAddress(int error) { return error == EAFNOSUPPORT || error == EADD
 
 // Empty on failure, with the cause in errno.
 std::vector<Descriptor> TryListening(const Address& address, bool is_exact) {
-  const std::vector<Endpoint> endpoints =
+  const std::vector<SocketAddress> endpoints =
       is_exact ? EndpointsWithoutLookUp(address)
-               : std::vector{*Endpoint::FromLiteral("::", address.port),
-                             *Endpoint::FromLiteral("0.0.0.0", address.port)};
+               : std::vector{*SocketAddress::FromLiteral("::", address.port),
+                             *SocketAddress::FromLiteral("0.0.0.0", address.port)};
   std::vector<Descriptor> sockets;
-  for (Endpoint endpoint : endpoints) {
+  for (SocketAddress endpoint : endpoints) {
     // Both families keep their port in the same place.
-    if (!sockets.empty()) endpoint.v4.sin_port = Endpoint::LocalOf(sockets.front()).v4.sin_port;
+    if (!sockets.empty())
+      endpoint.v4.sin_port = SocketAddress::LocalOf(sockets.front()).v4.sin_port;
     Descriptor socket = ListenAt(endpoint);
     if (!socket && HostLacksAddress(errno)) continue;
     if (!socket) return {};
@@ -52,8 +53,8 @@ std::vector<Descriptor> TryListening(const Address& address, bool is_exact) {
 
 }  // namespace
 
-std::optional<Endpoint> Endpoint::FromLiteral(const std::string& host, uint16_t port) {
-  Endpoint endpoint;
+std::optional<SocketAddress> SocketAddress::FromLiteral(const std::string& host, uint16_t port) {
+  SocketAddress endpoint;
   if (inet_pton(AF_INET, host.c_str(), &endpoint.v4.sin_addr) == 1) {
     endpoint.v4.sin_family = AF_INET;
     endpoint.v4.sin_port = htons(port);
@@ -66,39 +67,40 @@ std::optional<Endpoint> Endpoint::FromLiteral(const std::string& host, uint16_t 
   return endpoint;
 }
 
-Endpoint Endpoint::LocalOf(const Descriptor& socket) {
-  Endpoint endpoint;
+SocketAddress SocketAddress::LocalOf(const Descriptor& socket) {
+  SocketAddress endpoint;
   socklen_t size = sizeof(endpoint);
   getsockname(socket.get(), &endpoint.any, &size);
   return endpoint;
 }
 
-Endpoint Endpoint::PeerOf(const Descriptor& socket) {
-  Endpoint endpoint;
+SocketAddress SocketAddress::PeerOf(const Descriptor& socket) {
+  SocketAddress endpoint;
   socklen_t size = sizeof(endpoint);
   getpeername(socket.get(), &endpoint.any, &size);
   return endpoint;
 }
 
-bool Endpoint::IsLoopback() const {
+bool SocketAddress::IsLoopback() const {
   if (!is_v6()) return ntohl(v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
   return IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr) ||
          (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr) && v6.sin6_addr.s6_addr[12] == IN_LOOPBACKNET);
 }
 
-Address Endpoint::ToAddress() const {
+Address SocketAddress::ToAddress() const {
   std::array<char, INET6_ADDRSTRLEN> host{};
   const void* number = is_v6() ? static_cast<const void*>(&v6.sin6_addr) : &v4.sin_addr;
   inet_ntop(is_v6() ? AF_INET6 : AF_INET, number, host.data(), host.size());
   return {host.data(), ntohs(v4.sin_port)};
 }
 
-std::vector<Endpoint> EndpointsWithoutLookUp(const Address& address) {
+std::vector<SocketAddress> EndpointsWithoutLookUp(const Address& address) {
   if (absl::EqualsIgnoreCase(address.host, "localhost")) {
-    return {*Endpoint::FromLiteral("127.0.0.1", address.port),
-            *Endpoint::FromLiteral("::1", address.port)};
+    return {*SocketAddress::FromLiteral("127.0.0.1", address.port),
+            *SocketAddress::FromLiteral("::1", address.port)};
   }
-  if (const auto literal = Endpoint::FromLiteral(address.host, address.port)) return {*literal};
+  if (const auto literal = SocketAddress::FromLiteral(address.host, address.port))
+    return {*literal};
   return {};
 }
 
@@ -110,7 +112,7 @@ Descriptor AcceptConnection(const Descriptor& listening) {
   return Descriptor::Open([&] { return accept4(listening.get(), nullptr, nullptr, kSocketFlags); });
 }
 
-Descriptor StartConnecting(const Endpoint& endpoint) {
+Descriptor StartConnecting(const SocketAddress& endpoint) {
   Descriptor socket = OpenTcpSocket(endpoint);
   if (!socket) return {};
   if (connect(socket.get(), &endpoint.any, endpoint.size()) != 0 && errno != EINPROGRESS) return {};

@@ -13,11 +13,11 @@
 namespace shoal {
 
 // An IPv4 or IPv6 address with a port.
-union Endpoint {
+union SocketAddress {
   // Empty unless `host` is a numeric address.
-  static std::optional<Endpoint> FromLiteral(const std::string& host, uint16_t port);
-  static Endpoint LocalOf(const Descriptor& socket);
-  static Endpoint PeerOf(const Descriptor& socket);
+  static std::optional<SocketAddress> FromLiteral(const std::string& host, uint16_t port);
+  static SocketAddress LocalOf(const Descriptor& socket);
+  static SocketAddress PeerOf(const Descriptor& socket);
 
   bool is_v6() const { return any.sa_family == AF_INET6; }
   socklen_t size() const { return is_v6() ? sizeof(v6) : sizeof(v4); }
@@ -30,14 +30,14 @@ union Endpoint {
 };
 
 // What a literal or "localhost" stands for; empty for any other name.
-std::vector<Endpoint> EndpointsWithoutLookUp(const Address& address);
+std::vector<SocketAddress> EndpointsWithoutLookUp(const Address& address);
 
 // Every socket is non-blocking and closes on exec. These return an empty Descriptor, and leave the
 // cause in errno, on failure.
 Descriptor OpenSocket(int family, int type);
 Descriptor AcceptConnection(const Descriptor& listening);
 // The socket turns writable once the attempt has ended; ConnectError then tells how.
-Descriptor StartConnecting(const Endpoint& endpoint);
+Descriptor StartConnecting(const SocketAddress& endpoint);
 int ConnectError(const Descriptor& socket);
 
 void SetSocketOption(const Descriptor& socket, int level, int option, int value);

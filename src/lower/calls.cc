@@ -18,7 +18,7 @@ void RequireResults(const CallResults& results, const Types& types,
 
 CallResults ExpandCallOf(const wire::NameAttrList& callee, Expansion& expansion,
                          const Inliner& inliner) {
-  Call call{callee, "call", {}, expansion.control_inputs()};
+  FunctionCall call{callee, "call", {}, expansion.control_inputs()};
   for (const std::string& input : expansion.inputs()) {
     call.arguments.push_back(Names{input} + expansion.control_inputs());
   }
@@ -92,7 +92,7 @@ void ExpandBranches(const std::vector<Branch>& branches, Expansion& expansion,
     const std::string pivot = expansion.Add("Identity", {guard(branch.condition, wire::DT_BOOL)})
                                   .Passes(wire::DT_BOOL)
                                   .name();
-    Call call{branch.callee, branch.scope, {}, {After(pivot)}};
+    FunctionCall call{branch.callee, branch.scope, {}, {After(pivot)}};
     for (size_t i = 0; i < argument_types.size(); ++i) {
       call.arguments.push_back({guard(expansion.inputs()[i + 1], argument_types[i])});
     }
@@ -139,8 +139,8 @@ void ExpandWhile(Expansion& expansion, const Inliner& inliner) {
   const Types types = expansion.Types("T");
   expansion.RequireInputs(types.size());
   if (types.empty()) throw Error(Unimplemented("the loop has no variables"));
-  Call test{expansion.Attr("cond").func(), "cond"};
-  Call body{expansion.Attr("body").func(), "body"};
+  FunctionCall test{expansion.Attr("cond").func(), "cond"};
+  FunctionCall body{expansion.Attr("body").func(), "body"};
   // What the body only hands on enters as a constant. The first variable always goes round, and its
   // end is the loop's.
   std::vector<bool> is_constant = UnchangedArguments(inliner.FunctionOf(body.callee));

@@ -56,8 +56,8 @@ std::string InheritedDevice(const std::string& own, const std::string& callers) 
 
 class BodyCopy {
  public:
-  BodyCopy(const wire::FunctionDef& function, const Call& call, const FunctionLibrary& library,
-           const OpCatalog& ops, Expansion& expansion)
+  BodyCopy(const wire::FunctionDef& function, const FunctionCall& call,
+           const FunctionLibrary& library, const OpCatalog& ops, Expansion& expansion)
       : function_(function),
         call_(call),
         library_(library),
@@ -218,7 +218,7 @@ class BodyCopy {
   }
 
   const wire::FunctionDef& function_;
-  const Call& call_;
+  const FunctionCall& call_;
   const FunctionLibrary& library_;
   const OpCatalog& ops_;
   Expansion& expansion_;
@@ -248,7 +248,7 @@ const wire::FunctionDef& Inliner::FunctionOf(const wire::NameAttrList& callee) c
   throw Error(NotFound("the graph's library has no function '", callee.name(), "'"));
 }
 
-CallResults Inliner::Inline(const Call& call, Expansion& expansion) const {
+CallResults Inliner::Inline(const FunctionCall& call, Expansion& expansion) const {
   const wire::FunctionDef& function = FunctionOf(call.callee);
   int depth = 0;
   for (const Caller* caller = caller_; caller != nullptr; caller = caller->outer) {

@@ -27,7 +27,7 @@ struct Caller {
 };
 
 // One copy of a function's body.
-struct Call {
+struct FunctionCall {
   const wire::NameAttrList& callee;
   // Names the copy among the added nodes: "then", "body".
   std::string scope;
@@ -54,7 +54,7 @@ class Inliner {
 
   const wire::FunctionDef& FunctionOf(const wire::NameAttrList& callee) const;
   // Adds only the nodes that the results need.
-  CallResults Inline(const Call& call, Expansion& expansion) const;
+  CallResults Inline(const FunctionCall& call, Expansion& expansion) const;
 
  private:
   const FunctionLibrary& library_;

@@ -47,26 +47,26 @@ std::string_view ToString(QueueSpec::Kind kind) {
   return kind == QueueSpec::Kind::kPaddingFifo ? "PaddingFIFOQueue" : "RandomShuffleQueue";
 }
 
-Queue::Queue(QueueSpec spec)
+QueueResource::QueueResource(QueueSpec spec)
     : spec_(std::move(spec)),
       state_(State{simd::PhiloxWords(simd::Philox(spec_.seed, spec_.seed2))}) {}
 
-int64_t Queue::size() const { return state_.Lock()->size; }
-bool Queue::is_closed() const { return state_.Lock()->closed; }
-std::string Queue::Name() const { return StrCat(spec_.kind, " '", key().name, "'"); }
+int64_t QueueResource::size() const { return state_.Lock()->size; }
+bool QueueResource::is_closed() const { return state_.Lock()->closed; }
+std::string QueueResource::Name() const { return StrCat(spec_.kind, " '", key().name, "'"); }
 
-Status Queue::Enqueue(KernelContext& context, Elements elements) {
+Status QueueResource::Enqueue(KernelContext& context, Elements elements) {
   const int64_t count = std::ssize(elements) / std::ssize(spec_.dtypes);
   return Submit(context, {Action::kEnqueue, count, 0, std::move(elements)});
 }
 
-Status Queue::Dequeue(KernelContext& context, Action action, int64_t count) {
+Status QueueResource::Dequeue(KernelContext& context, Action action, int64_t count) {
   return Submit(context, {action, count});
 }
 
-Status Queue::Close(KernelContext& context) { return Submit(context, {Action::kClose}); }
+Status QueueResource::Close(KernelContext& context) { return Submit(context, {Action::kClose}); }
 
-void Queue::CloseAndCancelEnqueues() {
+void QueueResource::CloseAndCancelEnqueues() {
   Line ended;
   {
     auto state = state_.Lock();
@@ -76,7 +76,7 @@ void Queue::CloseAndCancelEnqueues() {
   Resume(ended);
 }
 
-void Queue::Clear() {
+void QueueResource::Clear() {
   Line ended;
   TensorRing contents;
   {
@@ -89,7 +89,7 @@ void Queue::Clear() {
   Resume(ended);
 }
 
-Status Queue::Submit(KernelContext& context, Request request) {
+Status QueueResource::Submit(KernelContext& context, Request request) {
   Line ended;
   bool suspended = false;
   if (request.count > 0 || request.action == Action::kClose) {
@@ -105,9 +105,8 @@ Status Queue::Submit(KernelContext& context, Request request) {
       suspended = !line.empty();
       if (suspended) {
         waiting->resumption =
-            context.Suspend([self = std::static_pointer_cast<Queue>(shared_from_this()), ticket] {
-              self->Cancel(ticket);
-            });
+            context.Suspend([self = std::static_pointer_cast<QueueResource>(shared_from_this()),
+                             ticket] { self->Cancel(ticket); });
       } else {
         request = std::move(*waiting);
         ended.erase(waiting);
@@ -122,7 +121,7 @@ Status Queue::Submit(KernelContext& context, Request request) {
   return OkStatus();
 }
 
-void Queue::Cancel(uint64_t ticket) {
+void QueueResource::Cancel(uint64_t ticket) {
   Line ended;
   {
     auto state = state_.Lock();
@@ -138,12 +137,12 @@ void Queue::Cancel(uint64_t ticket) {
   Resume(ended);
 }
 
-void Queue::Withdraw(State& state, Request& request) const {
+void QueueResource::Withdraw(State& state, Request& request) const {
   if (request.action >= Action::kDequeue) PutBack(state, request);
   request.status = Cancelled("the wait for ", Name(), " was cancelled");
 }
 
-bool Queue::Serve(State& state, Request& request) const {
+bool QueueResource::Serve(State& state, Request& request) const {
   if (state.cleared) {
     request.status = Cancelled(Name(), " was destroyed, as by a reset or the end of its session");
     return true;
@@ -161,7 +160,7 @@ bool Queue::Serve(State& state, Request& request) const {
                                             : ServeDequeue(state, request);
 }
 
-bool Queue::ServeEnqueue(State& state, Request& request) const {
+bool QueueResource::ServeEnqueue(State& state, Request& request) const {
   if (state.closed) {
     request.status = Cancelled(Name(), " is closed.");
     return true;
@@ -176,7 +175,7 @@ bool Queue::ServeEnqueue(State& state, Request& request) const {
   return request.moved == request.count;
 }
 
-bool Queue::ServeDequeue(State& state, Request& request) const {
+bool QueueResource::ServeDequeue(State& state, Request& request) const {
   if (const int64_t all = request.moved + state.size; state.closed && all < request.count) {
     if (request.action != Action::kDequeueUpTo || all == 0) {
       PutBack(state, request);
@@ -193,7 +192,7 @@ bool Queue::ServeDequeue(State& state, Request& request) const {
   return request.moved == request.count;
 }
 
-void Queue::TakeOne(State& state, Elements& taken) const {
+void QueueResource::TakeOne(State& state, Elements& taken) const {
   const size_t width = spec_.dtypes.size();
   if (spec_.kind == QueueSpec::Kind::kRandomShuffle) {
     const size_t chosen = state.random.Next() % static_cast<size_t>(state.size) * width;
@@ -208,14 +207,14 @@ void Queue::TakeOne(State& state, Elements& taken) const {
   --state.size;
 }
 
-void Queue::PutBack(State& state, Request& request) {
+void QueueResource::PutBack(State& state, Request& request) {
   for (; !request.elements.empty(); request.elements.pop_back()) {
     state.ring.PushFront(std::move(request.elements.back()));
   }
   state.size += std::exchange(request.moved, 0);
 }
 
-void Queue::Advance(State& state, Line& ended) const {
+void QueueResource::Advance(State& state, Line& ended) const {
   const auto serve = [&](Line& line) {
     while (!line.empty() && Serve(state, line.front())) {
       ended.splice(ended.end(), line, line.begin());
@@ -230,7 +229,7 @@ void Queue::Advance(State& state, Line& ended) const {
   } while (state.size < size_before_dequeues && !state.enqueues.empty());
 }
 
-Result<Queue::Elements> Queue::OutputsOf(Request& request) const try {
+Result<QueueResource::Elements> QueueResource::OutputsOf(Request& request) const try {
   SHOAL_RETURN_IF_ERROR(request.status);
   if (request.action == Action::kDequeue) return std::move(request.elements);
   Elements batches;
@@ -246,7 +245,7 @@ Result<Queue::Elements> Queue::OutputsOf(Request& request) const try {
   return CurrentExceptionStatus();
 }
 
-void Queue::Resume(Line& ended) const {
+void QueueResource::Resume(Line& ended) const {
   for (Request& request : ended) {
     Result<Elements> outputs = OutputsOf(request);
     request.elements.clear();

@@ -40,14 +40,14 @@ std::string_view ToString(QueueSpec::Kind kind);
 //
 // The methods that take a context are the rest of a kernel: they set its outputs or suspend it. A
 // dequeue that fails or is cancelled puts back what it had taken, in order.
-class Queue final : public Resource {
+class QueueResource final : public Resource {
  public:
   static constexpr std::string_view kKind = "queue";
   // The components of one element after another.
   using Elements = absl::InlinedVector<Tensor, 4>;
   enum class Action : uint8_t { kEnqueue, kClose, kDequeue, kDequeueMany, kDequeueUpTo };
 
-  explicit Queue(QueueSpec spec);
+  explicit QueueResource(QueueSpec spec);
 
   const QueueSpec& spec() const { return spec_; }
   int64_t size() const;

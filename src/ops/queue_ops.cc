@@ -59,9 +59,9 @@ class QueueHandle final : public HandleKernel {
  private:
   Result<std::shared_ptr<Resource>> Open(const KernelNode& node) const override {
     SHOAL_ASSIGN_OR_RETURN(const QueueSpec spec, SpecFromAttrs(kKind, node.attrs));
-    SHOAL_ASSIGN_OR_RETURN(const ResourceKey key, node.KeyFromAttrs(Queue::kKind));
-    const auto queue = std::static_pointer_cast<Queue>(
-        StoreOf(node).FindOrCreate(key, [&] { return std::make_shared<Queue>(spec); }));
+    SHOAL_ASSIGN_OR_RETURN(const ResourceKey key, node.KeyFromAttrs(QueueResource::kKind));
+    const auto queue = std::static_pointer_cast<QueueResource>(
+        StoreOf(node).FindOrCreate(key, [&] { return std::make_shared<QueueResource>(spec); }));
     if (queue->spec() == spec) return queue;
     return InvalidArgument("Shared queue '", key.name, "' is ", Describe(queue->spec()),
                            ", but this graph asks for ", Describe(spec));
@@ -74,11 +74,11 @@ Status QueueHandleShape(ShapeContext& context) {
 }
 
 // The queue, provided that its components have these types and the op asks for no timeout.
-Result<Queue*> QueueHolding(KernelContext& context, std::span<const EdgeType> types) {
+Result<QueueResource*> QueueHolding(KernelContext& context, std::span<const EdgeType> types) {
   if (context.attrs()["timeout_ms"].AsInt() != -1) {
     return InvalidArgument("timeout_ms is not supported; give the step a timeout instead");
   }
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, context.InputResource<Queue>(0));
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue, context.InputResource<QueueResource>(0));
   const std::vector<DType>& held = queue->spec().dtypes;
   if (std::equal(held.begin(), held.end(), types.begin(), types.end(),
                  [](DType dtype, EdgeType type) { return dtype == type.dtype; })) {
@@ -95,8 +95,8 @@ Status CheckComponentShape(const QueueSpec& spec, int component, const PartialSh
 
 Status Enqueue(KernelContext& context) {
   const auto types = std::span(context.node().types.inputs).subspan(1);
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, QueueHolding(context, types));
-  Queue::Elements element;
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue, QueueHolding(context, types));
+  QueueResource::Elements element;
   for (int i = 1; i < context.num_inputs(); ++i) {
     SHOAL_RETURN_IF_ERROR(CheckComponentShape(queue->spec(), i - 1, context.input(i).shape()));
     element.push_back(TensorStorage::Keep(context.TakeInput(i)));
@@ -106,7 +106,7 @@ Status Enqueue(KernelContext& context) {
 
 Status EnqueueMany(KernelContext& context) {
   const auto types = std::span(context.node().types.inputs).subspan(1);
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, QueueHolding(context, types));
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue, QueueHolding(context, types));
   int64_t count = kUnknownDim;
   for (int i = 1; i < context.num_inputs(); ++i) {
     const Shape& batch = context.input(i).shape();
@@ -117,7 +117,7 @@ Status EnqueueMany(KernelContext& context) {
                              " elements, but component 0 has ", count);
     }
   }
-  Queue::Elements elements;
+  QueueResource::Elements elements;
   elements.reserve(MultiplySizes(count, std::ssize(types)));
   for (int64_t row = 0; row < count; ++row) {
     for (int i = 1; i < context.num_inputs(); ++i) {
@@ -127,17 +127,17 @@ Status EnqueueMany(KernelContext& context) {
   return queue->Enqueue(context, std::move(elements));
 }
 
-template <Queue::Action kAction>
+template <QueueResource::Action kAction>
 Status DequeueShape(ShapeContext& context) {
   int64_t count = kUnknownDim;
-  if (kAction != Queue::Action::kDequeue) {
+  if (kAction != QueueResource::Action::kDequeue) {
     SHOAL_ASSIGN_OR_RETURN(count, KnownSize(context, 1, "n"));
   }
   const std::vector<PartialShape> shapes = context.handle_shapes(0);
   for (int i = 0; i < context.num_outputs() && shapes.size() == context.num_outputs(); ++i) {
     PartialShape shape = shapes[i];
-    if (kAction != Queue::Action::kDequeue) {
-      shape.Insert(0, kAction == Queue::Action::kDequeueMany ? count : kUnknownDim);
+    if (kAction != QueueResource::Action::kDequeue) {
+      shape.Insert(0, kAction == QueueResource::Action::kDequeueMany ? count : kUnknownDim);
     }
     context.set_output(i, std::move(shape));
   }
@@ -145,13 +145,15 @@ Status DequeueShape(ShapeContext& context) {
 }
 
 Status Dequeue(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, QueueHolding(context, context.node().types.outputs));
-  return queue->Dequeue(context, Queue::Action::kDequeue, 1);
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue,
+                         QueueHolding(context, context.node().types.outputs));
+  return queue->Dequeue(context, QueueResource::Action::kDequeue, 1);
 }
 
-template <Queue::Action kAction>
+template <QueueResource::Action kAction>
 Status DequeueBatch(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, QueueHolding(context, context.node().types.outputs));
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue,
+                         QueueHolding(context, context.node().types.outputs));
   if (queue->spec().shapes.empty()) {
     return InvalidArgument("to dequeue a batch, the queue's components need specified shapes");
   }
@@ -159,21 +161,21 @@ Status DequeueBatch(KernelContext& context) {
 }
 
 Status Close(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(Queue * queue, context.InputResource<Queue>(0));
+  SHOAL_ASSIGN_OR_RETURN(QueueResource * queue, context.InputResource<QueueResource>(0));
   if (!context.attrs()["cancel_pending_enqueues"].AsBool()) return queue->Close(context);
   queue->CloseAndCancelEnqueues();
   return OkStatus();
 }
 
 Status Size(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const Queue* queue, context.InputResource<Queue>(0));
+  SHOAL_ASSIGN_OR_RETURN(const QueueResource* queue, context.InputResource<QueueResource>(0));
   const int64_t size = queue->size();
   context.SetOutput(0, IndexTensor(DType::kInt32, {}, {&size, 1}));
   return OkStatus();
 }
 
 Status IsClosed(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const Queue* queue, context.InputResource<Queue>(0));
+  SHOAL_ASSIGN_OR_RETURN(const QueueResource* queue, context.InputResource<QueueResource>(0));
   context.SetOutput(0, Tensor::Scalar(queue->is_closed()));
   return OkStatus();
 }
@@ -205,7 +207,7 @@ OpBuilder Putting(OpBuilder op) {
       .KernelChecksShapes();
 }
 
-template <Queue::Action kAction>
+template <QueueResource::Action kAction>
 OpBuilder Taking(OpBuilder op) {
   return OnQueue(op)
       .Out("components", TypeList("component_types"))
@@ -220,7 +222,7 @@ int64_t BatchCost(const KernelContext& context) { return 256 * BoundedProduct(co
 }  // namespace
 
 void DefineQueueOps(OpRegistry& ops) {
-  using Action = Queue::Action;
+  using Action = QueueResource::Action;
   Creation<Kind::kFifo>(ops.Define("FIFOQueueV2", "A queue that hands out its oldest element."));
   Creation<Kind::kPaddingFifo>(
       ops.Define("PaddingFIFOQueueV2", "A FIFO queue that pads a batch to its largest element."));

@@ -1,5 +1,8 @@
-// A GraphDef's bytes, through import, placement and planning to execution, as a server takes them.
+// A GraphDef's bytes, through lowering, import, placement and planning to execution, as a server
+// takes them.
 
+#include "lower/lowering.h"
+#include "ops/builtin_ops.h"
 #include "server/task.h"
 #include "server/wait.h"
 #include "targets.h"
@@ -11,7 +14,7 @@ namespace {
 using Kind = ClientRequest::Kind;
 
 // A graph may rightly loop or wait for ever.
-constexpr std::chrono::milliseconds kStepLimit(30);
+constexpr std::chrono::milliseconds kStepLimit(3);
 constexpr int kNumResults = 3;
 
 ClientReply Ask(MasterChannel& master, ClientRequest request,
@@ -41,9 +44,11 @@ bool Compute(MasterChannel& master, int node, bool verbatim) {
 }
 
 bool Run(std::string_view input) {
-  if (MentionsFileOp(input)) return false;
-  Result<GraphDef> graph = DecodeGraphDef(input);
+  Result<GraphDef> graph = LowerForImport(input, BuiltinOps());
   if (!graph.ok()) return false;
+  for (const NodeDef& node : graph->nodes) {
+    if (MentionsFileOp(node.op)) return false;
+  }
   const int size = static_cast<int>(graph->nodes.size());
   // It has no port, and knows of no other task.
   const std::shared_ptr<Task> task = Task::Start({.job = "localhost"});
@@ -66,7 +71,7 @@ std::vector<std::string> Seeds() {
 }
 
 std::string Mutate(std::string_view input, uint32_t seed) {
-  Result<GraphDef> decoded = DecodeGraphDef(input);
+  Result<GraphDef> decoded = LowerForImport(input, BuiltinOps());
   GraphDef graph = decoded.ok() ? *std::move(decoded) : GraphDef();
   Vary(graph, seed);
   return *EncodeGraphDef(graph);

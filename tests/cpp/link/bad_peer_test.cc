@@ -145,7 +145,7 @@ TEST_F(BadCaller, RandomDamageSparesTheFramesBeforeIt) {
 Status DialAnswering(std::string_view bytes) {
   const std::vector<Descriptor> listening = ListenOn({"127.0.0.1", 0}).ValueOrThrow();
   auto link =
-      std::async(std::launch::async, DialAndWait, Endpoint::LocalOf(listening[0]).ToAddress());
+      std::async(std::launch::async, DialAndWait, SocketAddress::LocalOf(listening[0]).ToAddress());
   const RawSocket socket = RawSocket::AcceptFrom(listening[0]);
   socket.Write(bytes);
   return link.get().status();

@@ -54,8 +54,9 @@ TEST(Listener, BindsLoopbackOnlyForALoopbackAddress) {
   const std::vector<Descriptor> sockets = ListenOn({"localhost", 0}).ValueOrThrow();
   EXPECT_EQ(sockets.size(), HostHasIpv6() ? 2 : 1);
   for (const Descriptor& socket : sockets) {
-    EXPECT_TRUE(Endpoint::LocalOf(socket).IsLoopback());
-    EXPECT_EQ(Endpoint::LocalOf(socket).v4.sin_port, Endpoint::LocalOf(sockets[0]).v4.sin_port);
+    EXPECT_TRUE(SocketAddress::LocalOf(socket).IsLoopback());
+    EXPECT_EQ(SocketAddress::LocalOf(socket).v4.sin_port,
+              SocketAddress::LocalOf(sockets[0]).v4.sin_port);
   }
 }
 

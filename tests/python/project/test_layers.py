@@ -71,3 +71,19 @@ def test_public_headers_need_only_each_other_and_the_standard_library():
     used = {header for path in PUBLIC.rglob("*.h") for header in includes(path)}
     assert "shoal/tensor.h" in used
     assert not [h for h in used if not (PUBLIC / h).exists() and not re.fullmatch(r"[a-z_]+", h)]
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """The linker would silently give one of them the other's inline functions."""
+    homes = {}
+    for path in [*SRC.rglob("*.h"), *PUBLIC.rglob("*.h")]:
+        scopes = []
+        for line in path.read_text().splitlines():
+            if opened := re.fullmatch(r"namespace ?([\w:]*) \{", line):
+                scopes.append(opened[1])
+            elif line.startswith("}  // namespace"):
+                scopes.pop()
+            elif defined := re.match(r"(?:class|struct|union|enum class) (\w+) [^;]*\{", line):
+                homes.setdefault("::".join([*scopes, defined[1]]), set()).add(path)
+    assert homes["shoal::Tensor"] == {PUBLIC / "shoal" / "tensor.h"}
+    assert not {name: files for name, files in homes.items() if len(files) > 1}

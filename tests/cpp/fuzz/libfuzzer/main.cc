@@ -47,7 +47,7 @@ void Initialize(std::span<char*> arguments) {
   Require(target != nullptr, "--target= names checkpoint, cluster, graph or link");
   ForbidSockets();
   setenv("SHOAL_LOG", "off", 0);
-  setenv("SHOAL_MEMORY_LIMIT", "16777216", 0);
+  setenv("SHOAL_MEMORY_LIMIT", "4194304", 0);
   const std::string folder(Flag(arguments, "--seeds="));
   if (folder.empty()) return;
   int number = 0;
