@@ -10,11 +10,19 @@
 namespace shoal {
 namespace {
 
+wire::DataType TypeOf(const Expansion& expansion) {
+  // The one op here whose T has a default, which a master strips.
+  if (expansion.node().op() == "_MklSwish" && expansion.FindAttr("T") == nullptr) {
+    return wire::DT_FLOAT;
+  }
+  return expansion.Attr("T").type();
+}
+
 // Builds on one value of the node's type T, step by step.
 class Chain {
  public:
   // Starts from the node's first input, once its control inputs are in.
-  explicit Chain(Expansion& expansion) : expansion_(expansion), type_(expansion.Attr("T").type()) {
+  explicit Chain(Expansion& expansion) : expansion_(expansion), type_(TypeOf(expansion)) {
     Apply("Identity", Names{NextInput()} + expansion.control_inputs());
   }
 

@@ -128,6 +128,11 @@ def test_other_composites(op, values, attrs, expected):
     assert_close(run_op(op, *values, **attrs), expected)
 
 
+def test_swish_may_come_without_its_type():
+    ours = load([X], node("y", "_MklSwish", "in0")).run("y:0")
+    assert_close(ours, ACTIVATIONS["_MklSwish"](X))
+
+
 @pytest.mark.parametrize(("index", "live"), [(0, 0), (1, 1), (2, 2), (3, 2), (-1, 2)])
 def test_switch_n_has_one_live_output(index, live):
     session = load(
