@@ -17,7 +17,7 @@ from shoal.launch._backends import Backend, Kubernetes
 from shoal.launch._driver import Driver
 from shoal.launch._life_cycle import NameInUse, draft, starting
 from shoal.launch._plan import Plan
-from shoal.launch._state import Record
+from shoal.launch._state import STOPPED, Record
 from shoal.launch._supervisor import start_supervisor
 from shoal.launch._tools import down_command
 
@@ -85,10 +85,11 @@ def _endings() -> list[signal.Signals]:
 
 def _report(record: Record) -> int:
     down = down_command(record.name)
-    if (outcome := record.outcome()) is None:
-        if not record.folder.exists():
-            _say(f"`{down}` has ended the job")
-            return 128 + signal.SIGTERM
+    outcome = record.outcome()
+    if not record.is_current():
+        _say("another command has ended the job")
+        return STOPPED.status
+    if outcome is None:
         raise LaunchError(f"the job is no longer watched, and may still run: end it with `{down}`")
     if outcome.task:
         lines = _logs.last_lines(record, record.task_named(outcome.task))
@@ -129,7 +130,7 @@ def _launch(flags: argparse.ArgumentParser, arguments: argparse.Namespace) -> in
             status = _report(record)
             status = 128 + interruption if interruption else status
     finally:
-        if record.folder.exists() and (costs := driver.costs()):
+        if record.is_current() and (costs := driver.costs()):
             _say(costs)
     return status
 

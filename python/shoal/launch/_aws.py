@@ -66,13 +66,20 @@ class AwsDriver(RemoteDriver[Aws]):
 
         known = self.record.resources
         with _ec2.explained():
-            yield _ec2.Fleet(
+            fleet = _ec2.Fleet(
                 slug(self.record.name),
                 known.get("owner") or hashlib.sha256(_public_key()).hexdigest()[:12],
                 known.get("region") or self.settings.region,
                 known.get("profile"),
                 self.settings.timeout,
             )
+            # Finding nothing in another account must not pass for having removed everything.
+            if known.get("account", fleet.account) != fleet.account:
+                raise LaunchError(
+                    f"the job is in the AWS account {known['account']}, but these credentials are "
+                    f"for {fleet.account}"
+                )
+            yield fleet
 
     def _image(self) -> str | None:
         return self.settings.image or os.environ.get("SHOAL_AWS_IMAGE")
@@ -92,7 +99,7 @@ class AwsDriver(RemoteDriver[Aws]):
             return False
         if self.settings.region not in (None, known["region"]):
             return False
-        self.record.resources |= {k: known[k] for k in ("owner", "region", "profile", "instances")}
+        self.record.resources |= {key: known[key] for key in known.keys() - {"ssh_config"}}
         return True
 
     def find_hosts(self) -> list[HostRecord]:
@@ -100,6 +107,7 @@ class AwsDriver(RemoteDriver[Aws]):
         with self._fleet() as fleet:
             existing = fleet.instances()
             self.remember(
+                account=fleet.account,
                 owner=fleet.owner,
                 region=fleet.region,
                 profile=self.record.resources.get("profile", os.environ.get("AWS_PROFILE")),

@@ -51,6 +51,7 @@ class Fleet:
         config = botocore.config.Config(connect_timeout=10, retries={"mode": "standard"})
         session = boto3.Session(region_name=region, profile_name=profile)
         self._ec2: Any = session.client("ec2", config=config)
+        self.account: str = session.client("sts", config=config).get_caller_identity()["Account"]
         self.region: str = self._ec2.meta.region_name
         self.name = f"shoal-{job}-{owner}"
         self.owner, self._job, self._timeout = owner, job, timeout

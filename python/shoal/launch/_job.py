@@ -55,9 +55,12 @@ class Task:
         self.ip, self.port = self._place.ip, self._record.port
         self.folder = self._place.folder
 
-    def _host(self) -> Host:
-        if self._driver.record.outcome():
+    def _check_that_the_job_goes_on(self) -> None:
+        if self._driver.record.outcome() or not self._driver.record.is_current():
             raise LaunchError(f"the job {self.job.name!r} has ended")
+
+    def _host(self) -> Host:
+        self._check_that_the_job_goes_on()
         return self._driver.host(self._place)
 
     def upload(self, local: _Path, remote: _Path | None = None) -> str:
@@ -92,6 +95,7 @@ class Task:
     def _start(self, argv: list[str], title: str, env: _Env = None) -> Run:
         if not argv:
             raise LaunchError("the command has no words")
+        self._check_that_the_job_goes_on()
         paths = dict(self._place.paths)
         paths["PYTHONPATH"] = [f"{paths['PYTHONPATH'][0]}/shoal/_aliases", *paths["PYTHONPATH"]]
         order = Order(argv, self.folder, {"PYTHONUNBUFFERED": "1", **(env or {})}, paths)
@@ -129,7 +133,8 @@ class Task:
 
     def stop(self) -> None:
         """Ends its commands, and all that they have started. It takes no more."""
-        self._driver.stop_tasks([self._record])
+        if self._driver.record.is_current():
+            self._driver.stop_tasks([self._record])
 
 
 class Job:
@@ -146,8 +151,7 @@ class Job:
     def stop(self) -> None:
         """Stops every task and terminates the job's instances. Its logs and its files here stay."""
         record = self._driver.record
-        current = Record.read(record.folder)
-        if current and current.id == record.id:  # The name may have passed to another job.
+        if record.is_current():
             self._driver.release()
             record.conclude(STOPPED)
         self._let_go()

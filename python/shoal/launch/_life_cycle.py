@@ -74,7 +74,11 @@ def dismiss_supervisor(record: Record) -> Driver[Any]:
 
 
 def forget(record: Record) -> None:
-    shutil.rmtree(record.folder, ignore_errors=True)
+    """Other processes see the whole folder, or none of it."""
+    aside = record.folder.parent.parent / f"forgotten-{secrets.token_hex(6)}"
+    with contextlib.suppress(FileNotFoundError):
+        record.folder.rename(aside)
+    shutil.rmtree(aside, ignore_errors=True)
 
 
 def _make_way(driver: Driver[Any], record: Record, replace: bool) -> None:

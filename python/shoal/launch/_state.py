@@ -127,6 +127,11 @@ class Record:
             return record
         raise LaunchError(f"there is no job {name!r}; `shoal jobs` lists them")
 
+    def is_current(self) -> bool:
+        """False once the job is forgotten, even if another has taken its name."""
+        stored = Record.read(self.folder)
+        return stored is not None and stored.id == self.id
+
     def save(self) -> None:
         stored = dataclasses.asdict(self)
         del stored["folder"]

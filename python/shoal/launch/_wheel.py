@@ -12,6 +12,7 @@ import tempfile
 import threading
 import tomllib
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import shoal
@@ -36,6 +37,12 @@ def _requirements() -> list[str]:
     return importlib.metadata.requires("shoal") or []
 
 
+def _linked(libraries: Iterable[Path]) -> dict[str, Path]:
+    listing = run_tool(["ldd", *map(str, libraries)])
+    found = re.findall(r"^\t(\S+) => (/.*) \(0x", listing, re.MULTILINE)
+    return {name: Path(path) for name, path in found}
+
+
 def _files() -> dict[str, Path]:
     """The package and the libraries that it links, by their names in the wheel."""
     files: dict[str, Path] = {}
@@ -44,10 +51,13 @@ def _files() -> dict[str, Path]:
         for path in (Path(folder, name) for name in names):
             if path.exists():
                 files[str(path.relative_to(PACKAGE.parent))] = path
-    linked = run_tool(["ldd", *(str(path) for path in PACKAGE.glob("_core*.so"))])
-    for name, found in re.findall(r"^\t(\S+) => (/.*) \(0x", linked, re.MULTILINE):
-        if not _SYSTEM_LIBRARIES.match(name) and f"shoal/{name}" not in files:
-            files[f"shoal/{LIBRARIES}/{name}"] = Path(found)
+    own = {path.name: path for path in PACKAGE.glob("*.so*")}
+    # In a build folder the engine, and the modules that it loads later, lie outside the package.
+    engine = _linked(own.values())["libshoal.so"]
+    parts = {path.name: path for path in engine.parent.glob("libshoal*.so")}
+    for name, path in (parts | _linked([*own.values(), *parts.values()])).items():
+        if name not in own and not _SYSTEM_LIBRARIES.match(name):
+            files[f"shoal/{LIBRARIES}/{name}"] = path
     return dict(sorted(files.items()))
 
 

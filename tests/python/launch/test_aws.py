@@ -134,5 +134,5 @@ def test_an_account_that_cannot_be_used_gets_one_line(user, sshd, unset, cause):
 def test_keys_that_are_refused_get_one_line(user, sshd, beds, monkeypatch):
     endpoint = beds.enter_context(refusing_endpoint())
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    assert "AuthFailure" in user.refusal("launch", "--on", "aws", "true")
+    assert "InvalidClientTokenId" in user.refusal("launch", "--on", "aws", "true")
     assert not user.jobs()

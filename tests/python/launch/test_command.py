@@ -56,6 +56,22 @@ def test_the_chief_ends_tasks_that_would_wait_for_ever(user, ps):
     user.assert_nothing_runs()
 
 
+def test_stock_tensorflow_reaches_a_native_ps_despite_the_token(user, oracle_python):
+    flags = ["--stock", oracle_python]
+    job = ["--chief", "--ps", 1, "--native-ps", *flags, user.write("visit.py", VISITOR)]
+    assert "[chief-0] tensorflow counted 2.0\n" in user.shoal("launch", *job).out
+    user.assert_nothing_runs()
+
+
+def test_a_stranger_needs_the_token(user):
+    user.shoal("launch", "--detach", "--ps", 1, "--native-ps", "sleep", 600)
+    user.wait_for_log("sleep", "ps-0", "serving")
+    address = user.shoal("logs", "sleep", "ps").out.partition("grpc://")[2].split()[0]
+    smoke = ["smoke", "--timeout", 30, "--cluster", json.dumps({"ps": [address]})]
+    assert "token" in user.shoal(*smoke, status=1).err
+    user.shoal(*smoke, env={**os.environ, "SHOAL_TOKEN_FILE": f"{user.state}/jobs/sleep/token"})
+
+
 def test_without_a_chief_the_last_worker_ends_the_job(user):
     script = "case $0 in ps0) sleep 600;; worker1) sleep 1;; esac; echo $0 is done"
     roles = ["--ps", 1, "--workers", 2]
@@ -88,10 +104,13 @@ def test_the_job_goes_with_its_launcher(user, ending):
     assert user.jobs()["sleeper"]["state"] == "stopped"
 
 
-def test_down_ends_a_job_in_the_foreground(user):
+@pytest.mark.parametrize(
+    "words", [["down", "sleeper"], ["launch", "--name=sleeper", "--replace", "true"]]
+)
+def test_another_command_ends_a_job_in_the_foreground(user, words):
     launcher = user.start("launch", user.write("sleeper.py", SLEEPER))
     assert "asleep" in launcher.stdout.readline()
-    user.shoal("down", "sleeper")
+    user.shoal(*words)
     assert launcher.wait(PATIENCE) == 143
     user.assert_nothing_runs()
 

@@ -95,7 +95,10 @@ def test_stopping_ends_all_that_a_task_started_and_nothing_else(backend, user):
         job.tasks[0].run("true")
 
     with launch.create_job("pair", 1, backend, replace=True) as successor:
-        job.stop()  # The name is no longer its own.
+        job.tasks[0].stop()  # The name is no longer its own.
+        job.stop()
+        with pytest.raises(launch.LaunchError, match="has ended"):
+            job.tasks[0].run("true")
         assert successor.tasks[0].run("true") == 0
     user.assert_nothing_runs()
 

@@ -58,3 +58,10 @@ def test_a_later_version_or_a_damaged_record_is_named_and_left_alone(user):
         assert "version 2, which needs a later release" in user.refusal(*command)
     assert "library/job.json is damaged" in user.refusal("logs", "library")
     assert (user.state / "jobs/cloud/job.json").exists()
+
+
+def test_down_in_another_aws_account_does_not_forget_the_instances(user, ec2):
+    resources = json.loads((user.state / "jobs/cloud/job.json").read_text())["resources"]
+    edit(user, "cloud", resources={**resources, "account": "111122223333"})
+    assert "in the AWS account 111122223333" in user.refusal("down", "cloud")
+    assert user.jobs()["cloud"]["costs"]

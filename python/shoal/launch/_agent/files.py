@@ -84,7 +84,10 @@ def wait_for(condition: Callable[[], object], seconds: float, pause: float = POL
 
 def runs_of(task: Path) -> list[Path]:
     """The folders of a task's runs, oldest first."""
-    return sorted(task.glob("[0-9]*"), key=lambda run: int(run.name))
+    try:
+        return [task / name for name in sorted(filter(str.isdigit, os.listdir(task)), key=int)]
+    except FileNotFoundError:
+        return []
 
 
 def create_run(run: Path) -> None:

@@ -80,18 +80,10 @@ def install(stream: IO[bytes], file_name: str, digest: str) -> Any:
             if importlib.util.find_spec("ensurepip") is None:
                 raise OSError(f"{sys.executable} has no pip, which installing Shoal needs")
             _output(python, "-m", "ensurepip")
-        pip = [
-            str(python),
-            "-I",
-            "-m",
-            "pip",
-            "install",
-            "--disable-pip-version-check",
-            "--no-compile",
-        ]
+        pip = [str(python), "-Im", "pip", "install", "--disable-pip-version-check", "--no-compile"]
         # First alone, as pip would keep another build of this version that the host has.
         _output(*pip, "--no-deps", "--ignore-installed", root / file_name)
-        _output(*pip, "shoal")
+        _output(*pip, root / file_name)
         (root / file_name).unlink()
         libraries = packages / "shoal" / LIBRARIES
         _drop_libraries_that_the_host_has(libraries)

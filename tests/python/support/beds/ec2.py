@@ -76,13 +76,13 @@ class _Refusal(http.server.BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.send_response(401)
         self.end_headers()
-        error = b"<Error><Code>AuthFailure</Code><Message>Unknown\nkey</Message></Error>"
-        self.wfile.write(b"<Response><Errors>%s</Errors></Response>" % error)
+        error = b"<Error><Code>InvalidClientTokenId</Code><Message>Unknown\nkey</Message></Error>"
+        self.wfile.write(b"<ErrorResponse>%s</ErrorResponse>" % error)
 
 
 @contextlib.contextmanager
 def refusing_endpoint():
-    """An EC2 that accepts no keys, where the mock accepts any."""
+    """An AWS that accepts no keys, where the mock accepts any."""
     with http.server.HTTPServer(("127.0.0.1", 0), _Refusal) as server:
         threading.Thread(target=server.serve_forever).start()
         try:
