@@ -1,12 +1,20 @@
 // shoal-server: one task of a cluster, with no Python in it.
 
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "server/cluster_argument.h"
 #include "shoal/server.h"
@@ -37,7 +45,7 @@ shoal::ServerDef Define(const Flags& flags) {
   return shoal::ServerDef::FromTfConfig(config);
 }
 
-void ServeUntilSignalled(const Flags& flags) {
+void ServeUntilStopped(const Flags& flags) {
   shoal::ServerDef def = Define(flags);
   // A root that is no directory should not go unnoticed until the first save.
   if (const shoal::Status root = shoal::CheckUnderRoot(".");
@@ -57,15 +65,27 @@ void ServeUntilSignalled(const Flags& flags) {
               server.target().c_str());
   std::fflush(stdout);
 
-  int received = 0;
-  sigwait(&stop_signals, &received);
-  // A second signal ends the process at once.
-  pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
+  const int stopped = eventfd(0, EFD_CLOEXEC);
+  const int signalled = signalfd(-1, &stop_signals, SFD_CLOEXEC);
+  if (stopped < 0 || signalled < 0)
+    throw shoal::Error({shoal::Code::kResourceExhausted, "cannot wait for signals"});
+  const std::jthread joiner([&] {
+    server.Join();
+    eventfd_write(stopped, 1);
+  });
+  std::array<pollfd, 2> events = {{{signalled, POLLIN, 0}, {stopped, POLLIN, 0}}};
+  while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) {
+  }
+  if (signalfd_siginfo first{};
+      events[0].revents != 0 && read(signalled, &first, sizeof(first)) > 0) {
+    // A second signal ends the process at once.
+    pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
+  }
   server.Stop();
 }
 
 // These settings belong to the process, and the library reads them from the environment.
-void AddSecurityFlags(CLI::App& app) {
+void AddProcessFlags(CLI::App& app) {
   const auto add = [&](const char* flag, const char* type, const char* variable, const char* help) {
     const auto set = [variable](const std::string& value) { setenv(variable, value.c_str(), 1); };
     return app.add_option_function<std::string>(flag, set, help)->type_name(type);
@@ -75,13 +95,15 @@ void AddSecurityFlags(CLI::App& app) {
   add("--allow-grpc", "NETWORKS", "SHOAL_ALLOW_GRPC",
       "Serve stock TensorFlow on these hosts despite a token");
   add("--file-root", "DIR", "SHOAL_FILE_ROOT", "Confine the files of graphs to this directory");
+  add("--memory-limit", "SIZE", "SHOAL_MEMORY_LIMIT", "The most that tensors may take, such as 8G");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   Flags flags;
-  CLI::App app("Serves one task of a cluster, until SIGTERM or SIGINT.", "shoal-server");
+  CLI::App app("Serves one task of a cluster, until `shoal stop`, SIGTERM or SIGINT.",
+               "shoal-server");
   app.footer("Without --cluster, the cluster and the task come from TF_CONFIG.");
   app.set_version_flag("--version", "shoal-server " SHOAL_VERSION);
   CLI::Option* cluster = app.add_option("--cluster", flags.cluster,
@@ -91,7 +113,7 @@ int main(int argc, char** argv) {
   app.add_option("--task", flags.task, "This task's number in its job; 0 by default")
       ->type_name("N")
       ->needs(cluster);
-  AddSecurityFlags(app);
+  AddProcessFlags(app);
   cluster->needs(job);
   job->needs(cluster);
   try {
@@ -101,7 +123,7 @@ int main(int argc, char** argv) {
   }
 
   try {
-    ServeUntilSignalled(flags);
+    ServeUntilStopped(flags);
     return 0;
   } catch (const shoal::Error& error) {
     std::fprintf(stderr, "shoal-server: %s\n", error.status().message().c_str());

@@ -1,10 +1,10 @@
 #include "base/buffer_pool.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstdint>
@@ -13,7 +13,9 @@
 #include <vector>
 
 #include "base/guarded.h"
+#include "base/memory_limit.h"
 #include "base/per_process.h"
+#include "base/str_cat.h"
 #include "base/threads.h"
 
 namespace shoal {
@@ -24,6 +26,28 @@ constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestBlock = size_t{1} << 46;
 // Each doubling of size has 2^kStepBits size classes.
 constexpr int kStepBits = 3;
+
+// Not per process: a forked child inherits the blocks.
+constinit std::atomic<size_t> held_bytes = 0;
+
+void Uncount(size_t bytes) { held_bytes.fetch_sub(bytes, std::memory_order_relaxed); }
+
+// Null if `bytes` would pass the limit, or `allocate` fails.
+void* AllocateCounted(size_t bytes, void* (*allocate)(size_t)) {
+  const size_t limit = MemoryLimit::OfProcess().bytes;
+  size_t held = held_bytes.load(std::memory_order_relaxed);
+  do {
+    if (held + bytes > limit) return nullptr;
+  } while (!held_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed));
+  void* block = allocate(bytes);
+  if (block == nullptr) Uncount(bytes);
+  return block;
+}
+
+bool CountsSmallBlocks() {
+  static const bool counts = MemoryLimit::OfProcess().is_users_choice;
+  return counts;
+}
 
 // aligned_alloc is several times slower than malloc, so over-allocate and note the offset.
 void* AllocateSmall(size_t bytes) {
@@ -65,6 +89,7 @@ void* AllocateFromSystem(size_t bytes) {
 }
 
 void FreeToSystem(void* block, size_t bytes) {
+  Uncount(bytes);
   if (bytes < kHugePage) {
     FreeSmall(block);
   } else {
@@ -84,9 +109,14 @@ class Pool {
         return block;
       }
     }
-    if (void* block = AllocateFromSystem(size.bytes)) return block;
+    return TakeNew(size.bytes, AllocateFromSystem);
+  }
+
+  // Gives up the idle blocks if that is what it takes.
+  void* TakeNew(size_t bytes, void* (*allocate)(size_t)) {
+    if (void* block = AllocateCounted(bytes, allocate)) return block;
     Release(0);
-    return AllocateFromSystem(size.bytes);
+    return AllocateCounted(bytes, allocate);
   }
 
   void Give(void* block, SizeClass size) {
@@ -147,21 +177,32 @@ class Pool {
     for (const Block& block : stale) FreeToSystem(block.start, block.bytes);
   }
 
-  const size_t limit_ =
-      std::min<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8, size_t{4} << 30);
+  const size_t limit_ = std::min(MemoryLimit::OfProcess().bytes / 7, size_t{4} << 30);
   Guarded<State> state_;
 };
 
 }  // namespace
 
 void* AllocateBuffer(size_t bytes) {
-  if (bytes < kSmallestPooled) return AllocateSmall(bytes);
+  if (bytes < kSmallestPooled) {
+    return CountsSmallBlocks() ? PerProcess<Pool>().TakeNew(bytes, AllocateSmall)
+                               : AllocateSmall(bytes);
+  }
   return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
 }
 
 void FreeBuffer(void* block, size_t bytes) {
-  if (bytes < kSmallestPooled) return FreeSmall(block);
-  PerProcess<Pool>().Give(block, SizeClass(bytes));
+  if (bytes >= kSmallestPooled) return PerProcess<Pool>().Give(block, SizeClass(bytes));
+  if (CountsSmallBlocks()) Uncount(bytes);
+  FreeSmall(block);
+}
+
+size_t HeldBufferBytes() { return held_bytes.load(std::memory_order_relaxed); }
+
+std::string DescribeMemory() {
+  return StrCat("tensors take ", HeldBufferBytes() >> 20, " MiB of the ",
+                MemoryLimit::OfProcess().bytes >> 20,
+                " that they may (see --memory-limit and SHOAL_MEMORY_LIMIT)");
 }
 
 size_t IdleBufferBytes() { return PerProcess<Pool>().idle_bytes(); }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <ctime>
 #include <fstream>
 #include <thread>
 
@@ -88,6 +89,12 @@ void StartThread(const char* name, std::function<void()> body) {
     pthread_setname_np(pthread_self(), name);
     body();
   }).detach();
+}
+
+int64_t CoarseNanos() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 int64_t NowNanos() {

@@ -20,6 +20,8 @@ void ScheduleBlocking(std::function<void()> task);
 
 // A monotonic clock.
 int64_t NowNanos();
+// A cheaper one, which ticks every few milliseconds.
+int64_t CoarseNanos();
 
 // Paces a loop that polls for something due within microseconds: `while (spin.Again()) ...`.
 // It offers the core to other threads as it goes, and gives up early if they take it.

@@ -73,11 +73,18 @@ class Encoder {
 // Reads a frame that may be hostile, and takes its tensors. Check ok() before acting on the values.
 class Decoder {
  public:
-  explicit Decoder(Frame& frame) : bytes_(frame.header), tensors_(frame.tensors) {}
+  explicit Decoder(Frame& frame)
+      : bytes_(frame.header), tensors_(frame.tensors), dropped_(frame.dropped) {}
 
   bool ok() const { return bytes_.ok(); }
   bool AtEnd() const { return bytes_.remaining() == 0; }
   size_t num_tensors() const { return tensors_.size(); }
+  // Whether the link had no memory for some tensors, which are then read without a value.
+  bool lacks_tensors() const { return !dropped_.empty(); }
+  // What it dropped of the tensor that was read last.
+  size_t last_dropped_bytes() const {
+    return lacks_tensors() && next_tensor_ > 0 ? dropped_[next_tensor_ - 1] : 0;
+  }
   void Fail() { bytes_.Fail(); }
 
   template <typename... Values>
@@ -116,6 +123,7 @@ class Decoder {
 
   ByteReader bytes_;
   std::vector<Tensor>& tensors_;
+  const std::vector<size_t>& dropped_;
   size_t next_tensor_ = 0;
 };
 

@@ -1,10 +1,25 @@
 #include "cluster/connection.h"
 
+#include "base/buffer_pool.h"
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/threads.h"
+#include "tensor/elements.h"
 
 namespace shoal {
+namespace {
+
+void Count(const Frame& frame, std::atomic<uint64_t>& total) {
+  size_t bytes = frame.header.size();
+  for (const Tensor& tensor : frame.tensors) bytes += ContentBytes(tensor);
+  total.fetch_add(bytes, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+Status NoMemoryForRequest() {
+  return ResourceExhausted("out of memory for the feeds or constants; ", DescribeMemory());
+}
 
 std::string DescribePeer(const std::string& task, const std::string& address) {
   if (address.empty()) return task.empty() ? "a client" : task;
@@ -12,8 +27,18 @@ std::string DescribePeer(const std::string& task, const std::string& address) {
 }
 
 Connection::Connection(std::shared_ptr<Link> link, std::string address,
-                       std::weak_ptr<Handler> handler)
-    : link_(std::move(link)), address_(std::move(address)), handler_(std::move(handler)) {}
+                       std::weak_ptr<Handler> handler, std::shared_ptr<Traffic> traffic)
+    : link_(std::move(link)),
+      address_(std::move(address)),
+      handler_(std::move(handler)),
+      traffic_(std::move(traffic)) {}
+
+void Connection::Send(Frame frame) {
+  Count(frame, traffic_->sent);
+  const Status sent = link_->Send(std::move(frame));
+  // A link that had no memory for the frame stays open, and the peer would wait for ever.
+  if (!sent.ok() && sent.code() != Code::kUnavailable) Close(sent);
+}
 
 void Connection::Close(const Status& cause) {
   if (auto state = state_.Lock(); state->cause.ok()) state->cause = cause;
@@ -40,13 +65,9 @@ Connection::OnResponse Connection::TakeCallback(uint64_t id) {
 }
 
 // Small tensors travel free: counting them would cost more than holding them.
-int64_t Connection::PriceOf(const Tensor& tensor) {
+int64_t Connection::PriceOf(size_t tensor_bytes) {
   constexpr size_t kFreeBytes = 64 << 10;
-  size_t bytes = tensor.byte_size();
-  if (tensor.dtype() == DType::kString) {
-    for (const std::string& element : tensor.values<std::string>()) bytes += element.size();
-  }
-  return bytes < kFreeBytes ? 0 : static_cast<int64_t>(bytes);
+  return tensor_bytes < kFreeBytes ? 0 : static_cast<int64_t>(tensor_bytes);
 }
 
 bool Connection::TakeCredit(int64_t price) {
@@ -55,8 +76,8 @@ bool Connection::TakeCredit(int64_t price) {
   return false;
 }
 
-std::shared_ptr<const void> Connection::CreditFor(const Tensor& tensor) {
-  const int64_t price = PriceOf(tensor);
+std::shared_ptr<const void> Connection::CreditFor(size_t tensor_bytes) {
+  const int64_t price = PriceOf(tensor_bytes);
   if (price == 0) return nullptr;
   return {this, [self = shared_from_this(), price](const void*) { self->ReturnCredit(price); }};
 }
@@ -72,8 +93,19 @@ void Connection::ReturnCredit(int64_t bytes) {
 }
 
 void Connection::OnFrame(Frame frame) {
+  Count(frame, traffic_->received);
   Decoder message(frame);
   const auto type = message.Read<MessageType>();
+  // The handlers of these fail only what the tensors were for.
+  const bool may_lack_tensors = type == MessageType::kStep || type == MessageType::kRegisterPlan ||
+                                type == MessageType::kClientRequest;
+  if (message.lacks_tensors() && !may_lack_tensors) {
+    const Status cause =
+        Unavailable("there was no memory here for its tensors; ", DescribeMemory());
+    Log(LogLevel::kWarning, "closing the connection to ", DescribePeer(peer().task, address_), ": ",
+        cause.message());
+    return Close(cause);
+  }
   if (type == MessageType::kResponse) {
     const auto id = message.Read<uint64_t>();
     if (const OnResponse on_response = message.ok() ? TakeCallback(id) : nullptr)

@@ -29,6 +29,15 @@ enum class MessageType : uint8_t {
   kClientRequest,
   // An id follows, and some kinds of order are owed a response.
   kRemoteOrder,
+  // Requests from a visitor, whose response is a string.
+  kReport,
+  kStopTask,
+};
+
+// The bytes of the frames that some connections have carried.
+struct Traffic {
+  std::atomic<uint64_t> sent = 0;
+  std::atomic<uint64_t> received = 0;
 };
 
 // A link to one task or client, with requests, responses and flow control on top. Thread-safe.
@@ -46,7 +55,8 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   using OnResponse = std::function<void(Connection& from, Decoder* response)>;
 
   // `address` may be empty if the peer called us.
-  Connection(std::shared_ptr<Link> link, std::string address, std::weak_ptr<Handler> handler);
+  Connection(std::shared_ptr<Link> link, std::string address, std::weak_ptr<Handler> handler,
+             std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>());
   void Start() { link_->Start(shared_from_this()); }
   void Close() { link_->Close(); }
   // The loss will give `cause`, unless it has happened already.
@@ -62,12 +72,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   Status cause() const { return state_.Lock()->cause; }
 
   // If it fails, the handler hears of the loss.
-  void Send(Frame frame) {
-    const Status sent = link_->Send(std::move(frame));
-    // A link that had no memory for the frame stays open, and the peer would wait for ever.
-    if (!sent.ok() && sent.code() != Code::kUnavailable) [[unlikely]]
-      Close(sent);
-  }
+  void Send(Frame frame);
 
   uint64_t NewRequestId() { return next_request_.fetch_add(1, std::memory_order_relaxed); }
   template <typename... Values>
@@ -83,10 +88,10 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
 
   // Bounds the bytes that are pushed to the peer before anything there waits for them. The peer
   // holds a CreditFor each such tensor until it is used, and that gives the bytes back.
-  static int64_t PriceOf(const Tensor& tensor);
+  static int64_t PriceOf(size_t tensor_bytes);
   bool TakeCredit(int64_t price);
   void RefundCredit(int64_t price) { credit_.fetch_add(price); }
-  std::shared_ptr<const void> CreditFor(const Tensor& tensor);
+  std::shared_ptr<const void> CreditFor(size_t tensor_bytes);
   static constexpr int64_t kCreditBytes = int64_t{256} << 20;
 
   void OnFrame(Frame frame) override;
@@ -105,12 +110,16 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   const std::shared_ptr<Link> link_;
   const std::string address_;
   const std::weak_ptr<Handler> handler_;
+  const std::shared_ptr<Traffic> traffic_;
   Guarded<State> state_;
   std::atomic<bool> is_lost_ = false;
   std::atomic<uint64_t> next_request_ = 0;
   std::atomic<int64_t> credit_ = kCreditBytes;
   std::atomic<int64_t> credit_owed_ = 0;
 };
+
+// For a request that lacks_tensors().
+Status NoMemoryForRequest();
 
 // "/job:ps/task:0 (ps0:2222)", as far as that is known.
 std::string DescribePeer(const std::string& task, const std::string& address);

@@ -135,7 +135,9 @@ void Master::OnMessage(Connection& from, MessageType type, Decoder& message) {
   const auto id = message.Read<uint64_t>();
   if (type == MessageType::kCancelRequest) return client->Cancel(id, message.Read<Status>());
   auto request = message.Read<ClientRequest>();
-  if (message.ok()) client->Serve(id, std::move(request));
+  if (!message.ok()) return;
+  if (message.lacks_tensors()) return from.Respond(id, ClientReply{NoMemoryForRequest()});
+  client->Serve(id, std::move(request));
 }
 
 void Master::OnLost(const Connection& lost) {

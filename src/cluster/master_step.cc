@@ -71,14 +71,24 @@ void MasterStep::OnPeerLost(const Connection& lost) {
   }
 }
 
-void MasterStep::Cancel(const Status& cause) {
+std::vector<std::string> MasterStep::OthersRunning() const {
   std::vector<std::string> running;
-  {
-    const auto state = state_.Lock();
-    for (size_t seat = 0; seat < state->is_running.size(); ++seat) {
-      if (state->is_running[seat]) running.push_back(plan().peers[seat]->peer().task);
-    }
+  const auto state = state_.Lock();
+  for (size_t seat = 0; seat < state->is_running.size(); ++seat) {
+    if (state->is_running[seat]) running.push_back(plan().peers[seat]->peer().task);
   }
+  return running;
+}
+
+StepWaits MasterStep::Waits() const {
+  StepWaits waits = TaskStep::Waits();
+  if (!waits.has_finished) return waits;
+  for (const std::string& task : OthersRunning()) waits.causes.push_back("its part on " + task);
+  return waits;
+}
+
+void MasterStep::Cancel(const Status& cause) {
+  std::vector<std::string> running = OthersRunning();
   if (running.empty()) running.push_back(plan().executable->program().scope->task);
   const Status described(
       cause.code(), StrCat(cause.message(), "; the step was still running on ", ListSome(running)));

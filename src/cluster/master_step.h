@@ -29,6 +29,7 @@ class MasterStep final : public TaskStep, public Call {
   void Cancel(const Status& cause) override;
   std::span<Link* const> links() const override { return plan().remote_links; }
 
+  StepWaits Waits() const override;
   void Doom(const Status& cause) override;
   void Stop(const Status& cause) override;
   void OnPeerLost(const Connection& lost) override;
@@ -49,6 +50,7 @@ class MasterStep final : public TaskStep, public Call {
   void Flush() override;
   void OnFetched(size_t index, Tensor value) override { on_fetch_(index, std::move(value)); }
   void OnFinished(StepOutcome outcome) override;
+  std::vector<std::string> OthersRunning() const;
   void SetVerdict(const Status& cause);
   void TimeOut(const Status& cause);
   // False if the step has failed already, or ended.

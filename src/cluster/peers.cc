@@ -30,7 +30,7 @@ std::vector<std::shared_ptr<Connection>> Peers::State::TakeAll(uint64_t incarnat
 
 Result<std::shared_ptr<Connection>> Peers::Adopt(std::shared_ptr<Link> link,
                                                  const std::string& address) {
-  auto connection = std::make_shared<Connection>(std::move(link), address, handler_);
+  auto connection = std::make_shared<Connection>(std::move(link), address, handler_, traffic_);
   const uint64_t incarnation = connection->peer().incarnation;
   std::vector<std::shared_ptr<Connection>> stale;
   const bool is_closed = [&] {

@@ -25,6 +25,7 @@ class Peers : public std::enable_shared_from_this<Peers> {
       : self_(std::move(self)), handler_(std::move(handler)), stock_(std::move(stock)) {}
 
   StockPeers* stock() const { return stock_.get(); }
+  const Traffic& traffic() const { return *traffic_; }
 
   // Takes over a link that a peer opened. A peer calls again only when it has given up all its
   // earlier connections with us, so those are closed.
@@ -73,6 +74,7 @@ class Peers : public std::enable_shared_from_this<Peers> {
   const PeerIdentity self_;
   const std::weak_ptr<Connection::Handler> handler_;
   const std::shared_ptr<StockPeers> stock_;
+  const std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();
   Guarded<State> state_;
 };
 

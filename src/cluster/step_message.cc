@@ -1,5 +1,7 @@
 #include "cluster/step_message.h"
 
+#include "tensor/elements.h"
+
 namespace shoal {
 namespace {
 
@@ -39,7 +41,9 @@ StepMessage StepMessage::Read(Decoder& message, Connection& from) {
       parcel.kind = static_cast<Parcel::Kind>(tag);
       message(parcel.port, parcel.iteration, parcel.sent_nanos);
       if (parcel.has_tensor()) message(parcel.tensor);
-      if (parcel.kind == Parcel::Kind::kPushed) parcel.credit = from.CreditFor(parcel.tensor);
+      if (parcel.kind == Parcel::Kind::kPushed)
+        parcel.credit = from.CreditFor(parcel.tensor.has_value() ? ContentBytes(parcel.tensor)
+                                                                 : message.last_dropped_bytes());
     } else {
       message.Fail();
     }

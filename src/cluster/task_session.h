@@ -17,6 +17,8 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
       : kernels_(std::move(scope)), master_(std::move(master)) {}
 
   const std::shared_ptr<Connection>& master() const { return master_; }
+  const ResourceStore& private_resources() const { return *kernels_.scope()->session; }
+  std::vector<std::shared_ptr<TaskStep>> RunningSteps() const;
 
   Result<std::shared_ptr<Executable>> Compile(Dataflow graph, size_t num_peers);
   void Install(uint32_t plan_id, std::shared_ptr<const InstalledPlan> plan);
@@ -55,7 +57,6 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
   };
 
   void Obey(StepMessage message);
-  std::vector<std::shared_ptr<TaskStep>> RunningSteps() const;
 
   KernelCache kernels_;
   const std::shared_ptr<Connection> master_;

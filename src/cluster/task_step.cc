@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/elements.h"
+
 namespace shoal {
 
 const Connection* InstalledPlan::FindLostPeer() const {
@@ -50,7 +52,7 @@ StepMessageWriter& TaskStep::OutboxFor(uint32_t peer) {
 }
 
 bool TaskStep::TakeCredit(uint32_t peer, const Tensor& tensor) {
-  const int64_t price = Connection::PriceOf(tensor);
+  const int64_t price = Connection::PriceOf(ContentBytes(tensor));
   if (price == 0) return true;
   Connection& connection = *plan_->peers[peer];
   if (!connection.TakeCredit(price)) return false;

@@ -47,6 +47,13 @@ std::shared_ptr<TaskSession> Worker::FindSession(uint64_t id) const {
   return found == state->sessions.end() ? nullptr : found->second;
 }
 
+std::vector<std::shared_ptr<TaskSession>> Worker::Sessions() const {
+  std::vector<std::shared_ptr<TaskSession>> all;
+  const auto state = state_.Lock();
+  for (const auto& [id, session] : state->sessions) all.push_back(session);
+  return all;
+}
+
 void Worker::DropSession(uint64_t id, const Status& cause) {
   const auto dropped = state_.Lock()->sessions.extract(id);
   if (!dropped.empty()) dropped.mapped()->Close(cause);
@@ -113,6 +120,9 @@ void Worker::OnRegistration(Connection& from, Decoder& message) {
   auto registration = message.Read<PlanRegistration>();
   auto graph = message.Read<GraphDef>();
   if (!message.ok()) return;
+  if (message.lacks_tensors())
+    return from.Respond(request,
+                        NoMemoryForRequest().Prefixed(StrCat("on ", identity_.peer.task, ": ")));
   auto session = OpenSession(registration.session, registration.is_isolated,
                              from.shared_from_this(), registration.cluster);
   if (session->master().get() != &from) return message.Fail();

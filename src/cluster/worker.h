@@ -66,6 +66,9 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const TaskIdentity& identity() const { return identity_; }
   const OpRegistry& ops() const { return ops_; }
   Peers& peers() const { return *peers_; }
+  // Those that sessions share.
+  const ResourceStore& resources() const { return *resources_; }
+  std::vector<std::shared_ptr<TaskSession>> Sessions() const;
 
   // Finds or makes the session's state here. It lasts until it is dropped or `master` is lost.
   std::shared_ptr<TaskSession> OpenSession(uint64_t id, bool is_isolated,

@@ -45,6 +45,17 @@ class Rendezvous {
     return waiter;
   }
 
+  std::vector<Activation> Waiters() const {
+    std::vector<Activation> waiters;
+    for (const Slot& slot : root_) {
+      if (slot.waiter) waiters.push_back(*slot.waiter);
+    }
+    for (const auto& [key, slot] : in_loops_) {
+      if (slot.waiter) waiters.push_back(*slot.waiter);
+    }
+    return waiters;
+  }
+
  private:
   struct Slot {
     std::optional<Activation> waiter;

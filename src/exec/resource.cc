@@ -29,6 +29,13 @@ std::shared_ptr<Resource> ResourceStore::Find(const ResourceKey& key) const {
   return found == resources->end() ? nullptr : found->second;
 }
 
+std::vector<std::shared_ptr<Resource>> ResourceStore::List() const {
+  std::vector<std::shared_ptr<Resource>> all;
+  const auto resources = resources_.Lock();
+  for (const auto& [key, resource] : *resources) all.push_back(resource);
+  return all;
+}
+
 void ResourceStore::Erase(const ResourceKey& key) {
   std::shared_ptr<Resource> erased;
   {

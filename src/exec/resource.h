@@ -65,6 +65,7 @@ class ResourceStore {
   std::shared_ptr<Resource> FindOrCreate(const ResourceKey& key, Factory make);
   // Null if absent.
   std::shared_ptr<Resource> Find(const ResourceKey& key) const;
+  std::vector<std::shared_ptr<Resource>> List() const;
   void Erase(const ResourceKey& key);
   void ClearContainer(const std::string& container);
   void ClearAll();

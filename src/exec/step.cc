@@ -143,6 +143,7 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
       if (!is_busy && inbox->news.IsEmpty()) {
         num_away_ += own ? 1 : 0;
         inbox->driven = false;
+        inbox->idle_since = CoarseNanos();
         return own;
       }
       if (!is_overdue) std::swap(news, inbox->news);
@@ -216,6 +217,7 @@ void Step::Finish() {
   {
     auto inbox = inbox_.Lock();
     inbox->finished = true;
+    inbox->idle_since = CoarseNanos();
     std::swap(late, inbox->news);
   }
   StepOutcome outcome;

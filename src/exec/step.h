@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/guarded.h"
@@ -45,6 +46,14 @@ struct StepOutcome {
   std::vector<NodeStats> stats;
 };
 
+// What a step is waiting for, in a user's words. There are no causes while any of it runs.
+struct StepWaits {
+  std::vector<std::string> causes;
+  // When it last made progress, by CoarseNanos.
+  int64_t since_nanos = 0;
+  bool has_finished = false;
+};
+
 // One run of one task's program.
 //
 // A step has no thread of its own. Whoever brings it news (a start, a parcel, a finished kernel)
@@ -75,6 +84,8 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   virtual void Doom(const Status& cause);
   // Cancels the kernels that wait, now or later. A step that has none goes on.
   void StopWaiting();
+  // Runs nothing.
+  virtual StepWaits Waits() const;
 
   Parcel MakeFeed(size_t index, Tensor value) const;
   const Options& options() const { return options_; }
@@ -121,6 +132,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
     // True before Start and after the end too, so that nobody takes the role.
     bool driven = true;
     bool finished = false;
+    int64_t idle_since = 0;
   };
 
   ResourceStore& step_resources() override;

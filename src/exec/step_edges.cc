@@ -1,3 +1,4 @@
+#include "base/buffer_pool.h"
 #include "exec/step_state.h"
 #include "exec/variable.h"
 
@@ -93,8 +94,11 @@ Status Step::Match(Activation node, Parcel& parcel) {
 
   node.is_dead = parcel.kind == Kind::kDead;
   const DType dtype = program_.ports[instruction.operand].dtype;
-  if (!node.is_dead && parcel.tensor.dtype() != dtype)
+  if (!node.is_dead && parcel.tensor.dtype() != dtype) {
+    if (parcel.has_tensor() && !parcel.tensor.has_value())
+      return ResourceExhausted("out of memory to receive it; ", DescribeMemory());
     return InvalidArgument("expected ", dtype, ", but got ", parcel.tensor.dtype());
+  }
   Token value{std::move(parcel.tensor)};
   if (tracer_ != nullptr && instruction.role == OpRole::kRecv && value.is_live()) {
     tracer_->AddTransfer(node.instruction, parcel.sent_nanos, value);

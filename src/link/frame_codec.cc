@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/parallel_for.h"
@@ -52,11 +53,32 @@ class FrameDecoder {
     decoded_.frame.tensors.resize(in_.Count());
     for (Tensor& tensor : decoded_.frame.tensors) SHOAL_RETURN_IF_ERROR(ReadTensor(tensor));
     if (!in_.ok() || in_.remaining() != 0) return Malformed();
+    if (!decoded_.frame.dropped.empty()) {
+      for (Tensor* tensor : std::exchange(decoded_.unfilled, {}))
+        Drop(*tensor, tensor->byte_size());
+    }
     return std::move(decoded_);
   }
 
  private:
   static Status Malformed() { return BrokeProtocol("a frame does not have the size it claims"); }
+
+  void Drop(Tensor& tensor, size_t bytes) {
+    Frame& frame = decoded_.frame;
+    frame.dropped.resize(frame.tensors.size());
+    frame.dropped[&tensor - frame.tensors.data()] = bytes;
+    tensor = Tensor();
+  }
+
+  bool AllocateOrDrop(DType dtype, Shape shape, size_t bytes, Tensor& tensor) {
+    try {
+      tensor = Tensor(dtype, std::move(shape));
+      return true;
+    } catch (const Error&) {
+      Drop(tensor, bytes);
+      return false;
+    }
+  }
 
   Status ReadTensor(Tensor& tensor) {
     const auto number = in_.Fixed<uint8_t>();
@@ -92,7 +114,7 @@ class FrameDecoder {
   Status ReadPlain(DType dtype, Shape shape, Tensor& tensor) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(shape.num_elements(), SizeOf(dtype), &bytes) ||
-        bytes > bulk_allowance_) {
+        bytes > PhysicalMemoryBytes() - decoded_.bulk_bytes) {
       return Unavailable("the peer sent a frame that this host's memory cannot hold, with a ",
                          dtype, " tensor of shape ", shape);
     }
@@ -101,9 +123,9 @@ class FrameDecoder {
       source = in_.Bytes(bytes).data();
       if (!in_.ok()) return Malformed();
     } else if (loan_.owner == nullptr) {
-      bulk_allowance_ -= bytes;
-      tensor = Tensor(dtype, std::move(shape));
-      decoded_.unfilled.push_back(&tensor);
+      decoded_.bulk_bytes += bytes;
+      if (AllocateOrDrop(dtype, std::move(shape), bytes, tensor))
+        decoded_.unfilled.push_back(&tensor);
       return OkStatus();
     } else {
       if (loan_offset_ + bytes > loan_.bytes.size()) return Malformed();
@@ -116,7 +138,7 @@ class FrameDecoder {
         return OkStatus();
       }
     }
-    tensor = Tensor(dtype, std::move(shape));
+    if (!AllocateOrDrop(dtype, std::move(shape), bytes, tensor)) return OkStatus();
     if (bytes > 0) ParallelCopy(tensor.mutable_raw(), source, bytes);
     SanitizeElements(tensor);
     return OkStatus();
@@ -126,7 +148,6 @@ class FrameDecoder {
   DecodedFrame decoded_;
   Loan loan_;
   size_t loan_offset_ = 0;
-  size_t bulk_allowance_ = PhysicalMemoryBytes();
 };
 
 }  // namespace

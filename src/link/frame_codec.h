@@ -25,6 +25,8 @@ struct DecodedFrame {
   Frame frame;
   // The tensors of `frame` that wait for their bytes, in order.
   std::vector<Tensor*> unfilled;
+  // The bytes that follow the head. If `unfilled` is empty, they are to be dropped.
+  size_t bulk_bytes = 0;
 };
 
 // `head` may be hostile, but must not lie in shared memory. Fails with kUnavailable.

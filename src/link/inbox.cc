@@ -45,7 +45,8 @@ Status Inbox::Discard() {
 
 size_t Inbox::ChooseTargets() {
   targets_.clear();
-  const size_t bulk = record_.kind == RecordKind::kBulk ? record_.size : 0;
+  const bool fills = record_.kind == RecordKind::kBulk && pending_ && !pending_->unfilled.empty();
+  const size_t bulk = fills ? record_.size : 0;
   // Bulk tensors are large, so a record spans far fewer of them than one call may name.
   for (size_t left = bulk, index = tensor_index_, offset = tensor_offset_; left > 0; offset = 0) {
     Tensor& tensor = *pending_->unfilled[index++];
@@ -109,6 +110,8 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
   if (record_.kind == RecordKind::kWholeFrame) {
     if (bytes.size() < record_.size) return size_t{0};
     SHOAL_RETURN_IF_ERROR(TakeHead(bytes, /*bulk_may_follow=*/false, deliver));
+  } else if (record_.kind == RecordKind::kBulk && pending_->unfilled.empty()) {
+    AdvanceBulk(bytes.size(), deliver);
   } else if (record_.kind == RecordKind::kBulk) {
     Tensor& tensor = *pending_->unfilled[tensor_index_];
     bytes = bytes.substr(0, tensor.byte_size() - tensor_offset_);
@@ -139,19 +142,20 @@ void Inbox::AdvanceBulk(size_t count, Deliver deliver) {
     tensor_offset_ -= tensor.byte_size();
     SanitizeElements(tensor);
   }
-  tensor_index_ = 0;
+  if (bulk_left_ > 0) return;
+  tensor_index_ = tensor_offset_ = 0;
   deliver(std::move(pending_->frame));
   pending_.reset();
 }
 
 Status Inbox::TakeHead(std::string_view head, bool bulk_may_follow, Deliver deliver) {
   SHOAL_ASSIGN_OR_RETURN(DecodedFrame decoded, DecodeFrame(head, channel_));
-  if (decoded.unfilled.empty()) {
+  if (decoded.bulk_bytes == 0) {
     deliver(std::move(decoded.frame));
     return OkStatus();
   }
   if (!bulk_may_follow) return BrokeProtocol("a frame lacks the elements of a tensor");
-  for (const Tensor* tensor : decoded.unfilled) bulk_left_ += tensor->byte_size();
+  bulk_left_ = decoded.bulk_bytes;
   pending_ = std::move(decoded);
   return OkStatus();
 }

@@ -19,6 +19,9 @@ struct Frame {
   std::vector<Tensor> tensors;
   // A small frame without tensors that may overtake others, even between the chunks of a large one.
   bool urgent = false;
+  // Only in a frame that arrived when memory was short: for each tensor, the bytes that were
+  // dropped. Such a tensor holds no value.
+  std::vector<size_t> dropped;
 };
 
 // Who is at one end of a link.

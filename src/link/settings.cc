@@ -19,6 +19,19 @@ std::string Setting(const char* name) {
   return value == nullptr ? "" : std::string(absl::StripAsciiWhitespace(value));
 }
 
+Result<std::chrono::milliseconds> SecondsSetting(const char* name,
+                                                 std::chrono::milliseconds usual) {
+  const std::string text = Setting(name);
+  if (text.empty()) return usual;
+  double seconds = 0;
+  if (absl::SimpleAtod(text, &seconds) && seconds >= Seconds(kShortestPeerTimeout).count() &&
+      seconds <= Seconds(kLongestPeerTimeout).count()) {
+    return std::chrono::round<std::chrono::milliseconds>(Seconds(seconds));
+  }
+  return InvalidArgument(name, " is '", text,
+                         "'; it must be a number of seconds, from 0.1 up to a year's worth");
+}
+
 Result<LinkSettings> LinkSettings::FromEnvironment() {
   LinkSettings settings;
   const std::string transport = Setting("SHOAL_TRANSPORT");
@@ -31,17 +44,8 @@ Result<LinkSettings> LinkSettings::FromEnvironment() {
     return InvalidArgument("SHOAL_TRANSPORT is '", transport, "'; it must be auto, shm or tcp");
   }
 
-  if (const std::string timeout = Setting("SHOAL_PEER_TIMEOUT"); !timeout.empty()) {
-    double seconds = 0;
-    const bool valid = absl::SimpleAtod(timeout, &seconds) &&
-                       seconds >= Seconds(kShortestPeerTimeout).count() &&
-                       seconds <= Seconds(kLongestPeerTimeout).count();
-    if (!valid) {
-      return InvalidArgument("SHOAL_PEER_TIMEOUT is '", timeout,
-                             "'; it must be a number of seconds, from 0.1 up to a year's worth");
-    }
-    settings.peer_timeout = std::chrono::round<std::chrono::milliseconds>(Seconds(seconds));
-  }
+  SHOAL_ASSIGN_OR_RETURN(settings.peer_timeout,
+                         SecondsSetting("SHOAL_PEER_TIMEOUT", settings.peer_timeout));
   return settings;
 }
 

@@ -22,6 +22,9 @@ struct LinkSettings {
 // An environment variable without the space around it; empty if it is not set.
 std::string Setting(const char* name);
 
+// A variable that holds seconds, within the bounds of a peer timeout. Fails with kInvalidArgument.
+Result<std::chrono::milliseconds> SecondsSetting(const char* name, std::chrono::milliseconds usual);
+
 // "15 s" or "0.25 s".
 std::string InSeconds(std::chrono::milliseconds duration);
 

@@ -32,26 +32,36 @@ std::unique_ptr<Listener> BindOwnAddress(const ServerDef& def) {
 
 class Server::Impl {
  public:
-  Impl(ServerDef def, std::unique_ptr<Listener> listener) : def_(std::move(def)) {
+  static std::shared_ptr<Impl> Start(ServerDef def, std::unique_ptr<Listener> listener) {
     const std::string address = ToString(listener->address());
-    def_.cluster.SetTask(def_.job, def_.task, address);
-    target_ = "grpc://" + address;
-    task_ = Task::Start(def_);
+    def.cluster.SetTask(def.job, def.task, address);
+    auto server = std::make_shared<Impl>();
+    server->def_ = std::move(def);
+    server->target_ = "grpc://" + address;
+    const auto task = Task::Start(server->def_, [weak = std::weak_ptr(server)](const auto& freed) {
+      if (const auto self = weak.lock()) self->Stop(freed);
+    });
+    server->task_ = task;
+    // Locked first, since a visitor may stop the server as soon as it accepts.
+    auto state = server->state_.Lock();
     listener->Accept(
-        task_->identity(),
-        [task = task_](std::shared_ptr<Link> link) { task->Accept(std::move(link)); },
-        [task = task_](Descriptor caller) { task->AcceptGrpc(std::move(caller)); });
-    state_.Lock()->listener = std::move(listener);
+        task->identity(), [task](std::shared_ptr<Link> link) { task->Accept(std::move(link)); },
+        [task](Descriptor caller) { task->AcceptGrpc(std::move(caller)); });
+    state->listener = std::move(listener);
+    return server;
   }
-  ~Impl() { Stop(); }
+  ~Impl() {
+    if (task_ != nullptr) Stop();
+  }
 
   const ServerDef& def() const { return def_; }
   const std::string& target() const { return target_; }
 
-  void Stop() {
+  void Stop(const std::function<void()>& port_is_free = nullptr) {
     std::call_once(stopping_, [&] {
       std::unique_ptr<Listener> listener = std::move(state_.Lock()->listener);
       listener.reset();
+      if (port_is_free) port_is_free();
       task_->Stop();
       state_.Lock()->has_stopped = true;
       stopped_.notify_all();
@@ -86,7 +96,7 @@ class Server::Impl {
 
 Server::Server(ServerDef def) {
   std::unique_ptr<Listener> listener = BindOwnAddress(def);
-  impl_ = std::make_shared<Impl>(std::move(def), std::move(listener));
+  impl_ = Impl::Start(std::move(def), std::move(listener));
 }
 
 Server::Server(ClusterSpec cluster, std::string job, int task)
@@ -123,7 +133,7 @@ LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& wo
     std::vector<Server> servers;
     for (std::unique_ptr<Listener>& listener : listeners) {
       const ServerDef def{cluster, job, static_cast<int>(servers.size()), defaults};
-      servers.push_back(Server(std::make_shared<Server::Impl>(def, std::move(listener))));
+      servers.push_back(Server(Server::Impl::Start(def, std::move(listener))));
     }
     return servers;
   };

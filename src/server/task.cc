@@ -2,10 +2,15 @@
 
 #include <unordered_map>
 
+#include "base/log.h"
+#include "base/memory_limit.h"
 #include "base/per_process.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "graph/device_name.h"
 #include "ops/builtin_ops.h"
+#include "server/stall_watch.h"
+#include "server/task_report.h"
 
 namespace shoal {
 namespace {
@@ -14,13 +19,16 @@ struct RunningTasks : Guarded<std::unordered_map<uint64_t, std::weak_ptr<Task>>>
 
 }  // namespace
 
-std::shared_ptr<Task> Task::Start(const ServerDef& def) {
+std::shared_ptr<Task> Task::Start(const ServerDef& def, StopOwner stop_owner) {
+  MemoryLimit::OfProcess().validity.ThrowIfError();
   auto task = std::make_shared<Task>();
+  task->stop_owner_ = std::move(stop_owner);
   const PeerIdentity self{TaskName(def.job, def.task), RandomId()};
   task->gateway_ = interop::Gateway::Create();
   task->worker_ = std::make_shared<Worker>(
       TaskIdentity{def.cluster, def.job, def.task, self, CpuDeviceName(def.job, def.task)},
       BuiltinOps(), std::make_shared<Peers>(self, task, task->gateway_->stock_peers()));
+  WatchForStalls(task->worker_).ThrowIfError();
   task->master_ = std::make_shared<Master>(task->worker_, def.session_defaults);
   task->gateway_->Serve(task->worker_, task->master_);
   task->computations_ = std::make_unique<remote::Service>(def.job, def.task);
@@ -49,9 +57,25 @@ void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
     master_->OnMessage(from, type, message);
   } else if (type == MessageType::kRemoteOrder) {
     computations_->OnMessage(from, type, message);
+  } else if (type == MessageType::kReport || type == MessageType::kStopTask) {
+    OnVisit(from, type, message);
   } else {
     worker_->OnMessage(from, type, message);
   }
+}
+
+// Both kinds may wait, and are most needed when the pools are full, so each gets a thread.
+void Task::OnVisit(Connection& from, MessageType type, Decoder& message) {
+  const auto id = message.Read<uint64_t>();
+  if (type == MessageType::kStopTask && stop_owner_ == nullptr) message.Fail();
+  if (!message.ok()) return;
+  StartThread("shoal-visit",
+              [worker = worker_, stop = stop_owner_, type, id, visitor = from.shared_from_this()] {
+                if (type == MessageType::kReport) return visitor->Respond(id, ReportOn(*worker));
+                const std::string& task = worker->identity().peer.task;
+                Log(LogLevel::kInfo, task, " is stopping, as `shoal stop` has asked");
+                stop([&] { visitor->Respond(id, task); });
+              });
 }
 
 void Task::OnLost(Connection& lost) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,7 +14,11 @@ namespace shoal {
 // A running task without its port: a master and a worker, and the connections that reach them.
 class Task final : public Connection::Handler {
  public:
-  static std::shared_ptr<Task> Start(const ServerDef& def);
+  // Stops whatever owns the task, and calls `port_is_free` before it closes any connection.
+  using StopOwner = std::function<void(const std::function<void()>& port_is_free)>;
+
+  // Without `stop_owner`, a visitor cannot stop it. Throws Error if a setting is bad.
+  static std::shared_ptr<Task> Start(const ServerDef& def, StopOwner stop_owner = nullptr);
   // The task of this process with that incarnation, or null.
   static std::shared_ptr<Task> Find(uint64_t incarnation);
   ~Task() override { Stop(); }
@@ -27,7 +32,9 @@ class Task final : public Connection::Handler {
  private:
   void OnMessage(Connection& from, MessageType type, Decoder& message) override;
   void OnLost(Connection& lost) override;
+  void OnVisit(Connection& from, MessageType type, Decoder& message);
 
+  StopOwner stop_owner_;
   std::shared_ptr<Worker> worker_;
   std::shared_ptr<Master> master_;
   std::shared_ptr<interop::Gateway> gateway_;

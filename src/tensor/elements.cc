@@ -116,4 +116,12 @@ std::string Summarize(const Tensor& tensor, int64_t limit) {
   return out;
 }
 
+size_t ContentBytes(const Tensor& tensor) {
+  size_t bytes = tensor.byte_size();
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string& element : tensor.values<std::string>()) bytes += element.size();
+  }
+  return bytes;
+}
+
 }  // namespace shoal

@@ -52,7 +52,8 @@ Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtyp
                     ? nullptr
                     : AllocateBuffer(kBufferAlignment + bytes);
   if (block == nullptr) {
-    throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_));
+    throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_, "; ",
+                                  DescribeMemory()));
   }
   auto* buffer = new (block) OwnedBuffer;
   buffer->bytes = bytes;

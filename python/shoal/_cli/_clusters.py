@@ -30,6 +30,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cluster", metavar="JSON_OR_FILE", help='such as {"ps": ["host:2222"], "worker": [...]}'
     )
+    add_timeout(parser)
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=_seconds,

@@ -30,6 +30,14 @@ def rate(per_second: float) -> str:
     return f"{per_second / 1e6:.0f} MB/s" if per_second < 1e9 else f"{per_second / 1e9:.1f} GB/s"
 
 
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024 or unit == "GiB":
+            break
+        count /= 1024
+    return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+
+
 def new_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import signal
+import threading
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shoal import _core
@@ -23,6 +27,25 @@ def _only(choices: list[Any], what: str) -> Any:
     if len(choices) != 1:
         raise ValueError(f"Must specify an explicit `{what}`, one of {choices}.")
     return choices[0]
+
+
+@contextlib.contextmanager
+def _on_sigterm(action: Callable[[], None]) -> Iterator[None]:
+    """Does nothing if the program has a handler of its own, or off the main thread."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A second one ends the process.
+        action()
+
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class Server:
@@ -83,9 +106,10 @@ class Server:
         self._running()
 
     def join(self) -> None:
-        """Waits until the server is stopped. Ctrl-C ends the wait."""
+        """Waits until `stop()`, `shoal stop` or SIGTERM stops the server. Ctrl-C ends the wait."""
         if self._server is not None:
-            self._server.join()
+            with _on_sigterm(self.stop):
+                self._server.join()
 
     def stop(self) -> None:
         """Fails the running steps, drops all variables and queues, and frees the port."""

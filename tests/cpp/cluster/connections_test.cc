@@ -1,6 +1,7 @@
 #include "cluster/peers.h"
 #include "link/in_process_link.h"
 #include "support/status_checks.h"
+#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
@@ -61,8 +62,8 @@ TEST(Connection, AFrameThatCannotBeSentIsALossAndNotASilence) {
 }
 
 TEST(Connection, LongStringsNeedCreditToo) {
-  EXPECT_EQ(Connection::PriceOf(Tensor::Scalar(std::string("short"))), 0);
-  EXPECT_EQ(Connection::PriceOf(Tensor::Scalar(std::string(1 << 20, 'x'))), 1 << 20);
+  EXPECT_EQ(Connection::PriceOf(ContentBytes(Tensor::Scalar(std::string("short")))), 0);
+  EXPECT_EQ(Connection::PriceOf(ContentBytes(Tensor::Scalar(std::string(1 << 20, 'x')))), 1 << 20);
 }
 
 }  // namespace

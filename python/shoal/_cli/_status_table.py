@@ -1,0 +1,56 @@
+"""The output of `shoal status`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.table import Column
+from rich.text import Text
+
+from shoal._cli import _figures
+
+Row = dict[str, Any]
+_MOST_CAUSES = 5
+_COLOURS = {"ok": "green", "stock": "yellow", "unreachable": "red"}
+
+
+def _figures_of(row: Row) -> list[str]:
+    steps = f"{row['running_steps']} running, {len(row['blocked_steps'])} blocked"
+    sizes = ("variable_bytes", "memory_bytes", "bytes_sent", "bytes_received")
+    return [row["link"], str(row["sessions"]), steps, *(_figures.size(row[key]) for key in sizes)]
+
+
+def _notes(row: Row) -> Iterator[str]:
+    if row["health"] != "ok":
+        yield row["error"]
+        return
+    for queue in row["queues"]:
+        bound = "" if queue["capacity"] is None else f" of {queue['capacity']}"
+        closed = ", and is closed" if queue["closed"] else ""
+        yield f"queue '{queue['name']}' holds {queue['size']}{bound}{closed}"
+    for step in sorted(row["blocked_steps"], key=lambda step: -step["seconds"]):
+        causes = step["waits_for"]
+        more = f" and {len(causes) - _MOST_CAUSES} more" if len(causes) > _MOST_CAUSES else ""
+        listed = ", ".join(causes[:_MOST_CAUSES])
+        yield f"a step has waited {step['seconds']:.1f} s for {listed}{more}"
+
+
+def show(rows: list[Row]) -> None:
+    """Prints a row for each task, and below them the queues, the blocked steps and the failures."""
+    amounts = ("Variables", "Memory", "Sent", "Received")
+    table = _figures.new_table(
+        Column("Task", overflow="fold"),
+        Column("Address", overflow="fold"),
+        "Health",
+        "Link",
+        Column("Sessions", justify="right"),
+        "Steps",
+        *(Column(title, justify="right") for title in amounts),
+    )
+    for row in rows:
+        health = Text(row["health"], style=_COLOURS[row["health"]])
+        figures = _figures_of(row) if row["health"] == "ok" else []
+        table.add_row(Text(row["task"]), Text(row["address"]), health, *figures)
+    _figures.print_table(table)
+    for row in rows:
+        for note in _notes(row):
+            print(f"{row['task']}: {note}")

@@ -1,0 +1,40 @@
+"""Show what each task of a running cluster holds, and what its steps wait for."""
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from shoal._cli import _visits
+
+
+def _describe(visit: Any) -> dict[str, Any]:
+    row = {"task": visit.task, "address": visit.address}
+    if visit.failure:
+        health = "stock" if visit.is_stock else "unreachable"
+        return {**row, "health": health, "error": visit.failure}
+    report = json.loads(visit.answer)
+    del report["cluster"]
+    return {**row, "health": "ok", "link": visit.link, **report}
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="shoal status", description=__doc__)
+    _visits.add_flags(parser)
+    parser.add_argument("--json", action="store_true", help="print a list with an object per task")
+    arguments = parser.parse_args(argv)
+
+    (first,) = _visits.visit([("", arguments.address)], arguments.timeout)
+    if first.failure:
+        print(f"shoal status: {first.address}: {first.failure}", file=sys.stderr)
+        return 1
+    visits = _visits.visit(_visits.cluster_of(first), arguments.timeout)
+    rows = [_describe(visit) for visit in visits]
+    if arguments.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        # Here, so that `shoal --help` does not load rich.
+        from shoal._cli import _status_table
+
+        _status_table.show(rows)
+    return 1 if any(row["health"] == "unreachable" for row in rows) else 0

@@ -1,0 +1,59 @@
+#include "base/memory_limit.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+#include "base/errors.h"
+
+namespace shoal {
+namespace {
+
+size_t MachineBytes() {
+  size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (size_t allowed = 0; std::ifstream(path) >> allowed) bytes = std::min(bytes, allowed);
+  }
+  return bytes;
+}
+
+MemoryLimit FromEnvironment() {
+  const size_t usual = MachineBytes() / 10 * 9;
+  const char* setting = std::getenv("SHOAL_MEMORY_LIMIT");
+  if (setting == nullptr || *setting == '\0') return {.bytes = usual};
+  const Result<size_t> chosen = ParseByteCount(setting);
+  if (chosen.ok()) return {.bytes = *chosen, .is_users_choice = true};
+  return {.bytes = usual, .validity = chosen.status().Prefixed("the memory limit ")};
+}
+
+}  // namespace
+
+const MemoryLimit& MemoryLimit::OfProcess() {
+  // Never destroyed: threads free tensors during exit.
+  static const MemoryLimit& limit = *new MemoryLimit(FromEnvironment());
+  return limit;
+}
+
+Result<size_t> ParseByteCount(std::string_view text) {
+  const std::string lowered = absl::AsciiStrToLower(std::string(text));
+  absl::string_view number = absl::StripAsciiWhitespace(lowered);
+  if (!absl::ConsumeSuffix(&number, "ib")) absl::ConsumeSuffix(&number, "b");
+  const size_t unit =
+      number.empty() ? std::string_view::npos : std::string_view("kmgt").find(number.back());
+  const int power = unit == std::string_view::npos ? 0 : static_cast<int>(unit) + 1;
+  if (power > 0) number.remove_suffix(1);
+  double count = 0;
+  const double bytes = absl::SimpleAtod(number, &count) ? std::ldexp(count, 10 * power) : 0;
+  if (bytes >= 1 && bytes <= 0x1p62) return static_cast<size_t>(bytes);
+  return InvalidArgument("'", text, "' is not a size such as 512M or 8G");
+}
+
+}  // namespace shoal
