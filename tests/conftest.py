@@ -1,4 +1,6 @@
-"""Tests that run only when they are asked for."""
+"""Tests that run only when they are asked for, and the signals that all of them start with."""
+
+import signal
 
 import pytest
 
@@ -17,6 +19,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # `&` in a script and `nohup` ignore these, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     config.addinivalue_line("markers", "stock_ps: runs only with --stock-ps")
     config.addinivalue_line("markers", "tensorflow_1: runs only with --tensorflow-1=PYTHON")
 

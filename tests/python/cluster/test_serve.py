@@ -1,5 +1,6 @@
 """shoal-server and `shoal serve`: flags, configuration, signals and the port."""
 
+import contextlib
 import ipaddress
 import json
 import os
@@ -147,13 +148,17 @@ def test_garbage_on_the_port_costs_only_its_connection(tasks, link):
     session.run(counter.initializer)
     garbage = [
         (b"GET / HTTP/1.1\r\n\r\n", "does not speak Shoal's protocol"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "gRPC"),
+        # It starts as HTTP/2, so it is gRPC that drops it, without a log line.
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\xff" * 64, None),
         (random.Random(1).randbytes(4096), "does not speak Shoal's protocol"),
     ]
     port = int(server.address.rpartition(":")[2])
     for done, (message, logged) in enumerate(garbage):
-        with socket.create_connection(("127.0.0.1", port)) as connection:
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
             connection.sendall(message)
+            with contextlib.suppress(ConnectionResetError):
+                assert b"" in (connection.recv(4096) for _ in range(100))
+        if logged:
             server.line_with(logged)
         assert session.run(count) == done + 1
 
