@@ -74,7 +74,7 @@ def test_a_feed_that_does_not_fit_fails_only_its_step(tasks, limited, is_master)
     # More than a link's credit in all.
     for _ in range(8):
         with exhausts("out of memory"):
-            session.run(total, dict(zip(fed, [small, large, small])))
+            session.run(total, dict(zip(fed, [small, large, small], strict=True)))
         assert session.run(total, dict.fromkeys(fed, small)) == 3 * len(small)
 
 
