@@ -1,5 +1,6 @@
 #include "cluster/codec.h"
 
+#include "graph/graph_size.h"
 #include "tensor/storage.h"
 
 namespace shoal {
@@ -64,6 +65,11 @@ void Decoder::Get(Attrs& attrs) {
     const std::string_view name = bytes_.String();
     attrs.Set(name, ReadAttrValue());
   }
+}
+
+void Decoder::Get(std::vector<NodeDef>& nodes) {
+  const size_t count = bytes_.Count();
+  CheckGraphSize(count).ok() ? GetSeveral(count, nodes) : Fail();
 }
 
 // For each kind of attr: its name, and the type that it is written as.

@@ -109,7 +109,11 @@ class Decoder {
   }
   template <typename T>
   void Get(std::vector<T>& values) {
-    for (size_t left = bytes_.Count(); left > 0 && ok(); --left) values.push_back(Read<T>());
+    GetSeveral(bytes_.Count(), values);
+  }
+  template <typename T>
+  void GetSeveral(size_t count, std::vector<T>& values) {
+    for (; count > 0 && ok(); --count) values.push_back(Read<T>());
   }
   void Get(float& value) { value = bytes_.Fixed<float>(); }
   void Get(std::chrono::milliseconds& time) { time = std::chrono::milliseconds(Read<int64_t>()); }
@@ -119,6 +123,7 @@ class Decoder {
   void Get(PartialShape& shape);
   void Get(Status& status);
   void Get(Attrs& attrs);
+  void Get(std::vector<NodeDef>& nodes);
   AttrValue ReadAttrValue();
 
   ByteReader bytes_;

@@ -330,13 +330,13 @@ void MasterSession::Close(const Status& cause) {
     ended.chains.swap(state->chains);
     ended.partial_runs.swap(state->partial_runs);
   }
+  // The other tasks end all of the session's steps together, before any one is aborted, as it would
+  // be by its chain. Their reports must still find those steps, so this task's state goes last.
+  own_->Doom(cause);
+  DropRemoteState();
   for (const std::weak_ptr<CallChain>& weak : ended.chains) {
     if (const auto chain = weak.lock()) chain->Cancel(cause);
   }
-  // The other tasks end all of the session's steps together, before any one is aborted. Their
-  // reports must still find those steps, so this task's state goes last.
-  own_->Doom(cause);
-  DropRemoteState();
   own_->Close(cause);
   own_->WhenIdle([worker = worker_, id = id_, cause] { worker->DropSession(id, cause); });
 }

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "graph/dataflow.h"
+#include "graph/graph_size.h"
 #include "graph/stand_ins.h"
 
 namespace shoal {
@@ -62,10 +63,8 @@ bool IsValidNodeName(std::string_view name) {
 }
 
 Status ImportedGraph::Extend(std::vector<NodeDef> defs) {
-  constexpr size_t kMaxNodes = 10'000'000;
   const int first = graph_.size();
-  if (first + defs.size() > kMaxNodes)
-    return ResourceExhausted("a graph may have ", kMaxNodes, " nodes, not ", first + defs.size());
+  SHOAL_RETURN_IF_ERROR(CheckGraphSize(first + defs.size()));
   Status status = [&] {
     for (NodeDef& def : defs) SHOAL_RETURN_IF_ERROR(Declare(def));
     for (int id = first; id < graph_.size(); ++id) {

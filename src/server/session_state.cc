@@ -2,6 +2,7 @@
 
 #include "builder/export.h"
 #include "cluster/remote_channel.h"
+#include "graph/graph_size.h"
 #include "link/network.h"
 
 namespace shoal::detail {
@@ -63,6 +64,7 @@ void SessionState::Synchronize(Patience& patience) {
   if (!is_open_) Open(patience);
   const size_t num_nodes = FinishedNodeCount(graph_);
   if (num_nodes <= num_sent_) return;
+  CheckGraphSize(num_nodes).ThrowIfError();
   const ClientReply reply = Await(*channel(),
                                   {.kind = Kind::kExtend,
                                    .handle = num_sent_,

@@ -1,4 +1,5 @@
 #include "cluster/peers.h"
+#include "graph/graph_size.h"
 #include "link/in_process_link.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
@@ -59,6 +60,18 @@ TEST(Connection, AFrameThatCannotBeSentIsALossAndNotASilence) {
   connection->Request(MessageType::kClearContainers, connection->NewRequestId(),
                       [&](Connection& from, Decoder* /*response*/) { heard = from.loss(); });
   EXPECT_TRUE(FailsWith(heard, Code::kUnavailable, "no memory for the frame"));
+}
+
+TEST(Decoder, AGraphBeyondTheLimitIsRefusedBeforeAnyNodeIsRead) {
+  constexpr size_t kTooMany = 10'000'001;
+  EXPECT_TRUE(CheckGraphSize(kTooMany - 1).ok());
+  EXPECT_TRUE(FailsWith(CheckGraphSize(kTooMany), Code::kResourceExhausted, "10000000 nodes"));
+
+  Frame frame = Encode(kTooMany);
+  frame.header.append(kTooMany * Encode(NodeDef()).header.size(), '\0');
+  Decoder message(frame);
+  EXPECT_TRUE(message.Read<GraphDef>().nodes.empty());
+  EXPECT_FALSE(message.ok());
 }
 
 TEST(Connection, LongStringsNeedCreditToo) {

@@ -355,6 +355,24 @@ def test_a_master_that_restarts_loses_its_sessions(shoal):
     assert code_of(shoal.worker.RunGraph, **graph, step_id=2) == Code.ABORTED
 
 
+def field(number, payload):
+    """A length-delimited field, by hand: protobuf's own writer cannot nest far."""
+    size, length = len(payload), b""
+    while size > 127:
+        size, length = size >> 7, length + bytes([size & 127 | 128])
+    return bytes([number << 3 | 2]) + length + bytes([size]) + payload
+
+
+@pytest.mark.parametrize(("levels", "code"), [(10, Code.OK), (5000, Code.INTERNAL)])
+def test_a_message_may_not_nest_without_end(shoal, levels, code):
+    value = b""
+    for _ in range(levels):
+        value = field(10, field(2, field(1, b"inner") + field(2, value)))  # func.attr["inner"]
+    node = field(1, b"n") + field(2, b"NoOp") + field(5, field(1, b"_note") + field(2, value))
+    assert code_of(shoal.master.raw, "CreateSession", field(1, field(1, node))) == code
+    assert open_session(shoal.master)
+
+
 def test_damaged_requests_never_harm_the_server(shoal):
     doubling()
     master, handle = shoal.master, open_session(shoal.master)

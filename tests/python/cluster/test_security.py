@@ -212,6 +212,14 @@ def test_a_rank_beyond_the_limit_is_refused():
             session.run(rank, {sizes: [1] * 255})
 
 
+def test_a_cluster_file_may_not_nest_without_end(tasks, tmp_path):
+    path = tmp_path / "cluster.json"
+    path.write_text('{"ps": ' + "[" * 100_000 + "]" * 100_000 + "}")
+    ps = tasks.command("shoal-server", "--cluster", path, "--job", "ps")
+    assert ps.status() == 2
+    assert "nested too deeply" in ps.output
+
+
 def test_loops_may_not_nest_without_end():
     value = tf.constant(1)
     for depth in range(257):
