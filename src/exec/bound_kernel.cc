@@ -67,6 +67,16 @@ Status BoundKernel::CheckShapesAndCompute(KernelContext& context) const {
   return Compute(context);
 }
 
+int64_t BoundKernel::CostByRule(const KernelContext& context) const try {
+  return op_.cost_rule(context);
+} catch (const std::exception&) {
+  return 0;  // The inputs are malformed, and the shape rule will say how.
+}
+
+Status BoundKernel::WrongOutput(size_t index, DType dtype) const {
+  return Internal("output ", index, " should be ", node_.types.outputs[index], ", but is ", dtype);
+}
+
 PartialShape PredictOutputShape(const OpDefinition& op, const KernelContext& context) try {
   RunTimeShapes shapes(context);
   return op.shape_rule != nullptr && op.shape_rule(shapes).ok() ? shapes.outputs()[0]

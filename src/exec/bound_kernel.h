@@ -7,6 +7,9 @@
 
 namespace shoal {
 
+// In elements: about what handing a node to another thread costs.
+inline constexpr int64_t kSlowCost = 64 << 10;
+
 // One ordinary node, ready to run: its shape rule, then its kernel. Thread-safe.
 class BoundKernel {
  public:
@@ -17,6 +20,23 @@ class BoundKernel {
 
   // Inputs that the op takes by value must hold tensors. What the kernel throws is returned.
   Status Run(KernelContext& context) const;
+  // See CostRule.
+  int64_t CostOf(const KernelContext& context) const {
+    if (op_.cost_rule != nullptr) return CostByRule(context);
+    int64_t cost = 0;
+    for (int i = 0; i < context.num_inputs(); ++i) cost += context.input(i).size();
+    return cost;
+  }
+  // Fails unless a run has set each output, with the right type.
+  Status CheckOutputs(const Token* outputs) const {
+    for (size_t i = 0; i < node_.types.outputs.size(); ++i) {
+      const Token& output = outputs[i];
+      if (output.variable == nullptr && output.tensor.dtype() != node_.types.outputs[i].dtype)
+          [[unlikely]]
+        return WrongOutput(i, output.tensor.dtype());
+    }
+    return OkStatus();
+  }
 
  private:
   BoundKernel(const OpDefinition& op, KernelNode node)
@@ -27,6 +47,8 @@ class BoundKernel {
     return kernel_ != nullptr ? kernel_->Compute(context) : op_.kernel_function(context);
   }
   Status CheckShapesAndCompute(KernelContext& context) const;
+  int64_t CostByRule(const KernelContext& context) const;
+  Status WrongOutput(size_t index, DType dtype) const;
 
   const OpDefinition& op_;
   const KernelNode node_;

@@ -33,6 +33,7 @@ class Compiler {
       if (const Status status = Lower(id); !status.ok()) return BlameNode(graph_[id], status);
     }
     LayWires();
+    StraightenLoops();
     return OkStatus();
   }
 
@@ -195,6 +196,16 @@ class Compiler {
       program_.wires.insert(program_.wires.end(), outgoing[id].begin(), outgoing[id].end());
       producer.end_wire = program_.wires.size();
     }
+  }
+
+  void StraightenLoops() {
+    std::vector<std::vector<int>> members(program_.frames.size());
+    for (const int id : frames_.order) {
+      if (const int frame = frames_.input_frame[id]; frame != Frames::kRoot)
+        members[frame].push_back(id);
+    }
+    for (size_t frame = Frames::kRoot + 1; frame < members.size(); ++frame)
+      program_.frames[frame].straight = StraightLoop::Compile(program_, members[frame]);
   }
 
   Program& program_;

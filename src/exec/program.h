@@ -8,6 +8,7 @@
 
 #include "base/guarded.h"
 #include "exec/bound_kernel.h"
+#include "exec/straight_loop.h"
 #include "graph/dataflow.h"
 
 namespace shoal {
@@ -88,6 +89,8 @@ struct FrameLayout {
   std::vector<Counter> counters;
   std::vector<uint32_t> exits;
   std::string name;
+  // Null unless the loop can run as one.
+  std::unique_ptr<StraightLoop> straight;
 };
 
 // A feed, or one end of an edge between tasks.

@@ -58,7 +58,7 @@ bool Step::Post(const Add& add) {
 }
 
 void Step::Start(std::vector<Parcel> parcels, Runner runner) {
-  memory_->flow.Begin();
+  memory_->flow.Begin(/*shows_every_node=*/options_.trace);
   Post([&](News& news) { Append(parcels, news.parcels); });
   Drive(runner);
 }

@@ -151,7 +151,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   void Finish();
 
   // step_nodes.cc: what each kind of node does.
-  void RunReadyNodes(int limit);
+  void RunReadyNodes(int64_t limit);
   Status RunNode(Activation node, Token* outputs);
   Status RunStructuralNode(Activation node, Token* outputs);
   Status RunOrdinaryNode(Activation node, Token* outputs);

@@ -6,30 +6,8 @@
 namespace shoal {
 namespace {
 
-// In elements: about what handing a node to another thread costs.
-constexpr int64_t kSlowCost = 64 << 10;
 // A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
 constexpr int64_t kLengthyCost = 64 << 20;
-
-int64_t CostOf(const OpDefinition& op, const KernelContext& context) try {
-  if (op.cost_rule != nullptr) return op.cost_rule(context);
-  int64_t cost = 0;
-  for (int i = 0; i < context.num_inputs(); ++i) cost += context.input(i).size();
-  return cost;
-} catch (const std::exception&) {
-  return 0;  // The inputs are malformed, and the shape rule will say how.
-}
-
-Status CheckOutputs(const KernelNode& node, const Token* outputs) {
-  for (size_t i = 0; i < node.types.outputs.size(); ++i) {
-    if (outputs[i].variable == nullptr && outputs[i].tensor.dtype() != node.types.outputs[i].dtype)
-        [[unlikely]] {
-      return Internal("output ", i, " should be ", node.types.outputs[i], ", but is ",
-                      outputs[i].tensor.dtype());
-    }
-  }
-  return OkStatus();
-}
 
 Result<bool> ReadPredicate(Token& token) {
   SHOAL_RETURN_IF_ERROR(ReadToken(token, DType::kBool));
@@ -62,15 +40,18 @@ class Step::SuspensionPoint final : public KernelContext::Suspender {
   std::shared_ptr<Suspension>& made_;
 };
 
-void Step::RunReadyNodes(int limit) {
+void Step::RunReadyNodes(int64_t limit) {
   TokenFlow& flow = memory_->flow;
   Token* outputs = memory_->outputs.data();
-  for (; limit > 0 && flow.HasReady(); --limit) {
-    const Activation node = flow.TakeReady();
-    if (const Status status = RunNode(node, outputs); !status.ok()) [[unlikely]] {
-      return Fail(Blame(node.instruction, status));
+  do {
+    for (; limit > 0 && flow.HasReady(); --limit) {
+      const Activation node = flow.TakeReady();
+      if (const Status status = RunNode(node, outputs); !status.ok()) [[unlikely]] {
+        return Fail(Blame(node.instruction, status));
+      }
     }
-  }
+    if (flow.HasPausedLoops()) limit -= flow.RunPausedLoops(limit);
+  } while (limit > 0 && flow.HasReady());
   if (!flow.status().ok()) Fail(flow.status());
 }
 
@@ -192,11 +173,11 @@ Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspensi
                         &suspension_point);
   const auto run = [&] {
     if (cost != nullptr) {
-      *cost = CostOf(kernel.op(), context);
+      *cost = kernel.CostOf(context);
       if (*cost > kSlowCost) return OkStatus();
     }
     SHOAL_RETURN_IF_ERROR(kernel.Run(context));
-    return suspension == nullptr ? CheckOutputs(kernel.node(), outputs) : OkStatus();
+    return suspension == nullptr ? kernel.CheckOutputs(outputs) : OkStatus();
   };
   if (in_place == nullptr) return run();
 
@@ -235,8 +216,8 @@ void Step::AbsorbResumption(const std::shared_ptr<Suspension>& suspension) {
   suspension->outputs.resize(instruction.num_outputs);
   for (uint32_t i = 0; i < instruction.num_outputs; ++i)
     outputs[i].tensor = std::move(suspension->outputs[i]);
-  const Status status = suspension->status.ok() ? CheckOutputs(instruction.kernel->node(), outputs)
-                                                : suspension->status;
+  const Status status =
+      suspension->status.ok() ? instruction.kernel->CheckOutputs(outputs) : suspension->status;
   if (!status.ok()) return Fail(Blame(node.instruction, status));
   Complete(node, outputs, suspension->start);
 }

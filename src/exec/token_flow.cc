@@ -6,11 +6,6 @@ namespace shoal {
 
 // One run of a loop, from its first Enter until its last iteration has ended.
 struct LoopRun {
-  struct Held {
-    uint32_t producer;
-    Token token;
-  };
-
   uint32_t frame = 0;
   Iteration* outer = nullptr;
   uint64_t first_key = 0;
@@ -19,11 +14,16 @@ struct LoopRun {
   // Oldest first.
   std::vector<Iteration*> open;
   // What every iteration gets.
-  std::vector<Held> constants;
+  std::vector<HeldToken> constants;
   // What the next iteration gets, and whether any of it asks for that iteration.
-  std::vector<Held> carried;
+  std::vector<HeldToken> carried;
   bool wants_iteration = false;
   std::vector<bool> exited;
+
+  // Null once it has given up, or if the loop has none.
+  const StraightLoop* straight = nullptr;
+  // Whether the next iteration waits for the open ones to end, so that the loop can run ahead.
+  bool pauses() const { return straight != nullptr && missing_enters == 0; }
 };
 
 namespace {
@@ -53,7 +53,8 @@ TokenFlow::TokenFlow(const Program& program)
 
 TokenFlow::~TokenFlow() = default;
 
-void TokenFlow::Begin() {
+void TokenFlow::Begin(bool shows_every_node) {
+  shows_every_node_ = shows_every_node;
   root_.counters = program_.frames[0].counters;
   for (const uint32_t source : program_.sources) PushReady(root_, source, false);
 }
@@ -192,7 +193,8 @@ void TokenFlow::Advance(Activation node, Token& token) {
   if (next == loop.open.size()) {
     loop.wants_iteration |=
         !node.is_dead && program_.instructions[node.instruction].starts_iteration;
-    if (!loop.wants_iteration || next == program_.frames[loop.frame].parallel_iterations) {
+    if (!loop.wants_iteration || loop.pauses() ||
+        next == program_.frames[loop.frame].parallel_iterations) {
       loop.carried.push_back({node.instruction, std::exchange(token, {})});
       return;
     }
@@ -215,6 +217,7 @@ LoopRun& TokenFlow::LoopEnteredFrom(Iteration& outer, uint32_t frame) {
   loop.first_key = Scramble(Scramble(outer.key) + layout.name_hash);
   loop.missing_enters = layout.num_enters;
   loop.num_started = 0;
+  loop.straight = shows_every_node_ ? nullptr : layout.straight.get();
   loop.exited.assign(layout.exits.size(), false);
   outer.inner_loops.push_back(&loop);
   ++outer.outstanding;
@@ -253,9 +256,23 @@ void TokenFlow::RetireIterations(LoopRun& loop) {
   while (!loop.open.empty() && loop.open.front()->outstanding == 0) {
     spare_iterations_[loop.frame].push_back(loop.open.front());
     loop.open.erase(loop.open.begin());
-    if (loop.wants_iteration) StartIteration(loop);
+    if (loop.wants_iteration && !loop.pauses()) StartIteration(loop);
   }
-  if (loop.open.empty()) EndLoop(loop);
+  if (loop.open.empty()) loop.wants_iteration ? paused_.push_back(&loop) : EndLoop(loop);
+}
+
+int64_t TokenFlow::RunPausedLoops(int64_t budget) {
+  int64_t spent = 0;
+  for (LoopRun* loop : paused_) {
+    const StraightLoop::Progress progress =
+        loop->straight->Run(loop->constants, loop->carried, budget / std::ssize(paused_));
+    spent += progress.actions;
+    loop->num_started += progress.iterations;
+    if (progress.gave_up) loop->straight = nullptr;
+    StartIteration(*loop);
+  }
+  paused_.clear();
+  return spent;
 }
 
 void TokenFlow::EndLoop(LoopRun& loop) {

@@ -34,15 +34,15 @@ struct Activation {
 };
 
 // Moves one step's tokens along a program's wires and through its loops, and says which nodes are
-// ready. It runs nothing itself. Not thread-safe. It can be used for one step after another, and
-// then allocates nothing.
+// ready. It runs no node itself, but it lets a StraightLoop run ahead. Not thread-safe. It can be
+// used for one step after another, and then reuses its memory.
 class TokenFlow {
  public:
   explicit TokenFlow(const Program& program);
   ~TokenFlow();
 
-  // Makes the program's sources ready.
-  void Begin();
+  // Makes the program's sources ready. With `shows_every_node`, no loop runs ahead.
+  void Begin(bool shows_every_node);
   // Whether every node and loop that began has ended, so that Begin may be called again.
   bool IsSettled() const { return root_.outstanding == 0; }
   // Not OK once a malformed loop has shown itself.
@@ -54,6 +54,11 @@ class TokenFlow {
     const Ready& ready = ready_[next_ready_++ & (ready_.size() - 1)];
     return {ready.iteration, static_cast<uint32_t>(ready.node), (ready.node >> 32) != 0};
   }
+
+  // A straight loop pauses between two iterations, until it is run ahead for about `budget` nodes
+  // and its next iteration is started. Returns how many nodes that took.
+  bool HasPausedLoops() const { return !paused_.empty(); }
+  int64_t RunPausedLoops(int64_t budget);
 
   Token* InputsOf(Activation node) const {
     return node.iteration->tokens.data() + program_.instructions[node.instruction].first_token;
@@ -91,6 +96,8 @@ class TokenFlow {
   const Program& program_;
   Iteration root_;
   Status status_;
+  bool shows_every_node_ = false;
+  std::vector<LoopRun*> paused_;
 
   // A ring whose size is a power of two.
   std::vector<Ready> ready_;
