@@ -25,7 +25,10 @@ Result<Shape> CommonShape(std::span<const Tensor> operands) {
   return shape.ToShape();
 }
 
-void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, Tensor& result) {
+// With `streams`, the result is made a tile at a time and written past the cache, which spares
+// reading the memory that it replaces.
+void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, Tensor& result,
+             bool streams) {
   const Shape* shapes[simd::kMaxOperands] = {};
   const char* data[simd::kMaxOperands] = {};
   int64_t sizes[simd::kMaxOperands] = {};
@@ -37,12 +40,21 @@ void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, 
   const BroadcastWalk walk(result.shape(), std::span(shapes, operands.size()));
   char* out = result.mutable_data<char>();
   const size_t out_size = ElementStride(result.dtype());
-  ParallelFor(result.size(), function.grain, [&](int64_t begin, int64_t end) {
+  const auto compute = [&](int64_t begin, int64_t end, char* to) {
     walk.ForEachRun(begin, end, [&](int64_t index, const int64_t* offsets, int64_t count) {
       simd::Operands in = {.repeated = walk.repeated()};
       for (int i = 0; i < simd::kMaxOperands; ++i) in.data[i] = data[i] + offsets[i] * sizes[i];
-      function.loop(out + index * out_size, in, count);
+      function.loop(to + (index - begin) * out_size, in, count);
     });
+  };
+  ParallelFor(result.size(), function.grain, [&](int64_t begin, int64_t end) {
+    if (!streams) return compute(begin, end, out + begin * out_size);
+    alignas(64) char tile[16 << 10];
+    for (int64_t count = 0; begin < end; begin += count) {
+      count = std::min<int64_t>(sizeof(tile) / out_size, end - begin);
+      compute(begin, begin + count, tile);
+      StreamingCopy(out + begin * out_size, tile, count * out_size);
+    }
   });
 }
 
@@ -103,7 +115,7 @@ Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> op
   });
   Tensor fresh = reusable == operands.end() ? Tensor(function.result, std::move(shape)) : Tensor();
   Tensor& result = reusable == operands.end() ? fresh : *reusable;
-  if (result.size() > 0) RunLoop(function, operands, result);
+  if (result.size() > 0) RunLoop(function, operands, result, fresh.byte_size() >= kStreamingBytes);
   return std::move(result);
 }
 

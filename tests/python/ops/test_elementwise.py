@@ -310,3 +310,10 @@ def test_integers_of_full_width():
 
 def test_a_negative_integer_power_fails(stock):
     stock.check_op_fails("Pow", x=np.int32([2, 2]), y=np.int32([1, -1]))
+
+
+@pytest.mark.parametrize("other", [[], [4099], [4101, 1]], ids=str)
+def test_results_too_large_for_the_cache(other):
+    x, y = sample([4101, 4099], np.float32), sample(other, np.float32, seed=1)
+    assert np.array_equal(evaluate("Sub", x=x, y=y), x - y)
+    assert np.array_equal(evaluate("Less", x=x, y=y), x < y)
