@@ -2,26 +2,25 @@
 
 #include <pthread.h>
 
-#include <new>
-
 namespace shoal {
 namespace {
 
 std::atomic<uint32_t> generation = 0;
-std::recursive_mutex mutex;
+std::recursive_mutex first_mutex;
+std::recursive_mutex* mutex = &first_mutex;
 
 void AfterForkInChild() {
   generation.fetch_add(1, std::memory_order_relaxed);
   // The child's thread has another id, so it cannot unlock a recursive mutex.
-  new (&mutex) std::recursive_mutex;
+  mutex = new std::recursive_mutex;
 }
 
 [[maybe_unused]] const int kForkHandlers =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, AfterForkInChild);
+    pthread_atfork([] { mutex->lock(); }, [] { mutex->unlock(); }, AfterForkInChild);
 
 }  // namespace
 
 uint32_t ForkGeneration() { return generation.load(std::memory_order_relaxed); }
-std::recursive_mutex& PerProcessMutex() { return mutex; }
+std::recursive_mutex& PerProcessMutex() { return *mutex; }
 
 }  // namespace shoal
