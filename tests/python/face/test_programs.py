@@ -273,7 +273,8 @@ def test_a_forked_child_runs_its_own_steps_and_leaves_its_parents_alone(run):
     """)
 
 
-def test_the_compatibility_page_is_current():
-    command = [sys.executable, ROOT / "scripts" / "compatibility.py", "--check"]
+@pytest.mark.parametrize("script", ["compatibility.py", "chart.py"])
+def test_generated_docs_are_current(script):
+    command = [sys.executable, ROOT / "scripts" / script, "--check"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout + done.stderr
