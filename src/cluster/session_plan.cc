@@ -74,12 +74,13 @@ void SessionPlan::Install(const Contacts& contacts, const Contacts::Connections&
   auto plan = std::make_shared<InstalledPlan>(InstalledPlan{executable_, connections});
   if (const Status completed = plan->Complete(contacts.stock()); !completed.ok())
     return done(completed);
-  Contacts::AskAll(connections, chain, ask,
-                   [self = shared_from_this(), plan, done = std::move(done)](const Status& status) {
-                     if (!status.ok()) return done(status);
-                     *self->installed_.Lock() = plan;
-                     done(plan);
-                   });
+  // It counts even if this caller has timed out, or one who retries might never get further.
+  Contacts::AskAll(
+      connections, chain, ask,
+      [plan, done = std::move(done)](const Status& status) {
+        status.ok() ? done(plan) : done(status);
+      },
+      [self = shared_from_this(), plan] { *self->installed_.Lock() = plan; });
 }
 
 }  // namespace shoal

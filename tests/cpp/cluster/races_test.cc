@@ -49,6 +49,23 @@ TEST_P(ClusterTest, ImpatientProducersAndConsumersMoveEachElementOnce) {
   EXPECT_EQ(session.Eval(queue.Size()).scalar<int>(), 0);
 }
 
+TEST_P(ClusterTest, ARetriedStepGetsPastARegistrationThatOutlastsItsTimeout) {
+  const Output size = On(kPs0, [&] {
+    Output value =
+        Queue::Fifo(graph_, {.capacity = 1, .dtypes = {DType::kInt32}, .shapes = {{}}}).Size();
+    for (int i = 0; i < 2000; ++i) value = ops::Identity(value);
+    return value;
+  });
+  Session session = NewSession();
+  const auto step = [&] { session.Run({size}, {}, {}, Within(1)); };
+  Status status = Thrown(step);
+  for (int tries = 0; tries < 300 && status.code() == Code::kDeadlineExceeded; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    status = Thrown(step);
+  }
+  EXPECT_TRUE(IsOk(status));
+}
+
 TEST_P(ClusterTest, StepsSurviveClosesAndRestartsAtAnyMoment) {
   constexpr int kSize = 40'000;
   const Output fed = ops::Placeholder(graph_, DType::kFloat32, {});
