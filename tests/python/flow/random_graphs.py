@@ -181,6 +181,9 @@ def _coverage(metadata):
 def run_graph(tf, target, tasks, seed):
     report = {"seed": seed, "values": [], "gradients": []}
     config = tf.ConfigProto(operation_timeout_in_ms=30_000, isolate_session_state=True)
+    if not tf.__name__.startswith("shoal"):
+        # Stock's optimiser breaks some of these graphs (seed 6): a branch's result comes out dead.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), tf.Session(target, config=config) as session:
         program = Program(tf, seed, tasks)
         session.run(tf.global_variables_initializer())
@@ -211,7 +214,14 @@ def main(module, tasks, first_seed, count):
     else:
         servers, _ = tf.test.create_local_cluster(int(tasks), 0)
     for seed in range(int(first_seed), int(first_seed) + int(count)):
-        print(json.dumps(run_graph(tf, servers[0].target, int(tasks), seed)), flush=True)
+        try:
+            report = run_graph(tf, servers[0].target, int(tasks), seed)
+        except tf.errors.InvalidArgumentError as error:
+            if module == "shoal.v1":
+                raise
+            # Stock gives some sparse gradients a dense shape with no rows (seed 18), and fails.
+            report = {"seed": seed, "error": error.message[:1000]}
+        print(json.dumps(report), flush=True)
 
 
 if __name__ == "__main__":
