@@ -29,8 +29,9 @@ def sample(shape, dtype=np.float32, low=-4, high=4, seed=0):
 def plain_types(op, attr="T"):
     """The NumPy types, but for strings, resources and variants, that an attr of the op allows."""
     (schema,) = [each for each in _core.find_op(op).attrs if each.name == attr]
-    others = (tf.string, tf.resource, tf.variant)
-    return [np.dtype(dtype.as_numpy_dtype) for dtype in schema.allowed_types if dtype not in others]
+    others = ("string", "resource", "variant")
+    allowed = [dtype for dtype in schema.allowed_types if dtype.name not in others]
+    return [np.dtype(dtype.as_numpy_dtype) for dtype in allowed]
 
 
 def tolerance(dtype):
