@@ -14,12 +14,15 @@
 namespace shoal {
 namespace detail {
 
-// The shared memory behind tensors.
+// The memory that copies of a tensor have in common.
 struct Buffer {
+  enum class Home : uint8_t { kPrivate, kBorrowed, kSharedBlock };
+
   void (*destroy)(Buffer*) = nullptr;
   std::atomic<int32_t> references = 1;
-  bool borrowed = false;
+  Home home = Home::kPrivate;
   bool lendable = true;
+  std::atomic<uint8_t> copies_for_peers = 0;
 };
 
 }  // namespace detail
@@ -132,10 +135,12 @@ class Tensor {
 
   // Whether nothing else can see these elements. A borrowed tensor is never exclusive.
   bool IsExclusive() const {
-    return buffer_ == nullptr ||
-           (!buffer_->borrowed && buffer_->references.load(std::memory_order_acquire) == 1);
+    return buffer_ == nullptr || (buffer_->home == detail::Buffer::Home::kPrivate &&
+                                  buffer_->references.load(std::memory_order_acquire) == 1);
   }
-  bool IsBorrowed() const { return buffer_ != nullptr && buffer_->borrowed; }
+  bool IsBorrowed() const {
+    return buffer_ != nullptr && buffer_->home == detail::Buffer::Home::kBorrowed;
+  }
   // An exclusive tensor with equal elements.
   Tensor Copy() const;
   // The same elements under a shape of equal size. Throws Error(kInvalidArgument).

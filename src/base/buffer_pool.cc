@@ -32,13 +32,18 @@ constinit std::atomic<size_t> held_bytes = 0;
 
 void Uncount(size_t bytes) { held_bytes.fetch_sub(bytes, std::memory_order_relaxed); }
 
-// Null if `bytes` would pass the limit, or `allocate` fails.
-void* AllocateCounted(size_t bytes, void* (*allocate)(size_t)) {
+bool Count(size_t bytes) {
   const size_t limit = MemoryLimit::OfProcess().bytes;
   size_t held = held_bytes.load(std::memory_order_relaxed);
   do {
-    if (held + bytes > limit) return nullptr;
+    if (held + bytes > limit) return false;
   } while (!held_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed));
+  return true;
+}
+
+// Null if `bytes` would pass the limit, or `allocate` fails.
+void* AllocateCounted(size_t bytes, void* (*allocate)(size_t)) {
+  if (!Count(bytes)) return nullptr;
   void* block = allocate(bytes);
   if (block == nullptr) Uncount(bytes);
   return block;
@@ -196,6 +201,9 @@ void FreeBuffer(void* block, size_t bytes) {
   if (CountsSmallBlocks()) Uncount(bytes);
   FreeSmall(block);
 }
+
+bool CountForeignBytes(size_t bytes) { return Count(bytes); }
+void UncountForeignBytes(size_t bytes) { Uncount(bytes); }
 
 size_t HeldBufferBytes() { return held_bytes.load(std::memory_order_relaxed); }
 

@@ -14,6 +14,10 @@ void* AllocateBuffer(size_t bytes);
 // `bytes` must be what was asked for.
 void FreeBuffer(void* block, size_t bytes);
 
+// Counts tensor memory from elsewhere against the limit, unless it does not fit.
+bool CountForeignBytes(size_t bytes);
+void UncountForeignBytes(size_t bytes);
+
 // What counts against the limit: the blocks in use and those kept for reuse. Small blocks count
 // only under a limit that the user chose, because counting them is not free.
 size_t HeldBufferBytes();

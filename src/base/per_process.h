@@ -8,6 +8,8 @@ namespace shoal {
 
 // Differs between a process and each child that it forks.
 uint32_t ForkGeneration();
+// How often this process and its ancestors have forked. It rises in parent and child alike.
+uint32_t ForkCount();
 // Held across fork(), so that a child never inherits it locked.
 std::recursive_mutex& PerProcessMutex();
 

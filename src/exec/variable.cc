@@ -26,9 +26,17 @@ void VariableCell::Declare(PartialShape shape) {
 
 bool VariableCell::IsInitialized() const { return ReadLock(*this).value().has_value(); }
 
-Result<Tensor> VariableCell::Read(DType dtype) const {
-  const ReadLock lock(*this);
+Result<Tensor> VariableCell::Read(DType dtype) {
+  {
+    const ReadLock lock(*this);
+    SHOAL_RETURN_IF_ERROR(Check(dtype));
+    if (!TensorStorage::IsWorthSharing(value_)) [[likely]] {
+      return value_;
+    }
+  }
+  const UpdateLock lock({this});
   SHOAL_RETURN_IF_ERROR(Check(dtype));
+  if (TensorStorage::IsWorthSharing(value_)) TensorStorage::MoveToSharedBlock(value_);
   return value_;
 }
 
@@ -87,12 +95,16 @@ PartialShape VariableCell::UpdateLock::shape(int index) const {
 
 Tensor& VariableCell::UpdateLock::Mutable(int index) {
   Tensor& value = cells_[index]->value_;
-  if (!value.IsExclusive()) value = value.Copy();
+  if (value.IsExclusive() || TensorStorage::MayBeWritten(value)) return value;
+  if (TensorStorage::BlockOf(value) == nullptr || !TensorStorage::MoveToSharedBlock(value)) {
+    value = value.Copy();
+  }
   return value;
 }
 
 Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
-  Tensor& value = Mutable(index);
+  Tensor& value = cells_[index]->value_;
+  if (!value.IsExclusive()) value = value.Copy();
   TensorStorage::ForbidLending(value);
   return value;
 }

@@ -12,7 +12,8 @@ namespace shoal {
 //
 // A tensor that was read from a variable never changes: an update writes in place only while the
 // variable holds the one reference to its buffer, and otherwise copies first. That is what makes
-// it safe to lend the buffer to a kernel, a link or the caller.
+// it safe to lend the buffer to a kernel, a link or the caller. A large value that other processes
+// on this host keep reading moves into memory that they can map.
 class VariableCell final : public Resource {
  public:
   static constexpr std::string_view kRefKind = "ref variable";
@@ -26,7 +27,7 @@ class VariableCell final : public Resource {
 
   bool IsInitialized() const;
   // Fails with kFailedPrecondition if uninitialised, and if the value is not of type `dtype`.
-  Result<Tensor> Read(DType dtype) const;
+  Result<Tensor> Read(DType dtype);
 
   // Holds off updates, so that a few rows can be read from a large variable without a concurrent
   // update having to copy it. Drop any copy of value() before the lock.
@@ -60,7 +61,7 @@ class VariableCell final : public Resource {
     const Tensor& value(int index = 0) const { return cells_[index]->value_; }
     // The value's shape or, while there is none, the one last declared.
     PartialShape shape(int index = 0) const;
-    // The value, made exclusive. The cell must be initialised.
+    // The value, which nothing else can then see. The cell must be initialised.
     Tensor& Mutable(int index = 0);
     // The same for an update of a few rows; such a variable is no longer lent to other tasks.
     Tensor& MutableForSparseUpdate(int index = 0);

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "base/descriptor.h"
 #include "cluster/master.h"
 #include "cluster/stock_peers.h"
-#include "link/descriptor.h"
 
 namespace shoal::interop {
 

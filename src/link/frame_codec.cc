@@ -43,12 +43,9 @@ void PutTensor(std::string& out, const Tensor& tensor) {
 // Its methods throw if a shape is invalid or memory runs out.
 class FrameDecoder {
  public:
-  explicit FrameDecoder(std::string_view head) : in_(head) {}
+  FrameDecoder(std::string_view head, Channel& channel) : in_(head), channel_(channel) {}
 
-  Result<DecodedFrame> Decode(Channel& channel) {
-    if (const uint64_t ticket = in_.Varint(); ticket != 0) {
-      SHOAL_ASSIGN_OR_RETURN(loan_, channel.Borrow(ticket));
-    }
+  Result<DecodedFrame> Decode() {
     decoded_.frame.header = in_.String();
     decoded_.frame.tensors.resize(in_.Count());
     for (Tensor& tensor : decoded_.frame.tensors) SHOAL_RETURN_IF_ERROR(ReadTensor(tensor));
@@ -119,22 +116,27 @@ class FrameDecoder {
                          dtype, " tensor of shape ", shape);
     }
     const char* source = nullptr;
+    Loan loan;
     if (bytes <= kMaxInlineBytes) {
       source = in_.Bytes(bytes).data();
       if (!in_.ok()) return Malformed();
-    } else if (loan_.owner == nullptr) {
+    } else if (const uint64_t ticket = in_.Varint(); ticket == 0) {
       decoded_.bulk_bytes += bytes;
       if (AllocateOrDrop(dtype, std::move(shape), bytes, tensor))
         decoded_.unfilled.push_back(&tensor);
       return OkStatus();
     } else {
-      if (loan_offset_ + bytes > loan_.bytes.size()) return Malformed();
-      source = &loan_.bytes[loan_offset_];
-      loan_offset_ = NextLoanOffset(loan_offset_ + bytes);
+      SHOAL_ASSIGN_OR_RETURN(loan, channel_.Borrow(ticket));
+      const uint64_t offset = in_.Varint();
+      if (offset > loan.bytes.size() || bytes > loan.bytes.size() - offset ||
+          offset % SizeOf(dtype) != 0) {
+        return Malformed();
+      }
+      source = &loan.bytes[offset];
       // The peer can still write there. That does no harm to a float, but an integer may be an
       // index, which must not change after it has been checked.
       if (IsFloating(dtype) || dtype == DType::kComplex64) {
-        tensor = Tensor::Borrow(dtype, std::move(shape), source, loan_.owner);
+        tensor = Tensor::Borrow(dtype, std::move(shape), source, std::move(loan.owner));
         return OkStatus();
       }
     }
@@ -145,9 +147,8 @@ class FrameDecoder {
   }
 
   ByteReader in_;
+  Channel& channel_;
   DecodedFrame decoded_;
-  Loan loan_;
-  size_t loan_offset_ = 0;
 };
 
 }  // namespace
@@ -161,18 +162,29 @@ std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head
     size += kUsualOverhead + (IsBulk(tensor) ? 0 : tensor.byte_size());
   }
   head.reserve(size);
-  const uint64_t ticket = bulk.empty() ? 0 : channel.Lend(bulk);
-  PutVarint(head, ticket);
+  const std::vector<LoanPlace> places =
+      bulk.empty() ? std::vector<LoanPlace>() : channel.Lend(bulk);
+  bulk.clear();
   PutString(head, frame.header);
   PutVarint(head, frame.tensors.size());
-  for (const Tensor& tensor : frame.tensors) PutTensor(head, tensor);
-  if (ticket != 0) bulk.clear();
+  auto place = places.begin();
+  for (Tensor& tensor : frame.tensors) {
+    PutTensor(head, tensor);
+    if (!IsBulk(tensor)) continue;
+    PutVarint(head, place->ticket);
+    if (place->ticket != 0) {
+      PutVarint(head, place->offset);
+    } else {
+      bulk.push_back(std::move(tensor));
+    }
+    ++place;
+  }
   return bulk;
 }
 
 Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel) {
   try {
-    return FrameDecoder(head).Decode(channel);
+    return FrameDecoder(head, channel).Decode();
   } catch (...) {
     return Unavailable("could not take in a frame from the peer: ",
                        CurrentExceptionStatus().message());

@@ -4,19 +4,14 @@
 #include <string_view>
 #include <vector>
 
-#include "base/buffer_pool.h"
 #include "link/channel.h"
 
-// A frame travels as a head and its bulk. The head holds the ticket of a loan (or 0), the header,
-// and each tensor's type and shape; also its elements, unless they are plain and many. Those are
-// the bulk, which lies in the loan or else follows the head, end to end.
+// A frame travels as a head and its bulk. The head holds the header, and each tensor's type and
+// shape; also its elements, unless they are plain and many. It then holds a ticket instead, and the
+// elements' offset in that loan. Those with a ticket of 0 are the bulk, which follows the head, end
+// to end.
 
 namespace shoal {
-
-// Where the next tensor of a loan starts, after one that ends at `end`.
-constexpr size_t NextLoanOffset(size_t end) {
-  return (end + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
-}
 
 // Appends the head to `head`, and returns the tensors whose bytes must follow it.
 std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head);

@@ -17,14 +17,15 @@ Inbox::Inbox(Channel& channel)
     : channel_(channel), buffer_(std::make_unique_for_overwrite<char[]>(kBufferBytes)) {}
 
 Result<Inbox::Arrival> Inbox::Receive(Deliver deliver) {
-  arrival_ = Arrival::kNothing;
+  arrival_ = {};
   for (size_t total = 0; total < kBytesPerTurn;) {
     const size_t bulk = ChooseTargets();
     SHOAL_ASSIGN_OR_RETURN(const size_t got, channel_.Read(targets_));
     if (got == 0) break;
+    arrival_.any = true;
     const size_t got_bulk = std::min(got, bulk);
     if (got_bulk > 0) {
-      arrival_ = Arrival::kData;
+      arrival_.data = true;
       record_.size -= got_bulk;
       AdvanceBulk(got_bulk, deliver);
     }
@@ -36,11 +37,9 @@ Result<Inbox::Arrival> Inbox::Receive(Deliver deliver) {
   return arrival_;
 }
 
-Status Inbox::Discard() {
+void Inbox::Abandon() {
   pending_.reset();
   head_ = std::string();
-  const iovec all{buffer_.get(), kBufferBytes};
-  return channel_.Read({&all, 1}).status();
 }
 
 size_t Inbox::ChooseTargets() {
@@ -65,17 +64,18 @@ Status Inbox::ParseBuffer(Deliver deliver) {
   std::string_view rest(buffer_.get(), buffered_);
   while (!rest.empty()) {
     if (record_.size > 0) {
-      arrival_ = Arrival::kData;
+      arrival_.data = true;
       SHOAL_ASSIGN_OR_RETURN(const size_t taken, TakePayload(rest, deliver));
       if (taken == 0) break;
       rest.remove_prefix(taken);
       continue;
     }
-    arrival_ = std::max(arrival_, Arrival::kHeartbeat);
     if (rest.size() < sizeof(RecordHeader)) break;
     std::memcpy(&record_, rest.data(), sizeof(RecordHeader));
     rest.remove_prefix(sizeof(RecordHeader));
     SHOAL_RETURN_IF_ERROR(CheckHeader(record_));
+    arrival_.asks_for_receipt |= record_.kind == RecordKind::kAskForReceipt;
+    arrival_.receipt |= record_.kind == RecordKind::kReceipt;
   }
   std::memmove(buffer_.get(), rest.data(), rest.size());
   buffered_ = rest.size();
@@ -87,7 +87,11 @@ Status Inbox::CheckHeader(const RecordHeader& header) const {
   bool valid = false;
   switch (header.kind) {
     case RecordKind::kHeartbeat:
+    case RecordKind::kReceipt:
       valid = header.size == 0;
+      break;
+    case RecordKind::kAskForReceipt:
+      valid = header.size == 0 && pending_;
       break;
     case RecordKind::kWholeFrame:
       valid = within(kMaxWholeFrameBytes);

@@ -15,8 +15,14 @@ namespace shoal {
 // Puts frames together from a channel's bytes, which may be hostile. Not thread-safe.
 class Inbox {
  public:
-  // What a call found, from least to most.
-  enum class Arrival { kNothing, kHeartbeat, kData };
+  // What a call found.
+  struct Arrival {
+    bool any = false;
+    // More than a heartbeat.
+    bool data = false;
+    bool asks_for_receipt = false;
+    bool receipt = false;
+  };
   using Deliver = FunctionRef<void(Frame&&)>;
 
   explicit Inbox(Channel& channel);
@@ -24,8 +30,8 @@ class Inbox {
   // Reads until the channel is dry or has had a fair turn, and delivers every frame that is then
   // complete. Fails with kUnavailable, after which the stream is of no more use.
   Result<Arrival> Receive(Deliver deliver);
-  // Drops the frame in progress and some of the channel's input. Fails at the end of the stream.
-  Status Discard();
+  // Frees the frame in progress, once nothing more will be received.
+  void Abandon();
 
  private:
   // Lists where the next bytes belong, in `targets_`, and returns how many of them are bulk.
@@ -42,7 +48,7 @@ class Inbox {
   const std::unique_ptr<char[]> buffer_;
   size_t buffered_ = 0;
   std::vector<iovec> targets_;
-  Arrival arrival_ = Arrival::kNothing;
+  Arrival arrival_;
 
   // The record whose header has been read; its size counts down.
   RecordHeader record_{RecordKind::kHeartbeat, 0};

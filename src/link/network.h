@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include "base/descriptor.h"
 #include "link/address.h"
-#include "link/descriptor.h"
 #include "link/link.h"
 
 namespace shoal {

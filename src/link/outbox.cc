@@ -5,13 +5,16 @@
 #include <cstring>
 
 #include "link/frame_codec.h"
-#include "link/record.h"
 
 namespace shoal {
 namespace {
 
 // A batch stops growing at twice this, so its last record cannot take it past IOV_MAX.
 constexpr size_t kMaxPiecesPerRecord = IOV_MAX / 4;
+// Writing in place may cost a round trip, which only a long transfer can afford.
+constexpr size_t kMinInPlaceBytes = size_t{4} << 20;
+// Keeps a data centre's network busy while the receipt is on its way.
+constexpr size_t kCopiedTailBytes = size_t{256} << 10;
 
 void SetHeader(OutgoingRecord& record, RecordKind kind, size_t size) {
   const RecordHeader header{kind, static_cast<uint32_t>(size)};
@@ -29,35 +32,60 @@ void CutHead(std::string_view head, std::vector<OutgoingRecord>& records) {
   }
 }
 
-void CutBulk(const std::vector<Tensor>& bulk, std::vector<OutgoingRecord>& records) {
-  size_t filled = kMaxRecordBytes;
-  for (const Tensor& tensor : bulk) {
-    for (size_t offset = 0; offset < tensor.byte_size();) {
-      if (filled == kMaxRecordBytes || records.back().pieces.size() == kMaxPiecesPerRecord) {
-        records.emplace_back();
+// Cuts tensors into records, as if their bytes lay end to end.
+class BulkCutter {
+ public:
+  BulkCutter(const std::vector<Tensor>& bulk, std::vector<OutgoingRecord>& records)
+      : next_(bulk.begin()), records_(records) {}
+
+  void Cut(size_t bytes, bool in_place) {
+    for (size_t filled = kMaxRecordBytes; bytes > 0;) {
+      if (filled == kMaxRecordBytes || records_.back().pieces.size() == kMaxPiecesPerRecord) {
+        records_.emplace_back().in_place = in_place;
         filled = 0;
       }
-      const size_t size = std::min(tensor.byte_size() - offset, kMaxRecordBytes - filled);
-      records.back().pieces.push_back({tensor, offset, size});
-      offset += size;
-      filled += size;
-      SetHeader(records.back(), RecordKind::kBulk, filled);
+      const size_t size = std::min({bytes, next_->byte_size() - offset_, kMaxRecordBytes - filled});
+      records_.back().pieces.push_back({*next_, offset_, size});
+      SetHeader(records_.back(), RecordKind::kBulk, filled += size);
+      bytes -= size;
+      offset_ += size;
+      if (offset_ == next_->byte_size()) {
+        ++next_;
+        offset_ = 0;
+      }
     }
   }
+
+ private:
+  std::vector<Tensor>::const_iterator next_;
+  size_t offset_ = 0;
+  std::vector<OutgoingRecord>& records_;
+};
+
+void CutBulk(std::vector<Tensor> bulk, bool in_place, std::vector<OutgoingRecord>& records) {
+  size_t bytes = 0;
+  for (const Tensor& tensor : bulk) bytes += tensor.byte_size();
+  BulkCutter cutter(bulk, records);
+  if (!in_place || bytes < kMinInPlaceBytes) return cutter.Cut(bytes, /*in_place=*/false);
+  cutter.Cut(bytes - kCopiedTailBytes, /*in_place=*/true);
+  records.push_back(OutgoingRecord::Signal(RecordKind::kAskForReceipt));
+  cutter.Cut(kCopiedTailBytes - 1, /*in_place=*/false);
+  cutter.Cut(1, /*in_place=*/false);
+  records.back().in_flight = std::move(bulk);
 }
 
 }  // namespace
 
-OutgoingRecord OutgoingRecord::Heartbeat() {
+OutgoingRecord OutgoingRecord::Signal(RecordKind kind) {
   OutgoingRecord record;
-  SetHeader(record, RecordKind::kHeartbeat, 0);
+  SetHeader(record, kind, 0);
   return record;
 }
 
 OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
   const bool may_overtake = frame.urgent;
   first.bytes.resize(sizeof(RecordHeader));
-  const std::vector<Tensor> bulk = EncodeFrame(std::move(frame), channel, first.bytes);
+  std::vector<Tensor> bulk = EncodeFrame(std::move(frame), channel, first.bytes);
   const std::string_view head = std::string_view(first.bytes).substr(sizeof(RecordHeader));
   if (bulk.empty() && head.size() <= kMaxWholeFrameBytes) {
     SetHeader(first, RecordKind::kWholeFrame, head.size());
@@ -68,11 +96,12 @@ OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
   CutHead(head.substr(in_first), rest);
   SetHeader(first, rest.empty() ? RecordKind::kHeadEnd : RecordKind::kHeadPart, in_first);
   first.bytes.resize(sizeof(RecordHeader) + in_first);
-  CutBulk(bulk, rest);
+  CutBulk(std::move(bulk), channel.writes_in_place(), rest);
 }
 
 bool WriteBatch::full() const {
-  return byte_count_ >= kMaxRecordBytes || piece_count_ >= 2 * kMaxPiecesPerRecord;
+  return byte_count_ >= kMaxRecordBytes || piece_count_ >= 2 * kMaxPiecesPerRecord ||
+         (!records_.empty() && records_.back().in_place);
 }
 
 void WriteBatch::Add(OutgoingRecord record) {
@@ -82,27 +111,37 @@ void WriteBatch::Add(OutgoingRecord record) {
   records_.push_back(std::move(record));
 }
 
-Result<size_t> WriteBatch::WriteTo(Channel& channel) {
-  if (unwritten_.empty()) {
-    for (OutgoingRecord& record : records_) {
-      unwritten_.push_back({record.bytes.data(), record.bytes.size()});
-      for (OutgoingRecord::Piece& piece : record.pieces) {
-        unwritten_.push_back({piece.tensor.mutable_data<char>() + piece.offset, piece.size});
-      }
+void WriteBatch::ListUnwritten() {
+  for (OutgoingRecord& record : records_) {
+    unwritten_.push_back({record.bytes.data(), record.bytes.size()});
+    for (OutgoingRecord::Piece& piece : record.pieces) {
+      unwritten_.push_back({piece.tensor.mutable_data<char>() + piece.offset, piece.size});
     }
   }
-  Result<size_t> written = channel.Write(unwritten_);
-  if (!written.ok() || *written == byte_count_) {
-    Clear();
-    return written;
+  if (records_.back().in_place) in_place_count_ = records_.back().pieces.size();
+}
+
+Result<size_t> WriteBatch::WriteTo(Channel& channel) {
+  if (unwritten_.empty()) ListUnwritten();
+  size_t total = 0;
+  while (true) {
+    const size_t copied_count = unwritten_.size() - std::min(in_place_count_, unwritten_.size());
+    const Result<size_t> written = copied_count > 0
+                                       ? channel.Write(std::span(unwritten_).first(copied_count))
+                                       : channel.WriteInPlace(unwritten_);
+    if (!written.ok() || *written == byte_count_) {
+      Clear();
+      return written.ok() ? total + *written : written;
+    }
+    total += *written;
+    byte_count_ -= *written;
+    size_t skip = *written;
+    auto next = unwritten_.begin();
+    for (; skip >= next->iov_len; ++next) skip -= next->iov_len;
+    *next = {static_cast<char*>(next->iov_base) + skip, next->iov_len - skip};
+    unwritten_.erase(unwritten_.begin(), next);
+    if (copied_count == 0 || unwritten_.size() > in_place_count_) return total;
   }
-  byte_count_ -= *written;
-  size_t skip = *written;
-  auto next = unwritten_.begin();
-  for (; skip >= next->iov_len; ++next) skip -= next->iov_len;
-  *next = {static_cast<char*>(next->iov_base) + skip, next->iov_len - skip};
-  unwritten_.erase(unwritten_.begin(), next);
-  return written;
 }
 
 void WriteBatch::Clear() {
@@ -110,6 +149,7 @@ void WriteBatch::Clear() {
   unwritten_.clear();
   byte_count_ = 0;
   piece_count_ = 0;
+  in_place_count_ = 0;
 }
 
 void Outbox::Push(OutgoingFrame frame) {
@@ -118,10 +158,12 @@ void Outbox::Push(OutgoingFrame frame) {
 }
 
 void Outbox::Fill(WriteBatch& batch) {
-  for (std::deque<OutgoingRecord>* queue : {&urgent_, &ordinary_}) {
-    for (; !queue->empty() && !batch.full(); queue->pop_front()) {
-      batch.Add(std::move(queue->front()));
-    }
+  for (; !urgent_.empty() && !batch.full(); urgent_.pop_front()) {
+    batch.Add(std::move(urgent_.front()));
+  }
+  for (; OrdinaryIsReady() && !batch.full(); ordinary_.pop_front()) {
+    if (!ordinary_.front().in_flight.empty()) has_receipt_ = false;
+    batch.Add(std::move(ordinary_.front()));
   }
 }
 

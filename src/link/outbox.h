@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "link/channel.h"
+#include "link/record.h"
 
 namespace shoal {
 
@@ -16,10 +17,15 @@ struct OutgoingRecord {
     size_t size;
   };
 
-  static OutgoingRecord Heartbeat();
+  // One that is only a header.
+  static OutgoingRecord Signal(RecordKind kind);
 
   std::string bytes;
   std::vector<Piece> pieces;
+  // Whether the pieces are written in place.
+  bool in_place = false;
+  // What earlier records wrote in place. If there is any, this one waits for a receipt.
+  std::vector<Tensor> in_flight;
 };
 
 // A frame cut into records. Most have only the first.
@@ -44,22 +50,34 @@ class WriteBatch {
   void Clear();
 
  private:
+  void ListUnwritten();
+
   std::vector<OutgoingRecord> records_;
   size_t byte_count_ = 0;
   size_t piece_count_ = 0;
   std::vector<iovec> unwritten_;
+  // How many at the end of `unwritten_` are written in place.
+  size_t in_place_count_ = 0;
 };
 
 // The records that wait for their turn. Not thread-safe.
 class Outbox {
  public:
   bool empty() const { return urgent_.empty() && ordinary_.empty(); }
+  // Whether Fill has anything to give.
+  bool has_ready() const { return !urgent_.empty() || OrdinaryIsReady(); }
+  void NoteReceipt() { has_receipt_ = true; }
   void Push(OutgoingFrame frame);
   void PushUrgent(OutgoingRecord record) { urgent_.push_back(std::move(record)); }
   // Moves the next records into an empty batch.
   void Fill(WriteBatch& batch);
 
  private:
+  bool OrdinaryIsReady() const {
+    return !ordinary_.empty() && (ordinary_.front().in_flight.empty() || has_receipt_);
+  }
+
+  bool has_receipt_ = false;
   std::deque<OutgoingRecord> urgent_;
   std::deque<OutgoingRecord> ordinary_;
 };

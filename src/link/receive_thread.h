@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/guarded.h"
-#include "link/descriptor.h"
 #include "link/link.h"
 
 namespace shoal {

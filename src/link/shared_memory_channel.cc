@@ -13,7 +13,7 @@ namespace {
 // What the two processes share for as long as the link lives.
 struct Layout {
   struct Direction {
-    alignas(128) LoanFlags on_loan;
+    alignas(128) LoanCounts loans;
     Ring ring;
   };
   Direction to_caller;
@@ -30,8 +30,8 @@ class SharedMemoryChannel final : public Channel {
         memory_(memory),
         reader_(in.ring, RingEnd::Role::kReader),
         writer_(out.ring, RingEnd::Role::kWriter),
-        lender_(out.on_loan, socket_),
-        incoming_(Incoming{Borrower({memory, &in.on_loan})}) {}
+        lender_({memory, &out.loans}, socket_),
+        incoming_(Incoming{Borrower({memory, &in.loans})}) {}
 
   LinkKind kind() const override { return LinkKind::kSharedMemory; }
   int descriptor() const override { return socket_.descriptor(); }
@@ -67,7 +67,9 @@ class SharedMemoryChannel final : public Channel {
     incoming->borrower.Close();
   }
 
-  uint64_t Lend(std::span<const Tensor> tensors) override { return lender_.Lend(tensors); }
+  std::vector<LoanPlace> Lend(std::span<const Tensor> tensors) override {
+    return lender_.Lend(tensors);
+  }
 
   Result<Loan> Borrow(uint64_t ticket) override {
     auto incoming = incoming_.Lock();

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/descriptor.h"
 #include "link/channel.h"
-#include "link/descriptor.h"
 
 // A caller opens a meeting point (see SideSocket) and names it in its greeting. The listener goes
 // there and leaves the rings before it answers, so the caller finds them without waiting. Both

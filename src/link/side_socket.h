@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "link/descriptor.h"
+#include "base/descriptor.h"
 #include "shoal/status.h"
 
 namespace shoal {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "link/address.h"
-#include "link/descriptor.h"
 
 namespace shoal {
 

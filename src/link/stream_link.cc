@@ -183,12 +183,12 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
     state->writing = false;
     state->wrote_since_tick |= total > 0;
 
-    const bool backlog = !batch_.empty() || !state->outbox.empty();
+    const bool backlog = !batch_.empty() || state->outbox.has_ready();
     if (backlog || backlog_) {
       backlog_ = backlog;
       ChooseWakeUps(state);
     }
-    if (!backlog && phase_ == Phase::kDraining) channel_->EndOutput();
+    if (!backlog && state->outbox.empty() && phase_ == Phase::kDraining) channel_->EndOutput();
     return total > 0;
   }
 
@@ -210,21 +210,29 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
       Break(arrival.status());
       return false;
     }
-    if (*arrival != Inbox::Arrival::kNothing) heard_.store(true, std::memory_order_relaxed);
-    return *arrival == Inbox::Arrival::kData;
+    if (arrival->any) heard_.store(true, std::memory_order_relaxed);
+    if (arrival->asks_for_receipt || arrival->receipt) {
+      auto state = state_.Lock();
+      if (arrival->receipt) state->outbox.NoteReceipt();
+      if (arrival->asks_for_receipt) {
+        state->outbox.PushUrgent(OutgoingRecord::Signal(RecordKind::kReceipt));
+      }
+      Flush(state);
+    }
+    return arrival->data || arrival->receipt;
   }
 
   // Acts on a close, and gives the read role back unless the link is done with.
   void WindDown() {
     const std::shared_ptr<StreamLink> self = shared_from_this();
-    const Status input = inbox_.Discard();
+    if (phase_ == Phase::kDraining) Read();
+    if (phase_ == Phase::kBroken) inbox_.Abandon();
     const std::shared_ptr<LinkReceiver> receiver = std::move(receiver_);
     Status cause;
     {
       auto state = state_.Lock();
       state->wind_down_due = false;
       cause = state->failure;
-      if (!input.ok()) phase_ = Phase::kBroken;
       if (phase_ == Phase::kBroken) {
         Flush(state);
         thread_.Forget(channel_->descriptor());
@@ -263,7 +271,8 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
                                " (SHOAL_PEER_TIMEOUT sets the limit)"));
     }
     if (!wrote) {
-      if (state->failure.ok() && !backlog_) state->outbox.PushUrgent(OutgoingRecord::Heartbeat());
+      if (state->failure.ok() && !backlog_)
+        state->outbox.PushUrgent(OutgoingRecord::Signal(RecordKind::kHeartbeat));
       Flush(state);
     }
     ScheduleTick();

@@ -8,6 +8,7 @@
 #include "link/causes.h"
 #include "link/receive_thread.h"
 #include "link/socket.h"
+#include "link/splice.h"
 
 namespace shoal {
 namespace {
@@ -27,6 +28,11 @@ class TcpChannel final : public Channel {
  public:
   explicit TcpChannel(Descriptor socket) : socket_(std::move(socket)) {
     SetSocketOption(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+    // Loopback cannot be congested, and a control that paces, as BBR does, only slows it down.
+    if (SocketAddress::PeerOf(socket_).IsLoopback()) {
+      constexpr std::string_view kUnpaced = "reno";
+      setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
+    }
   }
 
   LinkKind kind() const override { return LinkKind::kTcp; }
@@ -46,6 +52,12 @@ class TcpChannel final : public Channel {
                           ? send(descriptor(), from[0].iov_base, from[0].iov_len, MSG_NOSIGNAL)
                           : sendmsg(descriptor(), &message, MSG_NOSIGNAL));
   }
+
+  Result<size_t> WriteInPlace(std::span<const iovec> from) override {
+    const std::optional<ssize_t> sent = SpliceToSocket(socket_, from);
+    return sent ? BytesMoved(*sent) : Write(from);
+  }
+  bool writes_in_place() const override { return true; }
 
   bool HasInput() const override {
     pollfd request{.fd = descriptor(), .events = POLLIN};

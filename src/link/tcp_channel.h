@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "base/descriptor.h"
 #include "link/channel.h"
-#include "link/descriptor.h"
 
 namespace shoal {
 

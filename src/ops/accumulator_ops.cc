@@ -83,7 +83,7 @@ Result<std::shared_ptr<GradientAccumulator>> AccumulatorOf(KernelContext& contex
     SHOAL_ASSIGN_OR_RETURN(Resource * found, context.InputResource<GradientAccumulator>(0));
     return std::static_pointer_cast<GradientAccumulator>(found->shared_from_this());
   }
-  SHOAL_ASSIGN_OR_RETURN(const VariableCell* cell, context.InputVariable(0));
+  SHOAL_ASSIGN_OR_RETURN(VariableCell * cell, context.InputVariable(0));
   SHOAL_ASSIGN_OR_RETURN(const Tensor names, cell->Read(DType::kString));
   if (names.size() != 2) {
     return InvalidArgument("handle must hold two strings, but has shape ", names.shape());

@@ -72,7 +72,7 @@ Status ReadVariableShape(ShapeContext& context) {
 }
 
 Status ReadVariable(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
+  SHOAL_ASSIGN_OR_RETURN(VariableCell * variable, context.InputVariable(0));
   SHOAL_ASSIGN_OR_RETURN(Tensor value, variable->Read(OutputType(context)));
   context.SetOutput(0, std::move(value));
   return OkStatus();

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <memory>
+
 #include "shoal/tensor.h"
 
 namespace shoal {
+
+class SharedBlock;
 
 // The engine's view of the memory behind a tensor.
 class TensorStorage {
@@ -18,6 +22,21 @@ class TensorStorage {
   static bool IsLendable(const Tensor& tensor) {
     return tensor.buffer_ == nullptr || tensor.buffer_->lendable;
   }
+
+  // A link notes that it had to copy `tensor` into shared memory.
+  static void NoteCopyForPeer(const Tensor& tensor);
+  // Whether that keeps happening to this buffer, so that a variable had better live there.
+  static bool IsWorthSharing(const Tensor& tensor) {
+    return tensor.buffer_ != nullptr && tensor.buffer_->lendable &&
+           tensor.buffer_->copies_for_peers.load(std::memory_order_relaxed) >= 2;
+  }
+  // Gives `tensor` a copy of its elements in a SharedBlock. It is then never exclusive. False, with
+  // the same buffer as before, if there is no block to be had.
+  static bool MoveToSharedBlock(Tensor& tensor);
+  // The block that holds the elements, or null.
+  static const std::shared_ptr<SharedBlock>& BlockOf(const Tensor& tensor);
+  // Like IsExclusive, but also true of a shared block that nobody else is reading.
+  static bool MayBeWritten(const Tensor& tensor);
 };
 
 }  // namespace shoal

@@ -9,20 +9,12 @@
 #include "base/errors.h"
 #include "base/parallel_for.h"
 #include "tensor/elements.h"
+#include "tensor/owned_buffer.h"
 #include "tensor/resource_handle.h"
-#include "tensor/storage.h"
 #include "tensor/variant.h"
 
 namespace shoal {
 namespace {
-
-// Stands in front of its elements, in the same block.
-struct OwnedBuffer : detail::Buffer {
-  void* elements() { return reinterpret_cast<char*>(this) + kBufferAlignment; }
-
-  size_t bytes = 0;
-};
-static_assert(sizeof(OwnedBuffer) <= kBufferAlignment);
 
 struct BorrowedBuffer : detail::Buffer {
   std::shared_ptr<const void> owner;
@@ -83,7 +75,7 @@ Tensor Tensor::Borrow(DType dtype, Shape shape, const void* data,
   if (!IsPlain(dtype)) throw Error(InvalidArgument("a ", dtype, " tensor cannot be borrowed"));
   auto* buffer = new BorrowedBuffer;
   buffer->destroy = [](detail::Buffer* self) { delete static_cast<BorrowedBuffer*>(self); };
-  buffer->borrowed = true;
+  buffer->home = detail::Buffer::Home::kBorrowed;
   buffer->owner = std::move(owner);
   Tensor tensor;
   tensor.buffer_ = buffer;
@@ -160,14 +152,6 @@ void Tensor::ThrowNotScalar() const {
 std::string ToString(const Tensor& tensor) {
   if (!tensor.has_value()) return "<no tensor>";
   return StrCat(tensor.dtype(), tensor.shape(), " ", Summarize(tensor, 10));
-}
-
-Tensor TensorStorage::Keep(Tensor tensor) {
-  if (tensor.buffer_ == nullptr) return tensor;
-  if (tensor.buffer_->borrowed) return tensor.Copy();
-  const size_t viewed = tensor.size() * ElementStride(tensor.dtype());
-  if (viewed < static_cast<OwnedBuffer*>(tensor.buffer_)->bytes / 2) return tensor.Copy();
-  return tensor;
 }
 
 }  // namespace shoal

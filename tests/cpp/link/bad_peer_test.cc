@@ -34,9 +34,12 @@ std::string Record(RecordKind kind, std::string_view payload, size_t claimed = 0
   return bytes.append(payload);
 }
 
+// What stands in place of elements that follow the head.
+constexpr std::string_view kNoLoan("\0", 1);
+
 // The head of a frame with one tensor.
 std::string Head(DType dtype, const std::vector<uint64_t>& dims, std::string_view elements = "") {
-  std::string head = "\0\0\1"s;
+  std::string head = "\0\1"s;
   PutFixed(head, dtype);
   PutFixed(head, static_cast<uint8_t>(dims.size()));
   for (const uint64_t dim : dims) PutVarint(head, dim);
@@ -91,26 +94,29 @@ TEST_F(BadCaller, AnUnreachableMeetingPointMeansTcp) {
 
 TEST_F(BadCaller, BadRecordsCloseTheLinkWithTheirCause) {
   const auto whole = [](std::string_view head) { return Record(RecordKind::kWholeFrame, head); };
-  const std::string awaits_bulk = Record(RecordKind::kHeadEnd, Head(DType::kUInt8, {10'000}));
+  const std::string awaits_bulk =
+      Record(RecordKind::kHeadEnd, Head(DType::kUInt8, {10'000}, kNoLoan));
   const uint64_t huge = uint64_t{1} << 50;
   const std::vector<std::pair<std::string, std::string>> cases = {
       {Record(RecordKind{77}, "x"), "unexpected record"},
       {Record(RecordKind::kWholeFrame, "", UINT32_MAX), "unexpected record"},
       {Record(RecordKind::kBulk, "stray"), "unexpected record"},
       {awaits_bulk + Record(RecordKind::kBulk, "", 10'001), "unexpected record"},
+      {Record(RecordKind::kAskForReceipt, ""), "unexpected record"},
+      {Record(RecordKind::kReceipt, "x"), "unexpected record"},
       {awaits_bulk + awaits_bulk, "unexpected record"},
       {awaits_bulk + Record(RecordKind::kBulk, "cut short", 10'000), "the peer closed"},
-      {whole(Head(DType::kUInt8, {10'000})), "lacks the elements"},
+      {whole(Head(DType::kUInt8, {10'000}, kNoLoan)), "lacks the elements"},
       {whole(Head(DType::kFloat32, {2}, "7 bytes")), "size it claims"},
       {whole(Head(DType::kFloat32, {1}, "5 bytes")), "size it claims"},
       {whole(Head(DType::kString, {1'000'000'000})), "size it claims"},
-      {whole("\0\0\xff\xff\xff\xff\x7f"s), "size it claims"},
+      {whole("\0\xff\xff\xff\xff\x7f"s), "size it claims"},
       {whole(Head(DType{99}, {})), "no type has the number 99"},
       {whole(Head(DType::kFloat32, {huge})), "memory cannot hold"},
       {whole(Head(DType::kFloat32, {huge, huge})), "could not take in"},
       {whole(Head(DType::kFloat32, {UINT64_MAX})), "could not take in"},
       {whole(Head(DType::kFloat32, std::vector<uint64_t>(255, 1))), "could not take in"},
-      {whole("\1\0\0"s), "shared memory"}};
+      {whole(Head(DType::kUInt8, {10'000}, "\1\0"s)), "shared memory"}};
   for (const auto& [bytes, cause] : cases) {
     const auto received = Stream(bytes);
     EXPECT_TRUE(FailsWith(received->WaitUntilClosed(), Code::kUnavailable, cause));
@@ -120,18 +126,19 @@ TEST_F(BadCaller, BadRecordsCloseTheLinkWithTheirCause) {
 
 TEST_F(BadCaller, BoolsAreMadeZeroOrOne) {
   const auto received = Stream(Record(RecordKind::kWholeFrame, Head(DType::kBool, {2}, "\0\7"s)) +
-                               Record(RecordKind::kHeadEnd, Head(DType::kBool, {9000})) +
+                               Record(RecordKind::kHeadEnd, Head(DType::kBool, {9000}, kNoLoan)) +
                                Record(RecordKind::kBulk, std::string(9000, 7)));
   EXPECT_EQ(received->Next().tensors.at(0).data<uint8_t>()[1], 1);
   EXPECT_EQ(received->Next().tensors.at(0).data<uint8_t>()[8999], 1);
 }
 
 TEST_F(BadCaller, RandomDamageSparesTheFramesBeforeIt) {
-  const std::string first = Record(RecordKind::kWholeFrame, "\0\5first\0"s);
-  const std::string rest = Record(RecordKind::kWholeFrame, Head(DType::kString, {2}, "\1a\2bc")) +
-                           Record(RecordKind::kHeadPart, "\0\0\1"s) +
-                           Record(RecordKind::kHeadEnd, Head(DType::kInt16, {70, 70}).substr(3)) +
-                           Record(RecordKind::kBulk, std::string(9800, 'x'));
+  const std::string first = Record(RecordKind::kWholeFrame, "\5first\0"s);
+  const std::string rest =
+      Record(RecordKind::kWholeFrame, Head(DType::kString, {2}, "\1a\2bc")) +
+      Record(RecordKind::kHeadPart, "\0\1"s) +
+      Record(RecordKind::kHeadEnd, Head(DType::kInt16, {70, 70}, kNoLoan).substr(2)) +
+      Record(RecordKind::kBulk, std::string(9800, 'x'));
   ASSERT_EQ(Stream(first + rest)->waiting(), 3);
   std::mt19937 random(1);
   for (int i = 0; i < 300; ++i) {
@@ -173,7 +180,7 @@ TEST(BadSharer, AnImpossibleRingPositionIsRefused) {
 TEST(BadSharer, MemoryThatCouldShrinkOrWasNeverOfferedIsRefused) {
   const Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC));
   ASSERT_EQ(ftruncate(unsealed.get(), 4096), 0);
-  Borrower borrower(std::make_shared<LoanFlags>());
+  Borrower borrower(std::make_shared<LoanCounts>());
   EXPECT_TRUE(FailsWith(borrower.TakeOffer(64, unsealed), Code::kUnavailable, "could not map"));
   EXPECT_TRUE(FailsWith(borrower.Borrow(64).status(), Code::kUnavailable, "has not shared"));
 }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "link/descriptor.h"
+#include "base/descriptor.h"
 #include "link/network.h"
 #include "support/status_checks.h"
 

@@ -1,11 +1,10 @@
-// What only links between processes do: chunks, heartbeats, loans, and peers that die or freeze.
+// What only links between processes do: chunks, heartbeats, and peers that die or freeze.
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
 #include <thread>
 
 #include "link/fixtures.h"
@@ -166,62 +165,6 @@ TEST_P(StreamLinkTest, AForkedChildCannotUseItsParentsLink) {
   EXPECT_EQ(status, 0);
   ASSERT_TRUE(IsOk(pair.ours->Send({"parent"})));
   EXPECT_EQ(replies->Next().header, "parent");
-}
-
-class LoanTest : public ::testing::Test {
- protected:
-  Frame Pass(std::vector<Tensor> tensors) {
-    EXPECT_TRUE(IsOk(pair_.ours->Send({"", std::move(tensors)})));
-    // The loan must be the caller's alone, and the reader may hold on until its next frame.
-    EXPECT_TRUE(IsOk(pair_.ours->Send({})));
-    Frame frame = received_->Next();
-    received_->Next();
-    return frame;
-  }
-
-  // The permissions of the shared mapping that holds `data`, or "" if there is none.
-  static std::string MappingAt(const void* data) {
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-      if (std::stoull(line, nullptr, 16) == reinterpret_cast<uintptr_t>(data) &&
-          line.find("memfd:shoal") != std::string::npos) {
-        return line.substr(line.find(' ') + 1, 4);
-      }
-    }
-    return "";
-  }
-
-  const LinkPair pair_{LinkKind::kSharedMemory};
-  const std::shared_ptr<Recorder> sender_ = Recorder::On(*pair_.ours);
-  const std::shared_ptr<Recorder> received_ = Recorder::On(*pair_.theirs);
-  const Tensor floats_ = Patterned(DType::kFloat32, 1'000'000);
-};
-
-TEST_F(LoanTest, FloatsAreBorrowedReadOnlyAndIntegersCopied) {
-  const Frame frame =
-      Pass({floats_, Patterned(DType::kInt64, 1'000'000), Patterned(DType::kBool, 1'000'000)});
-  EXPECT_TRUE(frame.tensors.at(0).IsBorrowed());
-  EXPECT_EQ(MappingAt(frame.tensors.at(0).raw()), "r--s");
-  EXPECT_TRUE(frame.tensors.at(1).IsExclusive());
-  EXPECT_TRUE(frame.tensors.at(2).IsExclusive());
-}
-
-TEST_F(LoanTest, ASegmentIsReusedOnceItsLastViewHasGone) {
-  Tensor view = Pass({floats_}).tensors.at(0).Rows(0, 100);
-  const void* first = view.raw();
-  EXPECT_NE(Pass({floats_}).tensors.at(0).raw(), first);
-  view.Reset();
-  EXPECT_EQ(Pass({floats_}).tensors.at(0).raw(), first);
-}
-
-TEST_F(LoanTest, AnIdleSegmentIsUnmapped) {
-  const void* segment = Pass({floats_}).tensors.at(0).raw();
-  EXPECT_EQ(MappingAt(segment), "r--s");
-  WaitUntil([&] {
-    std::this_thread::sleep_for(milliseconds(100));
-    return MappingAt(segment).empty();
-  });
-  EXPECT_TRUE(Identical(Pass({floats_}).tensors.at(0), floats_));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "link/descriptor.h"
+#include "base/descriptor.h"
 
 namespace shoal {
 

@@ -1,4 +1,4 @@
-#include "link/descriptor.h"
+#include "base/descriptor.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
