@@ -11,6 +11,7 @@ import os
 import resource
 import shlex
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -94,12 +95,18 @@ def main() -> None:
     parser.add_argument("--ours", default="shoal run")
     parser.add_argument("--directory", default=tempfile.gettempdir(), help="on the disk to test")
     parser.add_argument("--gigabytes", type=float, default=4, help="the model's size")
+    parser.add_argument("--rounds", type=int, default=3, help="figures are medians of these")
     options = parser.parse_args()
     if options.peer is None:
         with tempfile.TemporaryDirectory(dir=options.directory) as directory:
             print(json.dumps(measure(directory, options.gigabytes)))
         return
-    theirs, ours = (run_on(engine, options) for engine in (options.peer, options.ours))
+    engines = (options.peer, options.ours)
+    rounds = [[run_on(engine, options) for engine in engines] for _ in range(options.rounds)]
+    theirs, ours = (
+        {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+        for runs in zip(*rounds)
+    )
     print(f"{'':50}{'stock':>9}{'Shoal':>9}{'ratio':>8}")
     for name in ours:
         ratio = f"{theirs[name] / ours[name]:8.2f}" if name.endswith(", s") else ""

@@ -28,8 +28,17 @@ class ConditionalAccumulatorBase:
         return apply_op("AccumulatorSetGlobalStep", self.accumulator_ref, step, name=name)
 
 
-def _handle(op: str, dtype: tf.DType, shape: Any, **attrs: Any) -> tf.Tensor:
-    return apply(op, dtype=tf.as_dtype(dtype), shape=tf.TensorShape(shape), **attrs)
+def _handle(
+    op: str, dtype: tf.DType, shape: Any, shared_name: str | None, name: str, reduction_type: str
+) -> tf.Tensor:
+    return apply(
+        op,
+        dtype=tf.as_dtype(dtype),
+        shape=tf.TensorShape(shape),
+        shared_name=shared_name,
+        name=name,
+        reduction_type=reduction_type,
+    )
 
 
 class ConditionalAccumulator(ConditionalAccumulatorBase):
@@ -43,12 +52,8 @@ class ConditionalAccumulator(ConditionalAccumulatorBase):
         name: str = "conditional_accumulator",
         reduction_type: str = "MEAN",
     ) -> None:
-        attrs = {
-            "shared_name": shared_name,
-            "name": name,
-            "reduction_type": reduction_type,
-        }
-        super().__init__(dtype, shape, _handle("ConditionalAccumulator", dtype, shape, **attrs))
+        handle = _handle("ConditionalAccumulator", dtype, shape, shared_name, name, reduction_type)
+        super().__init__(dtype, shape, handle)
 
     def apply_grad(
         self, grad: TensorLike, local_step: TensorLike = 0, name: str | None = None
@@ -88,12 +93,8 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
         name: str = "sparse_conditional_accumulator",
         reduction_type: str = "MEAN",
     ) -> None:
-        attrs = {
-            "shared_name": shared_name,
-            "name": name,
-            "reduction_type": reduction_type,
-        }
-        handle = _handle("SparseConditionalAccumulator", dtype, shape, **attrs)
+        op = "SparseConditionalAccumulator"
+        handle = _handle(op, dtype, shape, shared_name, name, reduction_type)
         super().__init__(dtype, shape, handle)
 
     def apply_grad(
