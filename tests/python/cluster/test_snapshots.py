@@ -25,7 +25,9 @@ def test_reads_are_never_torn_by_updates(pair, use_resource, dtype, home, reader
         variable = tf.Variable(tf.zeros([SIZE], dtype), use_resource=use_resource)
         add = variable.assign_add(tf.ones([SIZE], dtype)).op
     with tf.device(reader):
-        extremes = [tf.reduce_min(variable), tf.reduce_max(variable)]
+        # Each use of a resource variable is a read of its own.
+        value = tf.stop_gradient(variable)
+        extremes = [tf.reduce_min(value), tf.reduce_max(value)]
     session.run(variable.initializer)
 
     def work():
