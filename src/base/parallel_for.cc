@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/spin.h"
 #include "base/threads.h"
 
 #if defined(__x86_64__)

@@ -5,6 +5,7 @@
 
 #include "base/guarded.h"
 #include "base/per_process.h"
+#include "base/spin.h"
 #include "base/threads.h"
 
 namespace shoal {

@@ -23,21 +23,4 @@ int64_t NowNanos();
 // A cheaper one, which ticks every few milliseconds.
 int64_t CoarseNanos();
 
-// Paces a loop that polls for something due within microseconds: `while (spin.Again()) ...`.
-// It offers the core to other threads as it goes, and gives up early if they take it.
-class Spin {
- public:
-  explicit Spin(int64_t budget_nanos) : budget_nanos_(budget_nanos) {}
-
-  // False once it is time to sleep instead.
-  bool Again();
-  // Starts the budget anew, after the loop found work.
-  void Restart() { rounds_ = 0; }
-
- private:
-  int64_t budget_nanos_;
-  int64_t deadline_ = 0;
-  int rounds_ = 0;
-};
-
 }  // namespace shoal

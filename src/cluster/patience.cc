@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/spin.h"
 #include "base/threads.h"
 
 namespace shoal {
@@ -54,7 +55,7 @@ bool Arrival::PollBriefly(std::span<Link* const> links) const {
   constexpr int kArrivalsPerCheck = 256;
   if (links.size() > kMaxPolledLinks) links = {};
   for (Link* link : links) link->BeginPolling();
-  Spin spin(kPollNanos);
+  Spin spin(kPollNanos, links.empty() ? Spin::Awaits::kThread : Spin::Awaits::kProcess);
   int arrivals = 0;
   while (!HasCome() && arrivals < kArrivalsPerCheck) {
     bool has_moved = false;

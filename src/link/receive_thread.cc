@@ -9,13 +9,14 @@
 
 #include "base/errors.h"
 #include "base/per_process.h"
+#include "base/spin.h"
 #include "base/threads.h"
 
 namespace shoal {
 namespace {
 
 constexpr int64_t kSpinNanos = 150'000;
-constexpr size_t kMaxHotLinks = 32;
+constexpr size_t kMaxHotLinks = 128;
 // Looking at a ring costs far less than a system call.
 constexpr int kHotRoundsPerEpoll = 16;
 
@@ -63,9 +64,12 @@ void ReceiveThread::Attend(int descriptor) {
 void ReceiveThread::Run() {
   while (true) {
     if (ServeEvents(-1)) {
-      Spin spin(kSpinNanos);
+      Spin spin(kSpinNanos, Spin::Awaits::kProcess);
       for (unsigned round = 1;; ++round) {
+        const bool had_hot_links = !hot_.empty();
         bool moved = PollHotLinks();
+        // Callers have taken them all over, and need the core more.
+        if (had_hot_links && hot_.empty()) break;
         if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
         if (moved) {
           spin.Restart();

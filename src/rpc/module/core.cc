@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/spin.h"
 #include "base/threads.h"
 
 namespace shoal::rpc {
