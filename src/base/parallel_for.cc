@@ -63,7 +63,7 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
   const int64_t chunk = grain * std::max<int64_t>(1, count / grain / (cores * kChunksPerCore));
   const auto loop = std::make_shared<Loop>(count, chunk, body);
   const int64_t helpers = std::min<int64_t>(cores, loop->unfinished.load()) - 1;
-  for (int64_t i = 0; i < helpers; ++i) Schedule([loop] { loop->Work(); });
+  for (int64_t i = 0; i < helpers; ++i) ScheduleAlongside([loop] { loop->Work(); });
   loop->Work();
   loop->Wait();
   if (loop->failure) std::rethrow_exception(std::move(loop->failure));

@@ -1,7 +1,12 @@
+#include <sched.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <memory>
+#include <vector>
 
 #include "base/guarded.h"
 #include "base/per_process.h"
@@ -11,65 +16,137 @@
 namespace shoal {
 namespace {
 
+constexpr int kNoCore = -1;
+
+// A thread of the pool that has no task. Guarded by the pool's lock.
+class IdleThread {
+ public:
+  IdleThread() = default;
+  // Gives the thread all its cores again.
+  ~IdleThread() {
+    if (is_steered_) sched_setaffinity(0, sizeof(cores_), &cores_);
+  }
+
+  // The kernel often queues a woken thread behind its busy waker, and leaves it there for
+  // milliseconds after another core has fallen idle.
+  void SteerAwayFrom(int core) {
+    if (is_steered_ || core == kNoCore || sched_getaffinity(id_, sizeof(cores_), &cores_) != 0)
+      return;
+    cpu_set_t others = cores_;
+    CPU_CLR(core, &others);
+    is_steered_ = CPU_COUNT(&others) > 0 && sched_setaffinity(id_, sizeof(others), &others) == 0;
+  }
+
+  int last_core() const { return last_core_; }
+
+ private:
+  static pid_t ThreadId() {
+    thread_local const pid_t id = gettid();
+    return id;
+  }
+
+  const pid_t id_ = ThreadId();
+  const int last_core_ = sched_getcpu();
+  cpu_set_t cores_;
+  bool is_steered_ = false;
+};
+
 // Starts threads as they are needed, up to a limit, and ends those that stay idle.
 class ThreadPool {
  public:
   ThreadPool(const char* name, int max_threads, int64_t spin_nanos)
       : name_(name), max_threads_(max_threads), spin_nanos_(spin_nanos) {}
 
-  void Add(std::function<void()> task) {
+  // `busy_core` is one that the task should not wait for, or kNoCore.
+  void Add(std::function<void()> task, int busy_core) {
+    std::shared_ptr<std::condition_variable> wake;
     {
       auto state = state_.Lock();
       state->tasks.push_back(std::move(task));
       const int waiting = static_cast<int>(state->tasks.size());
       num_tasks_.store(waiting, std::memory_order_release);
-      if (waiting <= state->spinning) return;
-      if (waiting > state->spinning + state->sleeping && state->threads < max_threads_) {
+      IdleThread* const spinner = state->spinner;
+      if (spinner != nullptr && spinner->last_core() == busy_core)
+        spinner->SteerAwayFrom(busy_core);
+      if (waiting <= state->waking + (spinner != nullptr ? 1 : 0)) return;
+      if (state->sleepers.empty()) {
+        if (state->threads == max_threads_) return;
         StartThread(name_, [this] { Work(); });
         ++state->threads;
+        return;
       }
-      if (state->sleeping == 0) return;
+      Sleeper& sleeper = *state->sleepers.back();
+      state->sleepers.pop_back();
+      sleeper.thread.SteerAwayFrom(busy_core);
+      sleeper.is_called = true;
+      ++state->waking;
+      wake = sleeper.wake;
     }
-    wake_.notify_one();
+    wake->notify_one();
   }
 
  private:
+  struct Sleeper {
+    IdleThread& thread;
+    // Shared, so that it can be notified after the lock is released.
+    const std::shared_ptr<std::condition_variable>& wake;
+    bool is_called = false;
+  };
+
   struct State {
     std::deque<std::function<void()>> tasks;
     int threads = 0;
-    int spinning = 0;
-    int sleeping = 0;
+    IdleThread* spinner = nullptr;
+    // The last to fall asleep is called first, since its caches are warmest.
+    std::vector<Sleeper*> sleepers;
+    // Called, but not yet running.
+    int waking = 0;
   };
+  using Locked = Guarded<State>::Access;
 
   void Work() {
-    while (const std::function<void()> task = Take()) task();
+    const auto wake = std::make_shared<std::condition_variable>();
+    while (const std::function<void()> task = Take(wake)) task();
   }
 
   // Empty when this thread should end.
-  std::function<void()> Take() {
-    constexpr std::chrono::seconds kIdleLifetime(30);
-    auto state = state_.Lock();
-    if (state->tasks.empty() && state->spinning == 0 && spin_nanos_ > 0) {
-      ++state->spinning;
-      state.lock().unlock();
-      Spin spin(spin_nanos_);
-      while (num_tasks_.load(std::memory_order_acquire) == 0 && spin.Again()) {
+  std::function<void()> Take(const std::shared_ptr<std::condition_variable>& wake) {
+    while (true) {
+      IdleThread self;
+      auto state = state_.Lock();
+      if (state->tasks.empty() && state->spinner == nullptr && spin_nanos_ > 0) Poll(state, self);
+      if (state->tasks.empty() && !Sleep(state, {self, wake})) {
+        --state->threads;
+        return nullptr;
       }
-      state.lock().lock();
-      --state->spinning;
+      if (state->tasks.empty()) continue;
+      std::function<void()> task = std::move(state->tasks.front());
+      state->tasks.pop_front();
+      num_tasks_.store(static_cast<int>(state->tasks.size()), std::memory_order_release);
+      return task;
     }
-    ++state->sleeping;
-    const bool found =
-        wake_.wait_for(state.lock(), kIdleLifetime, [&] { return !state->tasks.empty(); });
-    --state->sleeping;
-    if (!found) {
-      --state->threads;
-      return nullptr;
+  }
+
+  void Poll(Locked& state, IdleThread& self) {
+    state->spinner = &self;
+    state.lock().unlock();
+    Spin spin(spin_nanos_);
+    while (num_tasks_.load(std::memory_order_acquire) == 0 && spin.Again()) {
     }
-    std::function<void()> task = std::move(state->tasks.front());
-    state->tasks.pop_front();
-    num_tasks_.store(static_cast<int>(state->tasks.size()), std::memory_order_release);
-    return task;
+    state.lock().lock();
+    state->spinner = nullptr;
+  }
+
+  // False if nobody has called for a long time.
+  static bool Sleep(Locked& state, Sleeper self) {
+    constexpr std::chrono::seconds kIdleLifetime(30);
+    state->sleepers.push_back(&self);
+    if (self.wake->wait_for(state.lock(), kIdleLifetime, [&] { return self.is_called; })) {
+      --state->waking;
+      return true;
+    }
+    std::erase(state->sleepers, &self);
+    return !state->tasks.empty();
   }
 
   const char* name_;
@@ -77,7 +154,6 @@ class ThreadPool {
   const int64_t spin_nanos_;
   Guarded<State> state_;
   std::atomic<int> num_tasks_ = 0;
-  std::condition_variable wake_;
 };
 
 struct ComputePool : ThreadPool {
@@ -90,7 +166,16 @@ struct FilePool : ThreadPool {
 
 }  // namespace
 
-void Schedule(std::function<void()> task) { PerProcess<ComputePool>().Add(std::move(task)); }
-void ScheduleBlocking(std::function<void()> task) { PerProcess<FilePool>().Add(std::move(task)); }
+void Schedule(std::function<void()> task) {
+  PerProcess<ComputePool>().Add(std::move(task), kNoCore);
+}
+
+void ScheduleAlongside(std::function<void()> task) {
+  PerProcess<ComputePool>().Add(std::move(task), sched_getcpu());
+}
+
+void ScheduleBlocking(std::function<void()> task) {
+  PerProcess<FilePool>().Add(std::move(task), kNoCore);
+}
 
 }  // namespace shoal

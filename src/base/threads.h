@@ -14,6 +14,8 @@ void StartThread(const char* name, std::function<void()> body);
 // Runs `task` on the process's compute pool, which has a thread per core and starts on first use.
 // A task must not wait for the network, a file or another task.
 void Schedule(std::function<void()> task);
+// The same, for a caller that goes on computing: the task starts on another core.
+void ScheduleAlongside(std::function<void()> task);
 
 // Runs a task that may wait for a file, on a thread outside the compute pool.
 void ScheduleBlocking(std::function<void()> task);

@@ -136,7 +136,7 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
       own = slow.front();
       slow.erase(slow.begin());
     }
-    ScheduleSlowNodes();
+    ScheduleSlowNodes(/*stays_busy=*/is_busy || own.has_value());
 
     {
       auto inbox = inbox_.Lock();
@@ -170,14 +170,15 @@ void Step::Absorb(News& news) {
   news.parcels.clear();
 }
 
-void Step::ScheduleSlowNodes() {
-  for (const Activation node : memory_->slow) RunInPool(node);
+void Step::ScheduleSlowNodes(bool stays_busy) {
+  for (const Activation node : memory_->slow) RunInPool(node, stays_busy);
   memory_->slow.clear();
 }
 
-void Step::RunInPool(Activation node) {
+void Step::RunInPool(Activation node, bool stays_busy) {
   ++num_away_;
-  Schedule([self = shared_from_this(), node] {
+  const auto schedule = stays_busy ? ScheduleAlongside : Schedule;
+  schedule([self = shared_from_this(), node] {
     if (self->RunSlowNode(node)) self->Drive(Runner::kDedicated);
   });
 }

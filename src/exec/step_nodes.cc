@@ -131,7 +131,7 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   int64_t cost = 0;
   Status status = RunKernel(node, outputs, suspension, &cost);
   if (cost > kLengthyCost) {
-    RunInPool(node);
+    RunInPool(node, /*stays_busy=*/false);
   } else if (cost > kSlowCost) {
     memory_->slow.push_back(node);
   } else if (suspension != nullptr) {
