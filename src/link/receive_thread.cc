@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 
 #include "base/errors.h"
+#include "base/parallel_for.h"
 #include "base/per_process.h"
 #include "base/spin.h"
 #include "base/threads.h"
@@ -19,6 +21,8 @@ constexpr int64_t kSpinNanos = 150'000;
 constexpr size_t kMaxHotLinks = 128;
 // Looking at a ring costs far less than a system call.
 constexpr int kHotRoundsPerEpoll = 16;
+// Polls that take this long, on average, are worth waking other threads for.
+constexpr int64_t kSharedPollNanos = 100'000;
 
 bool Control(const Descriptor& epoll, int operation, int descriptor, uint32_t events) {
   epoll_event event{.events = events, .data = {.fd = descriptor}};
@@ -86,31 +90,50 @@ void ReceiveThread::Run() {
 bool ReceiveThread::ServeEvents(int timeout_ms) {
   std::array<epoll_event, 64> events;
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
-  bool moved = false;
   for (int i = 0; i < count; ++i) {
     if (events[i].data.fd != bell_.get()) {
-      moved |= Serve(events[i].data.fd);
+      Wake(events[i].data.fd);
       continue;
     }
     eventfd_t rings = 0;
     eventfd_read(bell_.get(), &rings);
     const std::vector<int> asked = std::exchange(links_.Lock()->to_attend, {});
-    for (const int descriptor : asked) moved |= Serve(descriptor);
+    for (const int descriptor : asked) Wake(descriptor);
   }
+  const bool moved = PollWokenLinks();
+  woken_.clear();
   return moved;
 }
 
-bool ReceiveThread::Serve(int descriptor) {
+void ReceiveThread::Wake(int descriptor) {
   std::shared_ptr<WatchedLink> link;
   {
     auto links = links_.Lock();
     const auto found = links->by_descriptor.find(descriptor);
-    if (found == links->by_descriptor.end()) return false;
+    if (found == links->by_descriptor.end()) return;
     link = found->second;
   }
   link->OnWake();
   Heat(link, /*again=*/std::exchange(last_served_, descriptor) == descriptor);
-  return link->Poll();
+  if (std::find(woken_.begin(), woken_.end(), link) == woken_.end()) {
+    woken_.push_back(std::move(link));
+  }
+}
+
+bool ReceiveThread::PollWokenLinks() {
+  if (woken_.size() < 2) return !woken_.empty() && woken_[0]->Poll();
+  const int64_t count = std::ssize(woken_);
+  std::atomic<bool> moved = false;
+  std::atomic<int64_t> nanos = 0;
+  ParallelFor(count, shares_polls_ ? 1 : count, [&](int64_t begin, int64_t end) {
+    const int64_t start = NowNanos();
+    for (int64_t i = begin; i < end; ++i) {
+      if (woken_[i]->Poll()) moved.store(true, std::memory_order_relaxed);
+    }
+    nanos.fetch_add(NowNanos() - start, std::memory_order_relaxed);
+  });
+  shares_polls_ = nanos > count * kSharedPollNanos;
+  return moved;
 }
 
 void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {

@@ -21,6 +21,7 @@ class WatchedLink : public Link {
 
 // The process's one thread that serves the links that nobody polls. After it has found work it
 // polls for a moment before it sleeps, so a task in a request-and-reply loop is never woken.
+// While several links keep it busy, idle threads of the compute pool take some of them.
 class ReceiveThread {
  public:
   // Starts the thread on first use. Throws Error if the system refuses.
@@ -45,8 +46,9 @@ class ReceiveThread {
   [[noreturn]] void Run();
   // These return whether any bytes moved.
   bool ServeEvents(int timeout_ms);
-  bool Serve(int descriptor);
+  bool PollWokenLinks();
   bool PollHotLinks();
+  void Wake(int descriptor);
   // `again` says that no other link has woken this thread since `link` last did.
   void Heat(const std::shared_ptr<WatchedLink>& link, bool again);
 
@@ -57,6 +59,9 @@ class ReceiveThread {
   // one busy link, because epoll looks at many in one call.
   std::vector<std::shared_ptr<WatchedLink>> hot_;
   int last_served_ = -1;
+  // Those of the current batch of events.
+  std::vector<std::shared_ptr<WatchedLink>> woken_;
+  bool shares_polls_ = false;
 };
 
 }  // namespace shoal
