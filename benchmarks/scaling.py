@@ -85,18 +85,31 @@ def partitions(count: int) -> Row:
     }
 
 
-def shared_counts() -> Any:
+def tiny_update(client: str) -> tuple[Any, Any, int]:
+    """A variable on the ps, a step that reads it and adds to it, and the sum that a step adds."""
     with tf.device(PS):
-        return tf.get_variable("counts", [512], tf.int64, tf.zeros_initializer())
+        counts = tf.get_variable("counts", [512], tf.int64, tf.zeros_initializer())
+    with tf.device(client):
+        ones = tf.cast(counts >= 0, tf.int64)
+    return counts, counts.assign_add(ones).op, 512
 
 
-def be_client(ps: str, address: str) -> None:
+def sparse_update(client: str) -> tuple[Any, Any, int]:
+    with tf.device(PS):
+        counts = tf.get_variable("counts", [1_000_000, 16], initializer=tf.zeros_initializer())
+    with tf.device(client):
+        ids = tf.random_uniform([4096], maxval=1_000_000, dtype=tf.int64)
+        ones = tf.cast(tf.nn.embedding_lookup(counts, ids) >= 0, tf.float32)
+    return counts, tf.scatter_add(counts, ids, ones).op, 4096 * 16
+
+
+UPDATES = {"4 KB": tiny_update, "4,096 rows": sparse_update}
+
+
+def be_client(ps: str, address: str, kind: str) -> None:
     """Steps between the two times that arrive on standard input, and prints its counts."""
     server = tf.train.Server({"ps": [ps], "worker": [address]}, job_name="worker", task_index=0)
-    counts = shared_counts()
-    with tf.device(WORKER):
-        ones = tf.cast(counts >= 0, tf.int64)
-    update = counts.assign_add(ones).op
+    _, update, _ = UPDATES[kind](WORKER)
     with tf.Session(server.target) as session:
         session.run(update)
         print(flush=True)
@@ -109,26 +122,35 @@ def be_client(ps: str, address: str) -> None:
     print(steps, flush=True)
 
 
-def clients(count: int) -> Row:
-    """Worker processes that all read and update a 4 KB variable on one ps."""
+def steps_per_second(count: int, kind: str) -> float:
     ps, *workers = free_addresses(1 + count)
     server = tf.train.Server({"ps": [ps], "worker": workers}, job_name="ps", task_index=0)
-    counts = shared_counts()
+    counts, _, added = UPDATES[kind](PS)
     runner = shlex.split(os.environ.get("RUNNER", sys.executable))
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tf.Session(server.target, config=tf.ConfigProto(device_filters=[PS])) as session:
         session.run(counts.initializer)
         children = [
-            subprocess.Popen([*runner, __file__, "--client", ps, w], **pipes) for w in workers
+            subprocess.Popen([*runner, __file__, "--client", ps, w, kind], **pipes) for w in workers
         ]
         for child in children:
             child.stdout.readline()
         start = time.time() + 0.5
         for child in children:
             print([start, start + BUDGET_S], file=child.stdin, flush=True)
-        steps = [int(child.communicate()[0]) for child in children]
-        assert (session.run(counts) == sum(steps) + count).all(), "an update was lost"
-    return {"clients": count, "steps per second, in all": sum(steps) / BUDGET_S}
+        steps = sum(int(child.communicate()[0]) for child in children)
+        total = session.run(counts).sum(dtype=np.int64)
+        assert total == (steps + count) * added, "an update was lost"
+    return steps / BUDGET_S
+
+
+def clients(count: int) -> Row:
+    """Steps per second, in all, of worker processes that read and update a variable on one ps."""
+    row: Row = {"clients": count}
+    for kind in UPDATES:
+        with tf.Graph().as_default():
+            row[kind] = steps_per_second(count, kind)
+    return row
 
 
 def table_size(rows: int) -> Row:
@@ -195,8 +217,8 @@ def print_table(case: str) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["--client", ps, address]:
-            be_client(ps, address)
+        case ["--client", ps, address, kind]:
+            be_client(ps, address, kind)
         case ["--one", case, size]:
             print(json.dumps(CASES[case][0](int(size))), flush=True)
         case chosen if set(chosen) <= set(CASES):
