@@ -1,12 +1,17 @@
+#include <sched.h>
+
 #include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <future>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include "base/buffer_pool.h"
 #include "base/parallel_for.h"
+#include "base/threads.h"
 #include "graph/device_name.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
@@ -31,6 +36,27 @@ TEST(ParallelFor, RethrowsOnTheCaller) {
     if (begin <= 900 && 900 < end) throw Error(OutOfRange("row 900"));
   };
   EXPECT_TRUE(FailsWith(Thrown([&] { ParallelFor(1000, 1, body); }), Code::kOutOfRange, "row 900"));
+}
+
+// The pauses let it find the pool's threads at work, polling and asleep.
+TEST(ComputePool, RunsEveryTaskAndLeavesItAllTheCores) {
+  const auto count_cores = [] {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : -1;
+  };
+  for (int round = 0; round < 300; ++round) {
+    std::vector<std::future<int>> counts;
+    for (int i = 0; i <= round % 4; ++i) {
+      const auto task = std::make_shared<std::packaged_task<int()>>(count_cores);
+      counts.push_back(task->get_future());
+      ScheduleAlongside([task] { (*task)(); });
+    }
+    for (std::future<int>& count : counts) {
+      ASSERT_EQ(count.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+      ASSERT_EQ(count.get(), count_cores());
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(round % 3 * round));
+  }
 }
 
 TEST(StreamingCopy, CopiesAtAnyAlignment) {

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
 
@@ -75,6 +76,30 @@ TEST_P(StreamLinkTest, AnUrgentFrameOvertakesALargeOne) {
   EXPECT_TRUE(received->Next().header == "urgent");
   EXPECT_TRUE(received->Next().header == large);
   EXPECT_EQ(received->Next().header, "ordinary");
+}
+
+TEST_P(StreamLinkTest, ManyBusyLinksEachKeepTheirOrder) {
+  constexpr int kLinks = 8;
+  constexpr int kFrames = 6;
+  const auto tensor_of = [](int link, int frame) {
+    return Patterned(DType::kInt32, size_t{1} << (17 + frame), link * kFrames + frame);
+  };
+  std::deque<LinkPair> pairs;
+  std::vector<std::shared_ptr<Recorder>> replies;
+  for (int link = 0; link < kLinks; ++link) {
+    const LinkPair& pair = pairs.emplace_back(GetParam());
+    Echo(pair.theirs);
+    replies.push_back(Recorder::On(*pair.ours));
+  }
+  std::vector<Tensor> sent;
+  for (int i = 0; i < kLinks * kFrames; ++i) sent.push_back(tensor_of(i % kLinks, i / kLinks));
+  for (int i = 0; i < kLinks * kFrames; ++i) {
+    ASSERT_TRUE(IsOk(pairs[i % kLinks].ours->Send({"", {sent[i]}})));
+  }
+  for (int i = 0; i < kLinks * kFrames; ++i) {
+    const Tensor back = replies[i % kLinks]->Next().tensors.at(0);
+    ASSERT_TRUE(std::ranges::equal(back.values<int32_t>(), sent[i].values<int32_t>())) << i;
+  }
 }
 
 TEST_P(StreamLinkTest, HeartbeatsKeepAnIdleOrBusyLinkOpen) {
