@@ -29,6 +29,21 @@ void CopyStrided(char* to, int64_t to_step, const char* from, int64_t from_step,
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kBytes);
 }
 
+// Everything is passed by value, so that no store makes the loop read it again.
+void GatherOnThisThread(RowCopier copy, const char* from, std::span<const int64_t> rows, char* to) {
+  const int64_t count = std::ssize(rows);
+  const int64_t row_bytes = copy.row_bytes();
+  for (int64_t i = 0; i < std::min(count, kPrefetchDistance); ++i) {
+    PrefetchRow(from + rows[i] * row_bytes, row_bytes);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (i + kPrefetchDistance < count) {
+      PrefetchRow(from + rows[i + kPrefetchDistance] * row_bytes, row_bytes);
+    }
+    copy(to + i * row_bytes, from + rows[i] * row_bytes);
+  }
+}
+
 struct Piece {
   const char* data;
   // Its columns in the joined matrix.
@@ -138,16 +153,7 @@ void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t
   // However short a row is, it costs a cache line.
   const int64_t grain = GrainOf(std::max<int64_t>(row_bytes, 32));
   ParallelFor(std::ssize(rows), grain, [&](int64_t begin, int64_t end) {
-    const RowCopier copy_row = copy;
-    for (int64_t i = begin; i < std::min(end, begin + kPrefetchDistance); ++i) {
-      PrefetchRow(from + rows[i] * row_bytes, row_bytes);
-    }
-    for (int64_t i = begin; i < end; ++i) {
-      if (i + kPrefetchDistance < end) {
-        PrefetchRow(from + rows[i + kPrefetchDistance] * row_bytes, row_bytes);
-      }
-      copy_row(to + i * row_bytes, from + rows[i] * row_bytes);
-    }
+    GatherOnThisThread(copy, from, rows.subspan(begin, end - begin), to + begin * row_bytes);
   });
 }
 

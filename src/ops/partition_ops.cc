@@ -21,17 +21,42 @@ Status DynamicPartitionShape(ShapeContext& context) {
   return OkStatus();
 }
 
+struct Groups {
+  // The rows of each partition in turn, and then one spare place.
+  std::vector<int64_t> order;
+  // Where each partition's rows end in `order`.
+  std::vector<int64_t> ends;
+};
+
+Groups GroupRows(std::span<const int64_t> partitions, int count) {
+  // With so few counters, each step of a counting sort would wait for the last one's store.
+  constexpr int kFewPartitions = 4;
+  const int64_t rows = std::ssize(partitions);
+  std::vector<int64_t> order(rows + 1);
+  std::vector<int64_t> ends(count + 1);
+  if (count <= kFewPartitions) {
+    int64_t end = 0;
+    for (int p = 0; p < count; ++p) {
+      for (int64_t row = 0; row < rows; ++row) {
+        order[end] = row;
+        end += partitions[row] == p ? 1 : 0;
+      }
+      ends[p] = end;
+    }
+  } else {
+    for (const int64_t partition : partitions) ++ends[partition + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    for (int64_t row = 0; row < rows; ++row) order[ends[partitions[row]]++] = row;
+  }
+  return {std::move(order), std::move(ends)};
+}
+
 Status DynamicPartition(KernelContext& context) {
   const Tensor& data = context.input(0);
   const int count = context.num_outputs();
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> partitions,
                          CheckedIndices(context.input(1), count, "partitions"));
-  // A counting sort, after which ends[p] is where the rows of partition p end in `order`.
-  std::vector<int64_t> ends(count + 1);
-  for (const int64_t partition : partitions) ++ends[partition + 1];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<int64_t> order(partitions.size());
-  for (int64_t row = 0; row < std::ssize(order); ++row) order[ends[partitions[row]]++] = row;
+  const auto [order, ends] = GroupRows(partitions, count);
 
   Shape shape(data.shape().dims().subspan(context.input(1).rank()));
   const RowCopier copy(data.dtype(), shape.num_elements());

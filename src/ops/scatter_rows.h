@@ -31,18 +31,18 @@ void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes,
   const int64_t shards = shares ? AvailableCores() : 1;
   ParallelFor(shards, 1, [&](int64_t first_shard, int64_t end_shard) {
     const bool takes_all = end_shard - first_shard == shards;
-    const auto is_mine = [&](int64_t row) {
+    const auto is_mine = [=](int64_t row) {
       if (row < 0 || takes_all) return row >= 0;
       const auto hash = static_cast<uint32_t>(static_cast<uint64_t>(row) * 0x9E3779B1U);
       const int64_t shard = (int64_t{hash} * shards) >> 32;
       return shard >= first_shard && shard < end_shard;
     };
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = -kPrefetchDistance; i < count; ++i) {
       if (const int64_t ahead = i + kPrefetchDistance; ahead < count && is_mine(rows[ahead])) {
         for (void* table : tables)
           PrefetchRow(static_cast<char*>(table) + rows[ahead] * row_bytes, row_bytes);
       }
-      if (is_mine(rows[i])) update(i);
+      if (i >= 0 && is_mine(rows[i])) update(i);
     }
   });
 }

@@ -85,9 +85,10 @@ void CopyElements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to
 }
 
 std::vector<int64_t> Indices(const Tensor& tensor) {
-  std::vector<int64_t> indices(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) indices[i] = IndexAt(tensor, i);
-  return indices;
+  if (tensor.dtype() == DType::kInt32) {
+    return {tensor.data<int32_t>(), tensor.data<int32_t>() + tensor.size()};
+  }
+  return {tensor.data<int64_t>(), tensor.data<int64_t>() + tensor.size()};
 }
 
 bool Identical(const Tensor& a, const Tensor& b) {
