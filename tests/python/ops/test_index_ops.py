@@ -81,6 +81,13 @@ def test_partition_and_stitch(stock, dtype):
     stock.check_op("DynamicStitch", indices=[i32()], data=[data[:0]])
 
 
+@pytest.mark.parametrize("count", [1, 2, 4, 5, 37])
+def test_partitions_keep_their_rows_in_order(stock, count):
+    partitions = np.random.default_rng(count).integers(count, size=100, dtype=np.int32)
+    data = numbered((100, 3), np.float32)
+    stock.check_op("DynamicPartition", data=data, partitions=partitions, num_partitions=count)
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 def test_sums_and_products_of_segments(stock, dtype):
     data = numbered((4, 2), dtype)
