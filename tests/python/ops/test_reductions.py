@@ -128,13 +128,23 @@ def test_matmul_of_every_type(dtype):
 
 
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(130, 300, 515), (1, 900, 5000), (5000, 900, 1), (700, 3, 600)]
+    ("m", "k", "n"),
+    [
+        *[(130, 300, 515), (1, 900, 5000), (5000, 900, 1), (700, 3, 600)],
+        # Rows of these lengths are copied apart, in layers.
+        *[(512, 600, 512), (1024, 17, 40), (33, 257, 1024), (256, 256, 768)],
+    ],
 )
 def test_matmul_in_tiles(m, k, n):
-    for dtype, flip in itertools.product([np.float32, np.float64], [False, True]):
+    flips = [False, True]
+    for dtype, flip_a, flip_b in itertools.product([np.float32, np.float64], flips, flips):
         a, b = sample([m, k], dtype).round(), sample([k, n], dtype, seed=1).round()
         found = evaluate(
-            "MatMul", a=a.T if flip else a, b=b.T if flip else b, transpose_a=flip, transpose_b=flip
+            "MatMul",
+            a=a.T if flip_a else a,
+            b=b.T if flip_b else b,
+            transpose_a=flip_a,
+            transpose_b=flip_b,
         )
         np.testing.assert_array_equal(found, a @ b)
 
