@@ -1,7 +1,6 @@
 #include "ops/fused_tiles.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/guarded.h"
 #include "base/parallel_for.h"
@@ -21,22 +20,6 @@ int64_t BytesPerBite(int64_t num_members, size_t result_bytes) {
   constexpr int64_t kSmallestBite = 512;
   if (num_members < 2 || result_bytes < kStreamingBytes) return kTileBytes;
   return std::min(kTileBytes, num_members / 2 * kSmallestBite);
-}
-
-// Makes operand `i` the part of a stretched value that lies under elements [begin, begin + count)
-// of the result. It is spelled out in `tile` unless it is one run.
-void Gather(const BroadcastWalk& walk, const char* data, size_t size, int64_t begin, int64_t count,
-            char* tile, simd::Operands& in, size_t i) {
-  constexpr DType kBySize[] = {DType::kUInt8, DType::kUInt16, DType::kUInt32, DType::kUInt64};
-  const simd::Loop copy = simd::FindLoop(simd::Op::kCopy, kBySize[std::countr_zero(size)]);
-  in.data[i] = tile;
-  walk.ForEachRun(begin, begin + count, [&](int64_t index, const int64_t* offsets, int64_t length) {
-    const char* from = data + offsets[0] * size;
-    if (length < count)
-      return copy(tile + (index - begin) * size, {{from}, walk.repeated()}, length);
-    in.data[i] = from;
-    in.repeated |= walk.repeated() << i;
-  });
 }
 
 }  // namespace
@@ -130,8 +113,8 @@ Status TiledChain::RunTile(const Pass& pass, char* tiles, int64_t begin, int64_t
           in.data[i] = static_cast<const char*>(layout.data[value]) + begin * sizes_[value];
           break;
         case Form::kStretched:
-          Gather(*layout.walks[value], static_cast<const char*>(layout.data[value]), sizes_[value],
-                 begin, count, tiles + i * kTileBytes, in, i);
+          layout.walks[value]->Stretch(layout.data[value], sizes_[value], begin, count,
+                                       tiles + i * kTileBytes, in, i);
           break;
         case Form::kTiled:
           in.data[i] = tiles + tile_of_[value - num_inputs_] * kTileBytes;

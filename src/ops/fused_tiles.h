@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "exec/bound_kernel.h"
+#include "ops/broadcast_walk.h"
 #include "ops/elementwise_ops.h"
 #include "ops/fused_op.h"
 #include "ops/map_elements.h"

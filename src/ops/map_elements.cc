@@ -1,8 +1,11 @@
 #include "ops/map_elements.h"
 
 #include <algorithm>
+#include <array>
+#include <vector>
 
 #include "base/parallel_for.h"
+#include "ops/broadcast_walk.h"
 #include "simd/op_traits.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"
@@ -25,6 +28,36 @@ Result<Shape> CommonShape(std::span<const Tensor> operands) {
   return shape.ToShape();
 }
 
+// Whether calling the loop for each run would cost more than spelling the operands out.
+bool HasShortRuns(const BroadcastWalk& walk, std::span<const Tensor> operands, int64_t size) {
+  constexpr int64_t kLongRun = 16;
+  constexpr int64_t kManyRuns = 64;
+  return walk.run_length() < kLongRun && size >= kManyRuns * walk.run_length() &&
+         std::ranges::all_of(operands, [](const Tensor& x) { return kPlainTypes.Has(x.dtype()); });
+}
+
+// Makes the result a tile at a time, from operands that are stretched to cover the tile.
+void RunLoopOnTiles(const ElementFunction& function, std::span<const Tensor> operands,
+                    Tensor& result) {
+  constexpr int64_t kTile = 1024;
+  std::vector<BroadcastWalk> walks;
+  walks.reserve(operands.size());
+  for (const Tensor& x : operands) walks.emplace_back(result.shape(), std::array{&x.shape()});
+  char* out = result.mutable_data<char>();
+  ParallelFor(result.size(), function.grain, [&](int64_t begin, int64_t end) {
+    alignas(64) char tiles[simd::kMaxOperands][kTile * sizeof(uint64_t)];
+    for (; begin < end; begin += kTile) {
+      const int64_t count = std::min(kTile, end - begin);
+      simd::Operands in;
+      for (size_t i = 0; i < operands.size(); ++i) {
+        const Tensor& x = operands[i];
+        walks[i].Stretch(x.raw(), SizeOf(x.dtype()), begin, count, tiles[i], in, i);
+      }
+      function.loop(out + begin * ElementStride(result.dtype()), in, count);
+    }
+  });
+}
+
 // With `streams`, the result is made a tile at a time and written past the cache, which spares
 // reading the memory that it replaces.
 void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, Tensor& result,
@@ -38,12 +71,15 @@ void RunLoop(const ElementFunction& function, std::span<const Tensor> operands, 
     sizes[i] = static_cast<int64_t>(ElementStride(operands[i].dtype()));
   }
   const BroadcastWalk walk(result.shape(), std::span(shapes, operands.size()));
+  if (HasShortRuns(walk, operands, result.size()))
+    return RunLoopOnTiles(function, operands, result);
   char* out = result.mutable_data<char>();
   const size_t out_size = ElementStride(result.dtype());
   const auto compute = [&](int64_t begin, int64_t end, char* to) {
     walk.ForEachRun(begin, end, [&](int64_t index, const int64_t* offsets, int64_t count) {
-      simd::Operands in = {.repeated = walk.repeated()};
-      for (int i = 0; i < simd::kMaxOperands; ++i) in.data[i] = data[i] + offsets[i] * sizes[i];
+      const simd::Operands in = {{data[0] + offsets[0] * sizes[0], data[1] + offsets[1] * sizes[1],
+                                  data[2] + offsets[2] * sizes[2]},
+                                 walk.repeated()};
       function.loop(to + (index - begin) * out_size, in, count);
     });
   };
@@ -83,29 +119,6 @@ ElementFunction ElementFunction::Of(simd::Op op, DType dtype) {
 
 ElementFunction ElementFunction::Conversion(DType from, DType to) {
   return {simd::FindCast(from, to), to, simd::kGrainBytes / 4};
-}
-
-BroadcastWalk::BroadcastWalk(const Shape& result, std::span<const Shape* const> operands) {
-  int64_t strides[simd::kMaxOperands] = {1, 1, 1};
-  axes_[0] = {.size = 1};
-  for (int back = 1; back <= result.rank(); ++back) {
-    Axis axis = {.size = result.dim(result.rank() - back)};
-    if (axis.size == 1) continue;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const Shape& shape = *operands[i];
-      if (back > shape.rank() || shape.dim(shape.rank() - back) == 1) {
-        axis.repeated |= 1U << i;
-      } else {
-        axis.strides[i] = std::exchange(strides[i], strides[i] * axis.size);
-      }
-    }
-    if (num_axes_ > 0 && axes_[num_axes_ - 1].repeated == axis.repeated) {
-      axes_[num_axes_ - 1].size *= axis.size;
-    } else {
-      axes_[num_axes_++] = axis;
-    }
-  }
-  num_axes_ = std::max(num_axes_, 1);
 }
 
 Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands) {

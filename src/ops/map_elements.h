@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <span>
-#include <utility>
 
 #include "base/errors.h"
 #include "shoal/tensor.h"
@@ -39,54 +37,5 @@ Tensor WidenElements(Tensor x);
 
 // The conjugates of complex elements.
 Tensor Conjugated(const Tensor& x);
-
-// The places in each operand that make up a broadcast result, walked in row-major order.
-class BroadcastWalk {
- public:
-  // Each shape must stretch to `result`, which must not be empty.
-  BroadcastWalk(const Shape& result, std::span<const Shape* const> operands);
-
-  // Calls visit(index, offsets, count) for runs of the result that cover [begin, end). Along a run
-  // each operand is either contiguous from its offset or, by repeated(), one element.
-  template <typename Visit>
-  void ForEachRun(int64_t begin, int64_t end, const Visit& visit) const {
-    int64_t position[kMaxAxes];
-    int64_t offsets[simd::kMaxOperands] = {};
-    for (int64_t axis = 0, rest = begin; axis < num_axes_; rest /= axes_[axis++].size) {
-      position[axis] = rest % axes_[axis].size;
-      Advance(offsets, axes_[axis], position[axis]);
-    }
-    while (begin < end) {
-      const int64_t count = std::min(axes_[0].size - position[0], end - begin);
-      visit(begin, offsets, count);
-      begin += count;
-      Advance(offsets, axes_[0], -std::exchange(position[0], 0));
-      for (int axis = 1; axis < num_axes_; ++axis) {
-        Advance(offsets, axes_[axis], 1);
-        if (++position[axis] < axes_[axis].size) break;
-        Advance(offsets, axes_[axis], -std::exchange(position[axis], 0));
-      }
-    }
-  }
-  unsigned repeated() const { return axes_[0].repeated; }
-
- private:
-  // Every axis but a lone one has at least two elements.
-  static constexpr int kMaxAxes = 64;
-
-  struct Axis {
-    int64_t size;
-    int64_t strides[simd::kMaxOperands];
-    unsigned repeated;
-  };
-
-  static void Advance(int64_t* offsets, const Axis& axis, int64_t steps) {
-    for (int i = 0; i < simd::kMaxOperands; ++i) offsets[i] += steps * axis.strides[i];
-  }
-
-  // Innermost first. Neighbours along which the same operands repeat are merged.
-  Axis axes_[kMaxAxes];
-  int num_axes_ = 0;
-};
 
 }  // namespace shoal

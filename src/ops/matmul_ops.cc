@@ -3,6 +3,7 @@
 
 #include "base/parallel_for.h"
 #include "exec/op_registry.h"
+#include "ops/broadcast_walk.h"
 #include "ops/families.h"
 #include "ops/map_elements.h"
 #include "simd/matmul.h"
