@@ -113,6 +113,18 @@ T Conjugate(T x) {
   return x;
 }
 
+template <typename T>
+T Power(T x, T y) {
+  // These are common, and products round as well as the far slower pow does.
+  if constexpr (std::is_floating_point_v<T>) {
+    if (y == 2) return x * x;
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (y == 3) return static_cast<float>(double{x} * x * x);
+  }
+  return y == T{0} ? T{1} : std::pow(x, y);
+}
+
 // What real and complex floats do alike.
 template <Op kOp, typename T>
 T ApplyAnalytic(T x, T y) {
@@ -133,7 +145,7 @@ T ApplyAnalytic(T x, T y) {
   if constexpr (kOp == kMul) return x * y;
   if constexpr (kOp == kDiv) return x / y;
   if constexpr (kOp == kDivNoNan) return y == T{0} ? T{0} : x / y;
-  if constexpr (kOp == kPow) return y == T{0} ? one : std::pow(x, y);
+  if constexpr (kOp == kPow) return Power(x, y);
   if constexpr (kOp == kSquaredDifference) return Conjugate(x - y) * (x - y);
   if constexpr (kOp == kTanhGrad) return y * (one - x * x);
   if constexpr (kOp == kSigmoidGrad) return y * (x * (one - x));

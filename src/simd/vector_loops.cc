@@ -28,13 +28,13 @@ constexpr bool HasVectorForm(Op op, DType dtype) {
   const bool is_logical = op == kLogicalNot || op == kLogicalAnd || op == kLogicalOr;
   const bool moves_bits = op == kCopy || op == kSelect;
   const bool has_approximation =
-      IsSlow(op) && op != kSin && op != kCos && op != kErf && (op < kFloorMod || op > kPow);
+      IsSlow(op) && op != kSin && op != kCos && (op < kFloorMod || op > kPow);
   if (IsBitwise(op)) return kUnsignedTypes.Has(dtype);
   switch (dtype) {
     case DType::kFloat32:
       return !is_logical && !moves_bits && (!IsSlow(op) || has_approximation);
     case DType::kFloat64:
-      return !is_logical && !moves_bits && !IsSlow(op);
+      return !is_logical && !moves_bits && (!IsSlow(op) || (has_approximation && op != kErf));
     case DType::kInt32:
       return is_comparison || is_extreme || op == kMul;
     case DType::kInt64:
@@ -92,6 +92,7 @@ HWY_INLINE V ApplyToOne(D d, V x) {
   if constexpr (kOp == kTanh) return Tanh(d, x);
   if constexpr (kOp == kSigmoid) return Sigmoid(d, x);
   if constexpr (kOp == kSoftplus) return Softplus(d, x);
+  if constexpr (kOp == kErf) return Erf(d, x);
   if constexpr (kOp == kFloor) return Floor(x);
   if constexpr (kOp == kCeil) return Ceil(x);
   if constexpr (kOp == kRound) return Round(x);

@@ -82,16 +82,23 @@ Tensor RunInPieces(Loop loop, Op op, DType dtype, unsigned repeated, int64_t pie
   }
   const Tensor wide[] = {ConvertElements(found, DType::kFloat64),
                          ConvertElements(expected, DType::kFloat64)};
+  // Denormals have fewer digits.
+  const double least = found.dtype() == DType::kFloat64 ? 1e-307 : 1e-37;
   for (int64_t i = 0; i < found.size(); ++i) {
     const double a = wide[0].data<double>()[i];
     const double b = wide[1].data<double>()[i];
     const bool is_same =
         (a == b && std::signbit(a) == std::signbit(b)) || (std::isnan(a) && std::isnan(b));
-    if (!is_same && !(std::abs(a - b) < tolerance * (std::abs(b) + 1e-37))) {
+    if (!is_same && !(std::abs(a - b) < tolerance * (std::abs(b) + least))) {
       return ::testing::AssertionFailure() << "element " << i << " is " << a << ", not " << b;
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+double Tolerance(Op op, DType dtype) {
+  if (!IsSlow(op)) return 0;
+  return dtype == DType::kFloat64 ? 1.1e-15 : 6e-7;
 }
 
 template <typename Check>
@@ -117,10 +124,35 @@ TEST(Loops, MatchTheirScalarTwins) {
     ++compared;
     for (unsigned repeated = 0; repeated < 1U << Arity(op); ++repeated) {
       EXPECT_TRUE(Agree(RunInPieces(vector, op, dtype, repeated, kCount),
-                        RunInPieces(scalar, op, dtype, repeated, kCount), IsSlow(op) ? 6e-7 : 0));
+                        RunInPieces(scalar, op, dtype, repeated, kCount), Tolerance(op, dtype)));
     }
   });
   EXPECT_EQ(compared > 100, FindVectorLoop(Op::kAdd, DType::kFloat32, BestTarget()) != nullptr);
+}
+
+TEST(Loops, ApproximateWellAtEveryMagnitude) {
+  constexpr int64_t kSamples = 20'000;
+  const auto sample = [](double low, double high) {
+    return Uniform(DType::kFloat64, kSamples, 7, low, high);
+  };
+  const auto exp_of = [](Tensor x) {
+    for (double& value : x.mutable_values<double>()) value = std::exp(value);
+    return x;
+  };
+  const Tensor ranges[] = {sample(-1.5, 1.5), sample(-5, 5),          sample(-110, 110),
+                           sample(-750, 750), exp_of(sample(-30, 3)), exp_of(sample(-745, 710))};
+  ForEachLoop([&](Op op, DType dtype, Target target) {
+    const Loop vector = FindVectorLoop(op, dtype, target);
+    if (vector == nullptr || !IsSlow(op) || Arity(op) != 1) return;
+    for (const Tensor& range : ranges) {
+      const Tensor x = ConvertElements(range, dtype);
+      Tensor found(dtype, {kSamples});
+      Tensor expected(dtype, {kSamples});
+      vector(found.mutable_raw(), {{x.raw()}}, kSamples);
+      FindScalarLoop(op, dtype)(expected.mutable_raw(), {{x.raw()}}, kSamples);
+      EXPECT_TRUE(Agree(found, expected, Tolerance(op, dtype)));
+    }
+  });
 }
 
 TEST(Loops, GiveTheSameWhereverAnElementLies) {

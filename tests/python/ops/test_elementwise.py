@@ -210,6 +210,9 @@ BROADCASTS = [
     ([700, 301], [301]),
     ([700, 1], [700, 301]),
     ([3, 100_001], [3, 1]),
+    ([50_001, 3], [3]),
+    ([50_001, 1], [1, 7]),
+    ([900, 1, 5], [11, 1]),
 ]
 
 
@@ -226,6 +229,35 @@ def test_broadcasting(a, b):
             dtype,
             0,
         )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_shapes_broadcast_alone_and_in_a_chain(seed):
+    random = np.random.RandomState(seed)
+    dtype = [np.uint8, np.int16, np.float32, np.int64][seed % 4]
+    full = random.choice([1, 2, 3, 7, 15, 16, 33], random.randint(2, 5))
+    full[random.randint(len(full))] = random.randint(1, 2 + 200_000 // full.prod())
+    shapes = [np.where(random.rand(len(full)) < 0.6, full, 1) for _ in range(3)]
+    a, b, c = (random.randint(0, 100, shape).astype(dtype) for shape in shapes)
+    with tf.Graph().as_default(), tf.Session() as session:
+        x, y, z = (tf.placeholder(dtype) for _ in range(3))
+        feeds = {x: a, y: b, z: c}
+        np.testing.assert_array_equal(session.run(x - y, feeds), a - b)
+        np.testing.assert_array_equal(session.run((x - y) * z + y, feeds), (a - b) * c + b)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [2, 3])
+def test_small_powers_round_as_the_others_do(dtype, exponent):
+    edges = [0, -0.0, np.inf, -np.inf, np.nan, 1e-14, -1e-14, 1e-21, 6.9e12, -7e12, 1e20]
+    x = np.concatenate([sample([999], dtype), np.array(edges, dtype)])
+    with np.errstate(over="ignore"):
+        expected = np.array([math.pow(each, exponent) for each in x]).astype(dtype)
+    found = evaluate("Pow", x=x, y=dtype(exponent))
+    numbers = ~np.isnan(x)
+    np.testing.assert_array_max_ulp(found[numbers], expected[numbers], 1)
+    np.testing.assert_array_equal(np.signbit(found[numbers]), np.signbit(expected[numbers]))
+    assert np.isnan(found[~numbers]).all()
 
 
 def test_static_shapes_broadcast():
