@@ -56,6 +56,8 @@ void Multiply(DType dtype, const MatrixProduct& product) {
     if (!product.accumulate) std::memset(product.c, 0, product.m * product.n * element_size);
     return;
   }
+  // Unsigned arithmetic gives the same bits, and may overflow.
+  if (IsInteger(dtype)) dtype = element_size == 4 ? DType::kUInt32 : DType::kUInt64;
   const bool suits_onednn =
       dtype == DType::kFloat32 &&
       static_cast<double>(product.m * product.n) * static_cast<double>(product.k) > kTinyProducts;
@@ -66,7 +68,8 @@ void Multiply(DType dtype, const MatrixProduct& product) {
     for (int64_t i = begin; i < end; ++i) {
       const ProductTile tile =
           CutTile(product, element_size, size, i / across * size.rows, i % across * size.columns);
-      if (!suits_onednn || !MultiplyWithOneDnn(tile)) MultiplyWithEigen(dtype, tile);
+      if (suits_onednn && MultiplyWithOneDnn(tile)) continue;
+      if (!MultiplyWithVectors(dtype, tile)) MultiplyWithEigen(dtype, tile);
     }
   });
 }

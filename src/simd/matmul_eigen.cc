@@ -33,10 +33,7 @@ void MultiplyAs(const ProductTile& tile) {
 }  // namespace
 
 void MultiplyWithEigen(DType dtype, const ProductTile& tile) {
-  // Unsigned arithmetic gives the same bits, and may overflow.
-  if (IsInteger(dtype)) dtype = SizeOf(dtype) == 4 ? DType::kUInt32 : DType::kUInt64;
-  constexpr TypeSet kTypes = {DType::kFloat32, DType::kFloat64, DType::kComplex64, DType::kUInt32,
-                              DType::kUInt64};
+  constexpr TypeSet kTypes = {DType::kComplex64, DType::kUInt64};
   VisitType<kTypes>(dtype, [&]<typename T>() { MultiplyAs<T>(tile); });
 }
 

@@ -37,12 +37,12 @@ OneDnn Load() {
     Resolve(library, "omp_set_num_threads", dnn.set_num_threads);
     decltype(&dnnl_get_effective_cpu_isa) get_isa = nullptr;
     Resolve(library, "dnnl_get_effective_cpu_isa", get_isa);
-    dnn.reads_in_place = get_isa != nullptr && (get_isa() == dnnl_cpu_isa_avx2 ||
-                                                get_isa() == dnnl_cpu_isa_avx2_vnni);
+    dnn.reads_in_place = get_isa != nullptr &&
+                         (get_isa() == dnnl_cpu_isa_avx2 || get_isa() == dnnl_cpu_isa_avx2_vnni);
   }
   if (dnn.sgemm == nullptr) {
     Log(LogLevel::kWarning, "cannot load ", name,
-        ", so float32 matrix products will be several times slower; install oneDNN");
+        ", so float32 matrix products will be slower; install oneDNN");
   }
   return dnn;
 }

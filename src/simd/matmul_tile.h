@@ -1,6 +1,7 @@
 #pragma once
 
 #include "simd/matmul.h"
+#include "simd/target.h"
 
 namespace shoal::simd {
 
@@ -13,6 +14,9 @@ struct ProductTile : MatrixProduct {
 
 // For float32. False, with nothing written, if oneDNN cannot be loaded.
 bool MultiplyWithOneDnn(const ProductTile& tile);
+// False, with nothing written, unless the type is float32, float64 or uint32.
+bool MultiplyWithVectors(DType dtype, const ProductTile& tile, Target target = BestTarget());
+// For complex64 and uint64.
 void MultiplyWithEigen(DType dtype, const ProductTile& tile);
 
 }  // namespace shoal::simd

@@ -1,0 +1,64 @@
+// The vector product against a plain loop, on every target that this CPU has.
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <vector>
+
+#include "simd/matmul_tile.h"
+
+namespace shoal::simd {
+namespace {
+
+// The values are small whole numbers, so that the order of a sum does not matter.
+template <typename T>
+void CheckRandomTile(Target target, std::mt19937& random) {
+  const auto up_to = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  const auto numbers = [&](int64_t count) {
+    std::vector<T> values(count);
+    for (T& value : values) value = static_cast<T>(up_to(9) - 5);
+    return values;
+  };
+  ProductTile tile = {{.a = {nullptr, up_to(2) == 1},
+                       .b = {nullptr, up_to(2) == 1},
+                       .m = up_to(20),
+                       .n = up_to(70),
+                       .k = up_to(up_to(600)),
+                       .accumulate = up_to(2) == 1}};
+  tile.a_stride = (tile.a.transposed ? tile.m : tile.k) + up_to(3) - 1;
+  tile.b_stride = (tile.b.transposed ? tile.k : tile.n) + up_to(3) - 1;
+  tile.c_stride = tile.n + up_to(3) - 1;
+  const std::vector<T> a = numbers((tile.a.transposed ? tile.k : tile.m) * tile.a_stride);
+  const std::vector<T> b = numbers((tile.b.transposed ? tile.n : tile.k) * tile.b_stride);
+  std::vector<T> found = numbers(tile.m * tile.c_stride);
+  std::vector<T> expected = found;
+  for (int64_t row = 0; row < tile.m; ++row) {
+    for (int64_t column = 0; column < tile.n; ++column) {
+      T& sum = expected[row * tile.c_stride + column];
+      if (!tile.accumulate) sum = 0;
+      for (int64_t i = 0; i < tile.k; ++i) {
+        sum += a[tile.a.transposed ? i * tile.a_stride + row : row * tile.a_stride + i] *
+               b[tile.b.transposed ? column * tile.b_stride + i : i * tile.b_stride + column];
+      }
+    }
+  }
+  tile.a.data = a.data();
+  tile.b.data = b.data();
+  tile.c = found.data();
+  ASSERT_TRUE(MultiplyWithVectors(DTypeOf<T>(), tile, target));
+  ASSERT_EQ(found, expected) << tile.m << " by " << tile.k << " by " << tile.n;
+}
+
+TEST(MultiplyWithVectors, MatchesAPlainLoop) {
+  for (const Target target : {Target::kBaseline, Target::kAvx2, Target::kAvx512}) {
+    for (unsigned seed = 0; seed < 60 && target <= BestTarget(); ++seed) {
+      std::mt19937 random(seed);
+      CheckRandomTile<float>(target, random);
+      CheckRandomTile<double>(target, random);
+      CheckRandomTile<uint32_t>(target, random);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shoal::simd
