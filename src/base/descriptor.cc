@@ -1,11 +1,14 @@
 #include "base/descriptor.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <system_error>
 #include <vector>
 
@@ -57,6 +60,14 @@ Descriptor Descriptor::Open(FunctionRef<int()> open) {
     fd = open();
   }
   return fd < 0 ? Descriptor() : Descriptor(fd);
+}
+
+void Descriptor::Reserve(int64_t count) {
+  const Descriptor lowest = Open([] { return eventfd(0, EFD_CLOEXEC); });
+  if (!lowest) return;
+  const auto highest = static_cast<int>(std::min<int64_t>(lowest.get() + count, INT_MAX));
+  MakeRoomAbove(highest);
+  Open([&] { return fcntl(lowest.get(), F_DUPFD_CLOEXEC, highest); });
 }
 
 Descriptor::~Descriptor() {

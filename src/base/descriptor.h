@@ -17,6 +17,9 @@ class Descriptor {
   // Adopts what the system call `open` returns, raising the process's soft limit on descriptors if
   // that is in the way. On failure the result is empty and errno says why.
   static Descriptor Open(FunctionRef<int()> open);
+  // Prepares for `count` more. The system doubles its table as needed, and in a process with
+  // threads each doubling waits for several milliseconds; this makes it one wait.
+  static void Reserve(int64_t count);
 
   Descriptor(Descriptor&& other) noexcept { *this = std::move(other); }
   Descriptor& operator=(Descriptor&& other) noexcept {

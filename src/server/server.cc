@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/descriptor.h"
 #include "graph/device_name.h"
 #include "link/network.h"
 #include "server/task.h"
@@ -9,6 +10,9 @@
 
 namespace shoal {
 namespace {
+
+// Ample for what the threads that all servers share open for themselves.
+constexpr int kSharedDescriptors = 8;
 
 std::unique_ptr<Listener> BindTask(const std::string& job, int task, const std::string& address) {
   Result<std::unique_ptr<Listener>> listener =
@@ -119,6 +123,7 @@ LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& wo
   if (num_workers < 0 || num_ps < 0)
     throw Error(
         InvalidArgument("a cluster cannot have ", num_workers, " workers and ", num_ps, " ps"));
+  Descriptor::Reserve(int64_t{num_workers} + num_ps + kSharedDescriptors);
   ClusterSpec cluster;
   const auto bind = [&](const std::string& job, int count) {
     std::vector<std::unique_ptr<Listener>> listeners;
