@@ -17,6 +17,7 @@ class BoundKernel {
 
   const OpDefinition& op() const { return op_; }
   const KernelNode& node() const { return node_; }
+  VariableCell* FixedVariable() const { return kernel_ ? kernel_->FixedVariable() : nullptr; }
 
   // Inputs that the op takes by value must hold tensors. What the kernel throws is returned.
   Status Run(KernelContext& context) const;

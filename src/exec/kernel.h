@@ -144,6 +144,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual Status Compute(KernelContext& context) = 0;
+  // If all that Compute ever does is to output one variable, that variable, so the call is spared.
+  virtual VariableCell* FixedVariable() const { return nullptr; }
 };
 
 using KernelFunction = Status (*)(KernelContext&);

@@ -83,6 +83,7 @@ class Compiler {
     if (!node.inputs.empty() && !node.types.inputs[0].is_ref &&
         graph_.TypeOf(node.inputs[0]).is_ref) {
       instruction.checks_variable = true;
+      instruction.variable_dtype = node.types.inputs[0].dtype;
       instruction.reads_variable = resized_variables_.contains(variable_of_[node.inputs[0].node]);
     }
     return LowerRole(id, frame, instruction);
@@ -94,6 +95,7 @@ class Compiler {
       case OpRole::kOrdinary: {
         SHOAL_ASSIGN_OR_RETURN(std::shared_ptr<BoundKernel> kernel, kernels_.KernelFor(node));
         instruction.kernel = program_.kernels.emplace_back(std::move(kernel)).get();
+        instruction.variable = instruction.kernel->FixedVariable();
         break;
       }
       case OpRole::kConst:

@@ -52,7 +52,8 @@ struct Counter {
   int32_t live_token = kNone;
 };
 
-// A node, reduced to what the executor needs on every run.
+// A node, reduced to what the executor needs on every run. In a large step, each look at the Node
+// or the kernel instead is a miss in the caches.
 struct Instruction {
   OpRole role = OpRole::kOrdinary;
   // A node that passes its input on, and takes it from a ref: it checks that the variable is
@@ -65,6 +66,8 @@ struct Instruction {
   bool is_keyed = false;
   // A Merge whose second output is used.
   bool reports_index = false;
+  // Of the first input, if `checks_variable`.
+  DType variable_dtype = DType::kInvalid;
 
   uint32_t counter = 0;
   uint32_t first_token = 0;
@@ -78,6 +81,8 @@ struct Instruction {
 
   const BoundKernel* kernel = nullptr;
   const Tensor* constant = nullptr;
+  // See Kernel::FixedVariable.
+  VariableCell* variable = nullptr;
 };
 
 // The shape of one frame's iterations.

@@ -75,8 +75,8 @@ void Step::RunReadyNodes(int64_t limit) {
     memory_->flow.Complete(node, outputs);
     return OkStatus();
   }
-  return instruction.role == OpRole::kOrdinary ? RunOrdinaryNode(node, outputs)
-                                               : RunStructuralNode(node, outputs);
+  const bool needs_kernel = instruction.role == OpRole::kOrdinary && !instruction.variable;
+  return needs_kernel ? RunOrdinaryNode(node, outputs) : RunStructuralNode(node, outputs);
 }
 
 // A variable passes through these nodes unread, so that whoever uses the value sees the updates
@@ -86,12 +86,16 @@ void Step::RunReadyNodes(int64_t limit) {
   const TraceStart start = tracer_ != nullptr ? TraceStart::Now() : TraceStart();
   Token* inputs = memory_->flow.InputsOf(node);
   if (instruction.checks_variable && inputs[0].variable != nullptr) {
-    const DType dtype = program_.graph[static_cast<int>(node.instruction)].types.inputs[0].dtype;
+    const DType dtype = instruction.variable_dtype;
     SHOAL_RETURN_IF_ERROR(instruction.reads_variable
                               ? ReadToken(inputs[0], dtype)
                               : VariableCell::ReadLock(*inputs[0].variable).Check(dtype));
   }
   switch (instruction.role) {
+    case OpRole::kOrdinary:
+      instruction.variable->Prefetch();
+      outputs[0].variable = instruction.variable;
+      break;
     case OpRole::kConst:
       outputs[0].tensor = *instruction.constant;
       break;

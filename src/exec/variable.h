@@ -25,6 +25,12 @@ class VariableCell final : public Resource {
   // Records the shape that a graph gives the variable, which its first value should fit.
   void Declare(PartialShape shape);
 
+  // Says that it will soon be read or updated.
+  void Prefetch() const {
+    __builtin_prefetch(&lock_, /*rw=*/1);
+    __builtin_prefetch(&value_);
+  }
+
   bool IsInitialized() const;
   // Fails with kFailedPrecondition if uninitialised, and if the value is not of type `dtype`.
   Result<Tensor> Read(DType dtype);

@@ -44,6 +44,7 @@ class RefVariable final : public Kernel {
     context.SetOutput(0, cell_.get());
     return OkStatus();
   }
+  VariableCell* FixedVariable() const override { return cell_.get(); }
 
  private:
   std::shared_ptr<VariableCell> cell_;
