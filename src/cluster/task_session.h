@@ -1,7 +1,8 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <memory>
-#include <unordered_map>
 
 #include "cluster/recent_ids.h"
 #include "cluster/task_step.h"
@@ -49,8 +50,8 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
     std::vector<Parcel> early;
   };
   struct State {
-    std::unordered_map<uint32_t, std::shared_ptr<const InstalledPlan>> plans;
-    std::unordered_map<uint64_t, Slot> steps;
+    absl::flat_hash_map<uint32_t, std::shared_ptr<const InstalledPlan>> plans;
+    absl::flat_hash_map<uint64_t, Slot> steps;
     RecentIds failed;
     Status closed;
     std::function<void()> when_idle;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parallel_for.h"
 #include "tensor/elements.h"
 
 namespace shoal {
@@ -73,7 +74,12 @@ void TaskStep::DiscardOutboxes() {
 }
 
 void TaskStep::Flush() {
-  for (const uint32_t peer : filled_) plan_->peers[peer]->Send(outboxes_[peer].Take());
+  // A send is a system call or, in one process, the peer's whole part: some microseconds.
+  constexpr int64_t kSendsWorthSharing = 16;
+  ParallelFor(std::ssize(filled_), kSendsWorthSharing, [&](int64_t begin, int64_t end) {
+    for (const uint32_t peer : std::span(filled_).subspan(begin, end - begin))
+      plan_->peers[peer]->Send(outboxes_[peer].Take());
+  });
   filled_.clear();
   unsent_credit_.clear();
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "cluster/peers.h"
@@ -86,7 +87,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
  private:
   struct State {
-    std::unordered_map<uint64_t, std::shared_ptr<TaskSession>> sessions;
+    absl::flat_hash_map<uint64_t, std::shared_ptr<TaskSession>> sessions;
     // By their masters, whose registrations may still follow.
     RecentIds dropped;
     Status stopped;
