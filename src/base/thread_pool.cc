@@ -1,5 +1,4 @@
 #include <sched.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,45 +10,11 @@
 #include "base/guarded.h"
 #include "base/per_process.h"
 #include "base/spin.h"
+#include "base/steerable_thread.h"
 #include "base/threads.h"
 
 namespace shoal {
 namespace {
-
-constexpr int kNoCore = -1;
-
-// A thread of the pool that has no task. Guarded by the pool's lock.
-class IdleThread {
- public:
-  IdleThread() = default;
-  // Gives the thread all its cores again.
-  ~IdleThread() {
-    if (is_steered_) sched_setaffinity(0, sizeof(cores_), &cores_);
-  }
-
-  // The kernel often queues a woken thread behind its busy waker, and leaves it there for
-  // milliseconds after another core has fallen idle.
-  void SteerAwayFrom(int core) {
-    if (is_steered_ || core == kNoCore || sched_getaffinity(id_, sizeof(cores_), &cores_) != 0)
-      return;
-    cpu_set_t others = cores_;
-    CPU_CLR(core, &others);
-    is_steered_ = CPU_COUNT(&others) > 0 && sched_setaffinity(id_, sizeof(others), &others) == 0;
-  }
-
-  int last_core() const { return last_core_; }
-
- private:
-  static pid_t ThreadId() {
-    thread_local const pid_t id = gettid();
-    return id;
-  }
-
-  const pid_t id_ = ThreadId();
-  const int last_core_ = sched_getcpu();
-  cpu_set_t cores_;
-  bool is_steered_ = false;
-};
 
 // Starts threads as they are needed, up to a limit, and ends those that stay idle.
 class ThreadPool {
@@ -65,7 +30,7 @@ class ThreadPool {
       state->tasks.push_back(std::move(task));
       const int waiting = static_cast<int>(state->tasks.size());
       num_tasks_.store(waiting, std::memory_order_release);
-      IdleThread* const spinner = state->spinner;
+      SteerableThread* const spinner = state->spinner;
       if (spinner != nullptr && spinner->last_core() == busy_core)
         spinner->SteerAwayFrom(busy_core);
       if (waiting <= state->waking + (spinner != nullptr ? 1 : 0)) return;
@@ -87,7 +52,7 @@ class ThreadPool {
 
  private:
   struct Sleeper {
-    IdleThread& thread;
+    SteerableThread& thread;
     // Shared, so that it can be notified after the lock is released.
     const std::shared_ptr<std::condition_variable>& wake;
     bool is_called = false;
@@ -96,7 +61,7 @@ class ThreadPool {
   struct State {
     std::deque<std::function<void()>> tasks;
     int threads = 0;
-    IdleThread* spinner = nullptr;
+    SteerableThread* spinner = nullptr;
     // The last to fall asleep is called first, since its caches are warmest.
     std::vector<Sleeper*> sleepers;
     // Called, but not yet running.
@@ -112,7 +77,7 @@ class ThreadPool {
   // Empty when this thread should end.
   std::function<void()> Take(const std::shared_ptr<std::condition_variable>& wake) {
     while (true) {
-      IdleThread self;
+      SteerableThread self;
       auto state = state_.Lock();
       if (state->tasks.empty() && state->spinner == nullptr && spin_nanos_ > 0) Poll(state, self);
       if (state->tasks.empty() && !Sleep(state, {self, wake})) {
@@ -127,7 +92,7 @@ class ThreadPool {
     }
   }
 
-  void Poll(Locked& state, IdleThread& self) {
+  void Poll(Locked& state, SteerableThread& self) {
     state->spinner = &self;
     state.lock().unlock();
     Spin spin(spin_nanos_);
