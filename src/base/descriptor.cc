@@ -66,7 +66,8 @@ void Descriptor::Reserve(int64_t count) {
   const Descriptor lowest = Open([] { return eventfd(0, EFD_CLOEXEC); });
   if (!lowest) return;
   const auto highest = static_cast<int>(std::min<int64_t>(lowest.get() + count, INT_MAX));
-  MakeRoomAbove(highest);
+  while (MakeRoomAbove(highest)) {
+  }
   Open([&] { return fcntl(lowest.get(), F_DUPFD_CLOEXEC, highest); });
 }
 

@@ -32,6 +32,33 @@ TEST_P(ClusterTest, TensorsCrossThreeTasks) {
                         Code::kInvalidArgument, "cannot feed"));
 }
 
+// So many that the orders are sent from several threads.
+TEST_P(ClusterTest, StepsOnManyTasksGiveTheirValuesOrTheirOwnFailure) {
+  constexpr int kTasks = 40;
+  cluster_.emplace(1, kTasks);
+  const Output index = ops::Placeholder(graph_, DType::kInt32, {});
+  std::vector<Output> sums;
+  for (int task = 0; task < kTasks; ++task) {
+    const Scope scope = graph_.Device("/job:ps/task:" + std::to_string(task));
+    const Output table = ops::Constant(
+        graph_, task == 30 ? Tensor::Vector<int32_t>({1, 2}) : Tensor::Vector<int32_t>({1, 2, 3}));
+    const Output own = ops::Gather(table, index);
+    sums.push_back(task == 0 ? own : own + sums.back());
+  }
+  Session session = NewSession();
+  const auto run = [&] {
+    for (int step = 0; step < 20; ++step) {
+      const std::vector<Tensor> values = session.Run(sums, {{index, Tensor::Scalar(step % 2)}});
+      for (int task = 0; task < kTasks; ++task)
+        EXPECT_EQ(values[task].scalar<int32_t>(), (task + 1) * (step % 2 + 1));
+      const auto out_of_range = [&] { session.Run(sums, {{index, Tensor::Scalar(2)}}); };
+      EXPECT_TRUE(FailsWith(Thrown(out_of_range), Code::kInvalidArgument, "/job:ps/task:30"));
+    }
+  };
+  const std::jthread other(run);
+  run();
+}
+
 TEST_P(ClusterTest, AReadOnTheVariablesTaskSeesALaterUpdateButOneThatLeftDoesNot) {
   const Variable v = NewVariable(kPs0, ops::Ones(graph_, {100'000}));
   const Output read = On(kPs0, [&] { return v.Read(); });

@@ -4,12 +4,15 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <numeric>
 #include <thread>
 #include <vector>
 
 #include "base/buffer_pool.h"
+#include "base/descriptor.h"
 #include "base/parallel_for.h"
 #include "base/threads.h"
 #include "graph/device_name.h"
@@ -57,6 +60,23 @@ TEST(ComputePool, RunsEveryTaskAndLeavesItAllTheCores) {
     }
     std::this_thread::sleep_for(std::chrono::microseconds(round % 3 * round));
   }
+}
+
+TEST(Descriptor, ReserveGrowsTheTableAndKeepsNothingOpen) {
+  const auto count_open = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+  };
+  const auto before = count_open();
+  Descriptor::Reserve(900);
+  Descriptor::Reserve(int64_t{1} << 40);
+  EXPECT_EQ(count_open(), before);
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "FDSize:") {
+  }
+  int table_size = 0;
+  status >> table_size;
+  EXPECT_GT(table_size, 900);
 }
 
 TEST(StreamingCopy, CopiesAtAnyAlignment) {
