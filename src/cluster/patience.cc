@@ -51,31 +51,42 @@ void Arrival::Announce() {
 
 // Returns when the reply has come, or the links fall quiet, or it is time to check one's patience.
 // True in the last case.
-bool Arrival::PollBriefly(std::span<Link* const> links) const {
+bool Arrival::PollBriefly(std::span<Link* const> links, NextWait next_wait) const {
   constexpr int kArrivalsPerCheck = 256;
   if (links.size() > kMaxPolledLinks) links = {};
-  for (Link* link : links) link->BeginPolling();
+  const bool takes_turns = links.size() == 1;
+  for (Link* link : links) {
+    link->OfferToTakeTurns(takes_turns);
+    link->BeginPolling();
+  }
   Spin spin(kPollNanos, links.empty() ? Spin::Awaits::kThread : Spin::Awaits::kProcess);
   int arrivals = 0;
-  while (!HasCome() && arrivals < kArrivalsPerCheck) {
+  bool is_check_due = false;
+  while (!HasCome() && !is_check_due) {
     bool has_moved = false;
     for (Link* link : links) has_moved |= link->Poll();
     if (has_moved) {
-      ++arrivals;
+      is_check_due = ++arrivals == kArrivalsPerCheck;
+      spin.Restart();
+    } else if (takes_turns && links[0]->MustAwaitTurn()) {
+      // Asleep here rather than in Await, so that the turn begins with one wake-up, not two.
+      links[0]->AwaitTurn(next_wait());
+      is_check_due = links[0]->MustAwaitTurn();
       spin.Restart();
     } else if (!spin.Again()) {
       break;
     }
   }
   for (Link* link : links) link->EndPolling();
-  return arrivals == kArrivalsPerCheck;
+  return is_check_due;
 }
 
 void Arrival::Await(Call* call, Patience& patience) {
   bool is_lively = call != nullptr;
   bool is_cancelled = call == nullptr;
+  const auto next_wait = [&] { return is_cancelled ? kInterruptPeriod : patience.NextWait(); };
   while (!HasCome()) {
-    if (is_lively) is_lively = PollBriefly(call->links());
+    if (is_lively) is_lively = PollBriefly(call->links(), next_wait);
     if (HasCome()) break;
     if (const Status cause = is_cancelled ? OkStatus() : patience.Check(); !cause.ok()) {
       call->Cancel(cause);
@@ -83,8 +94,7 @@ void Arrival::Await(Call* call, Patience& patience) {
     }
     if (is_lively) continue;
     std::unique_lock lock(mutex_);
-    announced_.wait_for(lock, is_cancelled ? kInterruptPeriod : patience.NextWait(),
-                        [&] { return HasCome(); });
+    announced_.wait_for(lock, next_wait(), [&] { return HasCome(); });
   }
 }
 

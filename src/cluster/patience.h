@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/function_ref.h"
 #include "cluster/call.h"
 #include "shoal/run_options.h"
 
@@ -43,8 +44,10 @@ class Arrival {
   void Await(Call* call, Patience& patience);
 
  private:
+  using NextWait = FunctionRef<std::chrono::nanoseconds()>;
+
   bool HasCome() const { return has_come_.load(std::memory_order_acquire); }
-  bool PollBriefly(std::span<Link* const> links) const;
+  bool PollBriefly(std::span<Link* const> links, NextWait next_wait) const;
 
   std::mutex mutex_;
   std::condition_variable announced_;

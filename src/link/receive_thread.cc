@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <thread>
 
 #include "base/errors.h"
 #include "base/parallel_for.h"
@@ -21,8 +22,13 @@ constexpr int64_t kSpinNanos = 150'000;
 constexpr size_t kMaxHotLinks = 128;
 // Looking at a ring costs far less than a system call.
 constexpr int kHotRoundsPerEpoll = 16;
+// While some wait for a turn, the links that do not have one are looked at this seldom.
+constexpr int kSeatedRoundsPerSurvey = 4 * kHotRoundsPerEpoll;
 // Polls that take this long, on average, are worth waking other threads for.
 constexpr int64_t kSharedPollNanos = 100'000;
+
+// The machine's, not this process's: its peers may be allowed others.
+size_t CoresForPeers() { return std::max(std::thread::hardware_concurrency(), 2U) - 1; }
 
 bool Control(const Descriptor& epoll, int operation, int descriptor, uint32_t events) {
   epoll_event event{.events = events, .data = {.fd = descriptor}};
@@ -35,7 +41,8 @@ ReceiveThread& ReceiveThread::Get() { return PerProcess<ReceiveThread>(); }
 
 ReceiveThread::ReceiveThread()
     : epoll_(Descriptor::Open([] { return epoll_create1(EPOLL_CLOEXEC); })),
-      bell_(Descriptor::Open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+      bell_(Descriptor::Open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
+      turns_(CoresForPeers()) {
   if (!epoll_ || !bell_ || !Control(epoll_, EPOLL_CTL_ADD, bell_.get(), EPOLLIN)) {
     throw Error(Unavailable("could not start the receive thread: ", ErrorText(errno)));
   }
@@ -67,23 +74,32 @@ void ReceiveThread::Attend(int descriptor) {
 
 void ReceiveThread::Run() {
   while (true) {
-    if (ServeEvents(-1)) {
-      Spin spin(kSpinNanos, Spin::Awaits::kProcess);
-      for (unsigned round = 1;; ++round) {
-        const bool had_hot_links = !hot_.empty();
-        bool moved = PollHotLinks();
-        // Callers have taken them all over, and need the core more.
-        if (had_hot_links && hot_.empty()) break;
-        if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
-        if (moved) {
-          spin.Restart();
-        } else if (!spin.Again()) {
-          break;
-        }
-      }
-    }
-    for (const auto& link : hot_) link->EndPolling();
+    if (ServeEvents(-1)) PollWhileBusy();
+    for (const auto& link : hot_) Cool(*link);
     hot_.clear();
+  }
+}
+
+void ReceiveThread::PollWhileBusy() {
+  const Spin fresh(kSpinNanos, Spin::Awaits::kProcess);
+  Spin spin = fresh;
+  for (unsigned round = 1;; ++round) {
+    bool moved = false;
+    if (turns_.has_queue() && round % kSeatedRoundsPerSurvey != 0) {
+      moved = PollSeatedLinks();
+    } else {
+      const bool had_hot_links = !hot_.empty();
+      moved = PollHotLinks();
+      // Callers have taken them all over, and need the core more.
+      if (had_hot_links && hot_.empty()) return;
+      if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
+    }
+    if (moved) {
+      spin.Restart();
+    } else if (!spin.Again()) {
+      if (!turns_.has_queue()) return;
+      spin = fresh;
+    }
   }
 }
 
@@ -139,7 +155,7 @@ bool ReceiveThread::PollWokenLinks() {
 void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
   if (std::find(hot_.begin(), hot_.end(), link) != hot_.end()) return;
   if (!hot_.empty() && (hot_.size() == kMaxHotLinks || hot_.front()->kind() == LinkKind::kTcp)) {
-    hot_.front()->EndPolling();
+    Cool(*hot_.front());
     hot_.erase(hot_.begin());
   }
   if (link->kind() == LinkKind::kSharedMemory || (again && hot_.empty())) {
@@ -148,18 +164,36 @@ void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
   }
 }
 
+void ReceiveThread::Cool(WatchedLink& link) {
+  turns_.Forget(link, NowNanos());
+  link.EndPolling();
+}
+
+bool ReceiveThread::PollSeatedLinks() {
+  for (Turns::Peer* peer : turns_.seated()) {
+    if (!static_cast<WatchedLink*>(peer)->Poll()) continue;
+    turns_.NoteServed(*peer, NowNanos());
+    return true;
+  }
+  return false;
+}
+
 bool ReceiveThread::PollHotLinks() {
+  const bool takes_turns = turns_.AreScarceFor(hot_.size());
+  const int64_t start = turns_.has_queue() ? NowNanos() : 0;
   bool moved = false;
   std::erase_if(hot_, [&](const std::shared_ptr<WatchedLink>& link) {
     // A caller that polls wants the reply on its own thread.
     const bool taken_over = link->pollers() > 1;
     if (taken_over) {
-      link->EndPolling();
-    } else {
-      moved |= link->Poll();
+      Cool(*link);
+    } else if (!link->is_waiting() && link->Poll()) {
+      moved = true;
+      if (takes_turns) turns_.NoteServed(*link, NowNanos());
     }
     return taken_over;
   });
+  if (turns_.has_queue()) turns_.FreeIdleSeats(start);
   return moved;
 }
 

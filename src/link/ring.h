@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <span>
 
@@ -22,6 +23,12 @@ struct Ring {
     alignas(128) std::atomic<uint64_t> position;
     // Set by this side to ask for the doorbell, and cleared by the other as it rings.
     alignas(128) std::atomic<uint32_t> asleep;
+    // Set by this side while it moves nothing. The other may sleep on it, as a futex.
+    std::atomic<uint32_t> paused;
+    // Set by this side to allow the other to pause.
+    std::atomic<uint32_t> allows_pauses;
+    // Where this side ran when it last went on.
+    std::atomic<int32_t> core;
   };
 
   Side writer;
@@ -42,6 +49,14 @@ class RingEnd {
   bool CanMove() const { return Available(theirs_.position.load()) != 0; }
   // Asks for the doorbell, or withdraws the request. True if it asked too late: it can move now.
   bool SetAsleep(bool asleep);
+
+  void AllowPauses(bool allows) { ours_.allows_pauses.store(allows, std::memory_order_relaxed); }
+  bool MayPause() const { return theirs_.allows_pauses.load(std::memory_order_relaxed) != 0; }
+  void SetPaused(bool is_paused);
+  // Whether the other side has paused before catching up with this one.
+  bool IsHeldUp() const;
+  // Sleeps until the other side goes on, for at most `limit`, and then gets off its core.
+  void AwaitOtherSide(std::chrono::nanoseconds limit) const;
 
  private:
   uint64_t Available(uint64_t their_position) const;

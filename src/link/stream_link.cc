@@ -106,6 +106,14 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
     if (--pollers_ == 0) ChooseWakeUps(state);
   }
 
+  void OfferToTakeTurns(bool offers) override {
+    if (!inherited()) channel_->OfferToTakeTurns(offers);
+  }
+  bool MustAwaitTurn() const override { return !inherited() && channel_->MustAwaitTurn(); }
+  void AwaitTurn(std::chrono::nanoseconds limit) override { channel_->AwaitTurn(limit); }
+
+  bool CanWait() const override { return channel_->PeerOffersToTakeTurns(); }
+  void SetWaiting(bool is_waiting) override { channel_->PauseReading(is_waiting); }
   void OnWake() override { channel_->OnWake(); }
   int pollers() const override { return pollers_.load(std::memory_order_relaxed); }
 

@@ -9,7 +9,7 @@ import pytest
 
 import shoal.v1 as tf
 from support.usage import megabytes
-from support.waiting import start
+from support.waiting import eventually, start
 
 PS = "/job:ps/task:0"
 
@@ -93,6 +93,51 @@ for thread in threads:
     for value in session.run(model["variables"]):
         assert value[0] == 4 * steps
         np.testing.assert_array_equal(value[1:], 2 * steps)
+
+
+COUNTERS = """
+with tf.device("/job:ps"):
+    counts = tf.Variable(tf.zeros([6], tf.int64), name="counts")
+    goes_on = tf.Variable(True, name="goes_on")
+"""
+
+
+def test_clients_that_take_turns_are_all_served_whoever_freezes_or_dies(tasks):
+    cluster = tasks.free_cluster(ps=1)
+    ps = tasks.serve(cluster, "ps")
+    source = """
+session = tf.Session(tf.train.Server({"ps": args[0], "own": ["localhost:0"]}, "own", 0).target)
+step = [tf.scatter_add(counts, args[1], 1).op, goes_on]
+steps = 1
+while session.run(step)[1]:
+    steps += 1
+print("steps", steps)
+try:
+    for _ in range(10**7):
+        session.run(step[1])
+except tf.errors.UnavailableError as error:
+    print(error.message)
+"""
+    model = {"tf": tf}
+    exec(COUNTERS, model)
+    session = tasks.session(f"grpc://{ps.address}")
+    session.run(tf.global_variables_initializer())
+    clients = [tasks.program(COUNTERS + source, cluster["ps"], index) for index in range(6)]
+
+    def all_go_on(first):
+        wanted = session.run(model["counts"])[first:] + 2000
+        eventually(lambda: (session.run(model["counts"])[first:] > wanted).all())
+
+    all_go_on(0)
+    clients[0].freeze()
+    clients[1].kill()
+    all_go_on(2)
+    session.run(model["goes_on"].assign(False))
+    steps = [int(client.line_with("steps").split()[1]) for client in clients[2:]]
+    assert list(session.run(model["counts"])[2:]) == steps
+    ps.kill()
+    for client in clients[2:]:
+        assert client.line_with(f"lost {PS}")
 
 
 def test_senders_in_loops_wait_for_a_ps_that_cannot_keep_up(tasks, link):

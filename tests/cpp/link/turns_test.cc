@@ -1,0 +1,220 @@
+// Who is served when the peers on one host outnumber its cores, and how the others sleep.
+
+#include "link/turns.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <future>
+#include <random>
+
+#include "link/fixtures.h"
+#include "link/receive_thread.h"
+
+namespace shoal {
+namespace {
+
+constexpr int64_t kRequestNanos = 5'000;
+constexpr int64_t kSecond = 1'000'000'000;
+
+struct FakePeer : Turns::Peer {
+  bool CanWait() const override { return can_wait; }
+  void SetWaiting(bool is_waiting) override {
+    EXPECT_NE(std::exchange(sleeps, is_waiting), is_waiting);
+  }
+
+  bool can_wait = true;
+  bool sleeps = false;
+  int64_t requests = 0;
+  int64_t last_served = 0;
+  int64_t longest_wait = 0;
+};
+
+// A receive thread on a clock of its own.
+struct Host {
+  explicit Host(size_t seats) : turns(seats) {}
+
+  // False if the peer has to wait.
+  bool Serve(FakePeer& peer) {
+    if (peer.is_waiting()) return false;
+    now += kRequestNanos;
+    if (peer.requests++ != 0)
+      peer.longest_wait = std::max(peer.longest_wait, now - peer.last_served);
+    peer.last_served = now;
+    turns.NoteServed(peer, now);
+    return true;
+  }
+  void Burst(FakePeer& peer) {
+    for (int i = 0; i <= Turns::kBurstRequests; ++i) Serve(peer);
+  }
+  void Idle(int64_t nanos) { turns.FreeIdleSeats(now += nanos); }
+
+  Turns turns;
+  int64_t now = kSecond;
+};
+
+TEST(Turns, NobodyWaitsWhileThereAreSeats) {
+  Host host(3);
+  std::array<FakePeer, 3> peers;
+  for (int i = 0; i < 10'000; ++i) {
+    for (FakePeer& peer : peers) ASSERT_TRUE(host.Serve(peer));
+  }
+}
+
+TEST(Turns, BusyPeersGetEqualSharesAndBoundedWaits) {
+  for (const auto& [seats, count] : {std::pair(1, 2), {1, 16}, {1, 128}, {3, 64}}) {
+    Host host(seats);
+    std::vector<FakePeer> peers(count);
+    for (FakePeer& peer : peers) host.Burst(peer);
+    while (host.now < 3 * kSecond) {
+      for (FakePeer& peer : peers) host.Serve(peer);
+      ASSERT_EQ(host.turns.seated().size(), seats);
+    }
+    EXPECT_EQ(std::ranges::count(peers, false, &FakePeer::sleeps), seats);
+    const auto [least, most] = std::ranges::minmax_element(peers, {}, &FakePeer::requests);
+    EXPECT_GT(least->requests, most->requests * 9 / 10);
+    for (const FakePeer& peer : peers) EXPECT_LT(peer.longest_wait, Turns::kRoundNanos * 11 / 10);
+  }
+}
+
+TEST(Turns, APeerThatPausesOrCannotWaitIsNeverKeptWaiting) {
+  Host host(1);
+  std::array<FakePeer, 4> busy;
+  FakePeer trainer;
+  FakePeer caller_of_two;
+  caller_of_two.can_wait = false;
+  for (int step = 0; step < 100; ++step) {
+    for (int request = 0; request < 3; ++request) ASSERT_TRUE(host.Serve(trainer));
+    for (const int64_t end = host.now + Turns::kFrequentNanos; host.now < end;) {
+      for (FakePeer& peer : busy) host.Serve(peer);
+      ASSERT_TRUE(host.Serve(caller_of_two));
+    }
+    ASSERT_TRUE(host.turns.has_queue());
+  }
+}
+
+TEST(Turns, TheQueueEndsWithTheBursts) {
+  Host host(1);
+  std::array<FakePeer, 4> peers;
+  for (FakePeer& peer : peers) host.Burst(peer);
+  ASSERT_TRUE(host.turns.has_queue());
+  for (const int64_t end = host.now + 2 * Turns::kRoundNanos; host.now < end;) {
+    for (FakePeer& peer : peers) host.Serve(peer);
+    host.Idle(4 * Turns::kPromptNanos);
+  }
+  EXPECT_FALSE(host.turns.has_queue());
+}
+
+TEST(Turns, AnIdleOrForgottenSeatGoesToTheNextInTheQueue) {
+  Host host(1);
+  std::array<FakePeer, 4> peers;
+  for (FakePeer& peer : peers) host.Burst(peer);
+  host.Idle(Turns::kIdleSeatNanos / 2);
+  EXPECT_TRUE(peers[1].sleeps);
+  host.Idle(Turns::kIdleSeatNanos);
+  EXPECT_FALSE(peers[1].sleeps);
+  host.turns.Forget(peers[2], host.now);
+  EXPECT_FALSE(peers[2].sleeps);
+  EXPECT_TRUE(peers[3].sleeps);
+  host.turns.Forget(peers[1], host.now);
+  EXPECT_FALSE(peers[3].sleeps);
+}
+
+TEST(Turns, PeersThatNeedEachOtherLoseLittleTime) {
+  Host host(1);
+  std::array<FakePeer, 3> peers;
+  int64_t idle = 0;
+  while (host.now < 6 * kSecond) {
+    for (FakePeer& peer : peers) {
+      for (; !host.Serve(peer); idle += kRequestNanos) host.Idle(kRequestNanos);
+    }
+  }
+  EXPECT_GT(idle, 0);
+  EXPECT_LT(idle, 5 * kSecond / 100);
+}
+
+TEST(Turns, WhateverHappensEachWaitingPeerIsWoken) {
+  std::mt19937 random(7);
+  Host host(2);
+  std::array<FakePeer, 9> peers;
+  for (int i = 0; i < 50'000; ++i) {
+    FakePeer& peer = peers[random() % peers.size()];
+    const uint32_t event = random() % 100;
+    if (event < 90) host.Burst(peer);
+    if (event >= 90 && event < 95) host.turns.Forget(peer, host.now);
+    if (event >= 95) host.Idle(static_cast<int64_t>(random() % (2 * Turns::kIdleSeatNanos)));
+    ASSERT_EQ(peer.sleeps, peer.is_waiting());
+    ASSERT_LE(host.turns.seated().size(), 2);
+    ASSERT_TRUE(!host.turns.has_queue() || host.turns.seated().size() == 2);
+  }
+  for (int i = 0; i < 2; ++i) host.Idle(2 * Turns::kIdleSeatNanos);
+  EXPECT_EQ(std::ranges::count(peers, true, &FakePeer::sleeps), 0);
+}
+
+// The test plays the receive thread of `theirs`, and a caller that polls `ours`.
+class WaitingTest : public ::testing::Test {
+ protected:
+  WaitingTest() {
+    ours_.BeginPolling();
+    theirs_.BeginPolling();
+    theirs_.SetWaiting(true);
+  }
+  ~WaitingTest() override {
+    ours_.EndPolling();
+    theirs_.EndPolling();
+  }
+
+  const LinkPair pair_{LinkKind::kSharedMemory};
+  Link& ours_ = *pair_.ours;
+  WatchedLink& theirs_ = static_cast<WatchedLink&>(*pair_.theirs);
+  const std::shared_ptr<Recorder> answers_ = Recorder::On(ours_);
+  const std::shared_ptr<Recorder> requests_ = Recorder::On(theirs_);
+};
+
+TEST_F(WaitingTest, APeerCanWaitOnlyWhileItOffersTo) {
+  EXPECT_FALSE(theirs_.CanWait());
+  ours_.OfferToTakeTurns(true);
+  EXPECT_TRUE(theirs_.CanWait());
+  ours_.OfferToTakeTurns(false);
+  EXPECT_FALSE(theirs_.CanWait());
+}
+
+TEST_F(WaitingTest, ACallerSleepsOnlyWithARequestUnreadAndNoAnswerToRead) {
+  EXPECT_FALSE(ours_.MustAwaitTurn());
+  ASSERT_TRUE(IsOk(ours_.Send({"request"})));
+  EXPECT_TRUE(ours_.MustAwaitTurn());
+  ASSERT_TRUE(IsOk(theirs_.Send({"answer"})));
+  EXPECT_FALSE(ours_.MustAwaitTurn());
+  EXPECT_TRUE(ours_.Poll());
+  EXPECT_TRUE(ours_.MustAwaitTurn());
+  theirs_.SetWaiting(false);
+  EXPECT_FALSE(ours_.MustAwaitTurn());
+}
+
+TEST_F(WaitingTest, ASleepEndsAtItsLimitOrItsTurnAndLeavesTheThreadItsCores) {
+  using namespace std::chrono_literals;
+  ASSERT_TRUE(IsOk(ours_.Send({"request"})));
+  ours_.AwaitTurn(-1ms);
+  ours_.AwaitTurn(1ms);
+  EXPECT_TRUE(ours_.MustAwaitTurn());
+
+  auto sleeper = std::async(std::launch::async, [&] {
+    cpu_set_t before;
+    cpu_set_t after;
+    sched_getaffinity(0, sizeof(before), &before);
+    ours_.AwaitTurn(60s);
+    // From the waker's own core, which it has to leave.
+    theirs_.SetWaiting(false);
+    ours_.AwaitTurn(60s);
+    sched_getaffinity(0, sizeof(after), &after);
+    return CPU_EQUAL(&before, &after);
+  });
+  EXPECT_EQ(sleeper.wait_for(20ms), std::future_status::timeout);
+  theirs_.SetWaiting(false);
+  ASSERT_EQ(sleeper.wait_for(30s), std::future_status::ready);
+  EXPECT_TRUE(sleeper.get());
+}
+
+}  // namespace
+}  // namespace shoal
