@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <thread>
 
@@ -19,7 +20,10 @@ constexpr int64_t kCrowdedBudgetNanos = 8'000;
 // A yield that lasts this long has let another thread run, and this long, do real work.
 constexpr int64_t kSwitchNanos = 2'000;
 constexpr int64_t kCoreWantedNanos = 50'000;
+constexpr int64_t kSliceNanos = 700'000;
 constexpr int kMaxLongYields = 12;
+// Beside a few whole time slices, a wake-up costs nothing.
+constexpr int kLongYieldsPerSlice = 4;
 constexpr int kWaitsWithoutHolding = 16;
 
 void RelaxCpu() {
@@ -30,13 +34,19 @@ void RelaxCpu() {
 #endif
 }
 
-// How many other threads want each of the machine's cores right now, on average.
-int64_t RivalsPerCore() {
+// How many other threads have lately wanted each of the machine's cores, on average.
+int64_t RivalsPerCore(int64_t now) {
+  // Asking costs as much as several small steps.
+  constexpr int64_t kFreshNanos = 100'000'000;
   static const int64_t cores = std::max(std::thread::hardware_concurrency(), 1U);
+  static std::atomic<int64_t> rivals = 0;
+  static std::atomic<int64_t> fresh_until = 0;
+  if (now < fresh_until) return rivals;
   double average = 0;
   int64_t runnable = 0;
   std::ifstream("/proc/loadavg") >> average >> average >> average >> runnable;
-  return runnable / cores - 1;
+  fresh_until = now + kFreshNanos;
+  return rivals = runnable / cores - 1;
 }
 
 // Whether this thread's yields keep handing its core to something that holds it for a whole time
@@ -54,7 +64,6 @@ class Crowding {
 
   // One lost slice proves nothing. Each that soon follows doubles the time to the next try.
   void NoteYield(int64_t before, int64_t after) {
-    constexpr int64_t kSliceNanos = 700'000;
     constexpr int64_t kSoonNanos = 20'000'000;
     constexpr int64_t kShortestNanos = 8'000'000;
     constexpr int64_t kLongestNanos = 256'000'000;
@@ -64,7 +73,7 @@ class Crowding {
       return;
     }
     // Many short turns add up too. Then all are polling, and waking each would be slower still.
-    if (after - before < kSliceNanos * RivalsPerCore()) return;
+    if (after - before < kSliceNanos * RivalsPerCore(after)) return;
     const bool is_repeated = before - until_ < kSoonNanos;
     pause_ = is_repeated ? std::clamp(2 * pause_, kShortestNanos, kLongestNanos) : 0;
     until_ = after + pause_;
@@ -113,7 +122,8 @@ void Spin::Yield(int64_t now) {
   crowding.NoteYield(now, now + lost);
   if (lost >= kCoreWantedNanos) {
     start_ += lost;
-    is_spent_ = awaits_ == Awaits::kThread || ++long_yields_ == kMaxLongYields;
+    long_yields_ += lost >= kSliceNanos ? kLongYieldsPerSlice : 1;
+    is_spent_ = awaits_ == Awaits::kThread || long_yields_ >= kMaxLongYields;
     waits_without_holding = 0;
   } else {
     is_spent_ = now + lost >= start_ + budget_nanos_;
