@@ -10,6 +10,7 @@ import json
 import os
 import resource
 import shlex
+import statistics
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ import tensorflow.compat.v1 as tf
 from workloads import BUDGET_S, PS, WORKER, free_addresses, median_seconds, worker_session
 
 Row = dict[str, Any]
+ROUNDS = 7
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -198,12 +200,19 @@ CASES: dict[str, tuple[Callable[[int], Row], list[int]]] = {
 }
 
 
-def rows_of(case: str) -> Iterator[Row]:
-    """Each size runs in a new process, so that none inherits another's memory or threads."""
+def measure(case: str, size: int) -> Row:
+    """In a new process, so that no size inherits another's memory or threads."""
     runner = shlex.split(os.environ.get("RUNNER", sys.executable))
-    for size in CASES[case][1]:
-        output = subprocess.check_output([*runner, __file__, "--one", case, str(size)], text=True)
-        yield json.loads(output.splitlines()[-1])
+    output = subprocess.check_output([*runner, __file__, "--one", case, str(size)], text=True)
+    row: Row = json.loads(output.splitlines()[-1])
+    return row
+
+
+def rows_of(case: str) -> Iterator[Row]:
+    """The sizes take turns, since a machine's speed drifts. Each cell is a median."""
+    rounds = [[measure(case, size) for size in CASES[case][1]] for _ in range(ROUNDS)]
+    for rows in zip(*rounds, strict=True):
+        yield {column: statistics.median(row[column] for row in rows) for column in rows[0]}
 
 
 def print_table(case: str) -> None:
