@@ -52,6 +52,26 @@ void Gathering::Cancel(const Status& cause) {
                                                       ListSome(missing))));
 }
 
+void Answers::Add(size_t index, const Status& status) {
+  const std::vector<std::shared_ptr<Gathering>> gatherings = [&] {
+    auto state = state_.Lock();
+    state->so_far.emplace_back(index, status);
+    return state->gatherings;
+  }();
+  for (const auto& gathering : gatherings) gathering->Answer(index, status);
+}
+
+void Answers::Feed(const std::shared_ptr<Gathering>& gathering) {
+  const std::vector<std::pair<size_t, Status>> so_far = [&] {
+    auto state = state_.Lock();
+    std::erase_if(state->gatherings, [](const auto& other) { return other->has_ended(); });
+    state->gatherings.push_back(gathering);
+    return state->so_far;
+  }();
+  for (const auto& [index, status] : so_far) gathering->Answer(index, status);
+  gathering->Seal();
+}
+
 void CallChain::Add(const std::shared_ptr<Call>& call) {
   std::shared_ptr<Call> previous;  // Goes after the lock.
   const Status cause = [&] {

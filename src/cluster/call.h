@@ -31,6 +31,7 @@ class Gathering final : public Call {
   void Answer(size_t index, const Status& status);
   // Notes why a task has not answered yet. False if nobody waits any longer.
   bool NoteObstacle(size_t index, const Status& obstacle);
+  bool has_ended() const { return state_.Lock()->done == nullptr; }
   // The failure names those who have not answered.
   void Cancel(const Status& cause) override;
 
@@ -48,6 +49,21 @@ class Gathering final : public Call {
 
   void Count(const Status& status);
 
+  Guarded<State> state_;
+};
+
+// The answers to one round of requests, for which any number of gatherings may wait.
+class Answers {
+ public:
+  void Add(size_t index, const Status& status);
+  // Gives `gathering` the answers so far and those to come, and seals it.
+  void Feed(const std::shared_ptr<Gathering>& gathering);
+
+ private:
+  struct State {
+    std::vector<std::pair<size_t, Status>> so_far;
+    std::vector<std::shared_ptr<Gathering>> gatherings;
+  };
   Guarded<State> state_;
 };
 

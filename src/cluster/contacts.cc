@@ -65,29 +65,26 @@ void Contacts::ReachOne(int task, Peers::Persist persist, Peers::OnConnected don
                            tie == nullptr ? std::move(persist) : nullptr, bind);
 }
 
-void Contacts::AskAll(const Connections& tasks, CallChain& chain, const Ask& ask,
-                      std::function<void(Status)> done, std::function<void()> on_agreement) {
+void Contacts::AskAll(const Connections& tasks, const Ask& ask,
+                      const std::shared_ptr<Answers>& answers) {
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    ask(i, *tasks[i], [answers, i](Connection& from, Decoder* response) {
+      Status status = response != nullptr ? response->Read<Status>() : from.loss();
+      if (response != nullptr && !response->ok())
+        status = Unavailable(from.peer().task, " sent a malformed response");
+      answers->Add(i, status);
+    });
+  }
+}
+
+void Contacts::AwaitAll(const Connections& tasks, Answers& answers, CallChain& chain,
+                        std::function<void(Status)> done) {
   std::vector<std::string> names;
   names.reserve(tasks.size());
   for (const auto& task : tasks) names.push_back(task->peer().task);
   const auto gathering = std::make_shared<Gathering>(std::move(names), std::move(done));
   chain.Add(gathering);
-  const auto agreement =
-      std::make_shared<Gathering>(std::vector<std::string>(tasks.size()),
-                                  [on_agreement = std::move(on_agreement)](const Status& status) {
-                                    if (status.ok() && on_agreement) on_agreement();
-                                  });
-  agreement->Seal();
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    ask(i, *tasks[i], [=](Connection& from, Decoder* response) {
-      Status status = response != nullptr ? response->Read<Status>() : from.loss();
-      if (response != nullptr && !response->ok())
-        status = Unavailable(from.peer().task, " sent a malformed response");
-      agreement->Answer(i, status);
-      gathering->Answer(i, status);
-    });
-  }
-  gathering->Seal();
+  answers.Feed(gathering);
 }
 
 std::set<int> Contacts::StockTasks() const {

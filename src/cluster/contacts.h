@@ -30,11 +30,12 @@ class Contacts : public std::enable_shared_from_this<Contacts> {
   // it is away, and with kAborted once it is back.
   void Reach(const std::vector<int>& tasks, const std::shared_ptr<CallChain>& chain,
              std::function<void(Result<Connections>)> done);
-  // Lets `ask` send each task a request whose response is a Status, and waits for all of them.
-  // `on_agreement` is called once all have answered OK, even if the chain has been cancelled.
-  static void AskAll(const Connections& tasks, CallChain& chain, const Ask& ask,
-                     std::function<void(Status)> done,
-                     std::function<void()> on_agreement = nullptr);
+  // Lets `ask` send each task a request whose response is a Status, which goes to `answers`.
+  static void AskAll(const Connections& tasks, const Ask& ask,
+                     const std::shared_ptr<Answers>& answers);
+  // Calls `done` when all have answered, one has failed or the chain is cancelled.
+  static void AwaitAll(const Connections& tasks, Answers& answers, CallChain& chain,
+                       std::function<void(Status)> done);
 
   Connections All() const;
   // The tasks that have turned out to run stock TensorFlow.

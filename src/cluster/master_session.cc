@@ -315,8 +315,10 @@ std::shared_ptr<Call> MasterSession::ClearContainers(std::vector<std::string> co
           task.Request(MessageType::kClearContainers, task.NewRequestId(), std::move(on_response),
                        containers);
         };
-        Contacts::AskAll(*connections, *chain, ask,
-                         [on_reply](const Status& status) { on_reply({status}); });
+        const auto answers = std::make_shared<Answers>();
+        Contacts::AskAll(*connections, ask, answers);
+        Contacts::AwaitAll(*connections, *answers, *chain,
+                           [on_reply](const Status& status) { on_reply({status}); });
       });
   return chain;
 }

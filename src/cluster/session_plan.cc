@@ -46,7 +46,7 @@ std::vector<GraphDef> SessionPlan::PartitionGraphs() const {
 }
 
 std::shared_ptr<const InstalledPlan> SessionPlan::installed() const {
-  std::shared_ptr<const InstalledPlan> plan = *installed_.Lock();
+  std::shared_ptr<const InstalledPlan> plan = state_.Lock()->installed;
   return plan != nullptr && plan->FindLostPeer() == nullptr ? plan : nullptr;
 }
 
@@ -59,6 +59,26 @@ bool SessionPlan::Suits(const Contacts::Connections& connections) const {
 
 void SessionPlan::Install(const Contacts& contacts, const Contacts::Connections& connections,
                           CallChain& chain, OnInstalled done) {
+  auto plan = std::make_shared<InstalledPlan>(InstalledPlan{executable_, connections});
+  if (const Status completed = plan->Complete(contacts.stock()); !completed.ok())
+    return done(completed);
+  const auto fresh = std::make_shared<Answers>();
+  const std::shared_ptr<Answers> answers = [&] {
+    auto state = state_.Lock();
+    if (state->pending == nullptr) state->pending = fresh;
+    return state->pending;
+  }();
+  if (answers == fresh) Register(contacts, plan, answers);
+  Contacts::AwaitAll(connections, *answers, chain,
+                     [plan, done = std::move(done)](const Status& status) {
+                       status.ok() ? done(plan) : done(status);
+                     });
+}
+
+void SessionPlan::Register(const Contacts& contacts,
+                           const std::shared_ptr<const InstalledPlan>& plan,
+                           const std::shared_ptr<Answers>& answers) {
+  const Contacts::Connections& connections = plan->peers;
   const auto ask = [&](size_t seat, Connection& task, Connection::OnResponse on_response) {
     PlanRegistration registration = header_;
     for (const size_t peer : parts_[seat].peers)
@@ -71,16 +91,19 @@ void SessionPlan::Install(const Contacts& contacts, const Contacts::Connections&
     task.Request(MessageType::kRegisterPlan, task.NewRequestId(), std::move(on_response),
                  registration, parts_[seat].graph);
   };
-  auto plan = std::make_shared<InstalledPlan>(InstalledPlan{executable_, connections});
-  if (const Status completed = plan->Complete(contacts.stock()); !completed.ok())
-    return done(completed);
-  // It counts even if this caller has timed out, or one who retries might never get further.
-  Contacts::AskAll(
-      connections, chain, ask,
-      [plan, done = std::move(done)](const Status& status) {
-        status.ok() ? done(plan) : done(status);
-      },
-      [self = shared_from_this(), plan] { *self->installed_.Lock() = plan; });
+  const auto conclude = [self = shared_from_this(), plan](const Status& status) {
+    auto state = self->state_.Lock();
+    state->pending = nullptr;
+    if (status.ok()) state->installed = plan;
+  };
+  answers->Feed(
+      std::make_shared<Gathering>(std::vector<std::string>(connections.size()), conclude));
+  try {
+    Contacts::AskAll(connections, ask, answers);
+  } catch (const std::exception&) {
+    // Some task was never asked, so all who join would wait for ever.
+    answers->Add(0, CurrentExceptionStatus());
+  }
 }
 
 }  // namespace shoal

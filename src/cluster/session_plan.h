@@ -34,11 +34,12 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
   std::shared_ptr<const InstalledPlan> installed() const;
   // Whether it was made for the kinds of task that answer on `connections`.
   bool Suits(const Contacts::Connections& connections) const;
-  // Gives each of its tasks its part. Doing so twice is harmless.
+  // Gives each of its tasks its part, or joins a call that is doing so: a caller who retries
+  // after each timeout must not bury a slow task under copies. Cancelling ends only the wait.
   void Install(const Contacts& contacts, const Contacts::Connections& connections, CallChain& chain,
                OnInstalled done);
   // After a link between two of its tasks broke, installing again makes them reconnect.
-  void Uninstall() { *installed_.Lock() = nullptr; }
+  void Uninstall() { state_.Lock()->installed = nullptr; }
 
  private:
   struct RemotePart {
@@ -48,13 +49,22 @@ class SessionPlan : public std::enable_shared_from_this<SessionPlan> {
     bool is_stock = false;
   };
 
+  struct State {
+    std::shared_ptr<const InstalledPlan> installed;
+    // Null unless the parts are on their way.
+    std::shared_ptr<Answers> pending;
+  };
+
+  void Register(const Contacts& contacts, const std::shared_ptr<const InstalledPlan>& plan,
+                const std::shared_ptr<Answers>& answers);
+
   PlanRegistration header_;
   std::shared_ptr<Executable> executable_;
   bool uses_queues_ = false;
   // By seat.
   std::vector<int> tasks_;
   std::vector<RemotePart> parts_;
-  Guarded<std::shared_ptr<const InstalledPlan>> installed_;
+  Guarded<State> state_;
 };
 
 }  // namespace shoal

@@ -73,6 +73,22 @@ def test_status_shows_what_each_task_holds(pair, link):
     eventually(lambda: report(ps.address)[PS]["sessions"] == 0)
 
 
+def test_status_shows_that_retries_of_a_first_step_send_its_plan_once(tasks, pair):
+    _, ps, session = pair
+    index = tf.placeholder(tf.int32, [])
+    with tf.device(PS):
+        session.run(tf.no_op())
+        picked = tf.gather(np.arange(2**18, dtype=np.int32), index)
+    ps.freeze()
+    for _ in range(20):
+        with pytest.raises(tf.errors.DeadlineExceededError, match=f"waiting for {PS}"):
+            session.run(picked, {index: 0}, tf.RunOptions(timeout_in_ms=5))
+    joined = [start(session, picked, {index: value}) for value in range(3)]
+    ps.thaw()
+    assert [step.result(60) for step in joined] == [0, 1, 2]
+    assert 2**20 < report(ps.address)[PS]["bytes_received"] < 2 * 2**20
+
+
 def test_status_shows_what_each_blocked_step_waits_for(pair):
     _, ps, session = pair
     with tf.device(PS):
