@@ -116,7 +116,7 @@ try:
     for _ in range(10**7):
         session.run(step[1])
 except tf.errors.UnavailableError as error:
-    print(error.message)
+    print("unavailable:", error.message)
 """
     model = {"tf": tf}
     exec(COUNTERS, model)
@@ -137,7 +137,7 @@ except tf.errors.UnavailableError as error:
     assert list(session.run(model["counts"])[2:]) == steps
     ps.kill()
     for client in clients[2:]:
-        assert client.line_with(f"lost {PS}")
+        assert PS in client.line_with("unavailable:")
 
 
 def test_senders_in_loops_wait_for_a_ps_that_cannot_keep_up(tasks, link):
