@@ -74,8 +74,9 @@ Meeting::Breakage Round::Explain(const Status& failure) try {
   std::map<int, Standing> absent = census;
   std::erase_if(absent, [&](const auto& entry) {
     const auto [rank, standing] = entry;
-    // Once all have arrived, a host may have done its part and left.
-    const bool may_be_done = all_have_arrived_ && !awaited_.contains(rank);
+    // Once all have arrived, a host may have done its part and left. An alarm is by now one of a
+    // later round, which shows that they have.
+    const bool may_be_done = (all_have_arrived_ || meeting.alarm_) && !awaited_.contains(rank);
     return standing == Standing::kArrived || HasPartFrom(rank) ||
            (standing == Standing::kLost && may_be_done);
   });
@@ -86,13 +87,23 @@ Meeting::Breakage Round::Explain(const Status& failure) try {
   Meeting::Breakage breakage;
   std::vector<std::string> reasons;
   std::vector<int> listeners = others();
+  std::vector<Host> on_the_way;
+  // A loss ends the call before the others' time is up, and may itself be what holds them back.
+  const bool excuses_late = !timed_out && std::ranges::any_of(absent, [](const auto& entry) {
+    return entry.second == Standing::kLost;
+  });
   for (const auto& [rank, standing] : absent) {
+    if (excuses_late && standing == Standing::kLate) {
+      on_the_way.push_back(meeting.hosts()[rank]);
+      continue;
+    }
     breakage.missing.push_back(rank);
     reasons.push_back(StrCat(meeting.hosts()[rank], ' ', ToString(standing)));
     if (standing >= Standing::kSilent) std::erase(listeners, rank);
   }
   std::string message = StrCat(subject, ' ', timed_out ? deadline_.Describe() : "lost a host",
                                ". Did not arrive: ", StrJoin(reasons, "; "), '.');
+  if (!on_the_way.empty()) message += StrCat(" Still on the way: ", StrJoin(on_the_way), '.');
   if (!timed_out) message += StrCat(" Cause: ", failure.message());
   breakage.cause = Status(timed_out ? failure.code() : Code::kUnavailable, std::move(message));
   RaiseAlarm(breakage, listeners);

@@ -140,6 +140,19 @@ def test_one_hosts_timeout_names_the_late_ones_to_all(members, call, late):
     assert [member.everyone.missing for member in team] == [late] * 4
 
 
+@pytest.mark.parametrize("call", CALLS)
+def test_a_loss_does_not_count_the_hosts_that_are_behind_as_missing(members, call):
+    team = first, behind, lost = members(3)
+    on_each(team, lambda member: member.everyone.barrier())
+    lost.stop()
+    with pytest.raises(errors.UnavailableError) as caught:
+        CALLS[call](first.everyone)
+    assert f"Did not arrive: {C} is lost. Still on the way: {B}." in caught.value.message
+    with pytest.raises(errors.UnavailableError):
+        CALLS[call](behind.everyone)
+    assert first.everyone.missing == behind.everyone.missing == [C]
+
+
 def test_a_join_names_only_those_that_have_not_signalled(members):
     waiter, gone, _ = members(4, absent=[3])
     gone.everyone.join(A)
