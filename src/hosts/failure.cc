@@ -77,8 +77,9 @@ Meeting::Breakage Round::Explain(const Status& failure) try {
     // Once all have arrived, a host may have done its part and left. An alarm is by now one of a
     // later round, which shows that they have.
     const bool may_be_done = (all_have_arrived_ || meeting.alarm_) && !awaited_.contains(rank);
-    return standing == Standing::kArrived || HasPartFrom(rank) ||
-           (standing == Standing::kLost && may_be_done);
+    // One that left before it was ever reached seems silent. Only a timeout can be its fault.
+    const bool may_have_left = standing >= (timed_out ? Standing::kLost : Standing::kSilent);
+    return standing == Standing::kArrived || HasPartFrom(rank) || (may_have_left && may_be_done);
   });
   if (absent.empty()) {
     for (const int rank : awaited_) absent[rank] = Standing::kArrived;

@@ -53,6 +53,9 @@ Tensor ReduceRoundRing(Round& round, const Meeting& meeting, const Tensor& value
   };
   const auto own = [&](int slice) { return flat.Rows(start_of(slice), start_of(slice + 1)); };
 
+  const int previous = (rank + size - 1) % size;
+  if (previous != rank && flat.size() > 0) round.Reach(previous);
+
   int slice = rank;
   Tensor held = own(slice);
   int64_t step = Round::kFirstFreeStep;
@@ -61,7 +64,7 @@ Tensor ReduceRoundRing(Round& round, const Meeting& meeting, const Tensor& value
     slice = (slice + size - 1) % size;
     held = own(slice);
     if (held.size() > 0) {
-      const Letter letter = round.Receive({(rank + size - 1) % size}, step)[0];
+      const Letter letter = round.Receive({previous}, step)[0];
       if (letter.value.dtype() != held.dtype() || letter.value.shape() != held.shape())
         throw Error(InvalidArgument(letter.sender, " sent a slice of the wrong type or size"));
       held = letter.value;

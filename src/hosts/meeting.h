@@ -83,6 +83,9 @@ class Round {
   // Returns once all hosts have begun the round.
   void CallTheRoll();
 
+  // Gets in touch with a host that cannot finish the round before this one goes on. The loss of a
+  // host that has been reached is noticed at once.
+  void Reach(int rank);
   // A receiver that is gone is no failure here: it may have taken the letter, finished and left.
   // Whoever needs something from it finds out.
   void Send(const std::vector<int>& ranks, int64_t step, const Tensor& value = {});

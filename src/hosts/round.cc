@@ -75,6 +75,14 @@ void Round::CollectReports() {
   CheckForAlarm();
 }
 
+void Round::Reach(int rank) {
+  awaited_ = {rank};
+  if (MakeFirstContact(rank)) return;
+  const std::string why = StrCat("cannot reach ", meeting_.hosts()[rank]);
+  meeting_.losses_.try_emplace(rank, why);
+  throw Error(Unavailable(why));
+}
+
 void Round::Send(const std::vector<int>& ranks, int64_t step, const Tensor& value) {
   step_ = step;
   awaited_ = {ranks.begin(), ranks.end()};

@@ -195,6 +195,7 @@ def lose_a_host(me, call, victim, fate):
 def die_in_the_ring(me):
     """The victim dies at some point of a run of large all-reduces, which are never wrong."""
     everyone = me.everyone
+    everyone.all_reduce(1)
     everyone.barrier()
     if me.host.task == 2:
         signal.setitimer(signal.ITIMER_REAL, 0.3)

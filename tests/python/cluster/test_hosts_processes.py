@@ -85,7 +85,10 @@ def test_a_frozen_host_is_named(tasks):
 
 
 def test_a_death_in_mid_transfer_is_named(tasks):
-    assert_all_name(start(tasks, {"worker": 4}, "die_in_the_ring"), 2)
+    processes = start(tasks, {"worker": 4}, "die_in_the_ring")
+    assert_all_name(processes, 2)
+    # The next host in the ring sends the victim nothing, yet need not wait for it.
+    assert not any("timed out" in process.output for process in processes)
 
 
 def test_ctrl_c_ends_the_wait_on_every_host(tasks):
