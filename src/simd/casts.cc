@@ -42,7 +42,14 @@ void Run(void* out, const Operands& in, int64_t count) {
   using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
   const auto* from = static_cast<const Stored*>(in.data[0]);
   auto* to = static_cast<To*>(out);
-  for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(static_cast<From>(from[i]));
+  for (int64_t i = 0; i < count; ++i) {
+    if constexpr (std::is_same_v<From, bool>) {
+      // Not a comparison, which the compiler would not vectorise.
+      to[i] = Convert<To>((int32_t{from[i]} + 255) >> 8);
+    } else {
+      to[i] = Convert<To>(from[i]);
+    }
+  }
 }
 
 }  // namespace
