@@ -30,20 +30,31 @@ uint64_t RingEnd::Available(uint64_t their_position) const {
   return limit - position_.load(std::memory_order_relaxed);
 }
 
+void RingEnd::LookAtOtherSide() {
+  their_position_ = theirs_.position.load(std::memory_order_acquire);
+  if (role_ == Role::kReader) origin_ = theirs_.origin.load(std::memory_order_relaxed);
+}
+
+void RingEnd::RewindIfEmpty(uint64_t position) {
+  LookAtOtherSide();
+  if (their_position_ != position) return;
+  origin_ = position;
+  ours_.origin.store(position, std::memory_order_relaxed);
+}
+
 Result<size_t> RingEnd::Move(std::span<const iovec> pieces, FunctionRef<void()> doorbell) {
   const uint64_t start = position_.load(std::memory_order_relaxed);
   uint64_t position = start;
   uint64_t published = start;
   size_t offset = 0;
+  if (role_ == Role::kWriter && OffsetOf(start) >= Ring::kRewindBytes) RewindIfEmpty(start);
   while (!pieces.empty()) {
-    if (Available(their_position_) == 0) {
-      their_position_ = theirs_.position.load(std::memory_order_acquire);
-    }
+    if (Available(their_position_) == 0) LookAtOtherSide();
     const uint64_t available = Available(their_position_);
     if (available > Ring::kCapacity) return BrokeProtocol("its place in a ring is impossible");
     if (available == 0) break;
 
-    const size_t at = position % Ring::kCapacity;
+    const size_t at = OffsetOf(position);
     const size_t size =
         std::min({pieces[0].iov_len - offset, available, Ring::kCapacity - at, kStride});
     char* const piece = static_cast<char*>(pieces[0].iov_base) + offset;
@@ -81,6 +92,13 @@ bool RingEnd::SetAsleep(bool asleep) {
   }
   ours_.asleep.store(1);
   return CanMove();
+}
+
+// A needless store would take the cache line from the other side.
+void RingEnd::AllowPauses(bool allows) {
+  const uint32_t value = allows ? 1 : 0;
+  if (ours_.allows_pauses.load(std::memory_order_relaxed) != value)
+    ours_.allows_pauses.store(value, std::memory_order_relaxed);
 }
 
 // Not std::atomic's wait and notify, which work only within a process and have no time limit.

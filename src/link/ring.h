@@ -17,10 +17,15 @@ namespace shoal {
 // zeros. Each side must expect the other to have written anything anywhere.
 struct Ring {
   static constexpr size_t kCapacity = size_t{256} << 10;
+  // A writer that is this far in and finds the ring empty goes back to its beginning. So a link
+  // with small frames keeps little of the caches, and of memory, to itself.
+  static constexpr size_t kRewindBytes = size_t{16} << 10;
 
   struct Side {
     // The bytes that this side has moved since the start.
     alignas(128) std::atomic<uint64_t> position;
+    // The writer's: a position that lies at the beginning. It changes only in an empty ring.
+    std::atomic<uint64_t> origin;
     // Set by this side to ask for the doorbell, and cleared by the other as it rings.
     alignas(128) std::atomic<uint32_t> asleep;
     // Set by this side while it moves nothing. The other may sleep on it, as a futex.
@@ -50,7 +55,7 @@ class RingEnd {
   // Asks for the doorbell, or withdraws the request. True if it asked too late: it can move now.
   bool SetAsleep(bool asleep);
 
-  void AllowPauses(bool allows) { ours_.allows_pauses.store(allows, std::memory_order_relaxed); }
+  void AllowPauses(bool allows);
   bool MayPause() const { return theirs_.allows_pauses.load(std::memory_order_relaxed) != 0; }
   void SetPaused(bool is_paused);
   // Whether the other side has paused before catching up with this one.
@@ -60,6 +65,9 @@ class RingEnd {
 
  private:
   uint64_t Available(uint64_t their_position) const;
+  size_t OffsetOf(uint64_t position) const { return (position - origin_) % Ring::kCapacity; }
+  void LookAtOtherSide();
+  void RewindIfEmpty(uint64_t position);
   void Publish(uint64_t position, FunctionRef<void()> doorbell);
 
   char* const bytes_;
@@ -69,6 +77,7 @@ class RingEnd {
   // Private copies. The other side's is fetched again only when it seems to be in the way.
   std::atomic<uint64_t> position_ = 0;
   uint64_t their_position_ = 0;
+  uint64_t origin_ = 0;
 };
 
 }  // namespace shoal
