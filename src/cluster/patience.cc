@@ -5,6 +5,8 @@
 #include "base/errors.h"
 #include "base/spin.h"
 #include "base/threads.h"
+#include "link/pace.h"
+#include "link/turns.h"
 
 namespace shoal {
 namespace {
@@ -13,6 +15,12 @@ namespace {
 constexpr int64_t kPollNanos = 150'000;
 // Polling a TCP link is a system call, so many of them are better left to epoll.
 constexpr size_t kMaxPolledLinks = 4;
+// A wait for a turn ends sooner than this. Checks meanwhile would disturb whoever has the turn.
+constexpr std::chrono::nanoseconds kTurnWait(Turns::kRoundNanos * 3 / 2);
+// A step whose deadline is nearer takes no turns.
+constexpr std::chrono::seconds kTimeForTurns(2);
+
+thread_local Pace pace;
 
 }  // namespace
 
@@ -41,6 +49,10 @@ std::chrono::nanoseconds Patience::NextWait() const {
   return std::chrono::nanoseconds(until - NowNanos());
 }
 
+bool Patience::CanSpare(std::chrono::nanoseconds time) const {
+  return deadline_ == 0 || deadline_ - NowNanos() > time.count();
+}
+
 void Arrival::Announce() {
   {
     const std::lock_guard lock(mutex_);
@@ -51,10 +63,10 @@ void Arrival::Announce() {
 
 // Returns when the reply has come, or the links fall quiet, or it is time to check one's patience.
 // True in the last case.
-bool Arrival::PollBriefly(std::span<Link* const> links, NextWait next_wait) const {
+bool Arrival::PollBriefly(std::span<Link* const> links, bool can_wait) const {
   constexpr int kArrivalsPerCheck = 256;
   if (links.size() > kMaxPolledLinks) links = {};
-  const bool takes_turns = links.size() == 1;
+  const bool takes_turns = can_wait && links.size() == 1;
   for (Link* link : links) {
     link->OfferToTakeTurns(takes_turns);
     link->BeginPolling();
@@ -70,7 +82,7 @@ bool Arrival::PollBriefly(std::span<Link* const> links, NextWait next_wait) cons
       spin.Restart();
     } else if (takes_turns && links[0]->MustAwaitTurn()) {
       // Asleep here rather than in Await, so that the turn begins with one wake-up, not two.
-      links[0]->AwaitTurn(next_wait());
+      links[0]->AwaitTurn(kTurnWait);
       is_check_due = links[0]->MustAwaitTurn();
       spin.Restart();
     } else if (!spin.Again()) {
@@ -84,9 +96,12 @@ bool Arrival::PollBriefly(std::span<Link* const> links, NextWait next_wait) cons
 void Arrival::Await(Call* call, Patience& patience) {
   bool is_lively = call != nullptr;
   bool is_cancelled = call == nullptr;
-  const auto next_wait = [&] { return is_cancelled ? kInterruptPeriod : patience.NextWait(); };
+  pace.NoteWaitBegins(NowNanos());
   while (!HasCome()) {
-    if (is_lively) is_lively = PollBriefly(call->links(), next_wait);
+    if (is_lively) {
+      const bool can_wait = pace.is_steady() && !is_cancelled && patience.CanSpare(kTimeForTurns);
+      is_lively = PollBriefly(call->links(), can_wait);
+    }
     if (HasCome()) break;
     if (const Status cause = is_cancelled ? OkStatus() : patience.Check(); !cause.ok()) {
       call->Cancel(cause);
@@ -94,8 +109,10 @@ void Arrival::Await(Call* call, Patience& patience) {
     }
     if (is_lively) continue;
     std::unique_lock lock(mutex_);
-    announced_.wait_for(lock, next_wait(), [&] { return HasCome(); });
+    announced_.wait_for(lock, is_cancelled ? kInterruptPeriod : patience.NextWait(),
+                        [&] { return HasCome(); });
   }
+  pace.NoteWaitEnds(NowNanos());
 }
 
 }  // namespace shoal

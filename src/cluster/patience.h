@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 
-#include "base/function_ref.h"
 #include "cluster/call.h"
 #include "shoal/run_options.h"
 
@@ -27,6 +26,7 @@ class Patience {
   Status Check();
   // How long to sleep before the next Check.
   std::chrono::nanoseconds NextWait() const;
+  bool CanSpare(std::chrono::nanoseconds time) const;
 
  private:
   const InterruptCheck& interrupted_;
@@ -44,10 +44,8 @@ class Arrival {
   void Await(Call* call, Patience& patience);
 
  private:
-  using NextWait = FunctionRef<std::chrono::nanoseconds()>;
-
   bool HasCome() const { return has_come_.load(std::memory_order_acquire); }
-  bool PollBriefly(std::span<Link* const> links, NextWait next_wait) const;
+  bool PollBriefly(std::span<Link* const> links, bool can_wait) const;
 
   std::mutex mutex_;
   std::condition_variable announced_;

@@ -76,7 +76,8 @@ class Link {
   virtual void EndPolling() {}
 
   // A peer on this host that has too many callers may serve those in turn that offer it. Offer it
-  // only while waiting for that peer alone, since two peers' turns need not coincide.
+  // only while waiting for that peer alone, since two peers' turns need not coincide. A withdrawal
+  // ends a wait.
   virtual void OfferToTakeTurns(bool /*offers*/) {}
   // Whether the peer is leaving our frames unread while others have their turn. Polling is then in
   // vain, and takes a core from them.

@@ -180,20 +180,21 @@ bool ReceiveThread::PollSeatedLinks() {
 
 bool ReceiveThread::PollHotLinks() {
   const bool takes_turns = turns_.AreScarceFor(hot_.size());
-  const int64_t start = turns_.has_queue() ? NowNanos() : 0;
+  const int64_t start = takes_turns ? NowNanos() : 0;
   bool moved = false;
   std::erase_if(hot_, [&](const std::shared_ptr<WatchedLink>& link) {
+    if (link->is_waiting()) return false;
     // A caller that polls wants the reply on its own thread.
     const bool taken_over = link->pollers() > 1;
     if (taken_over) {
       Cool(*link);
-    } else if (!link->is_waiting() && link->Poll()) {
+    } else if (link->Poll()) {
       moved = true;
       if (takes_turns) turns_.NoteServed(*link, NowNanos());
     }
     return taken_over;
   });
-  if (turns_.has_queue()) turns_.FreeIdleSeats(start);
+  if (takes_turns) turns_.NoteSurvey(start);
   return moved;
 }
 

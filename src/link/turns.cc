@@ -9,61 +9,63 @@ namespace {
 constexpr int64_t kShortestSuspensionNanos = 4'000'000;
 constexpr int64_t kLongestSuspensionNanos = 1'000'000'000;
 
-void CountInRow(int& count, bool goes_on) {
-  count = goes_on ? std::min(count + 1, Turns::kBurstRequests) : 0;
-}
-
 }  // namespace
 
 void Turns::NoteServed(Peer& peer, int64_t now) {
-  const int64_t gap = now - peer.last_served_;
   peer.last_served_ = last_served_ = now;
-  const bool can_wait = peer.CanWait();
-  CountInRow(peer.prompt_requests_, can_wait && gap < kPromptNanos);
-  CountInRow(peer.frequent_requests_, can_wait && gap < kFrequentNanos);
-  if (peer.prompt_requests_ == kBurstRequests) last_burst_ = now;
-
   if (peer.place_ == Peer::Place::kSeat) {
-    if (!has_queue() || now - peer.seated_at_ < TurnNanos()) return;
+    const bool is_seat_wanted = has_queue() || seated_.size() > seats_.get();
+    if (!is_seat_wanted || now - peer.seated_at_ < TurnNanos()) return;
     suspension_ = 0;
-    if (NeedsSeat(peer, now)) {
-      Enqueue(peer);
-      Unseat(peer, now);
-    } else {
-      Forget(peer, now);
-    }
-  } else if (NeedsSeat(peer, now)) {
-    seated_.size() < seats_ ? Seat(peer, now) : Enqueue(peer);
+    Forget(peer, now);
+  }
+  if (NeedsSeat(peer, now)) seated_.size() < seats_.get() ? Seat(peer, now) : Enqueue(peer);
+}
+
+void Turns::NoteSurvey(int64_t now) {
+  seats_.NoteLook(now, last_served_, seated_.size());
+  if (now >= next_review_) ReviewQueue(now);
+  FreeIdleSeats(now);
+  FillSeats(now);
+}
+
+void Turns::ReviewQueue(int64_t now) {
+  next_review_ = now + kReviewNanos;
+  for (size_t i = queue_.size(); i-- > 0;) {
+    if (!queue_[i]->CanWait()) Forget(*queue_[i], now);
   }
 }
 
 void Turns::FreeIdleSeats(int64_t now) {
-  const auto is_idle = [&](const Peer* peer) { return now - peer->last_served_ > kIdleSeatNanos; };
+  const bool all_are_idle = now - last_served_ > kIdleSeatNanos;
+  const int64_t limit = all_are_idle ? kIdleSeatNanos : seats_.Stretch(kIdleSeatNanos);
+  const auto is_idle = [&](const Peer* peer) { return now - peer->last_served_ > limit; };
   for (auto idle = std::ranges::find_if(seated_, is_idle); idle != seated_.end();
        idle = std::ranges::find_if(seated_, is_idle)) {
-    if (has_queue() && now - last_served_ > kIdleSeatNanos) NoteStall(now);
+    if (has_queue() && all_are_idle) NoteStall(now);
     Forget(**idle, now);
   }
 }
 
 void Turns::Forget(Peer& peer, int64_t now) {
   const Peer::Place place = std::exchange(peer.place_, Peer::Place::kNone);
-  if (place == Peer::Place::kSeat) Unseat(peer, now);
-  if (place == Peer::Place::kQueue) {
+  if (place == Peer::Place::kSeat) {
+    std::erase(seated_, &peer);
+    FillSeats(now);
+  } else if (place == Peer::Place::kQueue) {
     std::erase(queue_, &peer);
     peer.SetWaiting(false);
   }
 }
 
 bool Turns::NeedsSeat(const Peer& peer, int64_t now) const {
-  if (now < suspended_until_) return false;
-  if (peer.prompt_requests_ == kBurstRequests) return true;
-  return peer.frequent_requests_ == kBurstRequests && has_queue() &&
-         now - last_burst_ < kRoundNanos;
+  return now >= suspended_until_ && peer.CanWait();
 }
 
 int64_t Turns::TurnNanos() const {
-  return std::min(static_cast<int64_t>(kRoundNanos * seats_ / queue_.size()), kLongestTurnNanos);
+  const size_t turns_per_round = 1 + queue_.size() / seats_.get();
+  return std::min(kRoundNanos / static_cast<int64_t>(turns_per_round),
+                  seats_.Stretch(kLongestTurnNanos));
 }
 
 // Peers that work together, as in a loop or a barrier, all fall idle when one of them waits. A
@@ -86,13 +88,13 @@ void Turns::Enqueue(Peer& peer) {
   peer.SetWaiting(true);
 }
 
-void Turns::Unseat(Peer& peer, int64_t now) {
-  std::erase(seated_, &peer);
-  if (queue_.empty()) return;
-  Peer& next = *queue_.front();
-  queue_.pop_front();
-  Seat(next, now);
-  next.SetWaiting(false);
+void Turns::FillSeats(int64_t now) {
+  while (has_queue() && seated_.size() < seats_.get()) {
+    Peer& next = *queue_.front();
+    queue_.pop_front();
+    Seat(next, now);
+    next.SetWaiting(false);
+  }
 }
 
 }  // namespace shoal

@@ -8,8 +8,10 @@
 #include <array>
 #include <future>
 #include <random>
+#include <span>
 
 #include "link/fixtures.h"
+#include "link/pace.h"
 #include "link/receive_thread.h"
 
 namespace shoal {
@@ -45,10 +47,16 @@ struct Host {
     turns.NoteServed(peer, now);
     return true;
   }
-  void Burst(FakePeer& peer) {
-    for (int i = 0; i <= Turns::kBurstRequests; ++i) Serve(peer);
+  void Idle(int64_t nanos) { turns.NoteSurvey(now += nanos); }
+
+  // Each peer asks again `delay` after it was served. Returns how many were served.
+  int64_t Run(std::span<FakePeer> peers, int64_t delay, int64_t duration) {
+    int64_t served = 0;
+    for (const int64_t end = now + duration; now < end; Idle(kRequestNanos / 5)) {
+      for (FakePeer& peer : peers) served += now >= peer.last_served + delay && Serve(peer) ? 1 : 0;
+    }
+    return served;
   }
-  void Idle(int64_t nanos) { turns.FreeIdleSeats(now += nanos); }
 
   Turns turns;
   int64_t now = kSecond;
@@ -63,14 +71,10 @@ TEST(Turns, NobodyWaitsWhileThereAreSeats) {
 }
 
 TEST(Turns, BusyPeersGetEqualSharesAndBoundedWaits) {
-  for (const auto& [seats, count] : {std::pair(1, 2), {1, 16}, {1, 128}, {3, 64}}) {
+  for (const auto& [seats, count] : {std::pair(1, 2), {1, 16}, {1, 128}, {3, 64}, {7, 100}}) {
     Host host(seats);
     std::vector<FakePeer> peers(count);
-    for (FakePeer& peer : peers) host.Burst(peer);
-    while (host.now < 3 * kSecond) {
-      for (FakePeer& peer : peers) host.Serve(peer);
-      ASSERT_EQ(host.turns.seated().size(), seats);
-    }
+    host.Run(peers, 0, 4 * kSecond);
     EXPECT_EQ(std::ranges::count(peers, false, &FakePeer::sleeps), seats);
     const auto [least, most] = std::ranges::minmax_element(peers, {}, &FakePeer::requests);
     EXPECT_GT(least->requests, most->requests * 9 / 10);
@@ -78,38 +82,57 @@ TEST(Turns, BusyPeersGetEqualSharesAndBoundedWaits) {
   }
 }
 
-TEST(Turns, APeerThatPausesOrCannotWaitIsNeverKeptWaiting) {
+TEST(Turns, APeerThatCannotWaitIsNeverKeptWaiting) {
   Host host(1);
   std::array<FakePeer, 4> busy;
-  FakePeer trainer;
-  FakePeer caller_of_two;
-  caller_of_two.can_wait = false;
-  for (int step = 0; step < 100; ++step) {
-    for (int request = 0; request < 3; ++request) ASSERT_TRUE(host.Serve(trainer));
-    for (const int64_t end = host.now + Turns::kFrequentNanos; host.now < end;) {
-      for (FakePeer& peer : busy) host.Serve(peer);
-      ASSERT_TRUE(host.Serve(caller_of_two));
-    }
+  FakePeer hasty;
+  hasty.can_wait = false;
+  for (int step = 0; step < 10'000; ++step) {
+    for (FakePeer& peer : busy) host.Serve(peer);
+    ASSERT_TRUE(host.Serve(hasty));
     ASSERT_TRUE(host.turns.has_queue());
   }
 }
 
-TEST(Turns, TheQueueEndsWithTheBursts) {
+TEST(Turns, APeerThatWithdrawsItsOfferIsLetGo) {
   Host host(1);
   std::array<FakePeer, 4> peers;
-  for (FakePeer& peer : peers) host.Burst(peer);
-  ASSERT_TRUE(host.turns.has_queue());
-  for (const int64_t end = host.now + 2 * Turns::kRoundNanos; host.now < end;) {
-    for (FakePeer& peer : peers) host.Serve(peer);
-    host.Idle(4 * Turns::kPromptNanos);
-  }
-  EXPECT_FALSE(host.turns.has_queue());
+  host.Run(peers, 0, Turns::kReviewNanos);
+  ASSERT_TRUE(peers[2].sleeps);
+  peers[2].can_wait = false;
+  host.Run(peers, 0, 2 * Turns::kReviewNanos);
+  EXPECT_FALSE(peers[2].sleeps);
+  EXPECT_TRUE(peers[1].sleeps && peers[3].sleeps);
+}
+
+TEST(Turns, SeatsAreAddedWhileTheCoreIsIdleAndTakenAwayAfterwards) {
+  constexpr int64_t kDelay = 800'000;
+  constexpr int64_t kSettlingNanos = kSecond / 2;
+  Host host(1);
+  std::array<FakePeer, 16> peers;
+  host.Run(peers, kDelay, kSettlingNanos);
+  EXPECT_GT(host.Run(peers, kDelay, kSecond), std::ssize(peers) * kSecond / kDelay * 9 / 10);
+  host.Run(peers, 0, kSettlingNanos);
+  EXPECT_EQ(host.turns.seated().size(), 1);
+}
+
+TEST(SeatCount, AWaitCountsOnlyIfItIsLongAndNothingElseUsedTheCore) {
+  const auto seats_after = [](int64_t between_looks, int64_t since_served, size_t taken) {
+    SeatCount seats(2);
+    for (int64_t now = kSecond; now < kSecond + 3 * SeatCount::kPeriodNanos; now += between_looks)
+      seats.NoteLook(now, now - since_served, taken);
+    return seats.get();
+  };
+  EXPECT_EQ(seats_after(kRequestNanos, 2 * SeatCount::kUsableWaitNanos, 2), 4);
+  EXPECT_EQ(seats_after(kRequestNanos, 2 * SeatCount::kUsableWaitNanos, 1), 2);
+  EXPECT_EQ(seats_after(kRequestNanos, SeatCount::kUsableWaitNanos / 2, 2), 2);
+  EXPECT_EQ(seats_after(2 * SeatCount::kIdleLookNanos, kSecond, 2), 2);
 }
 
 TEST(Turns, AnIdleOrForgottenSeatGoesToTheNextInTheQueue) {
   Host host(1);
   std::array<FakePeer, 4> peers;
-  for (FakePeer& peer : peers) host.Burst(peer);
+  for (FakePeer& peer : peers) host.Serve(peer);
   host.Idle(Turns::kIdleSeatNanos / 2);
   EXPECT_TRUE(peers[1].sleeps);
   host.Idle(Turns::kIdleSeatNanos);
@@ -128,6 +151,7 @@ TEST(Turns, PeersThatNeedEachOtherLoseLittleTime) {
   while (host.now < 6 * kSecond) {
     for (FakePeer& peer : peers) {
       for (; !host.Serve(peer); idle += kRequestNanos) host.Idle(kRequestNanos);
+      host.Idle(0);
     }
   }
   EXPECT_GT(idle, 0);
@@ -141,15 +165,29 @@ TEST(Turns, WhateverHappensEachWaitingPeerIsWoken) {
   for (int i = 0; i < 50'000; ++i) {
     FakePeer& peer = peers[random() % peers.size()];
     const uint32_t event = random() % 100;
-    if (event < 90) host.Burst(peer);
+    if (event < 85) host.Run({&peer, 1}, 0, 10 * kRequestNanos);
+    if (event >= 85 && event < 90) peer.can_wait = random() % 4 != 0;
     if (event >= 90 && event < 95) host.turns.Forget(peer, host.now);
     if (event >= 95) host.Idle(static_cast<int64_t>(random() % (2 * Turns::kIdleSeatNanos)));
     ASSERT_EQ(peer.sleeps, peer.is_waiting());
-    ASSERT_LE(host.turns.seated().size(), 2);
-    ASSERT_TRUE(!host.turns.has_queue() || host.turns.seated().size() == 2);
+    ASSERT_TRUE(!host.turns.has_queue() || host.turns.seated().size() >= 2);
   }
   for (int i = 0; i < 2; ++i) host.Idle(2 * Turns::kIdleSeatNanos);
   EXPECT_EQ(std::ranges::count(peers, true, &FakePeer::sleeps), 0);
+}
+
+TEST(Pace, IsSteadyAfterStepsInARowHoweverLongTheyTakeAndUntilAPause) {
+  Pace pace;
+  int64_t now = kSecond;
+  const auto step_after = [&](int64_t pause) {
+    pace.NoteWaitBegins(now += pause);
+    pace.NoteWaitEnds(now += kSecond);
+    return pace.is_steady();
+  };
+  for (int i = 0; i < Pace::kSteadyWaits; ++i) EXPECT_FALSE(step_after(kRequestNanos));
+  EXPECT_TRUE(step_after(kRequestNanos));
+  EXPECT_FALSE(step_after(Pace::kPauseNanos));
+  EXPECT_FALSE(step_after(kRequestNanos));
 }
 
 // The test plays the receive thread of `theirs`, and a caller that polls `ours`.
