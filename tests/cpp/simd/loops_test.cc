@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -174,6 +175,19 @@ TEST(Loops, ConvertHalvesAsTheirTypeDoes) {
     FindCast(DType::kFloat32, DType::kFloat16, target)(halves.mutable_raw(), {{floats.raw()}},
                                                        kCount);
     EXPECT_TRUE(Agree(halves, expected));
+  }
+}
+
+TEST(Loops, CastAnyByteOfABoolToZeroOrOne) {
+  std::vector<uint8_t> bytes(256);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  std::vector<float> expected(bytes.size(), 1);
+  expected[0] = 0;
+  for (const Target target : Targets()) {
+    std::vector<float> floats(bytes.size(), -1);
+    FindCast(DType::kBool, DType::kFloat32, target)(floats.data(), {{bytes.data()}},
+                                                    std::ssize(bytes));
+    EXPECT_EQ(floats, expected);
   }
 }
 
