@@ -19,6 +19,7 @@ namespace shoal {
 namespace {
 
 constexpr int64_t kSpinNanos = 150'000;
+// Besides those that wait for a turn, which cost next to nothing.
 constexpr size_t kMaxHotLinks = 128;
 // Looking at a ring costs far less than a system call.
 constexpr int kHotRoundsPerEpoll = 16;
@@ -154,9 +155,11 @@ bool ReceiveThread::PollWokenLinks() {
 
 void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
   if (std::find(hot_.begin(), hot_.end(), link) != hot_.end()) return;
-  if (!hot_.empty() && (hot_.size() == kMaxHotLinks || hot_.front()->kind() == LinkKind::kTcp)) {
-    Cool(*hot_.front());
-    hot_.erase(hot_.begin());
+  const bool is_full = hot_.size() >= kMaxHotLinks + turns_.num_waiting();
+  if (is_full || (!hot_.empty() && hot_.front()->kind() == LinkKind::kTcp)) {
+    const auto oldest = std::ranges::find(hot_, false, &WatchedLink::is_waiting);
+    Cool(**oldest);
+    hot_.erase(oldest);
   }
   if (link->kind() == LinkKind::kSharedMemory || (again && hot_.empty())) {
     link->BeginPolling();

@@ -47,6 +47,7 @@ class Turns {
   // If not, nothing need be noted.
   bool AreScarceFor(size_t peers) const { return peers > seats_.fewest() || has_queue(); }
   bool has_queue() const { return !queue_.empty(); }
+  size_t num_waiting() const { return queue_.size(); }
   // The calls below change it.
   const std::vector<Peer*>& seated() const { return seated_; }
 
