@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from workloads import BUDGET_S, PS, WORKER, free_addresses, median_seconds, worker_session
+from workloads import PS, WORKER, median_seconds, worker_session
 
 Row = dict[str, Any]
 ROUNDS = 7
@@ -87,74 +87,6 @@ def partitions(count: int) -> Row:
     }
 
 
-def tiny_update(client: str) -> tuple[Any, Any, int]:
-    """A variable on the ps, a step that reads it and adds to it, and the sum that a step adds."""
-    with tf.device(PS):
-        counts = tf.get_variable("counts", [512], tf.int64, tf.zeros_initializer())
-    with tf.device(client):
-        ones = tf.cast(counts >= 0, tf.int64)
-    return counts, counts.assign_add(ones).op, 512
-
-
-def sparse_update(client: str) -> tuple[Any, Any, int]:
-    with tf.device(PS):
-        counts = tf.get_variable("counts", [1_000_000, 16], initializer=tf.zeros_initializer())
-    with tf.device(client):
-        ids = tf.random_uniform([4096], maxval=1_000_000, dtype=tf.int64)
-        ones = tf.cast(tf.nn.embedding_lookup(counts, ids) >= 0, tf.float32)
-    return counts, tf.scatter_add(counts, ids, ones).op, 4096 * 16
-
-
-UPDATES = {"4 KB": tiny_update, "4,096 rows": sparse_update}
-
-
-def be_client(ps: str, address: str, kind: str) -> None:
-    """Steps between the two times that arrive on standard input, and prints its counts."""
-    server = tf.train.Server({"ps": [ps], "worker": [address]}, job_name="worker", task_index=0)
-    _, update, _ = UPDATES[kind](WORKER)
-    with tf.Session(server.target) as session:
-        session.run(update)
-        print(flush=True)
-        start, end = json.loads(input())
-        time.sleep(max(0, start - time.time()))
-        steps = 0
-        while time.time() < end:
-            session.run(update)
-            steps += 1
-    print(steps, flush=True)
-
-
-def steps_per_second(count: int, kind: str) -> float:
-    ps, *workers = free_addresses(1 + count)
-    server = tf.train.Server({"ps": [ps], "worker": workers}, job_name="ps", task_index=0)
-    counts, _, added = UPDATES[kind](PS)
-    runner = shlex.split(os.environ.get("RUNNER", sys.executable))
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with tf.Session(server.target, config=tf.ConfigProto(device_filters=[PS])) as session:
-        session.run(counts.initializer)
-        children = [
-            subprocess.Popen([*runner, __file__, "--client", ps, w, kind], **pipes) for w in workers
-        ]
-        for child in children:
-            child.stdout.readline()
-        start = time.time() + 0.5
-        for child in children:
-            print([start, start + BUDGET_S], file=child.stdin, flush=True)
-        steps = sum(int(child.communicate()[0]) for child in children)
-        total = session.run(counts).sum(dtype=np.int64)
-        assert total == (steps + count) * added, "an update was lost"
-    return steps / BUDGET_S
-
-
-def clients(count: int) -> Row:
-    """Steps per second, in all, of worker processes that read and update a variable on one ps."""
-    row: Row = {"clients": count}
-    for kind in UPDATES:
-        with tf.Graph().as_default():
-            row[kind] = steps_per_second(count, kind)
-    return row
-
-
 def table_size(rows: int) -> Row:
     """An Adagrad step on 4,096 rows of 16 floats, drawn evenly from a table on two ps."""
     with tf.device(tf.train.replica_device_setter(ps_tasks=2, worker_device=WORKER)):
@@ -194,7 +126,6 @@ def idle(tasks: int) -> Row:
 CASES: dict[str, tuple[Callable[[int], Row], list[int]]] = {
     "graph_size": (graph_size, [10_000, 100_000]),
     "partitions": (partitions, [1_000, 10_000]),
-    "clients": (clients, [1, 4, 16, 64]),
     "table_size": (table_size, [1_000_000, 10_000_000]),
     "idle": (idle, [2, 101]),
 }
@@ -226,8 +157,6 @@ def print_table(case: str) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["--client", ps, address, kind]:
-            be_client(ps, address, kind)
         case ["--one", case, size]:
             print(json.dumps(CASES[case][0](int(size))), flush=True)
         case chosen if set(chosen) <= set(CASES):
