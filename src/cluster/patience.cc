@@ -65,12 +65,11 @@ void Arrival::Announce() {
 // True in the last case.
 bool Arrival::PollBriefly(std::span<Link* const> links, bool can_wait) const {
   constexpr int kArrivalsPerCheck = 256;
-  if (links.size() > kMaxPolledLinks) links = {};
   const bool takes_turns = can_wait && links.size() == 1;
-  for (Link* link : links) {
-    link->OfferToTakeTurns(takes_turns);
-    link->BeginPolling();
-  }
+  // On every link, since an earlier step's offer stands until it is withdrawn.
+  for (Link* link : links) link->OfferToTakeTurns(takes_turns);
+  if (links.size() > kMaxPolledLinks) links = {};
+  for (Link* link : links) link->BeginPolling();
   Spin spin(kPollNanos, links.empty() ? Spin::Awaits::kThread : Spin::Awaits::kProcess);
   int arrivals = 0;
   bool is_check_due = false;
