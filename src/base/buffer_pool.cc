@@ -22,6 +22,7 @@ namespace shoal {
 namespace {
 
 constexpr size_t kSmallestPooled = size_t{32} << 10;
+constexpr size_t kKeptHeapBytes = size_t{16} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestBlock = size_t{1} << 46;
 // Each doubling of size has 2^kStepBits size classes.
@@ -52,6 +53,14 @@ void* AllocateCounted(size_t bytes, void* (*allocate)(size_t)) {
 bool CountsSmallBlocks() {
   static const bool counts = MemoryLimit::OfProcess().is_users_choice;
   return counts;
+}
+
+// glibc shrinks its heap as soon as 128 KiB at the top are free, so each step would fault its small
+// tensors in anew. That limit rises to twice the largest mapped block that has been freed, unless
+// the user has set it. mallopt would override the user, and end such adjustments for good.
+[[gnu::constructor]] void KeepHeapBetweenSteps() {
+  void* volatile block = std::malloc(kKeptHeapBytes / 2);
+  std::free(block);
 }
 
 // aligned_alloc is several times slower than malloc, so over-allocate and note the offset.
