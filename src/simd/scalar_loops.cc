@@ -1,5 +1,6 @@
 // Every elementwise function in plain C++: for the types and the CPUs that have no vector loop.
 
+#include <algorithm>
 #include <cmath>
 #include <complex>
 #include <type_traits>
@@ -272,10 +273,23 @@ T OperandAt(const Operands& in, int operand, int64_t index) {
   return static_cast<const T*>(in.data[operand])[((in.repeated >> operand) & 1U) != 0 ? 0 : index];
 }
 
+// A loop of its own, so that the compiler can make vectors of it.
+template <int kExponent, typename T>
+void RaiseAll(void* out, const Operands& in, int64_t count) {
+  const auto* bases = static_cast<const T*>(in.data[0]);
+  std::transform(bases, bases + count, static_cast<T*>(out),
+                 [](T base) { return Power(base, T{kExponent}); });
+}
+
 template <Op kOp, typename T>
 void Run(void* out, const Operands& operands, int64_t count) {
   using X = std::conditional_t<kOp == kSelect, Truth, T>;
   const Operands in = operands;
+  if constexpr (kOp == kPow && std::is_floating_point_v<T>) {
+    const bool has_one_exponent = in.repeated == 0b10;
+    if (has_one_exponent && OperandAt<T>(in, 1, 0) == 2) return RaiseAll<2, T>(out, in, count);
+    if (has_one_exponent && OperandAt<T>(in, 1, 0) == 3) return RaiseAll<3, T>(out, in, count);
+  }
   for (int64_t i = 0; i < count; ++i) {
     auto result = Apply<kOp>(OperandAt<X>(in, 0, i), Arity(kOp) > 1 ? OperandAt<T>(in, 1, i) : T{},
                              Arity(kOp) > 2 ? OperandAt<T>(in, 2, i) : T{});

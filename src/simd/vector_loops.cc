@@ -1,5 +1,7 @@
 // The elementwise functions that have a vector form. Their twins are in scalar_loops.cc.
 
+#include <cmath>
+
 #include "simd/dispatch.h"
 #include "simd/op_traits.h"
 
@@ -197,12 +199,40 @@ void Run(void* out, const Operands& in, int64_t count) {
   ForEachVector<T>(count, Step<kOp>{out, {{in.data[0], in.data[1], in.data[2]}, in.repeated}});
 }
 
+// Of floats, computed in doubles.
+template <Op kOp>
+struct SineStep {
+  template <typename D>
+  HWY_INLINE void operator()(D d, int64_t i) const {
+    const hn::Rebind<float, D> floats;
+    const auto x = PromoteTo(d, LoadOperand(floats, in, 0, i));
+    StoreU(DemoteTo(floats, ShiftedSine(d, x, kOp == kSin ? 0 : 0.5)), floats, out + i);
+    if (AllFalse(d, Gt(Abs(x), Set(d, kLargestAngle)))) return;
+    std::array<double, MaxLanes(D())> angles;
+    StoreU(x, d, angles.data());
+    for (size_t lane = 0; lane < angles.size(); ++lane) {
+      if (std::abs(angles[lane]) <= kLargestAngle) continue;
+      out[i + lane] =
+          static_cast<float>(kOp == kSin ? std::sin(angles[lane]) : std::cos(angles[lane]));
+    }
+  }
+
+  float* out;
+  Operands in;
+};
+
+template <Op kOp>
+void RunSine(void* out, const Operands& in, int64_t count) {
+  ForEachVector<double>(count, SineStep<kOp>{static_cast<float*>(out), in});
+}
+
 template <typename T>
 struct VectorLoops {
   template <Op kOp>
   static constexpr Loop Get() {
     using Lane = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
     if constexpr (HasVectorForm(kOp, DTypeOf<T>())) return Run<kOp, Lane>;
+    if constexpr (std::is_same_v<T, float> && (kOp == kSin || kOp == kCos)) return RunSine<kOp>;
     return nullptr;
   }
 };

@@ -222,6 +222,33 @@ HWY_INLINE V Erf(D d, V x) {
   return CopySign(IfThenElse(Gt(size, one), far, near), x);
 }
 
+// The series in x^2 of sin(x) / x, as far as a float needs it up to pi / 2.
+inline constexpr auto kSineSeries = [] {
+  std::array<double, 7> series = {};
+  double term = 1;
+  for (size_t i = 0; i < series.size(); ++i) {
+    series[series.size() - 1 - i] = term;
+    term /= -static_cast<double>((2 * i + 2) * (2 * i + 3));
+  }
+  return series;
+}();
+
+inline constexpr double kLargestAngle = 1e9;
+
+// sin(x + phase * pi), for x up to kLargestAngle. It takes doubles, but is only as good as a float.
+template <typename D, typename V>
+HWY_INLINE V ShiftedSine(D d, V x, double phase) {
+  constexpr double kRestOfPi = 0x1.1a62633145c07p-53;
+  // Adding this rounds to an integer, and leaves that in the low bits.
+  const V shift = Set(d, 0x1.8p52);
+  const V shifted = Add(MulAdd(x, Set(d, std::numbers::inv_pi), Set(d, phase)), shift);
+  const V half_turns = Sub(Sub(shifted, shift), Set(d, phase));
+  const V r =
+      NegMulAdd(half_turns, Set(d, kRestOfPi), NegMulAdd(half_turns, Set(d, std::numbers::pi), x));
+  const V sign = BitCast(d, hn::ShiftLeft<63>(BitCast(hn::RebindToUnsigned<D>(), shifted)));
+  return Xor(Mul(r, Polynomial(d, Mul(r, r), kSineSeries)), sign);
+}
+
 }  // namespace shoal::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

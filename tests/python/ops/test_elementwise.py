@@ -174,7 +174,8 @@ def test_complex64_against_stock(stock, op):
 
 
 @pytest.mark.parametrize(
-    "op", ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Sigmoid", "Softplus", "Elu", "Rsqrt"]
+    "op",
+    ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Sigmoid", "Softplus", "Elu", "Rsqrt", "Sin", "Cos"],
 )
 def test_float32_is_within_3_ulp_over_its_whole_range(op):
     x = np.arange(0, 2**32, 9973, dtype=np.int64).astype(np.uint32).view(np.float32)
@@ -188,7 +189,23 @@ def test_float32_is_within_3_ulp_over_its_whole_range(op):
     assert np.max(np.abs(found[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= 3
 
 
-@pytest.mark.parametrize("op", ["Expm1", "Log1p", "Tanh", "Sqrt", "Round", "Ceil", "Elu", "Erf"])
+@pytest.mark.parametrize("op", ["Sin", "Cos"])
+def test_a_sine_is_exact_near_its_zeros_whatever_its_neighbours(op):
+    random = np.random.RandomState(0)
+    quarter_turns = np.concatenate([np.arange(-50_000, 50_000), random.randint(2**31, size=50_000)])
+    x = np.float32(np.concatenate([quarter_turns * np.pi / 2, [np.inf, -np.inf, np.nan, 3e38] * 9]))
+    random.shuffle(x)
+    with np.errstate(invalid="ignore"):
+        exact = FORMULAS[op](x.astype(np.float64)).astype(np.float32)
+    found = evaluate(op, x=x)
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(exact))
+    np.testing.assert_array_max_ulp(found[np.isfinite(x)], exact[np.isfinite(x)], 1)
+    np.testing.assert_array_equal(evaluate(op, x=x[::-1].copy()), found[::-1])
+
+
+@pytest.mark.parametrize(
+    "op", ["Expm1", "Log1p", "Tanh", "Sqrt", "Round", "Ceil", "Elu", "Erf", "Sin"]
+)
 def test_the_sign_of_zero_survives(op):
     found = evaluate(op, **{_names(op)[0]: np.float32([0.0, -0.0] * 9)})
     assert np.signbit(found).tolist() == [False, True] * 9
