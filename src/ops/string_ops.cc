@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <array>
 #include <cstdio>
 #include <string>
 
@@ -16,7 +17,10 @@ namespace {
 
 template <typename... Values>
 std::string Printf(const std::string& format, Values... values) {
-  std::string text(std::snprintf(nullptr, 0, format.c_str(), values...), '\0');
+  std::array<char, 64> brief;
+  const size_t size = std::snprintf(brief.data(), brief.size(), format.c_str(), values...);
+  if (size < brief.size()) return {brief.data(), size};
+  std::string text(size, '\0');
   std::snprintf(text.data(), text.size() + 1, format.c_str(), values...);
   return text;
 }
@@ -114,6 +118,7 @@ Result<std::string> NumberFormat(const Attrs& attrs, DType dtype) {
 Status AsString(KernelContext& context) {
   const Tensor& input = context.input(0);
   SHOAL_ASSIGN_OR_RETURN(const std::string format, NumberFormat(context.attrs(), input.dtype()));
+  const bool is_bare = format == "%lld" || format == "%llu";
   auto* out = context.Allocate().mutable_data<std::string>();
   VisitType<kPlainTypes>(input.dtype(), [&]<typename T>() {
     for (const T& value : input.values<T>()) {
@@ -124,7 +129,7 @@ Status AsString(KernelContext& context) {
                         Printf(format, double{value.imag()}), ')');
       } else if constexpr (std::is_integral_v<T>) {
         // NOLINTNEXTLINE(google-runtime-int): the type that the format names.
-        *out++ = Printf(format, static_cast<long long>(value));
+        *out++ = is_bare ? std::to_string(value) : Printf(format, static_cast<long long>(value));
       } else {
         *out++ = Printf(format, static_cast<double>(value));
       }

@@ -36,7 +36,10 @@ FRACTIONS = [np.float32([1.5, -1e10, np.inf]), np.float64([1 / 3]), np.complex64
 WHOLES = [np.int8([-3]), np.uint64([2**64 - 1]), np.array([[True, False]])]
 
 
-@pytest.mark.parametrize("options", [{}, {"width": 12, "fill": "0"}, {"width": 5, "fill": "-"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"width": 12, "fill": "0"}, {"width": 5, "fill": "-"}, {"width": 63}, {"width": 64}],
+)
 def test_as_string(stock, options):
     for x in FRACTIONS + WHOLES:
         stock.check_op("AsString", input=x, **options)
