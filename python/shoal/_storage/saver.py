@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Self
 
 from shoal import _core
@@ -15,35 +15,9 @@ from shoal._storage import gfile
 from shoal._storage.checkpoint_state import STATE_FILE, checkpoint_exists, require_v2_format
 from shoal._storage.meta_graph import export_meta_graph
 from shoal._storage.paths import Path, local_path
-from shoal._variables.partitioned import PartitionedVariable
+from shoal._storage.var_lists import named_variables
 from shoal._variables.variable import Variable
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
-
-
-def parts_of(value: Any) -> list[Variable]:
-    """The variables that one member of a var_list stands for."""
-    if isinstance(value, Variable):
-        return [value]
-    if isinstance(value, PartitionedVariable | list | tuple):
-        return [part for member in value for part in parts_of(member)]
-    if isinstance(value, Tensor):
-        for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES):
-            for variable in value.graph.get_collection(key):
-                if variable.op is value.op:
-                    return [variable]
-    raise TypeError(f"a checkpoint holds variables, and this is none: {value!r}")
-
-
-def _named_variables(var_list: Any) -> list[tuple[str, Variable]]:
-    if isinstance(var_list, Mapping):
-        for name in var_list:
-            if not isinstance(name, str):
-                raise TypeError(f"the keys of var_list must be strings, not {name!r}")
-        return [(name, part) for name, value in var_list.items() for part in parts_of(value)]
-    if not isinstance(var_list, list | tuple | set):
-        raise TypeError(f"var_list must be a list or a dictionary, not {var_list!r}")
-    distinct = {part.op: part for part in parts_of(list(var_list))}
-    return [(_core.name_in_checkpoint(part), part) for part in distinct.values()]
 
 
 class Saver:
@@ -105,7 +79,7 @@ class Saver:
             return
         if self._var_list is None:
             self._var_list = get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES)
-        named = _named_variables(self._var_list)
+        named = named_variables(self._var_list)
         if named or not self._allow_empty:
             graph = graph_of(variable for _, variable in named)
             prefix, save, restore, self._staging_suffix = _core.build_saver_nodes(

@@ -7,7 +7,7 @@ from shoal import _core
 from shoal._framework.graph import GraphKeys, get_default_graph
 from shoal._storage.checkpoint_reader import resolve_checkpoint
 from shoal._storage.paths import Path
-from shoal._storage.saver import parts_of
+from shoal._storage.var_lists import parts_of
 from shoal._variables.variable import Variable
 
 
