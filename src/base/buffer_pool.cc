@@ -37,7 +37,7 @@ bool Count(size_t bytes) {
   const size_t limit = MemoryLimit::OfProcess().bytes;
   size_t held = held_bytes.load(std::memory_order_relaxed);
   do {
-    if (held + bytes > limit) return false;
+    if (bytes > limit || held > limit - bytes) return false;
   } while (!held_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed));
   return true;
 }
@@ -129,7 +129,7 @@ class Pool {
   // Gives up the idle blocks if that is what it takes.
   void* TakeNew(size_t bytes, void* (*allocate)(size_t)) {
     if (void* block = AllocateCounted(bytes, allocate)) return block;
-    Release(0);
+    ReleaseAll();
     return AllocateCounted(bytes, allocate);
   }
 
@@ -146,6 +146,7 @@ class Pool {
     FreeToSystem(block, size.bytes);
   }
 
+  void ReleaseAll() { Release(0); }
   size_t idle_bytes() const { return state_.Lock()->bytes; }
 
  private:
@@ -212,6 +213,9 @@ void FreeBuffer(void* block, size_t bytes) {
 }
 
 bool CountForeignBytes(size_t bytes) { return Count(bytes); }
+void CountForeignBytesUnchecked(size_t bytes) {
+  held_bytes.fetch_add(bytes, std::memory_order_relaxed);
+}
 void UncountForeignBytes(size_t bytes) { Uncount(bytes); }
 
 size_t HeldBufferBytes() { return held_bytes.load(std::memory_order_relaxed); }
@@ -223,5 +227,7 @@ std::string DescribeMemory() {
 }
 
 size_t IdleBufferBytes() { return PerProcess<Pool>().idle_bytes(); }
+
+void ReleaseIdleBuffers() { PerProcess<Pool>().ReleaseAll(); }
 
 }  // namespace shoal

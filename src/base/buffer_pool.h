@@ -14,8 +14,9 @@ void* AllocateBuffer(size_t bytes);
 // `bytes` must be what was asked for.
 void FreeBuffer(void* block, size_t bytes);
 
-// Counts tensor memory from elsewhere against the limit, unless it does not fit.
+// Counts memory from elsewhere against the limit, unless it does not fit. See also MemoryCharge.
 bool CountForeignBytes(size_t bytes);
+void CountForeignBytesUnchecked(size_t bytes);
 void UncountForeignBytes(size_t bytes);
 
 // What counts against the limit: the blocks in use and those kept for reuse. Small blocks count
@@ -25,5 +26,7 @@ size_t HeldBufferBytes();
 std::string DescribeMemory();
 // Bytes now kept for reuse.
 size_t IdleBufferBytes();
+// Gives those back to the system.
+void ReleaseIdleBuffers();
 
 }  // namespace shoal

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <string>
 
+#include "base/buffer_pool.h"
 #include "base/errors.h"
 
 namespace shoal {
@@ -40,6 +41,36 @@ const MemoryLimit& MemoryLimit::OfProcess() {
   // Never destroyed: threads free tensors during exit.
   static const MemoryLimit& limit = *new MemoryLimit(FromEnvironment());
   return limit;
+}
+
+Status MemoryCharge::Add(size_t bytes, std::string_view what) {
+  if (bytes == 0) return OkStatus();
+  if (!CountForeignBytes(bytes)) {
+    ReleaseIdleBuffers();
+    if (!CountForeignBytes(bytes)) {
+      return ResourceExhausted("out of memory for ", what, "; ", DescribeMemory());
+    }
+  }
+  bytes_ += bytes;
+  return OkStatus();
+}
+
+void MemoryCharge::AddUnchecked(size_t bytes) {
+  CountForeignBytesUnchecked(bytes);
+  bytes_ += bytes;
+}
+
+void MemoryCharge::Remove(size_t bytes) {
+  if (bytes == 0) return;
+  SHOAL_CHECK(bytes <= bytes_);
+  UncountForeignBytes(bytes);
+  bytes_ -= bytes;
+}
+
+Status MemoryCharge::Resize(size_t bytes, std::string_view what) {
+  if (bytes > bytes_) return Add(bytes - bytes_, what);
+  Remove(bytes_ - bytes);
+  return OkStatus();
 }
 
 Result<size_t> ParseByteCount(std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string_view>
+#include <utility>
 
 #include "shoal/status.h"
 
@@ -17,6 +18,37 @@ struct MemoryLimit {
   bool is_users_choice = false;
   // kInvalidArgument if the variable could not be read, and was passed over.
   Status validity;
+};
+
+// Counts memory that is not a tensor's buffer, such as a plan or a queue's bookkeeping, against the
+// MemoryLimit for as long as the charge lives. It allocates nothing itself. Not thread-safe.
+class MemoryCharge {
+ public:
+  MemoryCharge() = default;
+  MemoryCharge(MemoryCharge&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  MemoryCharge& operator=(MemoryCharge&& other) noexcept {
+    if (this != &other) {
+      Remove(bytes_);
+      bytes_ = std::exchange(other.bytes_, 0);
+    }
+    return *this;
+  }
+  ~MemoryCharge() { Remove(bytes_); }
+
+  // Fails with kResourceExhausted, and changes nothing, if `bytes` more do not fit. `what` ends the
+  // words "out of memory for ".
+  Status Add(size_t bytes, std::string_view what);
+  // For memory that is already held and cannot be refused. It may pass the limit.
+  void AddUnchecked(size_t bytes);
+  // `bytes` must be at most bytes().
+  void Remove(size_t bytes);
+  // Adds or removes the difference. Shrinking never fails.
+  Status Resize(size_t bytes, std::string_view what);
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
 };
 
 // "1500000", "512M", "1.5 GiB". Every unit is a power of 1024.
