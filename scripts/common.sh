@@ -33,11 +33,11 @@ install_debian() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# install_python FOLDER LIST: fills a virtual environment from a requirements file, unless that has
-# been done since the file last changed.
+# install_python FOLDER LIST [PYTHON]: fills a virtual environment from a requirements file, unless
+# that has been done since the file last changed.
 install_python() {
   local installed=$1/installed-${2##*/}
-  [[ -x $1/bin/python && -e $1/bin/pip ]] || python3 -m venv --clear "$1"
+  [[ -x $1/bin/python && -e $1/bin/pip ]] || "${3:-python3}" -m venv --clear "$1"
   cmp -s "$2" "$installed" && return
   say "Installing $2 into ${1#"$PWD"/}"
   "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2"

@@ -16,6 +16,8 @@ def pytest_addoption(parser):
         metavar="PYTHON",
         help="also run the tests of TensorFlow 1.14, which this interpreter has",
     )
+    parser.addoption("--draws", type=int, default=5, help="random calls of each composite function")
+    parser.addoption("--draw-seed", type=int, default=0, help="the seed of those calls")
 
 
 def pytest_configure(config):

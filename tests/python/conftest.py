@@ -43,3 +43,11 @@ def stock():
     process = Oracle()
     yield process
     process.close()
+
+
+@pytest.fixture(scope="session")
+def stock_2_15():
+    """The same for TensorFlow 2.15.1."""
+    process = Oracle("SHOAL_ORACLE_2_15_PYTHON")
+    yield process
+    process.close()

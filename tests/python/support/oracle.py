@@ -1,7 +1,8 @@
 """Stock TensorFlow as an oracle: the same source runs there and on shoal.v1, and must agree.
 
 The `stock` fixture is one Oracle for the whole session. This file is also the program that stock's
-interpreter, named by SHOAL_ORACLE_PYTHON, runs to answer it.
+interpreter, named by SHOAL_ORACLE_PYTHON, runs to answer it. `stock_2_15` is another, for the last
+release that has tf.layers and Estimator; SHOAL_ORACLE_2_15_PYTHON names its interpreter.
 """
 
 import contextlib
@@ -16,6 +17,10 @@ import textwrap
 import traceback
 
 import numpy as np
+
+
+class OracleDied(AssertionError):
+    """Stock ended its own process."""
 
 
 class Failure:
@@ -116,15 +121,18 @@ class Oracle:
     default graph and returns plain or NumPy values.
     """
 
-    def __init__(self):
-        python = os.environ.get("SHOAL_ORACLE_PYTHON")
-        assert python, "set SHOAL_ORACLE_PYTHON to a Python that has stock TensorFlow"
+    def __init__(self, variable="SHOAL_ORACLE_PYTHON"):
+        self._python = os.environ.get(variable)
+        assert self._python, f"set {variable} to a Python that has stock TensorFlow"
+        self._start()
+
+    def _start(self):
         environment = {name: x for name, x in os.environ.items() if name != "PYTHONPATH"}
         self._resources = contextlib.ExitStack()
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = self._resources.enter_context(
             subprocess.Popen(
-                [python, "-P", __file__],
+                [self._python, "-P", __file__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -135,6 +143,10 @@ class Oracle:
     def close(self):
         self._process.kill()
         self._resources.close()
+
+    def restart(self):
+        self.close()
+        self._start()
 
     def run(self, function, *args):
         """What stock returns."""
@@ -195,7 +207,7 @@ class Oracle:
             result, error = pickle.loads(pickle.load(self._process.stdout))
         except EOFError:
             self._log.seek(0)
-            raise AssertionError(f"the oracle died:\n{self._log.read().decode()[-4000:]}") from None
+            raise OracleDied(f"the oracle died:\n{self._log.read().decode()[-4000:]}") from None
         return Failure(*error) if error else result
 
 
