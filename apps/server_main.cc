@@ -19,7 +19,7 @@
 #include "server/cluster_argument.h"
 #include "shoal/server.h"
 #include "shoal/status.h"
-#include "storage/file_root.h"
+#include "storage/file_policy.h"
 
 namespace {
 
@@ -48,7 +48,7 @@ shoal::ServerDef Define(const Flags& flags) {
 void ServeUntilStopped(const Flags& flags) {
   shoal::ServerDef def = Define(flags);
   // A root that is no directory should not go unnoticed until the first save.
-  if (const shoal::Status root = shoal::CheckUnderRoot(".");
+  if (const shoal::Status root = shoal::CheckFileUse(shoal::FileUse::kRead, ".");
       root.code() == shoal::Code::kInvalidArgument)
     throw shoal::Error(root);
 

@@ -10,7 +10,7 @@
 #include "exec/op_registry.h"
 #include "ops/array_shapes.h"
 #include "ops/families.h"
-#include "storage/file_root.h"
+#include "storage/file_policy.h"
 #include "storage/file_system.h"
 #include "tensor/elements.h"
 
@@ -74,7 +74,7 @@ Status PrintV2(KernelContext& context) {
   if (stream == "stdout") return WriteAndFlush(stdout, stream, text);
   if (stream.starts_with(kFilePrefix)) {
     SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(stream));
-    SHOAL_RETURN_IF_ERROR(CheckUnderRoot(path));
+    SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kAppend, path));
     std::FILE* file = std::fopen(path.c_str(), "ae");
     Status status = WriteAndFlush(file, stream, text);
     if (file != nullptr) std::fclose(file);

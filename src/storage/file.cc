@@ -10,7 +10,7 @@
 
 #include "base/errors.h"
 #include "base/random.h"
-#include "storage/file_root.h"
+#include "storage/file_policy.h"
 #include "storage/file_system.h"
 
 namespace shoal {
@@ -30,14 +30,14 @@ std::string PathOfDescriptor(int descriptor) { return StrCat("/proc/self/fd/", d
 }  // namespace
 
 Result<File> File::OpenForReading(const std::string& path) {
-  SHOAL_RETURN_IF_ERROR(CheckUnderRoot(path));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kRead, path));
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return FileError("open", path);
   return File(descriptor, path);
 }
 
 Result<File> File::Create(const std::string& path) {
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   const int descriptor = open(path.c_str(), kCreateFlags, 0666);
   if (descriptor < 0) return FileError("create", path);
   return File(descriptor, path);
@@ -105,7 +105,7 @@ Status File::Truncate(uint64_t size) {
 Status File::Sync() { return fsync(descriptor_) == 0 ? OkStatus() : FileError("sync", path_); }
 
 Result<PendingFile> PendingFile::Create(const std::string& path) {
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   std::string temporary = StrCat(path, ".tmp", RandomId());
   File nameless(OpenDirectoryOf(DirName(path), O_WRONLY | O_TMPFILE), path);
   if (nameless.descriptor_ >= 0 &&
@@ -172,8 +172,9 @@ Status PendingFile::Publish() {
 }
 
 DirectoryLock::DirectoryLock(const std::string& directory)
-    : directory_(CheckUnderRoot(directory).ok() ? OpenDirectoryOf(directory, O_RDONLY) : -1,
-                 directory) {
+    : directory_(
+          CheckFileUse(FileUse::kRead, directory).ok() ? OpenDirectoryOf(directory, O_RDONLY) : -1,
+          directory) {
   while (flock(directory_.descriptor_, LOCK_EX) != 0 && errno == EINTR) {
   }
 }
@@ -192,7 +193,7 @@ Status ReplaceFile(const std::string& path, std::string_view contents) {
 }
 
 Status LinkOrCopy(const std::string& from, const std::string& to) {
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(from));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, from));
   SHOAL_RETURN_IF_ERROR(RemovePath(to));
   if (link(from.c_str(), to.c_str()) == 0) return OkStatus();
   SHOAL_ASSIGN_OR_RETURN(const File source, File::OpenForReading(from));

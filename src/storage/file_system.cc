@@ -14,7 +14,7 @@
 #include <system_error>
 
 #include "base/errors.h"
-#include "storage/file_root.h"
+#include "storage/file_policy.h"
 
 namespace shoal {
 namespace {
@@ -118,7 +118,7 @@ Status FileError(std::string_view action, const std::string& path) {
 }
 
 bool PathExists(const std::string& path) {
-  return access(path.c_str(), F_OK) == 0 && CheckUnderRoot(path).ok();
+  return access(path.c_str(), F_OK) == 0 && CheckFileUse(FileUse::kRead, path).ok();
 }
 
 bool IsDirectory(const std::string& path) {
@@ -135,7 +135,7 @@ bool IsSameFile(const std::string& a, const std::string& b) {
 
 Status MakeDirectory(const std::string& path) {
   if (IsDirectory(path)) return OkStatus();
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kMakeDirectory, path));
   if (mkdir(path.c_str(), 0777) == 0) return SyncDirectory(DirName(path));
   // Another task may have been faster.
   const Status failure = FileError("create the directory", path);
@@ -150,7 +150,7 @@ Status MakeDirectories(const std::string& path) {
 }
 
 Result<std::vector<std::string>> ListDirectory(const std::string& directory) {
-  SHOAL_RETURN_IF_ERROR(CheckUnderRoot(directory));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kRead, directory));
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(OrCurrent(directory)), closedir);
   if (stream == nullptr) return FileError("list", directory);
   std::vector<std::string> names;
@@ -173,14 +173,14 @@ Status SyncDirectory(const std::string& directory) {
 }
 
 Status RenameFile(const std::string& from, const std::string& to) {
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(from));
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(to));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, from));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, to));
   if (std::rename(from.c_str(), to.c_str()) == 0) return OkStatus();
   return FileError(StrCat("rename '", from, "' to"), to);
 }
 
 Status RemovePath(const std::string& path) {
-  SHOAL_RETURN_IF_ERROR(CheckNameUnderRoot(path));
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   return std::remove(path.c_str()) == 0 || errno == ENOENT ? OkStatus() : FileError("remove", path);
 }
 
