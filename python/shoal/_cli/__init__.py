@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 
 import shoal
+from shoal._platform.terminal import printable
 
 
 def _subcommands() -> list[str]:
@@ -41,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
         print(f"shoal {shoal.__version__}")
         return 0
     if first:
-        print(f"shoal: there is no command '{first}'\n", file=sys.stderr)
+        print(f"shoal: there is no command '{printable(first)}'\n", file=sys.stderr)
     print(_usage(), file=sys.stderr)
     return 2
 

@@ -43,5 +43,7 @@ def new_table(*columns: Column | str) -> Table:
 
 
 def print_table(table: Table) -> None:
+    """Cells are shown as they are: a style takes a `Text`, and a name takes `printable`."""
     # In a log, each row keeps to one line.
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    width = None if sys.stdout.isatty() else 1000
+    Console(width=width, markup=False, emoji=False).print(table)

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from shoal._platform.terminal import print_error
 from shoal.launch import LaunchError
 
 
@@ -19,5 +20,5 @@ def run_command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (LaunchError, OSError) as error:
-        print(f"{parser.prog}: {error}", file=sys.stderr)
+        print_error(f"{parser.prog}: {error}")
         return 1

@@ -1,12 +1,11 @@
 """The output of `shoal smoke`."""
 
-import sys
-
 from rich.table import Column
 from rich.text import Text
 
 from shoal._cli import _figures
 from shoal._cli._smoke_probe import Report
+from shoal._platform.terminal import print_error, printable
 
 
 def show(reports: list[Report]) -> None:
@@ -20,18 +19,18 @@ def show(reports: list[Report]) -> None:
         Column("Bandwidth", justify="right"),
     )
     for report in reports:
-        names = Text(report.task), Text(report.address)
+        names = printable(report.task), printable(report.address)
         if report.failure:
-            table.add_row(*names, "[red]FAILED")
+            table.add_row(*names, Text("FAILED", style="red"))
         else:
             figures = (
                 _figures.duration(report.round_trip_seconds),
                 _figures.rate(report.bytes_per_second),
             )
-            table.add_row(*names, "[green]ok", report.link, *figures)
+            table.add_row(*names, Text("ok", style="green"), report.link, *figures)
     _figures.print_table(table)
 
     failed = [report for report in reports if report.failure]
     print(f"{len(reports) - len(failed)} of {len(reports)} tasks passed.", flush=True)
     for report in failed:
-        print(f"shoal smoke: {report.task} failed: {report.failure}", file=sys.stderr)
+        print_error(f"shoal smoke: {report.task} failed: {report.failure}")

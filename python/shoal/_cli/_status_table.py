@@ -7,6 +7,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shoal._cli import _figures
+from shoal._platform.terminal import printable
 
 Row = dict[str, Any]
 _MOST_CAUSES = 5
@@ -49,8 +50,8 @@ def show(rows: list[Row]) -> None:
     for row in rows:
         health = Text(row["health"], style=_COLOURS[row["health"]])
         figures = _figures_of(row) if row["health"] == "ok" else []
-        table.add_row(Text(row["task"]), Text(row["address"]), health, *figures)
+        table.add_row(printable(row["task"]), printable(row["address"]), health, *figures)
     _figures.print_table(table)
     for row in rows:
         for note in _notes(row):
-            print(f"{row['task']}: {note}")
+            print(printable(f"{row['task']}: {note}"))

@@ -3,10 +3,10 @@
 import argparse
 import dataclasses
 import json
-import sys
 from typing import TYPE_CHECKING
 
 from shoal._cli import _clusters
+from shoal._platform.terminal import print_error
 
 if TYPE_CHECKING:
     from shoal._cli._bench_workloads import Measurement
@@ -66,7 +66,7 @@ def main(argv: list[str]) -> int:
         with _clusters.given_or_local(arguments.cluster, _LOCAL_TASKS) as jobs:
             measurements = _measure(jobs, arguments.timeout)
     except (ValueError, OSError, ArithmeticError, tf.errors.OpError) as error:
-        print(f"shoal bench: {error}", file=sys.stderr)
+        print_error(f"shoal bench: {error}")
         return 2 if isinstance(error, ValueError | tf.errors.InvalidArgumentError) else 1
     if arguments.json:
         print(json.dumps([dataclasses.asdict(one) for one in measurements], indent=2))

@@ -1,9 +1,9 @@
 """End a job, remove all that was made for it, and forget it and its logs."""
 
 import argparse
-import sys
 
 from shoal._cli._launcher import run_command
+from shoal._platform.terminal import print_error
 from shoal.launch import LaunchError
 from shoal.launch._life_cycle import dismiss_supervisor, forget
 from shoal.launch._state import Record
@@ -16,7 +16,7 @@ def _down(arguments: argparse.Namespace) -> int:
     except LaunchError as error:
         if not arguments.force:
             raise LaunchError(f"{error}; try again, or forget the job with --force") from None
-        print(f"shoal down: some of the job may be left: {error}", file=sys.stderr)
+        print_error(f"shoal down: some of the job may be left: {error}")
     forget(record)
     return 0
 

@@ -3,10 +3,10 @@
 import argparse
 import datetime
 import json
-import sys
 from typing import Any
 
 from shoal._cli._launcher import run_command
+from shoal._platform.terminal import print_error, printable
 from shoal.launch import LaunchError
 from shoal.launch._life_cycle import driver_of
 from shoal.launch._state import Record, state_folder
@@ -29,7 +29,7 @@ def _summary(record: Record) -> dict[str, Any]:
 def _print_table(jobs: list[dict[str, Any]]) -> None:
     rows = [("NAME", "BACKEND", "TASKS", "STATE", "STARTED")]
     for job in jobs:
-        name = job["name"] if job["name"].isprintable() else repr(job["name"])
+        name = printable(job["name"])
         state = f"failed ({job['status']})" if job["state"] == "failed" else job["state"]
         started = datetime.datetime.fromisoformat(job["created"]).astimezone()
         rows.append((name, job["backend"], str(len(job["tasks"])), state, f"{started:%F %R}"))
@@ -38,7 +38,7 @@ def _print_table(jobs: list[dict[str, Any]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     for job in jobs:
         if job["costs"]:
-            print(f"Job {job['name']!r} has instances {job['costs']}")
+            print(printable(f"Job {job['name']!r} has instances {job['costs']}"))
 
 
 def _list(arguments: argparse.Namespace) -> int:
@@ -48,7 +48,7 @@ def _list(arguments: argparse.Namespace) -> int:
             if record := Record.read(path.parent):
                 jobs.append(_summary(record))
         except LaunchError as error:
-            print(f"shoal jobs: {error}", file=sys.stderr)
+            print_error(f"shoal jobs: {error}")
             status = 1
     jobs.sort(key=lambda job: job["created"])
     if arguments.json:

@@ -11,6 +11,7 @@ from typing import Any
 
 from shoal._cli import _launch_flags
 from shoal._cli._launcher import run_command
+from shoal._platform.terminal import print_error, printable
 from shoal.launch import LaunchError, _logs
 from shoal.launch._agent.files import Tail
 from shoal.launch._backends import Backend, Kubernetes
@@ -25,7 +26,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def _say(text: str) -> None:
-    print(f"shoal launch: {text}", file=sys.stderr, flush=True)
+    print_error(f"shoal launch: {text}")
 
 
 def _default_name(plan: Plan) -> str:
@@ -94,8 +95,8 @@ def _report(record: Record) -> int:
     if outcome.task:
         lines = _logs.last_lines(record, record.task_named(outcome.task))
         ending = ". Its last lines:" if lines else ""
-        indented = "".join(f"\n    {line}" for line in lines)
-        _say(f"{outcome.task} failed with status {outcome.status}{ending}{indented}")
+        _say(f"{outcome.task} failed with status {outcome.status}{ending}")
+        sys.stderr.writelines(f"    {line}\n" for line in lines)
     elif outcome.state != "succeeded":
         _say(f"the job failed: {outcome.cause}" if outcome.cause else "the job was stopped")
     if outcome.trouble:
@@ -107,14 +108,15 @@ def _launch(flags: argparse.ArgumentParser, arguments: argparse.Namespace) -> in
     try:
         backend, plan = _launch_flags.backend_of(arguments), _launch_flags.plan_of(arguments)
     except ValueError as error:
-        flags.exit(2, f"shoal launch: {error}\n")
+        flags.exit(2, f"shoal launch: {printable(error)}\n")
     program = plan.command[0]
     is_in_image = isinstance(backend, Kubernetes)
     if program.endswith(".py") and not is_in_image and not os.path.isfile(program):
         flags.exit(2, f"shoal launch: there is no program {program!r}\n")
     name = _default_name(plan) if arguments.name is None else arguments.name
     if arguments.dry_run:
-        print(draft(name, backend, plan.tasks(), plan).describe())
+        description = draft(name, backend, plan.tasks(), plan).describe()
+        print(*map(printable, description.split("\n")), sep="\n")
         return 0
 
     for number in _endings():
@@ -124,7 +126,7 @@ def _launch(flags: argparse.ArgumentParser, arguments: argparse.Namespace) -> in
     _say(f"started {record.name!r} on {backend.kind}: {', '.join(plan.tasks())}")
     try:
         if arguments.detach:
-            print(record.name)
+            print(printable(record.name))
         else:
             interruption = _follow(record, supervisor)
             status = _report(record)

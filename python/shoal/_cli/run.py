@@ -19,6 +19,7 @@ import signal
 import sys
 
 from shoal import _frontend
+from shoal._platform.terminal import print_error
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ALIASES = os.path.join(_PACKAGE, "_aliases")
@@ -75,7 +76,7 @@ def _choose_frontend(options: dict[str, str], program: str) -> None:
 
 
 def _usage_error(error: ValueError) -> int:
-    print(f"shoal run: {error}", file=sys.stderr)
+    print_error(f"shoal run: {error}")
     return 2
 
 
@@ -98,5 +99,5 @@ def main(argv: list[str]) -> int:
         command = [sys.executable, *argv] if _is_for_python(argv[0]) else argv
         os.execvp(command[0], command)
     except OSError as error:
-        print(f"shoal run: cannot run '{argv[0]}': {error.strerror}", file=sys.stderr)
+        print_error(f"shoal run: cannot run '{argv[0]}': {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126

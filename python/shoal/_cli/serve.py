@@ -4,14 +4,14 @@ This process becomes `shoal-server`, which takes the arguments.
 """
 
 import os
-import sys
 
 from shoal._cli._server_program import SERVER_PROGRAM
+from shoal._platform.terminal import print_error
 
 
 def main(argv: list[str]) -> int:
     try:
         os.execv(SERVER_PROGRAM, ["shoal-server", *argv])
     except OSError as error:
-        print(f"shoal serve: cannot run {SERVER_PROGRAM}: {error.strerror}", file=sys.stderr)
+        print_error(f"shoal serve: cannot run {SERVER_PROGRAM}: {error.strerror}")
         return 1

@@ -1,9 +1,9 @@
 """Check every task of a cluster, and measure the link to it."""
 
 import argparse
-import sys
 
 from shoal._cli import _clusters
+from shoal._platform.terminal import print_error
 
 _LOCAL_TASKS = (("ps", 0), ("worker", 0), ("worker", 1))
 
@@ -25,7 +25,7 @@ def main(argv: list[str]) -> int:
         with _clusters.given_or_local(arguments.cluster, _LOCAL_TASKS) as jobs:
             reports = _smoke_probe.probe_cluster(jobs, arguments.timeout)
     except (ValueError, OSError, tf.errors.OpError) as error:
-        print(f"shoal smoke: {error}", file=sys.stderr)
+        print_error(f"shoal smoke: {error}")
         return 1 if isinstance(error, OSError) else 2
     _smoke_table.show(reports)
     return 1 if any(report.failure for report in reports) else 0

@@ -2,10 +2,10 @@
 
 import argparse
 import json
-import sys
 from typing import Any
 
 from shoal._cli import _visits
+from shoal._platform.terminal import print_error
 
 
 def _describe(visit: Any) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
 
     (first,) = _visits.visit([("", arguments.address)], arguments.timeout)
     if first.failure:
-        print(f"shoal status: {first.address}: {first.failure}", file=sys.stderr)
+        print_error(f"shoal status: {first.address}: {first.failure}")
         return 1
     visits = _visits.visit(_visits.cluster_of(first), arguments.timeout)
     rows = [_describe(visit) for visit in visits]

@@ -1,9 +1,9 @@
 """Stop a running task, or its whole cluster."""
 
 import argparse
-import sys
 
 from shoal._cli import _visits
+from shoal._platform.terminal import print_error, printable
 
 
 def main(argv: list[str]) -> int:
@@ -16,14 +16,14 @@ def main(argv: list[str]) -> int:
     if arguments.all:
         (first,) = _visits.visit(tasks, arguments.timeout)
         if first.failure:
-            print(f"shoal stop: {first.address}: {first.failure}", file=sys.stderr)
+            print_error(f"shoal stop: {first.address}: {first.failure}")
             return 1
         tasks = _visits.cluster_of(first)
     visits = _visits.visit(tasks, arguments.timeout, stop=True)
     for visit in visits:
         if visit.failure:
             who = visit.task or visit.address
-            print(f"shoal stop: {who} was not stopped: {visit.failure}", file=sys.stderr)
+            print_error(f"shoal stop: {who} was not stopped: {visit.failure}")
         else:
-            print(f"stopped {visit.answer} at {visit.address}")
+            print(printable(f"stopped {visit.answer} at {visit.address}"))
     return 1 if any(visit.failure for visit in visits) else 0

@@ -2,9 +2,9 @@
 
 import json
 import subprocess
-import sys
 from typing import Any
 
+from shoal._platform.terminal import print_error
 from shoal.launch._agent.files import create_run, wait_for
 from shoal.launch._backends import Kubernetes
 from shoal.launch._driver import Driver
@@ -79,11 +79,10 @@ class KubernetesDriver(Driver[Kubernetes]):
         require("kubectl")
 
     def describe(self) -> str:
-        print(
+        print_error(
             "shoal launch: the token is left out; before you apply this, run: openssl rand -hex 32 "
             f"| tr -d '\\n' | {' '.join(self._client())} create secret generic "
-            f"{self._manifests.secret_name} --from-file=token=/dev/stdin",
-            file=sys.stderr,
+            f"{self._manifests.secret_name} --from-file=token=/dev/stdin"
         )
         return as_document(self._objects())
 

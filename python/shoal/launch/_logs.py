@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from shoal._platform.terminal import printable
 from shoal.launch._agent.files import POLL_SECONDS, Tail
 from shoal.launch._state import Record, TaskRecord
 
@@ -39,7 +40,7 @@ def _prefixes(tasks: list[TaskRecord]) -> dict[str, bytes]:
     is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     prefixes = {}
     for index, task in enumerate(tasks):
-        label = f"[{task.name}]".ljust(width)
+        label = f"[{printable(task.name)}]".ljust(width)
         if is_coloured:
             label = f"\033[{_COLOURS[index % len(_COLOURS)]}m{label}\033[0m"
         prefixes[task.name] = f"{label} ".encode()

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from shoal._platform.terminal import print_error
 from shoal.launch._agent.files import Tail, wait_for
 from shoal.launch._aws import AwsDriver
 from shoal.launch._backends import Aws, Tmux
@@ -75,7 +76,7 @@ def _show_in_one_line(
     kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
     if isinstance(error, LaunchError):
-        print(f"shoal: {error}", file=sys.stderr)
+        print_error(f"shoal: {error}")
     else:
         sys.__excepthook__(kind, error, trace)
 
@@ -206,7 +207,7 @@ def aws_job(
         warnings.warn("placement_group is ignored", stacklevel=2)
     job = _running_aws_job(name, num_tasks)
     job = job or create_job(name, num_tasks, Aws(instance_type=instance_type), folder="~")
-    print(f"shoal: {job._driver.costs()}", file=sys.stderr)
+    print_error(f"shoal: {job._driver.costs()}")
     return OldJob(job, AwsTask)
 
 
