@@ -33,6 +33,8 @@ class CheckpointReader {
 
   // In name order.
   std::vector<SavedTensor> List() const;
+  // Empty if there is no such tensor.
+  std::optional<SavedTensor> Find(const std::string& name) const;
   bool Has(const std::string& name) const;
   // The whole tensor, however it was partitioned.
   Tensor Read(const std::string& name) const;

@@ -16,11 +16,16 @@ class Session;
 struct NamedVariable {
   // Under its own name or, for a part, under that of the whole.
   NamedVariable(const Variable& variable);
-  NamedVariable(std::string name, const Variable& variable)
-      : name(std::move(name)), variable(variable) {}
+  NamedVariable(std::string name, const Variable& variable, bool as_slice = true)
+      : name(std::move(name)), variable(variable), as_slice(as_slice) {}
+
+  // Where it lies in the saved tensor; null if it is all of it.
+  const VariableSlice* slice() const { return as_slice ? variable.slice() : nullptr; }
 
   std::string name;
   Variable variable;
+  // If false, even a part is a tensor of its own in the checkpoint.
+  bool as_slice = true;
 };
 
 struct SaverOptions {

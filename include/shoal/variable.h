@@ -75,11 +75,16 @@ class Variable {
   bool trainable() const;
   Operation initializer() const;
   Output initial_value() const;
+  // An initializer op that was built earlier, such as GlobalVariablesInitializer's, does not
+  // change.
+  void set_initializer(Operation initializer, Output initial_value) const;
   // The read that was built with it, for fetching.
   Output snapshot() const;
   // Null unless it is a part of a larger variable.
   const VariableSlice* slice() const;
   void set_slice(VariableSlice slice) const;
+  // The variable for which CreateSlot made this one; null for any other.
+  Variable primary() const;
 
   // The value as an operand: a ref variable's snapshot, or a new read of a resource.
   Output value() const;
@@ -107,6 +112,9 @@ class Variable {
   Output ValueAfter(const Operation& update) const;
 
  private:
+  friend Variable CreateSlot(const Variable&, std::string_view, const Initializer&, DType,
+                             const std::optional<PartialShape>&);
+
   detail::VariableState* state_ = nullptr;
 };
 
@@ -126,11 +134,15 @@ void SetVariableGetter(const Graph& graph, VariableGetter getter);
 Variable GetVariable(const Graph& graph, const PartialShape& shape, const Initializer& initializer,
                      const VariableOptions& options);
 
-// An untrainable companion "<primary>/<name>", of the same shape and kind and on the same device.
-// If `primary` is a part of a larger variable, so is the slot.
+// An untrainable companion "<primary>/<name>", of the same kind, on the same device and by default
+// of the same shape. If `primary` is a part of a larger variable, so is a slot that has its size
+// along the axis that is cut.
 Variable CreateSlot(const Variable& primary, std::string_view name,
                     const Initializer& initializer = initializers::Zeros(),
-                    DType dtype = DType::kInvalid);
+                    DType dtype = DType::kInvalid,
+                    const std::optional<PartialShape>& shape = std::nullopt);
+// What checkpoints call the whole of which the slot `slot_name` of `part` is a part.
+std::string WholeSlotName(const Variable& part, std::string_view slot_name);
 
 // Gives the number of parts along each axis. Only one axis may have more than one.
 using Partitioner = std::function<std::vector<int64_t>(const Shape&, DType)>;
@@ -162,7 +174,8 @@ class PartitionedVariable {
   // The axis that is cut.
   int axis() const;
 
-  // The parts, joined.
+  // The parts, joined. Like a single ref variable's value, that of ref parts does not make the
+  // current control dependencies run, unless they may change a part.
   Output value() const;
   operator Output() const { return value(); }
 

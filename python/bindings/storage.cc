@@ -83,6 +83,7 @@ void BindReader(nb::module_& module) {
              WithoutGil([&] { new (self) CheckpointReader(prefix); });
            })
       .def("list", &CheckpointReader::List)
+      .def("find", &CheckpointReader::Find)
       .def("has", &CheckpointReader::Has)
       .def("read", Waiting(&CheckpointReader::Read))
       .def("verify", Waiting(&CheckpointReader::Verify));
@@ -125,12 +126,14 @@ void BindCheckpointState(nb::module_& module) {
 }
 
 void BindSaverNodes(nb::module_& module) {
-  module.def("build_saver_nodes", [](const Graph& graph,
-                                     const std::vector<std::pair<std::string, Variable>>& named,
+  using Entry = std::tuple<std::string, Variable, bool>;
+  module.def("build_saver_nodes", [](const Graph& graph, const std::vector<Entry>& named,
                                      bool sharded, bool reshape, bool restore_sequentially,
                                      std::string name, std::string default_prefix) {
     std::vector<NamedVariable> variables;
-    for (const auto& [key, variable] : named) variables.emplace_back(key, variable);
+    for (const auto& [key, variable, as_slice] : named) {
+      variables.emplace_back(key, variable, as_slice);
+    }
     const SaverNodes nodes = BuildSaverNodes(
         graph, variables,
         {sharded, reshape, restore_sequentially, std::move(name), std::move(default_prefix)});
@@ -138,10 +141,9 @@ void BindSaverNodes(nb::module_& module) {
   });
   module.def("name_in_checkpoint",
              [](const Variable& variable) { return NamedVariable(variable).name; });
-  module.def("initialize_from_checkpoint",
-             [](const std::string& prefix, std::string name, const Variable& variable) {
-               InitializeFromCheckpoint(prefix, {std::move(name), variable});
-             });
+  module.def("initialize_from_checkpoint", [](const std::string& prefix, const Entry& entry) {
+    InitializeFromCheckpoint(prefix, std::make_from_tuple<NamedVariable>(entry));
+  });
 }
 
 void BindGraphTransfer(nb::module_& module) {

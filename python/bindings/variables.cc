@@ -71,6 +71,7 @@ void BindVariableState(nb::module_& module) {
              return slice == nullptr ? std::nullopt : std::optional(*slice);
            })
       .def("set_slice", OfVariable(&Variable::set_slice))
+      .def("primary", OfVariable(&Variable::primary))
       .def("value", OfVariable(&Variable::value))
       .def("read", OfVariable(&Variable::Read))
       .def("sparse_read", OfVariable(&Variable::SparseRead))
@@ -150,6 +151,13 @@ void BindVariables(nb::module_& module) {
   BindVariableState(module);
   BindInitializers(module);
   BindPartitioners(module);
+  module.def("create_slot", [](const Variable& primary, std::string_view name,
+                               const std::function<Output()>& first_value, DType dtype,
+                               const std::optional<PartialShape>& shape) {
+    return CreateSlot(
+        primary, name, [&](const InitialValueSpec&) { return first_value(); }, dtype, shape);
+  });
+  module.def("whole_slot_name", &WholeSlotName);
   module.def("route_variables_through_python", &RouteVariablesThroughPython);
 }
 

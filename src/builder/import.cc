@@ -73,13 +73,34 @@ class Importer {
     }
     const Construction unplaced(graph_.state());
     Publish(graph_.state(), ordered);
-    if (HasDeviceFunctions(scopes)) {
-      for (const Operation& op : imported) CallDeviceFunctions(scopes, op);
-    }
+    if (HasDeviceFunctions(scopes)) ChooseDevices(scopes, imported);
     return imported;
   }
 
  private:
+  // As when they were first built, device functions are not asked about colocated nodes.
+  void ChooseDevices(const ThreadScopes& scopes, const std::vector<Operation>& imported) const {
+    std::vector<std::pair<Operation, std::vector<Operation>>> colocated;
+    for (const Operation& op : imported) {
+      std::vector<Operation> peers;
+      for (const std::string& label : op.colocation_groups()) {
+        if (!label.starts_with(kColocationPrefix)) continue;
+        const Operation peer = graph_.FindOperation(label.substr(kColocationPrefix.size()));
+        if (peer && peer != op) peers.push_back(peer);
+      }
+      if (peers.empty()) {
+        CallDeviceFunctions(scopes, op);
+      } else {
+        colocated.emplace_back(op, std::move(peers));
+      }
+    }
+    for (const auto& [op, peers] : colocated) {
+      const auto placed = std::find_if(
+          peers.begin(), peers.end(), [](const Operation& peer) { return !peer.device().empty(); });
+      if (placed != peers.end()) op.set_device(placed->device());
+    }
+  }
+
   bool IsStandIn(int id) const { return static_cast<size_t>(id) >= nodes_.size(); }
   bool IsBackEdge(int from) const {
     return source_.dataflow()[from].role() == OpRole::kNextIteration;

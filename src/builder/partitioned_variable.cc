@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <limits>
+#include <unordered_set>
 
+#include "builder/scopes.h"
 #include "builder/state.h"
 #include "shoal/ops.h"
 #include "shoal/variable.h"
@@ -33,6 +36,33 @@ Partitioner AlongAxis(int axis, int64_t bytes_per_string,
 
 void RequirePositive(std::string_view what, int64_t value) {
   if (value < 1) Refuse(what, " must be positive, not ", value);
+}
+
+// Whether the current control dependencies lead back to a node that may change one of `parts`,
+// which are ref variables.
+bool ControlsMayChange(const builder::ThreadScopes& scopes, const std::vector<Variable>& parts) {
+  std::vector<Operation> pending;
+  for (const auto* frame = scopes.controls.get(); frame != nullptr; frame = frame->outer.get()) {
+    pending.insert(pending.end(), frame->ops.begin(), frame->ops.end());
+  }
+  std::unordered_set<Output> handles;
+  int first_id = std::numeric_limits<int>::max();
+  for (const Variable& part : parts) {
+    handles.insert(part.handle());
+    first_id = std::min(first_id, part.op().id());
+  }
+  std::unordered_set<Operation> seen;
+  while (!pending.empty()) {
+    const Operation op = pending.back();
+    pending.pop_back();
+    if (op.id() < first_id || !seen.insert(op).second) continue;
+    for (const Output& input : op.inputs()) {
+      if (handles.contains(input) && op.type() != "Identity") return true;
+      pending.push_back(input.op());
+    }
+    for (const Operation& before : op.control_inputs()) pending.push_back(before);
+  }
+  return false;
 }
 
 }  // namespace
@@ -119,6 +149,10 @@ int PartitionedVariable::axis() const {
 
 Output PartitionedVariable::value() const {
   const Graph graph = parts_.front().graph();
+  const builder::ThreadScopes& scopes = builder::ScopesOf(graph.state());
+  const bool is_ordered =
+      !scopes.controls || parts_.front().is_resource() || ControlsMayChange(scopes, parts_);
+  const Scope unordered = is_ordered ? Scope() : builder::InRegion(graph.state(), scopes.region);
   Output joined;
   {
     const Scope named = graph.NameScope(name() + "/ConcatPartitions/");

@@ -18,8 +18,7 @@ using Variables = std::span<const NamedVariable>;
 // By the device that does their reading and writing.
 using Shards = std::map<std::string, std::vector<NamedVariable>>;
 
-std::string SliceText(const Variable& variable) {
-  const VariableSlice* slice = variable.slice();
+std::string SliceText(const VariableSlice* slice) {
   if (slice == nullptr || slice->full_shape.rank() == 0) return "";
   SliceSpec spec = {slice->full_shape};
   for (int axis = 0; axis < slice->shape.rank(); ++axis) {
@@ -39,7 +38,8 @@ void CheckDistinct(const Graph& graph, Variables sorted) {
   if (sorted.empty()) throw Error(InvalidArgument("No variables to save"));
   std::unordered_set<Operation> seen;
   for (size_t i = 0; i < sorted.size(); ++i) {
-    const auto& [name, variable] = sorted[i];
+    const std::string& name = sorted[i].name;
+    const Variable& variable = sorted[i].variable;
     if (variable.graph() != graph) {
       throw Error(InvalidArgument("variable '", variable.name(), "' is in another graph"));
     }
@@ -47,7 +47,7 @@ void CheckDistinct(const Graph& graph, Variables sorted) {
       throw Error(InvalidArgument("variable '", variable.name(), "' is listed twice"));
     }
     if (i > 0 && name == sorted[i - 1].name &&
-        (variable.slice() == nullptr || sorted[i - 1].variable.slice() == nullptr)) {
+        (sorted[i].slice() == nullptr || sorted[i - 1].slice() == nullptr)) {
       throw Error(InvalidArgument("At least two variables have the same name: ", name));
     }
   }
@@ -57,9 +57,9 @@ void CheckDistinct(const Graph& graph, Variables sorted) {
 std::vector<Input> Describe(const Input& prefix, Variables variables) {
   std::vector<std::string> names;
   std::vector<std::string> slices;
-  for (const auto& [name, variable] : variables) {
-    names.push_back(name);
-    slices.push_back(SliceText(variable));
+  for (const NamedVariable& named : variables) {
+    names.push_back(named.name);
+    slices.push_back(SliceText(named.slice()));
   }
   return {prefix, Tensor::Vector<std::string>(names), Tensor::Vector<std::string>(slices)};
 }
@@ -67,7 +67,8 @@ std::vector<Input> Describe(const Input& prefix, Variables variables) {
 // Gives `prefix` once the variables are written there.
 Output Write(const Graph& graph, const Output& prefix, Variables variables) {
   std::vector<Input> inputs = Describe(prefix, variables);
-  for (const auto& [name, variable] : variables) {
+  for (const NamedVariable& named : variables) {
+    const Variable& variable = named.variable;
     // Not the snapshot, which may be cached on another task.
     inputs.emplace_back(variable.is_resource() ? variable.Read() : variable.handle());
   }
@@ -184,13 +185,7 @@ void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& va
       Assign(graph, target, Read(graph, prefix, {&variable, 1}).output(), false);
   const Output value = assign.input(1);
   value.set_shape(target.shape());
-
-  const std::lock_guard lock(graph.state().mutex);
-  for (const auto& state : graph.state().variable_states) {
-    if (state->handle != target.handle()) continue;
-    state->initializer = assign;
-    state->initial_value = value;
-  }
+  target.set_initializer(assign, value);
 }
 
 }  // namespace shoal

@@ -1,5 +1,7 @@
 #include "builder/scopes.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "graph/dataflow.h"
@@ -151,14 +153,12 @@ std::vector<Operation> ControlInputsFor(const ThreadScopes& scopes,
     frames.insert(frames.begin(), frame);
   }
   std::vector<Operation> ops;
+  if (frames.empty()) return ops;
+  absl::flat_hash_set<const NodeState*> awaited;
+  for (const Output& input : inputs) awaited.insert(&NodeOf(input));
   for (const ControlFrame* frame : frames) {
-    const auto outer_count = static_cast<ptrdiff_t>(ops.size());
     for (const Operation& op : frame->ops) {
-      const auto comes_from_op = [&](const Output& x) { return x.op() == op; };
-      if (std::none_of(inputs.begin(), inputs.end(), comes_from_op) &&
-          std::count(ops.begin(), ops.begin() + outer_count, op) == 0) {
-        ops.push_back(op);
-      }
+      if (awaited.insert(&NodeOf(op)).second) ops.push_back(op);
     }
   }
   return ops;

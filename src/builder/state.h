@@ -87,6 +87,8 @@ struct VariableState {
   DType dtype = DType::kInvalid;
   bool trainable = true;
   std::optional<VariableSlice> slice;
+  // Set if it is a slot.
+  Variable primary;
 };
 
 struct GraphState : std::enable_shared_from_this<GraphState> {

@@ -1,5 +1,7 @@
 #include "shoal/variable.h"
 
+#include <algorithm>
+
 #include "builder/initial_value.h"
 #include "builder/region.h"
 #include "builder/scopes.h"
@@ -118,6 +120,23 @@ std::string ResourceCounterpart(std::string_view op) {
   return op.starts_with("Assign") ? StrCat(op, "VariableOp") : StrCat("Resource", op);
 }
 
+// Empty unless the slots of all the parts add up to one tensor.
+std::optional<VariableSlice> SliceOfSlot(const Variable& primary, const Variable& slot) {
+  const VariableSlice* part = primary.slice();
+  if (part == nullptr || !slot.shape().IsFullyKnown()) return std::nullopt;
+  const Shape shape = slot.shape().ToShape();
+  if (shape.rank() == 0) return std::nullopt;
+  VariableSlice slice = {WholeSlotName(primary, slot.name()), shape,
+                         std::vector<int64_t>(shape.rank()), shape};
+  for (int axis = 0; axis < part->shape.rank(); ++axis) {
+    if (part->shape.dim(axis) == part->full_shape.dim(axis)) continue;
+    if (axis >= shape.rank() || shape.dim(axis) != part->shape.dim(axis)) return std::nullopt;
+    slice.full_shape.set_dim(axis, part->full_shape.dim(axis));
+    slice.offset[axis] = part->offset[axis];
+  }
+  return slice;
+}
+
 }  // namespace
 
 Variable::Variable(const Graph& graph, const Input& initial_value, const VariableOptions& options)
@@ -164,6 +183,13 @@ Operation Variable::initializer() const { return Checked(state_).initializer; }
 Output Variable::initial_value() const { return Checked(state_).initial_value; }
 Output Variable::snapshot() const { return Checked(state_).snapshot; }
 PartialShape Variable::shape() const { return snapshot().shape(); }
+Variable Variable::primary() const { return Checked(state_).primary; }
+
+void Variable::set_initializer(Operation initializer, Output initial_value) const {
+  const std::lock_guard lock(NodeOf(handle()).graph->mutex);
+  state_->initializer = initializer;
+  state_->initial_value = initial_value;
+}
 
 void Variable::set_shape(const PartialShape& shape) const {
   snapshot().set_shape(shape);
@@ -299,31 +325,34 @@ Variable GetVariable(const Graph& graph, const PartialShape& shape, const Initia
 }
 
 Variable CreateSlot(const Variable& primary, std::string_view name, const Initializer& initializer,
-                    DType dtype) {
+                    DType dtype, const std::optional<PartialShape>& shape) {
   const Graph graph = primary.graph();
-  const PartialShape shape = primary.shape();
+  const PartialShape slot_shape = shape.value_or(primary.shape());
   const VariableOptions options = {.name = StrCat(primary.name(), '/', name),
                                    .dtype = dtype == DType::kInvalid ? primary.dtype() : dtype,
                                    .trainable = false,
                                    .use_resource = primary.is_resource(),
-                                   .validate_shape = shape.IsFullyKnown()};
+                                   .validate_shape = slot_shape.IsFullyKnown()};
   const Initializer spread_over_primary = [=](const InitialValueSpec&) {
     return ops::BroadcastTo(initializer({.graph = graph, .dtype = options.dtype}),
                             ops::ShapeOf(primary.InitializedValue()));
   };
+  const bool spreads = !shape && !slot_shape.IsFullyKnown();
   const Scope beside = graph.ColocateWith(primary.op(), true);
   const Variable slot =
-      GetVariable(graph, shape, shape.IsFullyKnown() ? initializer : spread_over_primary, options);
-  if (primary.slice() != nullptr) {
-    VariableSlice slice = *primary.slice();
-    // The name may have gained a prefix, or a suffix that makes it unique.
-    const size_t start = slot.name().rfind(options.name);
-    const bool is_found = start != std::string::npos;
-    slice.full_name +=
-        is_found ? slot.name().substr(start + primary.name().size()) : StrCat('/', name);
-    slot.set_slice(std::move(slice));
-  }
+      GetVariable(graph, slot_shape, spreads ? spread_over_primary : initializer, options);
+  Checked(slot.state_).primary = primary;
+  if (auto slice = SliceOfSlot(primary, slot)) slot.set_slice(*std::move(slice));
   return slot;
+}
+
+std::string WholeSlotName(const Variable& part, std::string_view slot_name) {
+  if (part.slice() == nullptr) Refuse("variable '", part.name(), "' is not a part of another");
+  // TensorFlow's checkpoints drop as many characters as the part's name has, even if the slot's
+  // name has gained a scope in front. Each part's slot then has a key of its own: "s/s/w/part_1/m"
+  // is saved as "s/w/1/m".
+  slot_name.remove_prefix(std::min(slot_name.size(), part.name().size() + 1));
+  return StrCat(part.slice()->full_name, '/', slot_name);
 }
 
 }  // namespace shoal

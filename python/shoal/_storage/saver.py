@@ -81,7 +81,7 @@ class Saver:
             self._var_list = get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES)
         named = named_variables(self._var_list)
         if named or not self._allow_empty:
-            graph = graph_of(variable for _, variable in named)
+            graph = graph_of(entry.variable for entry in named)
             prefix, save, restore, self._staging_suffix = _core.build_saver_nodes(
                 graph, named, *self._layout, *self._names
             )

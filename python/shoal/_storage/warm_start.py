@@ -70,4 +70,4 @@ def init_from_checkpoint(ckpt_dir_or_file: Path, assignment_map: Mapping[str, An
             raise ValueError(f"the checkpoint '{prefix}' has no tensor '{name}'")
         _check_fit(variable, saved[name], prefix)
     for name, variable in chosen:
-        _core.initialize_from_checkpoint(prefix, name, variable)
+        _core.initialize_from_checkpoint(prefix, (name, variable, True))
