@@ -9,8 +9,8 @@ import pytest
 import shoal.v1 as tf
 from shoal._platform.terminal import print_error, printable
 
-NAME = "a\x1b[2J\x9b\r\nb[red]:smile:é"
-SHOWN = r"a\x1b[2J\u009b\r\nb[red]:smile:é"
+NAME = "a\x1b[2J\u202e\r\nb[red]:smile:é"
+SHOWN = r"a\x1b[2J\u202e\r\nb[red]:smile:é"
 
 
 def output_of(*words, **env):
@@ -25,7 +25,7 @@ def output_of(*words, **env):
     ("text", "shown"),
     [
         (NAME, SHOWN),
-        ("\0\t\x7f\u2028\u202e", r"\x00\t\u007f\u2028\u202e"),
+        ("\0\t\x7f\x9b\u2028", r"\x00\t\u007f\u009b\u2028"),
         (os.fsdecode(b"\xff"), r"\xff"),
         ("名前\u3000a\\b", "名前\u3000a\\b"),
     ],
@@ -68,4 +68,4 @@ tf.train.latest_checkpoint(sys.argv[1])
 """
     (tmp_path / NAME).mkdir()
     log = output_of("run", "-c", program, tmp_path / NAME)
-    assert r"a\x1b[2J\xc2\x9b\r\nb[red]:smile:é" in log
+    assert r"a\x1b[2J\xe2\x80\xae\r\nb[red]:smile:é" in log
