@@ -9,10 +9,12 @@ from shoal._flow.indexed_slices import (
     as_gradient_parts,
     from_gradient_parts,
 )
+from shoal._flow.partitioned_gradients import join_gradients
 from shoal._framework.context import name_scope
 from shoal._framework.convert import convert
 from shoal._framework.tensor import Tensor
 from shoal._ops import sources
+from shoal._variables.partitioned import PartitionedVariable, all_parts
 from shoal._variables.variable import Variable
 
 
@@ -60,6 +62,7 @@ def gradients(
     if aggregation_method not in (None, 0, 1, 2):
         raise ValueError(f"{aggregation_method!r} is not an AggregationMethod")
     ys, xs = _as_list(ys), _as_list(xs)
+    stops = [] if stop_gradients is None else _as_list(stop_gradients)
     weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
     if len(weights) != len(ys):
         raise ValueError(f"there are {len(ys)} ys, but {len(weights)} grad_ys")
@@ -70,14 +73,20 @@ def gradients(
                 weights[i] = convert(weight, name="grad_y", preferred=y.dtype.base_dtype)
         found = _core.gradients(
             outputs,
-            [_source(x) for x in xs],
+            [_source(x) for x in all_parts(xs)],
             [as_gradient_parts(weight) for weight in weights],
-            [] if stop_gradients is None else [_source(x) for x in _as_list(stop_gradients)],
+            [_source(x) for x in all_parts(stops)],
             bool(colocate_gradients_with_ops),
             bool(gate_gradients),
             scope,
         )
-        results = [from_gradient_parts(parts) for parts in found]
+        each = map(from_gradient_parts, found)
+        results = [
+            join_gradients(x, [next(each) for _ in x])
+            if isinstance(x, PartitionedVariable)
+            else next(each)
+            for x in xs
+        ]
         for i, x in enumerate(xs):
             if fill_with_zeros and results[i] is None:
                 results[i] = sources.zeros_like(x)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from shoal import _core
 from shoal._framework import defaults, dtypes
+from shoal._framework.collection import Collection
 from shoal._framework.device import DeviceSpec, canonical_name
 from shoal._framework.shapes import TensorShape
 from shoal._framework.tensor import Operation, Tensor
@@ -82,7 +82,7 @@ class Graph(_core.GraphBase):
     def __init__(self) -> None:
         super().__init__()
         self._operations: dict[int, Operation] = {}
-        self._collections: dict[Any, list[Any]] = {}
+        self._collections: dict[Any, Collection] = {}
         self._extensions: dict[type, Any] = {}
         _core.route_variables_through_python(self)
 
@@ -243,7 +243,7 @@ class Graph(_core.GraphBase):
 
     def add_to_collection(self, name: Any, value: Any) -> None:
         self._check_not_finalized()
-        self.get_collection_ref(name).append(value)
+        self._collection(name).members.append(value)
 
     def add_to_collections(self, names: Any, value: Any) -> None:
         for name in [names] if isinstance(names, str) else dict.fromkeys(names):
@@ -251,15 +251,18 @@ class Graph(_core.GraphBase):
 
     def get_collection_ref(self, name: Any) -> list[Any]:
         """The list itself, which the caller may change."""
-        return self._collections.setdefault(name, [])
+        collection = self._collection(name)
+        collection.is_lent = True
+        return collection.members
+
+    def _collection(self, name: Any) -> Collection:
+        return self._collections.get(name) or self._collections.setdefault(name, Collection())
 
     def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
         """A copy; with `scope`, of the members whose names begin with a match of that regex."""
-        members = list(self._collections.get(name, ()))
-        if scope is None:
-            return members
-        pattern = re.compile(scope)
-        return [m for m in members if hasattr(m, "name") and pattern.match(m.name)]
+        if (collection := self._collections.get(name)) is None:
+            return []
+        return list(collection.members) if scope is None else collection.in_scope(scope)
 
     def clear_collection(self, name: Any) -> None:
         self._check_not_finalized()

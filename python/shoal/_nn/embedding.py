@@ -7,7 +7,7 @@ from typing import Any
 import shoal.v1 as tf
 from shoal import _core
 from shoal._framework.convert import TensorLike
-from shoal._train.optimizer import parts_of
+from shoal._variables.partitioned import parts_of
 
 
 def shards_of(params: Any) -> list[Any]:

@@ -8,6 +8,7 @@ import shoal.v1 as tf
 from shoal._framework import errors
 from shoal._framework.graph import GraphKeys
 from shoal._storage.importer import ImportedNodes
+from shoal._variables.partitioned import all_parts
 from shoal._variables.variable import Variable, wrap
 from shoal._variables.variable_defs import Renamer, from_variable_def, to_variable_def
 from shoal._wire.meta_graph_pb2 import CollectionDef, QueueRunnerDef, SaverDef, VariableDef
@@ -71,6 +72,8 @@ def to_collection_def(key: str, members: list[Any], rename: Renamer) -> Collecti
     def all_are(kind: Any) -> bool:
         return all(isinstance(member, kind) for member in members)
 
+    if key in _VARIABLE_KEYS:
+        members = all_parts(members)
     collection = CollectionDef()
     encode = _encoder(key)
     if encode and (all_are(Variable) or key not in _VARIABLE_KEYS):

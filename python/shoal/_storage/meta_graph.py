@@ -1,6 +1,7 @@
 """Meta graphs: a graph with its collections and its Saver, for use without the code behind it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -136,6 +137,19 @@ def _load(given: MetaGraphDef | Path) -> MetaGraphDef:
     return meta_graph
 
 
+def _separate_variables(graph_def: GraphDef, nodes: ImportedNodes) -> None:
+    """Gives a resource variable whose node was renamed a value of its own, as a ref one has.
+
+    A task knows it by its shared name, so two imports would otherwise overwrite each other.
+    """
+    renamed: dict[bytes, bytes] = {}
+    for node in graph_def.node:
+        if node.op == "VarHandleOp" and (op := nodes[node.name]).name != node.name:
+            own = op.name.encode()
+            name = renamed.setdefault(node.attr["shared_name"].s or own, own)
+            op._set_attr("shared_name", AttrValue(s=name))
+
+
 def import_meta_graph(
     meta_graph_or_file: MetaGraphDef | Path,
     clear_devices: bool = False,
@@ -145,7 +159,8 @@ def import_meta_graph(
 ) -> Any:
     """Adds the nodes and collections to the default graph.
 
-    Returns a Saver for the imported variables, or None if there are none.
+    Returns the meta graph's Saver. If it has none, the result is a new one for all the variables of
+    the graph, or None if none are in `import_scope`.
     """
     meta_graph = _load(meta_graph_or_file)
     if clear_devices:
@@ -153,10 +168,11 @@ def import_meta_graph(
     with (graph or get_default_graph()).as_default() as target:
         scope = import_scope or target._name_prefix()
         nodes = ImportedNodes(meta_graph.graph_def, input_map, scope)
-        known = len(target.get_collection(GraphKeys.GLOBAL_VARIABLES))
+        _separate_variables(meta_graph.graph_def, nodes)
         importer = CollectionImporter(nodes)
         importer.add_all(dict(meta_graph.collection_def))
         if meta_graph.HasField("saver_def"):
             return importer.saver(meta_graph.saver_def)
-        variables = target.get_collection(GraphKeys.GLOBAL_VARIABLES)[known:]
-        return tf.train.Saver(variables) if variables else None
+        scopes = (import_scope or "", re.escape(nodes.prefix))
+        in_scope = any(target.get_collection(GraphKeys.GLOBAL_VARIABLES, s) for s in scopes)
+        return tf.train.Saver() if in_scope else None

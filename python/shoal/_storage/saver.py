@@ -14,8 +14,9 @@ from shoal._framework.tensor import Tensor
 from shoal._storage import gfile
 from shoal._storage.checkpoint_state import STATE_FILE, checkpoint_exists, require_v2_format
 from shoal._storage.meta_graph import export_meta_graph
+from shoal._storage.other_keys import feeds_for_other_keys
 from shoal._storage.paths import Path, local_path
-from shoal._storage.var_lists import named_variables
+from shoal._storage.var_lists import Entry, named_variables
 from shoal._variables.variable import Variable
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
 
@@ -52,6 +53,7 @@ class Saver:
             raise ValueError("a Saver that is given var_list cannot defer its build")
         self.saver_def = saver_def
         self._var_list = var_list
+        self._entries: list[Entry] = []
         self._allow_empty = allow_empty
         self._pad_step_number = pad_step_number
         self._layout = bool(sharded), bool(reshape), bool(restore_sequentially)
@@ -79,7 +81,7 @@ class Saver:
             return
         if self._var_list is None:
             self._var_list = get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES)
-        named = named_variables(self._var_list)
+        named = self._entries = named_variables(self._var_list)
         if named or not self._allow_empty:
             graph = graph_of(entry.variable for entry in named)
             prefix, save, restore, self._staging_suffix = _core.build_saver_nodes(
@@ -200,7 +202,10 @@ class Saver:
             raise ValueError(
                 f"The passed save_path is not a valid checkpoint: there is no '{prefix}.index'"
             )
-        sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: prefix})
+        restore = sess.graph.as_graph_element(self.saver_def.restore_op_name)
+        feeds: dict[Any, Any] = {self.saver_def.filename_tensor_name: prefix}
+        feeds |= feeds_for_other_keys(self._entries, restore, prefix)
+        sess.run(restore, feeds)
 
     def export_meta_graph(
         self,

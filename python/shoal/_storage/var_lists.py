@@ -4,24 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shoal import _core
-from shoal._framework.graph import GraphKeys
-from shoal._framework.tensor import Tensor
 from shoal._variables.partitioned import PartitionedVariable
-from shoal._variables.variable import Variable
-
-
-def parts_of(value: Any) -> list[Variable]:
-    """The variables that one member of a var_list stands for."""
-    if isinstance(value, Variable):
-        return [value]
-    if isinstance(value, PartitionedVariable | list | tuple):
-        return [part for member in value for part in parts_of(member)]
-    if isinstance(value, Tensor):
-        for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES):
-            for variable in value.graph.get_collection(key):
-                if variable.op is value.op:
-                    return [variable]
-    raise TypeError(f"a checkpoint holds variables, and this is none: {value!r}")
+from shoal._variables.variable import Variable, variable_behind
 
 
 class Entry(NamedTuple):
@@ -33,14 +17,45 @@ class Entry(NamedTuple):
     as_slice: bool = True
 
 
+def entries_under(key: str, value: Any) -> list[Entry]:
+    """Parts that come together are slices of the tensor `key`. One alone is all of it."""
+    if isinstance(value, PartitionedVariable | list | tuple):
+        return [entry._replace(key=key) for member in value for entry in _own_entries(member)]
+    return [Entry(key, _variable(value), as_slice=False)]
+
+
 def named_variables(var_list: Any) -> list[Entry]:
     """An entry for each variable, and for each part of a partitioned one."""
     if isinstance(var_list, Mapping):
-        for name in var_list:
-            if not isinstance(name, str):
-                raise TypeError(f"the keys of var_list must be strings, not {name!r}")
-        return [Entry(name, part) for name, value in var_list.items() for part in parts_of(value)]
+        return [entry for key, value in var_list.items() for entry in _one_tensor(key, value)]
     if not isinstance(var_list, list | tuple | set):
         raise TypeError(f"var_list must be a list or a dictionary, not {var_list!r}")
-    distinct = {part.op: part for part in parts_of(list(var_list))}
-    return [Entry(_core.name_in_checkpoint(part), part) for part in distinct.values()]
+    return list({entry.variable: entry for entry in _own_entries(list(var_list))}.values())
+
+
+def _variable(value: Any) -> Variable:
+    if (variable := variable_behind(value)) is None:
+        raise TypeError(f"a checkpoint holds variables, and this is none: {value!r}")
+    return variable
+
+
+def _own_entries(value: Any) -> list[Entry]:
+    """Under the variables' own names. A tensor knows of no larger variable."""
+    if isinstance(value, PartitionedVariable | list | tuple):
+        return [entry for member in value for entry in _own_entries(member)]
+    if isinstance(value, Variable):
+        return [Entry(_core.name_in_checkpoint(value), value)]
+    variable = _variable(value)
+    return [Entry(variable.op.name, variable, as_slice=False)]
+
+
+def _one_tensor(key: Any, value: Any) -> list[Entry]:
+    if not isinstance(key, str):
+        raise TypeError(f"the keys of var_list must be strings, not {key!r}")
+    entries = entries_under(key, value)
+    # The slots of one variable's parts may each have a key of their own.
+    parts = (entry.variable._state.primary() or entry.variable for entry in entries)
+    wholes = sorted({info.full_name for part in parts if (info := part._save_slice_info)})
+    if len(wholes) > 1:
+        raise ValueError(f"Slices must all be from the same tensor, but '{key}' has {wholes}")
+    return entries

@@ -1,73 +1,106 @@
 """Makes variables start from a checkpoint's values."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shoal import _core
-from shoal._framework.graph import GraphKeys, get_default_graph
+from shoal._platform import logging
 from shoal._storage.checkpoint_reader import resolve_checkpoint
+from shoal._storage.other_keys import locate
 from shoal._storage.paths import Path
-from shoal._storage.var_lists import parts_of
-from shoal._variables.variable import Variable
+from shoal._storage.var_lists import Entry, entries_under
+from shoal._variables import store
+from shoal._variables.variable import variable_named
 
 
-def _variables_by_name() -> dict[str, list[Variable]]:
-    graph = get_default_graph()
-    named: dict[str, list[Variable]] = {}
-    for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES):
-        for variable in graph.get_collection(key):
-            named.setdefault(_core.name_in_checkpoint(variable), []).append(variable)
-    return named
+def _find(name: str) -> Any:
+    """The variable `name` or its parts, however it was made; None if there is none."""
+    if (found := store.find(name) or variable_named(name)) is not None:
+        return found
+    numbered = (variable_named(f"{name}/part_{number}") for number in itertools.count())
+    return list(itertools.takewhile(lambda part: part and part._save_slice_info, numbered)) or None
 
 
-def _resolve(
-    source: str, target: Any, named: Mapping[str, list[Variable]]
-) -> Iterator[tuple[str, list[Variable]]]:
-    """Yields names in the checkpoint, each with the variable or the parts that it fills."""
-    if not isinstance(target, str):
-        yield source, parts_of(target)
-    elif target in named:
-        yield source, named[target]
-    elif not (source.endswith("/") and target.endswith("/")):
+def _in_scope(source: str, target: str, reader: _core.CheckpointReader) -> list[Entry]:
+    saved_scope, scope = source.lstrip("/"), target.lstrip("/")
+    entries = []
+    for name, variable in store.variables_in(scope):
+        key = _core.name_in_checkpoint(variable) if variable._state.slice() else name
+        if key.startswith(scope):
+            entries.append(Entry(saved_scope + key.removeprefix(scope), variable))
+    if not entries:
+        logging.warning(
+            "init_from_checkpoint sets nothing in the scope '%s': get_variable made no variable "
+            "there. Give other variables one by one.",
+            target,
+        )
+    # TensorFlow never asks for the slots of parts, so programs count on their being optional.
+    return [
+        entry
+        for entry in locate(entries, reader)
+        if _saved(entry, reader)
+        or not (entry.variable._state.slice() and entry.variable._state.primary())
+    ]
+
+
+def _resolve(source: str, target: Any, reader: _core.CheckpointReader) -> list[Entry]:
+    if isinstance(target, str) and source.endswith("/") and target.endswith("/"):
+        return _in_scope(source, target, reader)
+    if (variables := _find(target) if isinstance(target, str) else target) is None:
         raise ValueError(
             f"there is no variable '{target}'. To map the scope '{source}' to it, end both in '/'"
         )
-    else:
-        saved_scope, scope = source.lstrip("/"), target.lstrip("/")
-        for name, parts in named.items():
-            if name.startswith(scope):
-                yield saved_scope + name.removeprefix(scope), parts
+    return locate(entries_under(source, variables), reader)
 
 
-def _check_fit(variable: Variable, saved: _core.SavedTensor, prefix: str) -> None:
-    part = variable._state.slice()
-    shape = part.full_shape if part else variable.shape
+def _saved(entry: Entry, reader: _core.CheckpointReader) -> _core.SavedTensor | None:
+    return reader.find(entry.key.partition("\n")[0])
+
+
+def _check_fit(entry: Entry, saved: _core.SavedTensor | None, prefix: str) -> None:
+    if saved is None:
+        raise ValueError(f"the checkpoint '{prefix}' has no tensor '{entry.key}'")
+    variable, part = entry.variable, entry.variable._state.slice()
+    shape = part.full_shape if part and entry.as_slice else variable.shape
     dtype = variable.dtype.base_dtype.name
-    if dtype != saved.type_name or not shape.is_compatible_with(saved.shape):
+    # The restoring op knows which tensors it may widen.
+    may_widen = dtype == "float32" and saved.type_name in ("float16", "bfloat16")
+    if not (dtype == saved.type_name or may_widen) or not shape.is_compatible_with(saved.shape):
         raise ValueError(
             f"the variable '{variable.op.name}' is {dtype} of shape {shape}, but '{saved.name}' in "
             f"the checkpoint '{prefix}' is {saved.type_name} of shape {tuple(saved.shape)}"
         )
 
 
-def init_from_checkpoint(ckpt_dir_or_file: Path, assignment_map: Mapping[str, Any]) -> None:
+def _start(prefix: str, entry: Entry) -> None:
+    _core.initialize_from_checkpoint(prefix, entry)
+    copies = entry.variable._copies
+    for copy, initializer in copies.items():
+        if copy.initializer is initializer:  # Otherwise it has a warm start of its own.
+            _core.initialize_from_checkpoint(prefix, entry._replace(variable=copy))
+            copies[copy] = copy.initializer
+
+
+def init_from_checkpoint(
+    ckpt_dir_or_file: Path, assignment_map: Mapping[str, Any] | Iterable[tuple[str, Any]]
+) -> None:
     """Replaces the initializers of variables with reads from a checkpoint.
 
     A key is a tensor's name in the checkpoint, and its value a variable, a list of parts or a
-    variable's name. If both end in "/" they are scopes, and "/" alone is the root.
+    variable's name. If both end in "/" they are scopes, which cover the variables that get_variable
+    made, and "/" alone is the root. Of two keys for one variable, the later in name order counts.
+    A variable's moving averages start from the same value, unless they are given too.
     """
     prefix = resolve_checkpoint(ckpt_dir_or_file)
-    saved = {tensor.name: tensor for tensor in _core.CheckpointReader(prefix).list()}
-    named = _variables_by_name()
+    reader = _core.CheckpointReader(prefix)
+    pairs = assignment_map.items() if isinstance(assignment_map, Mapping) else assignment_map
     chosen = [
-        (name, variable)
-        for source, target in dict(assignment_map).items()
-        for name, parts in _resolve(source, target, named)
-        for variable in parts
+        entry
+        for source, target in sorted(pairs, key=lambda pair: pair[0])
+        for entry in _resolve(source, target, reader)
     ]
-    for name, variable in chosen:
-        if name not in saved:
-            raise ValueError(f"the checkpoint '{prefix}' has no tensor '{name}'")
-        _check_fit(variable, saved[name], prefix)
-    for name, variable in chosen:
-        _core.initialize_from_checkpoint(prefix, (name, variable, True))
+    for entry in chosen:
+        _check_fit(entry, _saved(entry, reader), prefix)
+    for entry in {entry.variable: entry for entry in chosen}.values():
+        _start(prefix, entry)

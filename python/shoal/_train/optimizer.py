@@ -8,7 +8,9 @@ from typing import Any
 
 import shoal.v1 as tf
 from shoal import _core
+from shoal._flow.partitioned_gradients import split_gradient
 from shoal._framework import nest
+from shoal._variables.partitioned import PartitionedVariable, all_parts
 
 # A gradient as the builder takes it: values, indices and dense shape, any of which may be None.
 Slices = tuple[Any, Any, Any]
@@ -33,12 +35,16 @@ def from_slices(slices: Slices) -> Any:
 
 
 def checked_pairs(grads_and_vars: GradsAndVars) -> list[tuple[Slices, tf.Variable]]:
-    pairs = list(grads_and_vars)
+    pairs: list[tuple[Any, tf.Variable]] = []
+    for gradient, variable in grads_and_vars:
+        if isinstance(variable, PartitionedVariable):
+            pairs += zip(split_gradient(variable, gradient), variable, strict=True)
+        elif isinstance(variable, tf.Variable):
+            pairs.append((gradient, variable))
+        else:
+            raise TypeError(f"An optimizer can update only variables, not {variable!r}")
     if not pairs:
         raise ValueError("No variables provided.")
-    for _, variable in pairs:
-        if not isinstance(variable, tf.Variable):
-            raise TypeError(f"An optimizer can update only variables, not {variable!r}")
     with pairs[0][1].graph.as_default():
         return [(as_slices(gradient), variable) for gradient, variable in pairs]
 
@@ -118,7 +124,7 @@ class Optimizer:
             )
         if var_list is None:
             var_list = value.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
-        variables = [part for member in nest.flatten(var_list) for part in parts_of(member)]
+        variables = all_parts(nest.flatten(var_list))
         if not variables:
             raise ValueError("No variables to optimize.")
         gradients = tf.gradients(
@@ -147,8 +153,10 @@ class Optimizer:
         graph.add_to_collection(tf.GraphKeys.TRAIN_OP, step)
         return step
 
-    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
-        """The state `name`, such as "momentum", that goes with `var`."""
+    def get_slot(self, var: Any, name: str) -> Any:
+        """The state `name`, such as "momentum", that goes with `var`; None if there is none."""
+        if isinstance(var, PartitionedVariable):
+            return var._companion(lambda part: self.get_slot(part, name))
         return self._state.find_slot(var, name)
 
     def get_slot_names(self) -> list[str]:
@@ -230,8 +238,10 @@ class Optimizer:
         if shape.is_compatible_with(var.shape):
             return self._state.make_slot(var, slot_name, first_value, op_name, dtype)
         if self._state.find_slot(var, slot_name) is None:
-            with tf.name_scope(var.op.name + "/"):
-                self._state.add_slot(var, slot_name, _state_beside(var, first_value, op_name))
+            slot = _core.create_slot(var, op_name, first_value, dtype, shape)
+            # Shoal 0.1.0 left the variable scope out of the name of such a slot.
+            slot._former_key = slot.op.name[slot.op.name.rfind(var.op.name + "/") :]
+            self._state.add_slot(var, slot_name, slot)
         return self._state.find_slot(var, slot_name)
 
     def _create_non_slot_variable(
@@ -270,13 +280,6 @@ class Optimizer:
 
     def _finish_op(self, updates: list[tf.Operation], name: str) -> tf.Operation:
         return _as_operation(self._finish(updates, name))
-
-
-def parts_of(variable: Any) -> list[Any]:
-    """The parts of a partitioned variable, and of anything else the thing itself."""
-    from shoal._variables.partitioned import PartitionedVariable
-
-    return list(variable) if isinstance(variable, PartitionedVariable) else [variable]
 
 
 def _state_beside(variable: tf.Variable, initial_value: Any, name: str) -> tf.Variable:

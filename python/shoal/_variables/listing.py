@@ -10,6 +10,7 @@ from shoal._framework.convert import constant
 from shoal._framework.graph import GraphKeys
 from shoal._framework.tensor import Operation, Tensor
 from shoal._ops import arrays, checks, elementwise, slicing
+from shoal._variables.partitioned import all_parts
 
 __all__ = [
     "all_variables", "assert_variables_initialized", "global_variables",
@@ -42,7 +43,7 @@ def moving_average_variables(scope: str | None = None) -> list[Any]:
 
 
 def variables_initializer(var_list: Iterable[Any], name: str = "init") -> Operation:
-    return checks.group([variable.initializer for variable in var_list], name=name)
+    return checks.group([variable.initializer for variable in all_parts(var_list)], name=name)
 
 
 def global_variables_initializer() -> Operation:
@@ -58,12 +59,16 @@ def tables_initializer(name: str = "init_all_tables") -> Operation:
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
+    """`variable` may also be a variable's own tensor: a ref or a handle."""
+    if isinstance(variable, Tensor):
+        is_handle = variable.dtype is dtypes.resource
+        return apply("VarIsInitializedOp" if is_handle else "IsVariableInitialized", variable)
     result: Tensor = variable.is_initialized()
     return result
 
 
 def _or_all(var_list: Iterable[Any] | None) -> list[Any]:
-    return global_variables() + local_variables() if var_list is None else list(var_list)
+    return global_variables() + local_variables() if var_list is None else all_parts(var_list)
 
 
 def report_uninitialized_variables(
@@ -74,7 +79,7 @@ def report_uninitialized_variables(
     with name_scope(name, values=variables):
         if not variables:
             return constant([], dtypes.string)
-        ready = arrays.stack([variable.is_initialized() for variable in variables])
+        ready = arrays.stack([is_variable_initialized(variable) for variable in variables])
         names = constant([variable.op.name for variable in variables])
         return slicing.boolean_mask(names, elementwise.logical_not(ready))
 

@@ -118,31 +118,15 @@ def _chain(inner: Callable[..., Any], outer: Callable[..., Any] | None) -> Calla
     return lambda getter, *args, **kwargs: inner(functools.partial(outer, getter), *args, **kwargs)
 
 
-def _unused_name(prefix: str) -> str:
-    counts, parent = open_scopes().counts, get_variable_scope()
-    name, suffix = prefix, 0
-    while counts[parent._qualify(name)] > 0:
-        suffix += 1
-        name = f"{prefix}_{suffix}"
-    return name
-
-
 @contextlib.contextmanager
 def _opened(scope: VariableScope, is_reentry: bool) -> Iterator[None]:
-    """Default names inside start afresh each time, so that a second pass finds the same ones."""
     scopes, outer = open_scopes(), get_variable_scope()
-    counts_before = scopes.counts.copy() if is_reentry else None
-    scopes.counts[scope.name] += 1
-    scopes.current = scope
-    try:
-        yield
-    finally:
-        scopes.current = outer
-        if counts_before is not None:
-            scopes.counts = counts_before
-        else:
-            for name in [name for name in scopes.counts if name.startswith(scope.name + "/")]:
-                del scopes.counts[name]
+    with (scopes.names.entered_again if is_reentry else scopes.names.opened)(scope.name):
+        scopes.current = scope
+        try:
+            yield
+        finally:
+            scopes.current = outer
 
 
 @contextlib.contextmanager
@@ -177,8 +161,9 @@ def variable_scope(
         else:
             scope = copy.copy(get_variable_scope())
             last_name = (default_name if name_or_scope is None else name_or_scope) or ""
-            own_name = _unused_name(last_name) if name_or_scope is None else last_name
-            scope.name = scope._qualify(own_name)
+            scope.name = scope._qualify(last_name)
+            if name_or_scope is None:
+                scope.name += open_scopes().names.unused_suffix(scope.name)
         if auxiliary_name_scope and last_name:
             stack.enter_context(name_scope(last_name))
         if not isinstance(name_or_scope, VariableScope):
@@ -248,22 +233,50 @@ def get_local_variable(name: str, *args: Any, collections: Any = None, **kwargs:
     return get_variable(name, *args, **kwargs)
 
 
+def unused_variable_name(name: str) -> str:
+    """`name` in the current variable scope, with a suffix if a node has it already."""
+    graph = get_default_graph()
+    with graph.name_scope(None):
+        return str(graph.unique_name(get_variable_scope()._qualify(name), mark_as_used=False))
+
+
+def get_state_variable(
+    name: str,
+    shape: TensorShape,
+    dtype: dtypes.DType,
+    initializer: Any,
+    reuse: Any = None,
+    trainable: bool = False,
+    use_resource: bool | None = None,
+) -> Variable:
+    """get_variable for the library's own state: never partitioned, regularized or constrained.
+
+    `name` has its scope already. Unless `shape` is fully known, `initializer` takes no arguments.
+    """
+    variable: Variable = _ask(
+        get_variable_scope().custom_getter,
+        name=name,
+        shape=shape if shape.is_fully_defined() else None,
+        dtype=dtype,
+        initializer=initializer,
+        reuse=reuse,
+        trainable=trainable,
+        validate_shape=shape.is_fully_defined(),
+        use_resource=use_resource,
+    )
+    return variable
+
+
 def get_library_variable(
     shape: TensorShape, initializer: _core.Initializer, options: _core.VariableOptions
 ) -> Variable:
-    """Makes a variable that C++ asks for, such as an optimizer's slot: always new, never cut."""
-    scope, graph = get_variable_scope(), get_default_graph()
-    with graph.name_scope(None):
-        name = graph.unique_name(scope._qualify(options.name), mark_as_used=False)
+    """Makes a variable that C++ asks for, such as an optimizer's slot. It is always a new one."""
     builder = initializers.FromBuilder(initializer, options.dtype)
-    variable: Variable = _ask(
-        scope.custom_getter,
-        name=name,
-        shape=shape if shape.is_fully_defined() else None,
-        dtype=builder.dtype,
-        initializer=builder if shape.is_fully_defined() else lambda: builder([]),
+    return get_state_variable(
+        unused_variable_name(options.name),
+        shape,
+        builder.dtype,
+        builder if shape.is_fully_defined() else lambda: builder([]),
         trainable=options.trainable,
-        validate_shape=options.validate_shape,
         use_resource=options.use_resource,
     )
-    return variable

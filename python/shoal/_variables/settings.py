@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import threading
 from typing import Any
 
 from shoal._framework.graph import get_default_graph
+from shoal._variables.scope_names import ScopeNames
 
 _resources_by_default = False
 
@@ -16,8 +16,7 @@ class OpenScopes(threading.local):
 
     def __init__(self) -> None:
         self.current: Any = None
-        # How often each name has been opened, for making default names unique.
-        self.counts: collections.Counter[str] = collections.Counter()
+        self.names = ScopeNames()
 
 
 def open_scopes() -> OpenScopes:

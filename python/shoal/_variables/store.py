@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,20 @@ AUTO_REUSE = _Reuse.AUTO_REUSE
 
 class _ByName(dict[str, Any]):
     """A graph's variables and partitioned variables."""
+
+
+class _ByScope(dict[str, list[tuple[str, Variable]]]):
+    """The names and variables inside each scope. Its key ends in "/", or is empty for the root."""
+
+
+def find(name: str) -> Any:
+    """The variable or partitioned variable that get_variable made under `name`, or None."""
+    return get_default_graph()._extension(_ByName).get(name)
+
+
+def variables_in(scope: str) -> list[tuple[str, Variable]]:
+    """Those, with their names, that it made inside `scope`, which is empty or ends in "/"."""
+    return list(get_default_graph()._extension(_ByScope).get(scope, ()))
 
 
 def _is_value(initializer: Any) -> bool:
@@ -85,6 +100,9 @@ def _create(
     graph = get_default_graph()
     variable = Variable(value, name=name, dtype=dtype, **options)
     graph._extension(_ByName)[name] = variable
+    scopes = itertools.accumulate((f"{word}/" for word in name.split("/")[:-1]), initial="")
+    for scope in scopes:
+        graph._extension(_ByScope).setdefault(scope, []).append((name, variable))
     if regularizer is not None:
         with colocate_with(variable), name_scope(name + "/Regularizer/"), init_scope():
             loss = regularizer(variable)
@@ -109,6 +127,10 @@ def _create_parts(
     parts = []
     for index, piece in enumerate(_core.slice_variable(name, shape, partitions)):
         part_name = f"{name}/part_{index}"
+        if find(part_name) is not None:
+            raise ValueError(
+                f"Variable {part_name} already exists, so {name} cannot be partitioned"
+            )
         value: Any
         if whole is None:
             info = initializers.PartitionInfo(shape.as_list(), piece.offset)
@@ -138,6 +160,14 @@ def _check_shareable(found: Any, name: str, shape: TensorShape, dtype: DType, cu
         raise ValueError(f"Cannot share variable {name}: it is cut into {found._partitions}")
 
 
+def _is_scalar(shape: TensorShape, initializer: Any) -> bool:
+    if shape.rank is not None or not _is_value(initializer):
+        return shape.rank == 0
+    if isinstance(initializer, (list, tuple)):
+        return False
+    return as_shape(getattr(initializer, "shape", [])).rank == 0
+
+
 def _value_dtype(initializer: Any, dtype: DType) -> DType:
     """An initial value has its own type; a plain one takes the type that was asked for."""
     own = symbolic_dtype(initializer)
@@ -163,7 +193,7 @@ def get(
         initializer = initializer()
     if _is_value(initializer):
         base_dtype = _value_dtype(initializer, base_dtype)
-    found = get_default_graph()._extension(_ByName).get(name)
+    found = find(name)
     if found is not None:
         if not reuse:
             raise ValueError(
@@ -178,7 +208,7 @@ def get(
             "To make it when it is missing, use reuse=tf.AUTO_REUSE."
         )
     options["regularizer"] = regularizer
-    if partitioner is not None and sizes.rank != 0:
+    if partitioner is not None and not _is_scalar(sizes, initializer):
         return _create_parts(name, sizes, base_dtype, initializer, partitioner, **options)
     if _is_value(initializer):
         if shape is not None:

@@ -1,12 +1,17 @@
-"""Functions that change a variable, or a tensor that is a ref variable itself."""
+"""Functions that change a variable, or a tensor that is a variable itself.
+
+For a partitioned variable they give a list, with the new value of each part.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
+from shoal._framework import dtypes
 from shoal._framework.apply import apply
 from shoal._framework.convert import TensorLike
 from shoal._framework.tensor import Tensor
-from shoal._variables.variable import Variable
+from shoal._variables.updatable import Updatable
+from shoal._variables.variable import Variable, variable_behind
 
 __all__ = [
     "assign", "assign_add", "assign_sub", "count_up_to", "scatter_add", "scatter_div",
@@ -15,11 +20,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _update(op: str, ref: Any, operands: list[Any], name: str | None, **attrs: Any) -> Tensor:
-    if not isinstance(ref, Variable):
-        return apply(op, ref, *operands, name=name, **attrs)
-    result: Tensor = ref._update(op, operands, name, **attrs)
-    return result
+def _update(op: str, ref: Any, operands: list[Any], name: str | None, **attrs: Any) -> Any:
+    if isinstance(ref, Tensor) and ref.dtype is dtypes.resource:
+        ref = variable_behind(ref) or ref
+    if isinstance(ref, Updatable):
+        return ref._update(op, operands, name, **attrs)
+    if op == "Assign" and hasattr(ref, "assign"):  # A slice of a variable.
+        return ref.assign(*operands, name=name)
+    return apply(op, ref, *operands, name=name, **attrs)
 
 
 def assign(
@@ -28,8 +36,8 @@ def assign(
     validate_shape: bool | None = None,
     use_locking: bool | None = None,
     name: str | None = None,
-) -> Tensor:
-    """Sets the variable, and gives its new value."""
+) -> Any:
+    """Sets the variable or a slice of it, and gives its new value."""
     return _update(
         "Assign", ref, [value], name, validate_shape=validate_shape, use_locking=use_locking
     )
@@ -37,13 +45,13 @@ def assign(
 
 def assign_add(
     ref: Any, value: TensorLike, use_locking: bool | None = None, name: str | None = None
-) -> Tensor:
+) -> Any:
     return _update("AssignAdd", ref, [value], name, use_locking=use_locking)
 
 
 def assign_sub(
     ref: Any, value: TensorLike, use_locking: bool | None = None, name: str | None = None
-) -> Tensor:
+) -> Any:
     return _update("AssignSub", ref, [value], name, use_locking=use_locking)
 
 
@@ -53,14 +61,14 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
     return apply("CountUpTo", ref, limit=limit, name=name)
 
 
-def _scatter(op: str) -> Callable[..., Tensor]:
+def _scatter(op: str) -> Callable[..., Any]:
     def scatter(
         ref: Any,
         indices: TensorLike,
         updates: TensorLike,
         use_locking: bool | None = None,
         name: str | None = None,
-    ) -> Tensor:
+    ) -> Any:
         """Changes the variable at `indices`, and gives its new value."""
         return _update(op, ref, [indices, updates], name, use_locking=use_locking)
 

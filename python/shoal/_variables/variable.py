@@ -13,10 +13,10 @@ from shoal._framework.context import name_scope
 from shoal._framework.convert import TensorLike, convert, convert_to_tensor, operand
 from shoal._framework.device import canonical_name
 from shoal._framework.graph import Graph, GraphKeys, get_default_graph, graph_of
-from shoal._framework.operators import Operators
 from shoal._framework.shapes import TensorShape, as_shape
 from shoal._framework.tensor import Operation, Tensor
 from shoal._variables import settings
+from shoal._variables.updatable import Updatable
 
 
 class VariableSynchronization(enum.Enum):
@@ -62,6 +62,35 @@ def wrap(state: _core.VariableState) -> Variable:
     return known[op]
 
 
+def variable_named(name: str) -> Variable | None:
+    """The variable of the default graph whose node has this name."""
+    graph = get_default_graph()
+    found: Variable | None = graph._extension(_ByNode).get(graph._find_operation(name))
+    return found
+
+
+def variable_behind(value: Any) -> Variable | None:
+    """The variable that `value` is, or whose node or plain read it is."""
+    if not isinstance(value, Tensor):
+        return value if isinstance(value, Variable) else None
+    if value.op.type == "ReadVariableOp":
+        value = value.op.inputs[0]
+    op, graph = value.op, value.graph
+    known: Variable | None = graph._extension(_ByNode).get(op)
+    if known is not None or op.type not in ("Variable", "VariableV2", "VarHandleOp"):
+        return known
+    # A node that was imported without its collections, or built by hand, has no initializer.
+    snapshot = value
+    if op.type == "VarHandleOp":
+        with (
+            graph.control_dependencies(None),
+            graph.name_scope(op.name + "/"),
+            graph.colocate_with(op, ignore_existing=True),
+        ):
+            snapshot = apply("ReadVariableOp", value, dtype=op.get_attr("dtype"))
+    return wrap(_core.VariableState.from_nodes(value, op, snapshot, None, False))
+
+
 def _build(initial_value: Any, graph: Graph, options: _core.VariableOptions) -> _core.VariableState:
     if callable(initial_value):
         return _core.VariableState.from_function(
@@ -76,7 +105,7 @@ def _build(initial_value: Any, graph: Graph, options: _core.VariableOptions) -> 
     return _core.VariableState.from_value(graph, value, options)
 
 
-class Variable(Operators):
+class Variable(Updatable):
     """A tensor that a task keeps between steps, and shares by name with every session.
 
     Every update is atomic, whatever `use_locking` says. With `use_resource`, a value that was read
@@ -85,6 +114,8 @@ class Variable(Operators):
 
     SaveSliceInfo = SaveSliceInfo
     constraint: Callable[[Tensor], Tensor] | None = None
+    # Its key in the checkpoints of Shoal 0.1.0, where that cannot be told from its name.
+    _former_key: str | None = None
 
     def __init__(
         self,
@@ -140,6 +171,8 @@ class Variable(Operators):
         self._state = state
         self._variable = state.handle
         self._cache: Tensor | None = None
+        # The variables that start as copies of this one, each with the initializer that does so.
+        self._copies: dict[Variable, Operation] = {}
         self.op: Operation = self._variable.op
         self.graph = self.op.graph
         self.dtype = state.dtype if state.is_resource else self._variable.dtype
@@ -257,60 +290,11 @@ class Variable(Operators):
     def _update(
         self, op: str, operands: list[Any], name: str | None, read_value: bool = True, **attrs: Any
     ) -> Any:
-        """Adds the update `op`, named as for ref variables. Its last operand holds elements."""
         with self.graph.as_default():
             *indices, value = operands
             inputs = [*map(operand, indices), operand(value, self._state.dtype)]
         update = self._state.update(op, inputs, attrs, name or "")
         return self._state.value_after(update) if read_value else update
-
-    def assign(
-        self,
-        value: TensorLike,
-        use_locking: bool | None = False,
-        name: str | None = None,
-        read_value: bool = True,
-    ) -> Any:
-        """Gives the new value or, without `read_value`, the Operation."""
-        return self._update("Assign", [value], name, read_value, use_locking=use_locking)
-
-    def assign_add(
-        self,
-        delta: TensorLike,
-        use_locking: bool | None = False,
-        name: str | None = None,
-        read_value: bool = True,
-    ) -> Any:
-        return self._update("AssignAdd", [delta], name, read_value, use_locking=use_locking)
-
-    def assign_sub(
-        self,
-        delta: TensorLike,
-        use_locking: bool | None = False,
-        name: str | None = None,
-        read_value: bool = True,
-    ) -> Any:
-        return self._update("AssignSub", [delta], name, read_value, use_locking=use_locking)
-
-    def _scatter(self, op: str, rows: Any, use_locking: bool, name: str | None) -> Any:
-        if not hasattr(rows, "indices") or not hasattr(rows, "values"):
-            raise TypeError(f"sparse_delta must be an IndexedSlices, not {rows!r}")
-        return self._update(op, [rows.indices, rows.values], name, use_locking=use_locking)
-
-    def scatter_update(
-        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
-    ) -> Any:
-        return self._scatter("ScatterUpdate", sparse_delta, use_locking, name)
-
-    def scatter_add(
-        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
-    ) -> Any:
-        return self._scatter("ScatterAdd", sparse_delta, use_locking, name)
-
-    def scatter_sub(
-        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
-    ) -> Any:
-        return self._scatter("ScatterSub", sparse_delta, use_locking, name)
 
     def count_up_to(self, limit: int) -> Tensor:
         """Gives the value and adds one to it, or fails with OutOfRangeError at `limit`."""

@@ -64,7 +64,7 @@ from shoal._variables.initializers import UniformUnitScaling as uniform_unit_sca
 from shoal._variables.initializers import VarianceScaling as variance_scaling_initializer
 from shoal._variables.initializers import Zeros as zeros_initializer
 from shoal._variables.listing import *
-from shoal._variables.partitioned import (
+from shoal._variables.partitioners import (
     fixed_size_partitioner,
     min_max_variable_partitioner,
     variable_axis_size_partitioner,
