@@ -25,7 +25,7 @@ from workloads import BUDGET_S, PS, WORKER, free_addresses
 
 COUNTS = [1, 4, 16, 64]
 ROUNDS = 21
-# Workers begin with cold caches and take no turns at first, so this time is reported apart.
+# Workers begin with cold caches, so this time is reported apart.
 RAMP_S = 0.5
 
 

@@ -5,8 +5,6 @@
 #include "base/errors.h"
 #include "base/spin.h"
 #include "base/threads.h"
-#include "link/pace.h"
-#include "link/turns.h"
 
 namespace shoal {
 namespace {
@@ -15,12 +13,6 @@ namespace {
 constexpr int64_t kPollNanos = 150'000;
 // Polling a TCP link is a system call, so many of them are better left to epoll.
 constexpr size_t kMaxPolledLinks = 4;
-// A wait for a turn ends sooner than this. Checks meanwhile would disturb whoever has the turn.
-constexpr std::chrono::nanoseconds kTurnWait(Turns::kRoundNanos * 3 / 2);
-// A step whose deadline is nearer takes no turns.
-constexpr std::chrono::seconds kTimeForTurns(2);
-
-thread_local Pace pace;
 
 }  // namespace
 
@@ -49,10 +41,6 @@ std::chrono::nanoseconds Patience::NextWait() const {
   return std::chrono::nanoseconds(until - NowNanos());
 }
 
-bool Patience::CanSpare(std::chrono::nanoseconds time) const {
-  return deadline_ == 0 || deadline_ - NowNanos() > time.count();
-}
-
 void Arrival::Announce() {
   {
     const std::lock_guard lock(mutex_);
@@ -63,11 +51,8 @@ void Arrival::Announce() {
 
 // Returns when the reply has come, or the links fall quiet, or it is time to check one's patience.
 // True in the last case.
-bool Arrival::PollBriefly(std::span<Link* const> links, bool can_wait) const {
+bool Arrival::PollBriefly(std::span<Link* const> links) const {
   constexpr int kArrivalsPerCheck = 256;
-  const bool takes_turns = can_wait && links.size() == 1;
-  // On every link, since an earlier step's offer stands until it is withdrawn.
-  for (Link* link : links) link->OfferToTakeTurns(takes_turns);
   if (links.size() > kMaxPolledLinks) links = {};
   for (Link* link : links) link->BeginPolling();
   Spin spin(kPollNanos, links.empty() ? Spin::Awaits::kThread : Spin::Awaits::kProcess);
@@ -78,11 +63,6 @@ bool Arrival::PollBriefly(std::span<Link* const> links, bool can_wait) const {
     for (Link* link : links) has_moved |= link->Poll();
     if (has_moved) {
       is_check_due = ++arrivals == kArrivalsPerCheck;
-      spin.Restart();
-    } else if (takes_turns && links[0]->MustAwaitTurn()) {
-      // Asleep here rather than in Await, so that the turn begins with one wake-up, not two.
-      links[0]->AwaitTurn(kTurnWait);
-      is_check_due = links[0]->MustAwaitTurn();
       spin.Restart();
     } else if (!spin.Again()) {
       break;
@@ -95,12 +75,8 @@ bool Arrival::PollBriefly(std::span<Link* const> links, bool can_wait) const {
 void Arrival::Await(Call* call, Patience& patience) {
   bool is_lively = call != nullptr;
   bool is_cancelled = call == nullptr;
-  pace.NoteWaitBegins(NowNanos());
   while (!HasCome()) {
-    if (is_lively) {
-      const bool can_wait = pace.is_steady() && !is_cancelled && patience.CanSpare(kTimeForTurns);
-      is_lively = PollBriefly(call->links(), can_wait);
-    }
+    if (is_lively) is_lively = PollBriefly(call->links());
     if (HasCome()) break;
     if (const Status cause = is_cancelled ? OkStatus() : patience.Check(); !cause.ok()) {
       call->Cancel(cause);
@@ -111,7 +87,6 @@ void Arrival::Await(Call* call, Patience& patience) {
     announced_.wait_for(lock, is_cancelled ? kInterruptPeriod : patience.NextWait(),
                         [&] { return HasCome(); });
   }
-  pace.NoteWaitEnds(NowNanos());
 }
 
 }  // namespace shoal

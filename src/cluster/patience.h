@@ -26,7 +26,6 @@ class Patience {
   Status Check();
   // How long to sleep before the next Check.
   std::chrono::nanoseconds NextWait() const;
-  bool CanSpare(std::chrono::nanoseconds time) const;
 
  private:
   const InterruptCheck& interrupted_;
@@ -45,7 +44,7 @@ class Arrival {
 
  private:
   bool HasCome() const { return has_come_.load(std::memory_order_acquire); }
-  bool PollBriefly(std::span<Link* const> links, bool can_wait) const;
+  bool PollBriefly(std::span<Link* const> links) const;
 
   std::mutex mutex_;
   std::condition_variable announced_;

@@ -50,14 +50,6 @@ class Channel {
   // Called on the receive thread when it was woken.
   virtual void OnWake() {}
 
-  // Tells the peer that what it writes is left unread for now, or is read again.
-  virtual void PauseReading(bool /*is_paused*/) {}
-  virtual bool PeerOffersToTakeTurns() const { return false; }
-  // See Link.
-  virtual void OfferToTakeTurns(bool /*offers*/) {}
-  virtual bool MustAwaitTurn() const { return false; }
-  virtual void AwaitTurn(std::chrono::nanoseconds /*limit*/) {}
-
   // Lets the peer's Read fail after what has been written.
   virtual void EndOutput() = 0;
   // Lets go of the peer in both directions.

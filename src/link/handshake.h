@@ -10,7 +10,7 @@
 
 namespace shoal {
 
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 // What a side that has a token opens with; see challenge.h.
 inline constexpr std::string_view kChallengeMagic = "\x89SHOAL?\n";

@@ -74,16 +74,6 @@ class Link {
   // Delivers what has arrived, unless another thread is doing so. True if any bytes moved.
   virtual bool Poll() { return false; }
   virtual void EndPolling() {}
-
-  // A peer on this host that has too many callers may serve those in turn that offer it. Offer it
-  // only while waiting for that peer alone, since two peers' turns need not coincide. A withdrawal
-  // ends a wait.
-  virtual void OfferToTakeTurns(bool /*offers*/) {}
-  // Whether the peer is leaving our frames unread while others have their turn. Polling is then in
-  // vain, and takes a core from them.
-  virtual bool MustAwaitTurn() const { return false; }
-  // Sleeps while that is so, for at most `limit`. It may be called while polling.
-  virtual void AwaitTurn(std::chrono::nanoseconds /*limit*/) {}
 };
 
 }  // namespace shoal

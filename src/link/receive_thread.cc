@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <thread>
 
 #include "base/errors.h"
 #include "base/parallel_for.h"
@@ -19,17 +18,11 @@ namespace shoal {
 namespace {
 
 constexpr int64_t kSpinNanos = 150'000;
-// Besides those that wait for a turn, which cost next to nothing.
 constexpr size_t kMaxHotLinks = 128;
 // Looking at a ring costs far less than a system call.
 constexpr int kHotRoundsPerEpoll = 16;
-// While some wait for a turn, the links that do not have one are looked at this seldom.
-constexpr int kSeatedRoundsPerSurvey = 4 * kHotRoundsPerEpoll;
 // Polls that take this long, on average, are worth waking other threads for.
 constexpr int64_t kSharedPollNanos = 100'000;
-
-// The machine's, not this process's: its peers may be allowed others.
-size_t CoresForPeers() { return std::max(std::thread::hardware_concurrency(), 2U) - 1; }
 
 bool Control(const Descriptor& epoll, int operation, int descriptor, uint32_t events) {
   epoll_event event{.events = events, .data = {.fd = descriptor}};
@@ -42,8 +35,7 @@ ReceiveThread& ReceiveThread::Get() { return PerProcess<ReceiveThread>(); }
 
 ReceiveThread::ReceiveThread()
     : epoll_(Descriptor::Open([] { return epoll_create1(EPOLL_CLOEXEC); })),
-      bell_(Descriptor::Open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
-      turns_(CoresForPeers()) {
+      bell_(Descriptor::Open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!epoll_ || !bell_ || !Control(epoll_, EPOLL_CTL_ADD, bell_.get(), EPOLLIN)) {
     throw Error(Unavailable("could not start the receive thread: ", ErrorText(errno)));
   }
@@ -76,30 +68,23 @@ void ReceiveThread::Attend(int descriptor) {
 void ReceiveThread::Run() {
   while (true) {
     if (ServeEvents(-1)) PollWhileBusy();
-    for (const auto& link : hot_) Cool(*link);
+    for (const auto& link : hot_) link->EndPolling();
     hot_.clear();
   }
 }
 
 void ReceiveThread::PollWhileBusy() {
-  const Spin fresh(kSpinNanos, Spin::Awaits::kProcess);
-  Spin spin = fresh;
+  Spin spin(kSpinNanos, Spin::Awaits::kProcess);
   for (unsigned round = 1;; ++round) {
-    bool moved = false;
-    if (turns_.has_queue() && round % kSeatedRoundsPerSurvey != 0) {
-      moved = PollSeatedLinks();
-    } else {
-      const bool had_hot_links = !hot_.empty();
-      moved = PollHotLinks();
-      // Callers have taken them all over, and need the core more.
-      if (had_hot_links && hot_.empty()) return;
-      if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
-    }
+    const bool had_hot_links = !hot_.empty();
+    bool moved = PollHotLinks();
+    // Callers have taken them all over, and need the core more.
+    if (had_hot_links && hot_.empty()) return;
+    if (hot_.empty() || round % kHotRoundsPerEpoll == 0) moved |= ServeEvents(0);
     if (moved) {
       spin.Restart();
     } else if (!spin.Again()) {
-      if (!turns_.has_queue()) return;
-      spin = fresh;
+      return;
     }
   }
 }
@@ -155,11 +140,10 @@ bool ReceiveThread::PollWokenLinks() {
 
 void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
   if (std::find(hot_.begin(), hot_.end(), link) != hot_.end()) return;
-  const bool is_full = hot_.size() >= kMaxHotLinks + turns_.num_waiting();
+  const bool is_full = hot_.size() >= kMaxHotLinks;
   if (is_full || (!hot_.empty() && hot_.front()->kind() == LinkKind::kTcp)) {
-    const auto oldest = std::ranges::find(hot_, false, &WatchedLink::is_waiting);
-    Cool(**oldest);
-    hot_.erase(oldest);
+    hot_.front()->EndPolling();
+    hot_.erase(hot_.begin());
   }
   if (link->kind() == LinkKind::kSharedMemory || (again && hot_.empty())) {
     link->BeginPolling();
@@ -167,37 +151,18 @@ void ReceiveThread::Heat(const std::shared_ptr<WatchedLink>& link, bool again) {
   }
 }
 
-void ReceiveThread::Cool(WatchedLink& link) {
-  turns_.Forget(link, NowNanos());
-  link.EndPolling();
-}
-
-bool ReceiveThread::PollSeatedLinks() {
-  for (Turns::Peer* peer : turns_.seated()) {
-    if (!static_cast<WatchedLink*>(peer)->Poll()) continue;
-    turns_.NoteServed(*peer, NowNanos());
-    return true;
-  }
-  return false;
-}
-
 bool ReceiveThread::PollHotLinks() {
-  const bool takes_turns = turns_.AreScarceFor(hot_.size());
-  const int64_t start = takes_turns ? NowNanos() : 0;
   bool moved = false;
   std::erase_if(hot_, [&](const std::shared_ptr<WatchedLink>& link) {
-    if (link->is_waiting()) return false;
     // A caller that polls wants the reply on its own thread.
     const bool taken_over = link->pollers() > 1;
     if (taken_over) {
-      Cool(*link);
-    } else if (link->Poll()) {
-      moved = true;
-      if (takes_turns) turns_.NoteServed(*link, NowNanos());
+      link->EndPolling();
+    } else {
+      moved |= link->Poll();
     }
     return taken_over;
   });
-  if (takes_turns) turns_.NoteSurvey(start);
   return moved;
 }
 

@@ -7,12 +7,11 @@
 #include "base/descriptor.h"
 #include "base/guarded.h"
 #include "link/link.h"
-#include "link/turns.h"
 
 namespace shoal {
 
 // A link, as the receive thread sees it.
-class WatchedLink : public Link, public Turns::Peer {
+class WatchedLink : public Link {
  public:
   // Its descriptor is ready, or it asked for attention. A Poll follows.
   virtual void OnWake() = 0;
@@ -23,7 +22,6 @@ class WatchedLink : public Link, public Turns::Peer {
 // The process's one thread that serves the links that nobody polls. After it has found work it
 // polls for a moment before it sleeps, so a task in a request-and-reply loop is never woken.
 // While several links keep it busy, idle threads of the compute pool take some of them.
-// Peers on this host take turns when they are too many for its cores.
 class ReceiveThread {
  public:
   // Starts the thread on first use. Throws Error if the system refuses.
@@ -51,11 +49,9 @@ class ReceiveThread {
   bool ServeEvents(int timeout_ms);
   bool PollWokenLinks();
   bool PollHotLinks();
-  bool PollSeatedLinks();
   void Wake(int descriptor);
   // `again` says that no other link has woken this thread since `link` last did.
   void Heat(const std::shared_ptr<WatchedLink>& link, bool again);
-  void Cool(WatchedLink& link);
 
   Descriptor epoll_;
   Descriptor bell_;
@@ -63,8 +59,6 @@ class ReceiveThread {
   // The links that this thread is polling, oldest first. A TCP link is here only while it is the
   // one busy link, because epoll looks at many in one call.
   std::vector<std::shared_ptr<WatchedLink>> hot_;
-  // Knows hot links only.
-  Turns turns_;
   int last_served_ = -1;
   // Those of the current batch of events.
   std::vector<std::shared_ptr<WatchedLink>> woken_;

@@ -1,14 +1,8 @@
 #include "link/ring.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <climits>
 #include <cstring>
 
-#include "base/steerable_thread.h"
 #include "link/causes.h"
 
 namespace shoal {
@@ -92,34 +86,6 @@ bool RingEnd::SetAsleep(bool asleep) {
   }
   ours_.asleep.store(1);
   return CanMove();
-}
-
-// A needless store would take the cache line from the other side.
-void RingEnd::AllowPauses(bool allows) {
-  const uint32_t value = allows ? 1 : 0;
-  if (ours_.allows_pauses.load(std::memory_order_relaxed) != value)
-    ours_.allows_pauses.store(value, std::memory_order_relaxed);
-}
-
-// Not std::atomic's wait and notify, which work only within a process and have no time limit.
-void RingEnd::SetPaused(bool is_paused) {
-  ours_.core.store(sched_getcpu(), std::memory_order_relaxed);
-  ours_.paused.store(is_paused ? 1 : 0);
-  if (!is_paused) syscall(SYS_futex, &ours_.paused, FUTEX_WAKE, INT_MAX);
-}
-
-bool RingEnd::IsHeldUp() const {
-  return theirs_.paused.load() == 1 && theirs_.position.load() != position_.load();
-}
-
-void RingEnd::AwaitOtherSide(std::chrono::nanoseconds limit) const {
-  if (limit.count() <= 0) return;
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
-  const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (limit - seconds).count()};
-  syscall(SYS_futex, &theirs_.paused, FUTEX_WAIT, 1, &timeout);
-  SteerableThread self;
-  if (self.last_core() == theirs_.core.load(std::memory_order_relaxed))
-    self.SteerAwayFrom(self.last_core());
 }
 
 }  // namespace shoal

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <span>
 
@@ -28,12 +27,6 @@ struct Ring {
     std::atomic<uint64_t> origin;
     // Set by this side to ask for the doorbell, and cleared by the other as it rings.
     alignas(128) std::atomic<uint32_t> asleep;
-    // Set by this side while it moves nothing. The other may sleep on it, as a futex.
-    std::atomic<uint32_t> paused;
-    // Set by this side to allow the other to pause.
-    std::atomic<uint32_t> allows_pauses;
-    // Where this side ran when it last went on.
-    std::atomic<int32_t> core;
   };
 
   Side writer;
@@ -54,14 +47,6 @@ class RingEnd {
   bool CanMove() const { return Available(theirs_.position.load()) != 0; }
   // Asks for the doorbell, or withdraws the request. True if it asked too late: it can move now.
   bool SetAsleep(bool asleep);
-
-  void AllowPauses(bool allows);
-  bool MayPause() const { return theirs_.allows_pauses.load(std::memory_order_relaxed) != 0; }
-  void SetPaused(bool is_paused);
-  // Whether the other side has paused before catching up with this one.
-  bool IsHeldUp() const;
-  // Sleeps until the other side goes on, for at most `limit`, and then gets off its core.
-  void AwaitOtherSide(std::chrono::nanoseconds limit) const;
 
  private:
   uint64_t Available(uint64_t their_position) const;

@@ -57,13 +57,6 @@ class SharedMemoryChannel final : public Channel {
 
   void OnWake() override { ReadNotes(*incoming_.Lock()); }
 
-  void PauseReading(bool is_paused) override { reader_.SetPaused(is_paused); }
-  bool PeerOffersToTakeTurns() const override { return reader_.MayPause(); }
-  void OfferToTakeTurns(bool offers) override { writer_.AllowPauses(offers); }
-  // In this order, so that an answer written before the pause is seen.
-  bool MustAwaitTurn() const override { return writer_.IsHeldUp() && !HasInput(); }
-  void AwaitTurn(std::chrono::nanoseconds limit) override { writer_.AwaitOtherSide(limit); }
-
   void EndOutput() override { shutdown(descriptor(), SHUT_WR); }
 
   void Disconnect() override {

@@ -17,7 +17,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr size_t kWriteBytesPerTurn = size_t{16} << 20;
+constexpr size_t kMaxFlushBytes = size_t{16} << 20;
 constexpr int kTicksPerTimeout = 20;
 constexpr milliseconds kLongestTick{3000};
 
@@ -106,14 +106,6 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
     if (--pollers_ == 0) ChooseWakeUps(state);
   }
 
-  void OfferToTakeTurns(bool offers) override {
-    if (!inherited()) channel_->OfferToTakeTurns(offers);
-  }
-  bool MustAwaitTurn() const override { return !inherited() && channel_->MustAwaitTurn(); }
-  void AwaitTurn(std::chrono::nanoseconds limit) override { channel_->AwaitTurn(limit); }
-
-  bool CanWait() const override { return channel_->PeerOffersToTakeTurns(); }
-  void SetWaiting(bool is_waiting) override { channel_->PauseReading(is_waiting); }
   void OnWake() override { channel_->OnWake(); }
   int pollers() const override { return pollers_.load(std::memory_order_relaxed); }
 
@@ -175,7 +167,7 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
     if (std::exchange(state->writing, true)) return false;
     size_t total = 0;
     bool writable = true;
-    while (phase_ != Phase::kBroken && total < kWriteBytesPerTurn) {
+    while (phase_ != Phase::kBroken && total < kMaxFlushBytes) {
       if (batch_.empty()) state->outbox.Fill(batch_);
       if (batch_.empty()) break;
       state.lock().unlock();

@@ -28,11 +28,6 @@ class TcpChannel final : public Channel {
  public:
   explicit TcpChannel(Descriptor socket) : socket_(std::move(socket)) {
     SetSocketOption(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
-    // Loopback cannot be congested, and a control that paces, as BBR does, only slows it down.
-    if (SocketAddress::PeerOf(socket_).IsLoopback()) {
-      constexpr std::string_view kUnpaced = "reno";
-      setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
-    }
   }
 
   LinkKind kind() const override { return LinkKind::kTcp; }

@@ -102,7 +102,7 @@ with tf.device("/job:ps"):
 """
 
 
-def test_clients_that_take_turns_are_all_served_whoever_freezes_or_dies(tasks):
+def test_busy_clients_are_all_served_whoever_freezes_or_dies(tasks):
     cluster = tasks.free_cluster(ps=1)
     ps = tasks.serve(cluster, "ps")
     source = """
