@@ -24,7 +24,7 @@ shoal_layer(tensor)
 shoal_layer(graph)
 shoal_compile_protos(tensor graph trace config checkpoint summary)
 shoal_layer(wire shoal_messages)
-shoal_layer(lower shoal_messages)
+shoal_layer(lower shoal_messages absl::strings)
 
 shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
 target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})

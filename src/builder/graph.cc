@@ -5,6 +5,8 @@
 #include "builder/region.h"
 #include "builder/scopes.h"
 #include "builder/state.h"
+#include "graph/later_attrs.h"
+#include "ops/builtin_ops.h"
 
 namespace shoal {
 
@@ -66,7 +68,11 @@ std::optional<int64_t> Graph::seed() const {
 void Graph::Finalize(bool finalized) const { state_->finalized = finalized; }
 bool Graph::finalized() const { return state_->finalized; }
 
-GraphDef Graph::ToGraphDef() const { return {ExportNodes(*this, 0, num_operations())}; }
+GraphDef Graph::ToGraphDef() const {
+  GraphDef graph{ExportNodes(*this, 0, num_operations())};
+  for (NodeDef& node : graph.nodes) DropLaterAttrs(node, BuiltinOps());
+  return graph;
+}
 
 void Graph::PreventFeeding(const Output& output) const {
   const std::lock_guard lock(state_->mutex);

@@ -7,51 +7,12 @@
 #include <cstring>
 
 #include "base/errors.h"
+#include "graph/later_attrs.h"
 #include "interop/protocol.h"
 #include "ops/builtin_ops.h"
-#include "wire/encoding.h"
 
 namespace shoal::interop {
 namespace {
-
-// The attrs of our ops that 1.14 does not know.
-struct NewerAttr {
-  std::string_view name;
-  // Where 1.14 has an attr of that name on other ops: how the names of these begin.
-  std::string_view op;
-  // Whether its value changes no result.
-  bool is_hint = false;
-};
-constexpr std::array kNewerAttrs = {
-    NewerAttr{"allow_missing_files"},
-    NewerAttr{"allowed_devices"},
-    NewerAttr{"bad_indices_policy"},
-    NewerAttr{"debug_name", "", true},
-    NewerAttr{"explicit_paddings", "MaxPool"},
-    NewerAttr{"exponential_avg_factor"},
-    NewerAttr{"grad_a", "", true},
-    NewerAttr{"grad_b", "", true},
-    NewerAttr{"grad_x", "", true},
-    NewerAttr{"grad_y", "", true},
-    NewerAttr{"incompatible_shape_error"},
-    NewerAttr{"index_type", "TopKV2"},
-    NewerAttr{"multiply_linear_by_lr"},
-    NewerAttr{"resize_if_index_out_of_bounds"},
-    NewerAttr{"shape_type", "ConcatOffset"},
-    NewerAttr{"sparse_gradient", "", true},
-    NewerAttr{"Tk"},
-    NewerAttr{"Tsegmentids"},
-    NewerAttr{"Tshape", "TensorListGetItem"},
-    NewerAttr{"validate_shape", "AssignVariableOp"},
-};
-
-bool HasDefault(const NodeDef& node, std::string_view name, const AttrValue& value) {
-  const OpSchema* op = BuiltinOps().FindSchema(node.op);
-  const AttrSchema* attr = op != nullptr ? op->FindAttr(name) : nullptr;
-  if (attr == nullptr || !attr->default_value) return false;
-  const Result<std::string> given = EncodeAttrValue(value);
-  return given.ok() && *given == *EncodeAttrValue(*attr->default_value);
-}
 
 uint64_t Combine(uint64_t a, uint64_t b) {
   return a ^ (b + 0x9e3779b97f4a7800 + (a << 10) + (a >> 4));
@@ -74,11 +35,7 @@ Result<Dialect> DialectOfProducer(int producer) {
 }
 
 void FitAttrs(NodeDef& node, Dialect dialect) {
-  if (dialect != Dialect::k1_14) return;
-  for (const auto& [name, op, is_hint] : kNewerAttrs) {
-    const AttrValue* value = node.op.starts_with(op) ? node.attrs.Find(name) : nullptr;
-    if (value != nullptr && (is_hint || HasDefault(node, name, *value))) node.attrs.Erase(name);
-  }
+  if (dialect == Dialect::k1_14) DropLaterAttrs(node, BuiltinOps());
 }
 
 uint64_t Hash64(std::string_view bytes) {

@@ -8,9 +8,9 @@
 #include <unordered_map>
 
 #include "base/errors.h"
-#include "base/log.h"
 #include "graph/stand_ins.h"
 #include "lower/rules.h"
+#include "lower/unknown_attrs.h"
 
 namespace shoal {
 namespace {
@@ -100,11 +100,19 @@ class Lowerer {
   Status Replace(const wire::NodeDef& node, const Caller* caller) {
     const std::string& op = node.op();
     const OpSchema* schema = SchemaOf(op);
-    if (schema != nullptr || (is_partition_ && IsEndOfEdge(op))) return Keep(node, schema);
+    const bool is_kept = schema != nullptr || (is_partition_ && IsEndOfEdge(op));
+    const CallRule call = is_kept ? nullptr : FindCallRule(op);
+    const CompositeRule composite = is_kept ? nullptr : FindCompositeRule(op);
+    if (is_kept || call != nullptr || composite != nullptr) {
+      SHOAL_RETURN_IF_ERROR(CheckUnknownAttrs(node, [&](std::string_view attr) {
+        return schema != nullptr ? schema->FindAttr(attr) != nullptr : IsAttrOfReplacedOp(op, attr);
+      }));
+    }
+    if (is_kept) return Keep(node, schema);
     Expansion expansion(node);
-    if (const CallRule call = FindCallRule(op)) {
+    if (call != nullptr) {
       call(expansion, Inliner(library_, ops_, caller));
-    } else if (const CompositeRule composite = FindCompositeRule(op)) {
+    } else if (composite != nullptr) {
       composite(expansion);
     } else if (library_.Find(op) != nullptr) {
       ExpandDirectCall(expansion, Inliner(library_, ops_, caller));
@@ -124,11 +132,8 @@ class Lowerer {
     SHOAL_ASSIGN_OR_RETURN(NodeDef node, FromMessage(message, graph_.versions().producer()));
     if (schema != nullptr) {
       SHOAL_RETURN_IF_ERROR(CheckTypes(node, *schema));
-      for (const auto& [name, value] : node.attrs) {
-        if (name.starts_with('_') || schema->FindAttr(name) != nullptr) continue;
-        if (!warned_.emplace(node.op, name).second) continue;
-        Log(LogLevel::kWarning, "ignoring the unknown attr '", name, "' of ", node.op,
-            ", as in node '", node.name, "'");
+      for (const auto& [name, value] : message.attr()) {
+        if (!name.starts_with('_') && schema->FindAttr(name) == nullptr) node.attrs.Erase(name);
       }
     }
     nodes_.push_back(std::move(node));
@@ -184,7 +189,6 @@ class Lowerer {
   // The tensors that the outputs of each such node named.
   std::unordered_map<std::string, Names> dissolved_;
   std::map<std::pair<const wire::FunctionDef*, const Caller*>, Caller> callers_;
-  std::set<std::pair<std::string, std::string>> warned_;
   size_t added_nodes_ = 0;
   size_t added_bytes_ = 0;
 };

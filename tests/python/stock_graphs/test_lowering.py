@@ -44,7 +44,8 @@ def load(values, *nodes, library=""):
 
 def run_op(op, *values, **attrs):
     inputs = [f"in{i}" for i in range(len(values))]
-    return load(values, node("y", op, *inputs, T=FLOAT, **attrs)).run("y:0")
+    typed = {} if op in ("BatchMatMulV3", "_HostCast") else {"T": FLOAT}
+    return load(values, node("y", op, *inputs, **typed, **attrs)).run("y:0")
 
 
 def assert_close(ours, expected):
@@ -245,6 +246,51 @@ def test_a_fusion_that_shoal_does_not_know_is_refused():
         run_op("_FusedMatMul", X, W, fused_ops=strings("BiasAdd"))
 
 
-def test_an_unknown_attr_is_reported(capfd):
-    assert_close(run_op("Neg", X, novelty="b: true"), -X)
-    assert "unknown attr 'novelty' of Neg" in capfd.readouterr().err
+WITH_ONE_INPUT = ["Neg", "Inv", "_MklSwish"]
+
+
+@pytest.mark.parametrize("op", WITH_ONE_INPUT)
+@pytest.mark.parametrize(
+    "value", ["b: true", "i: 1", "f: 0.5", 's: "x"', FLOAT, "list { i: 0 }", 'func { name: "f" }']
+)
+def test_an_unknown_attr_that_may_mean_something_fails_its_node(op, value):
+    with pytest.raises(tf.errors.UnimplementedError, match=r"node 'y'.*attr 'novelty'"):
+        run_op(op, X, novelty=value)
+
+
+@pytest.mark.parametrize("op", WITH_ONE_INPUT)
+def test_hints_and_unknown_attrs_that_are_blank_change_nothing(op):
+    blank = {"a": "b: false", "b": "i: 0", "c": "f: 0", "d": 's: ""', "e": "list {}", "f": ""}
+    with tf.Graph().as_default():
+        plain = run_op(op, X)
+    assert_close(run_op(op, X, _hint="i: 7", **blank), plain)
+    assert not blank.keys() & tf.get_default_graph().get_operation_by_name("y").node_def.attr.keys()
+
+
+def test_an_unknown_attr_fails_a_call_too():
+    call = node(
+        "y", "PartitionedCall", "in0", Tin=FLOATS, Tout=FLOATS, f='func { name: "f" }', z="i: 1"
+    )
+    with pytest.raises(tf.errors.UnimplementedError, match="attr 'z'"):
+        load([X], call, library=function("f"))
+
+
+def test_every_attr_of_an_op_that_is_replaced_is_known(stock):
+    def attrs_of(tf, ops):
+        from tensorflow.python.framework import op_def_registry
+
+        found = {op: op_def_registry.get(op) for op in ops}
+        return {op: [attr.name for attr in known.attr] for op, known in found.items() if known}
+
+    replaced = """PartitionedCall StatefulPartitionedCall If StatelessIf Case StatelessCase While
+        StatelessWhile _SwitchN _FusedMatMul _FusedConv2D _FusedBatchNormEx _UnaryOpsComposition
+        _MklFusedBatchMatMulV2 _MklFusedInstanceNorm _MklFusedMish _MklLayerNorm _MklSwish
+        _VarHandlesOp _ReadVariablesOp AccumulateNV2 BatchMatMulV3 DebugGradientIdentity DeepCopy
+        GuaranteeConst Inv PlaceholderV2 _EagerConst _HostCast"""
+    for op, attrs in stock.run(attrs_of, replaced.split()).items():
+        # The values fit no attr, so the node may be refused, but not for their names.
+        try:
+            with tf.Graph().as_default():
+                load([], node("y", op, "absent", **dict.fromkeys(attrs, "i: 1")))
+        except (ValueError, tf.errors.OpError) as refusal:
+            assert "does not know its attr" not in str(refusal)
