@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/exit_guard.h"
 #include "base/log.h"
 #include "shoal/tensor.h"
 #include "simd/matmul_tile.h"
@@ -114,6 +115,8 @@ void SgemmRespaced(const OneDnn& dnn, const ProductTile& tile, bool copies_a, bo
 }  // namespace
 
 bool MultiplyWithOneDnn(const ProductTile& tile) {
+  const ExitGuard guard;
+  if (!guard.is_held()) return false;
   static const OneDnn kDnn = Load();
   if (kDnn.sgemm == nullptr) return false;
   const bool copies_a = tile.a.transposed && PaysToRespace(tile.a_stride, tile.k, tile.n);
