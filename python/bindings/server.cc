@@ -6,6 +6,7 @@
 #include "areas.h"
 #include "casters.h"
 #include "gil.h"
+#include "server/tf_config.h"
 
 namespace shoal::python {
 namespace {
@@ -71,6 +72,16 @@ void BindServer(nb::module_& module) {
       .def("join", [](const LastingServer& self) {
         WithoutGil([&] { self.server().Join(PythonSignals()); });
       });
+  nb::class_<TfConfig>(module, "TfConfig")
+      .def_static("parse",
+                  [](const nb::bytes& json) {
+                    return TfConfig::Parse({json.c_str(), json.size()});
+                  })
+      .def_ro("jobs", &TfConfig::jobs)
+      .def_ro("task_type", &TfConfig::task_type)
+      .def_ro("task_index", &TfConfig::task_index)
+      .def_ro("rpc_layer", &TfConfig::rpc_layer)
+      .def_ro("session_master", &TfConfig::session_master);
   module.def("start_server", &StartServer);
   module.def("start_local_cluster", &StartLocalCluster);
 }

@@ -3,12 +3,14 @@
 #include <set>
 
 #include "base/errors.h"
+#include "server/tf_config.h"
 #include "shoal/server.h"
 
 namespace shoal {
 namespace {
 
 using Json = nlohmann::json;
+using Jobs = std::map<std::string, ClusterSpec::Tasks>;
 
 template <typename... Pieces>
 [[noreturn]] void Refuse(const Pieces&... pieces) {
@@ -51,29 +53,57 @@ int TaskNumber(const Json& json) {
 }
 
 // Some platforms write null for a cluster or a job that has no tasks.
-ClusterSpec ReadCluster(const Json& jobs) {
-  if (jobs.is_null()) return {};
-  if (!jobs.is_object()) Refuse("a cluster must be an object of jobs, not ", jobs.type_name());
-  ClusterSpec cluster;
-  for (const auto& [job, tasks] : jobs.items()) {
+Jobs ReadJobs(const Json& listed) {
+  if (listed.is_null()) return {};
+  if (!listed.is_object()) Refuse("a cluster must be an object of jobs, not ", listed.type_name());
+  Jobs jobs;
+  for (const auto& [job, tasks] : listed.items()) {
     if (tasks.is_null()) continue;
     if (!tasks.is_structured())
       Refuse("job '", job, "' must be a list of \"host:port\", not ", tasks.dump());
+    ClusterSpec::Tasks& addresses = jobs[job];
     for (const auto& [key, address] : tasks.items()) {
       const int task = TaskNumber(key);
       if (!address.is_string())
         Refuse("task ", task, " of job '", job, "' must be \"host:port\", not ", address.dump());
-      if (cluster.FindAddress(job, task) != nullptr)
+      if (!addresses.emplace(task, address.get<std::string>()).second)
         Refuse("job '", job, "' lists task ", task, " twice");
-      cluster.SetTask(job, task, address.get<std::string>());
     }
+  }
+  return jobs;
+}
+
+ClusterSpec SpecOf(const Jobs& jobs) {
+  ClusterSpec cluster;
+  for (const auto& [job, tasks] : jobs) {
+    for (const auto& [task, address] : tasks) cluster.SetTask(job, task, address);
   }
   return cluster;
 }
 
+// Kubeflow uses the second key for a cluster of which it gives each task only a part.
+const char* ClusterKey(const Json& config) {
+  return config.contains("cluster") ? "cluster" : "sparseCluster";
+}
+
+std::optional<std::string> OptionalText(const Json& object, const char* key) {
+  const Json value = object.is_object() ? object.value(key, Json()) : Json();
+  if (value.is_null()) return std::nullopt;
+  if (!value.is_string()) Refuse('"', key, "\" must be a string, not ", value.dump());
+  return value.get<std::string>();
+}
+
+// A task that overlooked its cluster would train alone, with no sign of trouble.
+void RefuseMisplacedCluster(const Json& config, const std::string& task_type) {
+  for (const auto& [key, value] : config.items()) {
+    if (key != "task" && value.is_object() && value.value(task_type, Json()).is_structured())
+      Refuse("the jobs are under \"", key, R"(", but must be under "cluster")");
+  }
+}
+
 // Whether this is the value of TF_CONFIG rather than an object of jobs, which may have any names.
 bool IsTfConfig(const Json& object) {
-  if (const auto cluster = object.find("cluster"); cluster != object.end()) {
+  if (const auto cluster = object.find(ClusterKey(object)); cluster != object.end()) {
     // A job holds addresses, where TF_CONFIG's cluster holds jobs.
     return cluster->is_null() ||
            (cluster->is_object() && (cluster->empty() || !cluster->front().is_string()));
@@ -91,6 +121,19 @@ void RenumberLonePs(Json& jobs, int task) {
   if (ps.is_array() && ps.size() == 1) jobs["ps"] = Json::object({{std::to_string(task), ps[0]}});
 }
 
+TfConfig ReadTfConfig(const Json& object) {
+  const Json task = object.value("task", Json());
+  TfConfig config{.task_type = OptionalText(task, "type"),
+                  .rpc_layer = OptionalText(object, "rpc_layer"),
+                  .session_master = OptionalText(object, "session_master")};
+  if (task.is_object() && task.contains("index")) config.task_index = TaskNumber(task["index"]);
+  Json jobs = object.value(ClusterKey(object), Json());
+  if (config.task_type == "ps") RenumberLonePs(jobs, config.task_index.value_or(0));
+  config.jobs = ReadJobs(jobs);
+  if (config.jobs.empty() && config.task_type) RefuseMisplacedCluster(object, *config.task_type);
+  return config;
+}
+
 // The cluster's name for a role. Platforms call the same one "master" or "chief".
 std::string ListedName(const ClusterSpec& cluster, const std::string& job) {
   if ((job != "master" && job != "chief") || cluster.jobs().contains(job)) return job;
@@ -102,26 +145,26 @@ std::string ListedName(const ClusterSpec& cluster, const std::string& job) {
 
 ClusterSpec ClusterSpec::FromJson(std::string_view json) {
   const Json object = ParseObject(json);
-  return ReadCluster(IsTfConfig(object) ? object.value("cluster", Json()) : object);
+  return SpecOf(ReadJobs(IsTfConfig(object) ? object.value(ClusterKey(object), Json()) : object));
+}
+
+TfConfig TfConfig::Parse(std::string_view json) try {
+  return ReadTfConfig(ParseObject(json.empty() ? "{}" : json));
+} catch (const Error& error) {
+  throw Error(error.status().Prefixed("bad TF_CONFIG: "));
 }
 
 ServerDef ServerDef::FromTfConfig(std::string_view json) try {
-  const Json config = ParseObject(json.empty() ? "{}" : json);
-  if (!config.empty() && !config.contains("cluster") && !IsTfConfig(config)) {
+  const Json object = ParseObject(json.empty() ? "{}" : json);
+  if (!object.empty() && !object.contains(ClusterKey(object)) && !IsTfConfig(object)) {
     Refuse(R"(it has neither a "cluster" nor a "task")");
   }
-  Json jobs = config.value("cluster", Json());
-  const Json task = config.value("task", Json());
-  const Json type = task.is_object() ? task.value("type", Json()) : Json();
-  if (!type.is_string() && !jobs.empty()) {
+  const TfConfig config = ReadTfConfig(object);
+  if (!config.task_type && !config.jobs.empty()) {
     Refuse(R"(it needs a "task", such as {"type": "ps", "index": 0})");
   }
-  ServerDef def;
-  def.job = type.is_string() ? type.get<std::string>() : "localhost";
-  if (task.is_object()) def.task = TaskNumber(task.value("index", Json(0)));
-  if (def.job == "ps") RenumberLonePs(jobs, def.task);
-  def.cluster = ReadCluster(jobs);
-  def.job = ListedName(def.cluster, def.job);
+  ServerDef def{.cluster = SpecOf(config.jobs), .task = config.task_index.value_or(0)};
+  def.job = ListedName(def.cluster, config.task_type.value_or("localhost"));
 
   const bool is_alone = def.cluster.jobs().empty();
   if (is_alone && def.job == "ps") Refuse(R"(a ps needs a "cluster", or nobody could find it)");

@@ -1,20 +1,14 @@
 """A process's place in its cluster, as the variable TF_CONFIG gives it."""
 
-import json
 import os
 from typing import Any
 
+from shoal import _core
 from shoal._client.cluster import ClusterSpec
 
 
-def _read() -> dict[str, Any]:
-    try:
-        config = json.loads(os.fsencode(os.environ.get("TF_CONFIG") or "{}"))
-    except ValueError as error:
-        raise ValueError(f"bad TF_CONFIG: not valid JSON: {error}") from None
-    if not isinstance(config, dict):
-        raise ValueError(f"bad TF_CONFIG: expected a JSON object, but found {config!r}")
-    return config
+def _read() -> _core.TfConfig:
+    return _core.TfConfig.parse(os.environb.get(b"TF_CONFIG", b""))
 
 
 class TFConfigClusterResolver:
@@ -32,7 +26,7 @@ class TFConfigClusterResolver:
 
     @property
     def task_type(self) -> str | None:
-        return self._type or (_read().get("task") or {}).get("type")
+        return self._type or _read().task_type
 
     @task_type.setter
     def task_type(self, value: str | None) -> None:
@@ -40,8 +34,7 @@ class TFConfigClusterResolver:
 
     @property
     def task_id(self) -> int | None:
-        index = (_read().get("task") or {}).get("index") if self._index is None else self._index
-        return None if index is None else int(index)
+        return _read().task_index if self._index is None else int(self._index)
 
     @task_id.setter
     def task_id(self, value: int | None) -> None:
@@ -49,7 +42,7 @@ class TFConfigClusterResolver:
 
     @property
     def rpc_layer(self) -> str | None:
-        return self._rpc_layer or _read().get("rpc_layer")
+        return self._rpc_layer or _read().rpc_layer
 
     @rpc_layer.setter
     def rpc_layer(self, value: str | None) -> None:
@@ -57,21 +50,14 @@ class TFConfigClusterResolver:
 
     def cluster_spec(self) -> ClusterSpec:
         """Empty if there is no cluster."""
-        config = _read()
-        jobs = {job: x for job, x in (config.get("cluster") or {}).items() if x is not None}
-        task, ps = config.get("task") or {}, jobs.get("ps")
-        # With dynamic workers, Kubeflow gives a ps no workers and a list of itself alone.
-        is_lone = jobs.get("worker") == {} and isinstance(ps, list) and len(ps) == 1
-        if is_lone and task.get("type") == "ps":
-            jobs["ps"] = {task.get("index", 0): jobs["ps"][0]}
-        return ClusterSpec(jobs)
+        return ClusterSpec(_read().jobs)
 
     def master(
         self, task_type: str | None = None, task_id: int | None = None, rpc_layer: str | None = None
     ) -> str:
         """The address of a task, by default this one. It is "" in a cluster of one task or none."""
-        if "session_master" in (config := _read()):
-            return str(config["session_master"])
+        if (named := _read().session_master) is not None:
+            return named
         cluster = self.cluster_spec()
         if [cluster.num_tasks(job) for job in cluster.jobs] in ([], [1]):
             return ""

@@ -21,6 +21,13 @@ FORMS = {
     "evaluator": (config({"ps": [OTHER], "evaluator": [FREE]}, "evaluator"), "evaluator/task:0"),
     "unlisted-evaluator": (config({"ps": [OTHER]}, "evaluator"), "evaluator/task:0"),
     "sparse": (config({"ps": [OTHER], "worker": {"3": FREE}}, "worker", 3), "worker/task:3"),
+    "sparse-key": (
+        {
+            "sparseCluster": {"ps": [OTHER], "worker": {"1": FREE}},
+            "task": {"type": "worker", "index": 1},
+        },
+        "worker/task:1",
+    ),
     "lone-ps": (config({"ps": [FREE], "worker": {}}, "ps", 2), "ps/task:2"),
     "string-index": (config({"ps": [OTHER, FREE]}, "ps", "1"), "ps/task:1"),
     "null-job": (config({"ps": None, "worker": [FREE]}, "worker"), "worker/task:0"),
@@ -73,7 +80,7 @@ def test_the_resolver_agrees_with_stock(stock):
                     answers.append([repr(place), repr(cluster), attempt(resolver.master)])
         return answers
 
-    beyond_stock = ("lone-ps", "null-job", "null-cluster")  # It fails on these.
+    beyond_stock = ("lone-ps", "null-job", "null-cluster", "sparse-key")  # It misreads these.
     values = [value for name, (value, _) in FORMS.items() if name not in beyond_stock]
     values.append(config({"ps": [FREE], "worker": {}}, "ps"))
     values += [config({"ps": [FREE, OTHER]}, "ps", rpc_layer="grpc"), {"session_master": "x"}]
@@ -93,3 +100,24 @@ def test_the_resolver_finds_a_lone_ps(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", json.dumps(FORMS["lone-ps"][0]))
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     assert resolver.cluster_spec().task_address("ps", resolver.task_id) == resolver.master() == FREE
+
+
+def test_the_resolver_finds_a_sparse_cluster(monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", json.dumps(FORMS["sparse-key"][0]))
+    cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec()
+    assert cluster.as_dict() == {"ps": [OTHER], "worker": {1: FREE}}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"clusters": {"worker": ["a:1"]}, "task": {"type": "worker"}}', 'under "clusters"'),
+        ('{"cluster": {"ps": ["a:1"], "ps": ["b:1"]}}', '"ps" appears twice'),
+        ('{"task": {"type": "ps", "index": -1}}', "whole number"),
+        ("{'cluster': {}}", "not valid JSON"),
+    ],
+)
+def test_the_resolver_refuses_what_would_lose_a_task(monkeypatch, text, cause):
+    monkeypatch.setenv("TF_CONFIG", text)
+    with pytest.raises(ValueError, match=f"bad TF_CONFIG.*{cause}"):
+        tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec()
