@@ -21,6 +21,10 @@ struct SessionOptions {
   std::chrono::milliseconds operation_timeout{0};
   // If any are given, the session sees only its own task and the tasks that match one.
   std::vector<std::string> device_filters;
+  // A node that cannot be placed fails only the steps that need it, rather than the next call too.
+  bool place_pruned_graph = false;
+  // How many names, from CPU:0 on, each task's processor answers to.
+  int num_cpu_devices = 1;
 };
 
 // Asked about twenty times a second, on the thread that waits. Answering true ends the wait, and

@@ -83,6 +83,8 @@ void BindSession(nb::module_& module) {
       .def_rw("log_device_placement", &SessionOptions::log_device_placement)
       .def_rw("isolate_session_state", &SessionOptions::isolate_session_state)
       .def_rw("device_filters", &SessionOptions::device_filters)
+      .def_rw("place_pruned_graph", &SessionOptions::place_pruned_graph)
+      .def_rw("num_cpu_devices", &SessionOptions::num_cpu_devices)
       .def("set_timeout", [](SessionOptions& self, int64_t milliseconds) {
         self.operation_timeout = std::chrono::milliseconds(milliseconds);
       });

@@ -55,6 +55,14 @@ Status MemoryCharge::Add(size_t bytes, std::string_view what) {
   return OkStatus();
 }
 
+Status MemoryCharge::AddWithReserve(size_t bytes, std::string_view what) {
+  const size_t limit = MemoryLimit::OfProcess().bytes;
+  const size_t reserve = std::max(limit / 16, size_t{8} << 20);
+  if (HeldBufferBytes() + bytes > limit + reserve) return Add(bytes, what);
+  AddUnchecked(bytes);
+  return OkStatus();
+}
+
 void MemoryCharge::AddUnchecked(size_t bytes) {
   CountForeignBytesUnchecked(bytes);
   bytes_ += bytes;

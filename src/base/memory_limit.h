@@ -38,6 +38,9 @@ class MemoryCharge {
   // Fails with kResourceExhausted, and changes nothing, if `bytes` more do not fit. `what` ends the
   // words "out of memory for ".
   Status Add(size_t bytes, std::string_view what);
+  // Like Add, but it may pass the limit by a sixteenth, or by 8 MiB. That reserve lets a task which
+  // tensors have filled still take the session and the plan that save them, or free them.
+  Status AddWithReserve(size_t bytes, std::string_view what);
   // For memory that is already held and cannot be refused. It may pass the limit.
   void AddUnchecked(size_t bytes);
   // `bytes` must be at most bytes().

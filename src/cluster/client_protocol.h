@@ -56,13 +56,16 @@ struct ClientReply {
   std::chrono::milliseconds timeout{0};
   // After kExtend, even a failed one: how many nodes the master has.
   uint64_t num_nodes = 0;
+  // After kRun: the step did not start, because its plan has been evicted and must be prepared
+  // again. `fetches` then gives the feeds back.
+  bool needs_plan = false;
 };
 
 SHOAL_FIELDS(StepSignature, self.feeds, self.fetches, self.targets)
 SHOAL_FIELDS(ClientRequest, self.kind, self.handle, self.feeds, self.trace, self.wants_partitions,
              self.verbatim, self.signature, self.nodes, self.options, self.containers)
 SHOAL_FIELDS(ClientReply, self.status, self.handle, self.fetches, self.metadata, self.devices,
-             self.timeout, self.num_nodes)
+             self.timeout, self.num_nodes, self.needs_plan)
 
 using OnReply = std::function<void(ClientReply)>;
 

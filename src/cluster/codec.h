@@ -30,7 +30,8 @@ SHOAL_FIELDS(DeviceStats, self.device, self.nodes)
 SHOAL_FIELDS(RunMetadata, self.step_stats, self.partition_graphs)
 SHOAL_FIELDS(DeviceInfo, self.name, self.incarnation, self.link)
 SHOAL_FIELDS(SessionOptions, self.allow_soft_placement, self.log_device_placement,
-             self.isolate_session_state, self.operation_timeout, self.device_filters)
+             self.isolate_session_state, self.operation_timeout, self.device_filters,
+             self.place_pruned_graph, self.num_cpu_devices)
 
 class Encoder {
  public:

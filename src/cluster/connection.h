@@ -32,6 +32,8 @@ enum class MessageType : uint8_t {
   // Requests from a visitor, whose response is a string.
   kReport,
   kStopTask,
+  // One way.
+  kDropPlan,
 };
 
 // The bytes of the frames that some connections have carried.

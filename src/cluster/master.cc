@@ -1,5 +1,6 @@
 #include "cluster/master.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/threads.h"
@@ -103,6 +104,8 @@ Result<std::shared_ptr<MasterSession>> Master::OpenSession(SessionOptions& optio
   options.allow_soft_placement |= defaults_.allow_soft_placement;
   options.log_device_placement |= defaults_.log_device_placement;
   options.isolate_session_state |= defaults_.isolate_session_state;
+  options.place_pruned_graph |= defaults_.place_pruned_graph;
+  options.num_cpu_devices = std::max(options.num_cpu_devices, defaults_.num_cpu_devices);
   if (options.operation_timeout.count() == 0)
     options.operation_timeout = defaults_.operation_timeout;
   if (options.device_filters.empty()) options.device_filters = defaults_.device_filters;

@@ -4,11 +4,17 @@
 
 #include "base/random.h"
 #include "base/threads.h"
+#include "tensor/storage.h"
 
 namespace shoal {
 namespace {
 
 using Kind = ClientRequest::Kind;
+
+// A session keeps as many plans as have this many nodes, plus this many times those of its graph.
+// Programs use a handful of large plans, or many small ones that cover the graph a few times.
+constexpr size_t kKeptNodes = 10'000;
+constexpr size_t kKeptWholePlans = 16;
 
 std::shared_ptr<Call> Answer(const OnReply& on_reply, ClientReply reply) {
   on_reply(std::move(reply));
@@ -20,6 +26,11 @@ std::shared_ptr<Call> Answer(const OnReply& on_reply, ClientReply reply) {
 Result<std::shared_ptr<MasterSession>> MasterSession::Create(std::shared_ptr<Worker> worker,
                                                              const SessionOptions& options,
                                                              const SessionSetup& setup) {
+  constexpr int kMaxCpuDevices = 1024;
+  if (options.num_cpu_devices < 1 || options.num_cpu_devices > kMaxCpuDevices) {
+    return InvalidArgument("a task may have from 1 to ", kMaxCpuDevices, " CPU devices, not ",
+                           options.num_cpu_devices);
+  }
   std::vector<DeviceName> filters;
   for (const std::string& filter : options.device_filters) {
     Result<DeviceName> parsed = DeviceName::Parse(filter);
@@ -51,14 +62,14 @@ MasterSession::MasterSession(std::shared_ptr<Worker> worker, std::shared_ptr<con
                              const SessionOptions& options, const SessionSetup& setup)
     : id_(RandomId()),
       is_isolated_(options.isolate_session_state),
+      num_cpu_devices_(options.num_cpu_devices),
       cluster_(setup.cluster),
       worker_(std::move(worker)),
       tasks_(std::move(tasks)),
       contacts_(std::make_shared<Contacts>(worker_, tasks_, cluster_.ToSpec())),
       own_(worker_->OpenSession(id_, is_isolated_, nullptr, cluster_)),
       graph_(std::make_unique<Graph>(
-          Graph{Planner(worker_->ops(), *tasks_, options.allow_soft_placement,
-                        options.log_device_placement, setup.placement)})) {}
+          Graph{Planner(worker_->ops(), *tasks_, options, setup.placement)})) {}
 
 Result<StepSignature> MasterSession::Resolve(const StepNames& names,
                                              std::vector<DType>& feed_types) const {
@@ -87,8 +98,8 @@ std::shared_ptr<Call> MasterSession::Submit(ClientRequest request, Runner runner
     case Kind::kExtend:
       return Answer(on_reply, Extend(request.handle, std::move(request.nodes)));
     case Kind::kPrepare: {
-      const auto plan = Prepare(request.signature, request.verbatim);
-      return Answer(on_reply, {plan.status(), plan.ok() ? (*plan)->id() : 0});
+      const auto plan = Prepare({std::move(request.signature), request.verbatim});
+      return Answer(on_reply, {plan.status(), plan.ok() ? plan->handle : 0});
     }
     case Kind::kStartPartialRun:
       return StartPartialRun(std::move(request.signature), on_reply);
@@ -116,53 +127,59 @@ ClientReply MasterSession::Extend(uint64_t first, std::vector<NodeDef> nodes) {
   return {.status = std::move(status), .num_nodes = static_cast<uint64_t>(planner.num_nodes())};
 }
 
-Result<std::shared_ptr<SessionPlan>> MasterSession::Prepare(const StepSignature& signature,
-                                                            bool verbatim) {
-  const auto graph = graph_.Lock();
-  auto& plans = (*graph)->plans;
-  PlanKey key(signature, verbatim);
-  if (const auto known = plans.find(key); known != plans.end()) return known->second;
-  SHOAL_ASSIGN_OR_RETURN(auto plan, MakePlan((*graph)->planner, key, plans.size()));
-  plans.emplace(std::move(key), plan);
-  state_.Lock()->plans.push_back(plan);
-  return plan;
-}
-
-// Which protocol a task speaks is known only once it has been contacted, which takes a plan.
-Result<std::shared_ptr<SessionPlan>> MasterSession::Replan(const SessionPlan& unsuited) {
-  const auto graph = graph_.Lock();
-  auto& [key, plan] =
-      *std::find_if((*graph)->plans.begin(), (*graph)->plans.end(),
-                    [&](const auto& entry) { return entry.second->id() == unsuited.id(); });
-  if (plan.get() == &unsuited) {
-    SHOAL_ASSIGN_OR_RETURN(plan, MakePlan((*graph)->planner, key, unsuited.id()));
-    state_.Lock()->plans[plan->id()] = plan;
+Result<PlanCache::Entry> MasterSession::Prepare(const PlanKey& key, const SessionPlan* unsuited) {
+  const auto locked = graph_.Lock();
+  Graph& graph = **locked;
+  {
+    auto state = state_.Lock();
+    const PlanCache::Entry* known = state->plans.Find(key);
+    if (known != nullptr && known->plan.get() != unsuited) return *known;
   }
-  return plan;
+  Result<std::shared_ptr<SessionPlan>> plan = MakePlan(graph, key);
+  if (plan.status().code() == Code::kResourceExhausted && TrimPlans(0)) plan = MakePlan(graph, key);
+  SHOAL_RETURN_IF_ERROR(plan.status());
+  const PlanCache::Entry added = state_.Lock()->plans.Add(*plan);
+  const size_t unit = std::max<size_t>(graph.planner.num_nodes(), added.plan->num_nodes());
+  TrimPlans(kKeptNodes + kKeptWholePlans * unit);
+  return added;
 }
 
-Result<std::shared_ptr<SessionPlan>> MasterSession::MakePlan(const Planner& planner,
-                                                             const PlanKey& key, uint32_t id) try {
+Result<std::shared_ptr<SessionPlan>> MasterSession::MakePlan(Graph& graph, const PlanKey& key) try {
   const std::set<int> stock_tasks = contacts_->StockTasks();
   SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
-                         planner.Plan(key.first, key.second, stock_tasks));
-  return SessionPlan::Create(
-      std::move(partitions), stock_tasks,
-      {.session = id_, .is_isolated = is_isolated_, .plan = id, .cluster = cluster_}, *own_);
+                         graph.planner.Plan(key.signature, key.verbatim, stock_tasks));
+  return SessionPlan::Create(key, std::move(partitions), stock_tasks,
+                             {.session = id_,
+                              .is_isolated = is_isolated_,
+                              .plan = graph.next_plan_id++,
+                              .cluster = cluster_},
+                             *own_);
 } catch (const std::exception&) {
   return CurrentExceptionStatus();
 }
 
+bool MasterSession::TrimPlans(size_t max_nodes) {
+  const std::vector<PlanCache::Plan> evicted = [&] {
+    auto state = state_.Lock();
+    state->plans.Trim(max_nodes);
+    return state->plans.TakeEvicted();
+  }();
+  return !evicted.empty();
+}
+
 std::shared_ptr<Call> MasterSession::Run(ClientRequest request, Runner runner, OnReply on_reply) {
+  // The plan is null if it has been evicted.
   const Result<std::shared_ptr<SessionPlan>> found = [&]() -> Result<std::shared_ptr<SessionPlan>> {
-    const auto state = state_.Lock();
+    auto state = state_.Lock();
     SHOAL_RETURN_IF_ERROR(state->closed);
-    if (request.handle >= state->plans.size())
-      return InvalidArgument("the session has no such plan");
-    return state->plans[request.handle];
+    if (const PlanCache::Entry* entry = state->plans.Find(request.handle)) return entry->plan;
+    if (state->plans.WasEvicted(request.handle)) return std::shared_ptr<SessionPlan>();
+    return InvalidArgument("the session has no such plan");
   }();
   if (!found.ok()) return Answer(on_reply, {found.status()});
   const std::shared_ptr<SessionPlan>& plan = *found;
+  if (plan == nullptr)
+    return Answer(on_reply, {.fetches = std::move(request.feeds), .needs_plan = true});
   if (request.feeds.size() != plan->program().num_feeds) {
     return Answer(on_reply, {InvalidArgument("the step takes ", plan->program().num_feeds,
                                              " feeds, not ", request.feeds.size())});
@@ -179,6 +196,8 @@ std::shared_ptr<Call> MasterSession::Run(ClientRequest request, Runner runner, O
     Launch(step, std::move(request.feeds), runner);
     return step;
   }
+  // The wait for the tasks may outlast the call.
+  for (Tensor& feed : request.feeds) feed = TensorStorage::Keep(std::move(feed));
   return InstallThen(plan, on_reply,
                      [=, this, feeds = std::move(request.feeds), trace = request.trace](
                          const auto& final_plan, auto installed, CallChain& chain) mutable {
@@ -229,18 +248,19 @@ void MasterSession::Install(const std::shared_ptr<SessionPlan>& plan,
     if (!connections.ok()) return on_installed(connections.status());
     if (plan->Suits(*connections))
       return plan->Install(*self->contacts_, *connections, *chain, on_installed);
+    // Which protocol a task speaks is known only once it has been contacted, which takes a plan.
     Schedule([=] {
-      const auto replanned = self->Replan(*plan);
+      const auto replanned = self->Prepare(plan->key(), plan.get());
       if (!replanned.ok()) return on_failure({replanned.status()});
-      self->Install(*replanned, chain, on_failure, start);
+      self->Install(replanned->plan, chain, on_failure, start);
     });
   });
 }
 
 std::shared_ptr<Call> MasterSession::StartPartialRun(StepSignature signature,
                                                      const OnReply& on_reply) {
-  const auto plan = Prepare(signature, /*verbatim=*/true);
-  if (!plan.ok()) return Answer(on_reply, {plan.status()});
+  const auto prepared = Prepare({signature, /*verbatim=*/true});
+  if (!prepared.ok()) return Answer(on_reply, {prepared.status()});
   auto needs = (*graph_.Lock())->planner.FeedsOfEachFetch(signature);
   if (!needs.ok()) return Answer(on_reply, {needs.status()});
   const auto name_of = [weak = weak_from_this()](Endpoint tensor) {
@@ -250,7 +270,7 @@ std::shared_ptr<Call> MasterSession::StartPartialRun(StepSignature signature,
   const auto partial =
       std::make_shared<PartialStep>(std::move(signature), *std::move(needs), name_of);
   return InstallThen(
-      *plan, on_reply, [=, this](const auto& final_plan, auto installed, CallChain&) {
+      prepared->plan, on_reply, [=, this](const auto& final_plan, auto installed, CallChain&) {
         const auto step = MakeStep(
             final_plan, std::move(installed), false,
             [partial](const ClientReply& reply) { partial->OnEnd(reply.status); },
@@ -285,20 +305,24 @@ void MasterSession::DropPartialRun(uint64_t handle) {
 
 std::shared_ptr<Call> MasterSession::ListDevices(const OnReply& on_reply) {
   const std::shared_ptr<CallChain> chain = NewChain();
-  const DeviceInfo own{(*tasks_)[tasks_->own()].device, worker_->identity().peer.incarnation,
-                       "direct"};
   const std::vector<int> others = OtherTasks();
-  contacts_->Reach(others, chain,
-                   [=, tasks = tasks_](const Result<Contacts::Connections>& connections) {
-                     if (!connections.ok()) return on_reply({connections.status()});
-                     ClientReply reply{.devices = {own}};
-                     for (size_t i = 0; i < others.size(); ++i) {
-                       const Connection& task = *(*connections)[i];
-                       reply.devices.push_back({(*tasks)[others[i]].device, task.peer().incarnation,
-                                                std::string(ToString(task.link().kind()))});
-                     }
-                     on_reply(std::move(reply));
-                   });
+  contacts_->Reach(
+      others, chain,
+      [=, self = shared_from_this()](const Result<Contacts::Connections>& connections) {
+        if (!connections.ok()) return on_reply({connections.status()});
+        ClientReply reply;
+        const auto list = [&](int task, uint64_t incarnation, std::string_view link) {
+          DeviceName name = (*self->tasks_)[task].parts;
+          for (name.index = 0; *name.index < self->num_cpu_devices_; ++*name.index)
+            reply.devices.push_back({ToString(name), incarnation, std::string(link)});
+        };
+        list(self->tasks_->own(), self->worker_->identity().peer.incarnation, "direct");
+        for (size_t i = 0; i < others.size(); ++i) {
+          const Connection& task = *(*connections)[i];
+          list(others[i], task.peer().incarnation, ToString(task.link().kind()));
+        }
+        on_reply(std::move(reply));
+      });
   return chain;
 }
 

@@ -7,7 +7,7 @@
 
 #include "cluster/client_protocol.h"
 #include "cluster/partial_step.h"
-#include "cluster/session_plan.h"
+#include "cluster/plan_cache.h"
 #include "plan/planner.h"
 
 namespace shoal {
@@ -49,15 +49,12 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
   void Close(const Status& cause);
 
  private:
-  // With whether the plan is verbatim.
-  using PlanKey = std::pair<StepSignature, bool>;
   struct Graph {
     Planner planner;
-    std::map<PlanKey, std::shared_ptr<SessionPlan>> plans;
+    uint32_t next_plan_id = 0;
   };
   struct State {
-    // By id.
-    std::vector<std::shared_ptr<SessionPlan>> plans;
+    PlanCache plans;
     std::map<uint64_t, std::shared_ptr<PartialStep>> partial_runs;
     // Requests that wait for other tasks, outside any step.
     std::vector<std::weak_ptr<CallChain>> chains;
@@ -67,10 +64,11 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
                                        std::shared_ptr<const InstalledPlan>, CallChain&)>;
 
   ClientReply Extend(uint64_t first, std::vector<NodeDef> nodes);
-  Result<std::shared_ptr<SessionPlan>> Prepare(const StepSignature& signature, bool verbatim);
-  Result<std::shared_ptr<SessionPlan>> Replan(const SessionPlan& unsuited);
-  Result<std::shared_ptr<SessionPlan>> MakePlan(const Planner& planner, const PlanKey& key,
-                                                uint32_t id);
+  // Finds or makes the plan. `unsuited`, if given, is one to replace.
+  Result<PlanCache::Entry> Prepare(const PlanKey& key, const SessionPlan* unsuited = nullptr);
+  Result<std::shared_ptr<SessionPlan>> MakePlan(Graph& graph, const PlanKey& key);
+  // Evicts plans until those left have at most `max_nodes`. False if it evicted none.
+  bool TrimPlans(size_t max_nodes);
   std::shared_ptr<Call> Run(ClientRequest request, Runner runner, OnReply on_reply);
   std::shared_ptr<Call> StartPartialRun(StepSignature signature, const OnReply& on_reply);
   std::shared_ptr<Call> ContinuePartialRun(ClientRequest request, Runner runner,
@@ -92,6 +90,7 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
 
   const uint64_t id_;
   const bool is_isolated_;
+  const int num_cpu_devices_;
   const SessionCluster cluster_;
   const std::shared_ptr<Worker> worker_;
   const std::shared_ptr<const TaskSet> tasks_;

@@ -22,6 +22,7 @@ class Patience {
 
   // Counts from the first call of this that sets a limit.
   void Limit(std::chrono::milliseconds timeout);
+  bool has_deadline() const { return deadline_ != 0; }
   // OK, or why to give up.
   Status Check();
   // How long to sleep before the next Check.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/threads.h"
+#include "graph/graph_size.h"
+
 namespace shoal {
 namespace {
 
@@ -17,17 +20,21 @@ bool UsesQueues(const Partition& partition) {
 
 }  // namespace
 
-Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> partitions,
+Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(PlanKey key,
+                                                         std::vector<Partition> partitions,
                                                          const std::set<int>& stock_tasks,
                                                          PlanRegistration header,
                                                          TaskSession& own) {
   auto plan = std::make_shared<SessionPlan>();
+  plan->key_ = std::move(key);
   plan->header_ = std::move(header);
+  for (const Partition& partition : partitions) plan->num_nodes_ += partition.graph.size();
   plan->tasks_ = partitions[0].peers;
   plan->uses_queues_ = std::any_of(partitions.begin(), partitions.end(), UsesQueues);
   SHOAL_ASSIGN_OR_RETURN(plan->executable_,
                          own.Compile(std::move(partitions[0].graph), plan->tasks_.size()));
   for (const Partition& partition : std::span(partitions).subspan(1)) {
+    SHOAL_RETURN_IF_ERROR(plan->parts_charge_.AddWithReserve(HeldBytes(partition.graph), "a plan"));
     RemotePart& part = plan->parts_.emplace_back(RemotePart{
         .graph = ToGraphDef(partition.graph), .is_stock = stock_tasks.contains(partition.task)});
     for (const int peer : std::span(partition.peers).subspan(1)) {
@@ -36,6 +43,19 @@ Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(std::vector<Partition> 
     }
   }
   return plan;
+}
+
+// A step holds its plan, so no order for this one can follow the message.
+SessionPlan::~SessionPlan() {
+  auto state = state_.Lock();
+  if (!state->is_evicted || state->holders.empty()) return;
+  // The last owner may hold a lock, under which nothing can be sent.
+  Schedule([holders = std::move(state->holders), session = header_.session, plan = id()] {
+    for (const std::weak_ptr<Connection>& holder : holders) {
+      if (const auto task = holder.lock())
+        task->Send(Encode(MessageType::kDropPlan, session, plan));
+    }
+  });
 }
 
 std::vector<GraphDef> SessionPlan::PartitionGraphs() const {
@@ -79,6 +99,7 @@ void SessionPlan::Register(const Contacts& contacts,
                            const std::shared_ptr<const InstalledPlan>& plan,
                            const std::shared_ptr<Answers>& answers) {
   const Contacts::Connections& connections = plan->peers;
+  state_.Lock()->holders.assign(connections.begin(), connections.end());
   const auto ask = [&](size_t seat, Connection& task, Connection::OnResponse on_response) {
     PlanRegistration registration = header_;
     for (const size_t peer : parts_[seat].peers)

@@ -35,13 +35,24 @@ void MoveAppend(std::vector<Parcel>& from, std::vector<Parcel>& to) {
 
 }  // namespace
 
+Status TaskSession::ChargeMemory() {
+  constexpr size_t kSessionBytes = 4096;
+  return charge_.AddWithReserve(kSessionBytes, "a session");
+}
+
 Result<std::shared_ptr<Executable>> TaskSession::Compile(Dataflow graph, size_t num_peers) {
+  SHOAL_RETURN_IF_ERROR(state_.Lock()->closed);
   SHOAL_ASSIGN_OR_RETURN(auto program, Program::Compile(std::move(graph), num_peers, kernels_));
   return std::make_shared<Executable>(std::move(program));
 }
 
 void TaskSession::Install(uint32_t plan_id, std::shared_ptr<const InstalledPlan> plan) {
   state_.Lock()->plans[plan_id].swap(plan);
+}
+
+void TaskSession::DropPlan(uint32_t plan_id) {
+  // Named, so that the plan goes after the lock.
+  const auto dropped = state_.Lock()->plans.extract(plan_id);
 }
 
 void TaskSession::Launch(const std::shared_ptr<TaskStep>& step, std::vector<Parcel> parcels,

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/memory_limit.h"
 #include "cluster/recent_ids.h"
 #include "cluster/task_step.h"
 
@@ -17,12 +18,17 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
   TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master)
       : kernels_(std::move(scope)), master_(std::move(master)) {}
 
+  // Counts an empty session against the memory limit. Call it once, before the session is shared.
+  Status ChargeMemory();
+
   const std::shared_ptr<Connection>& master() const { return master_; }
   const ResourceStore& private_resources() const { return *kernels_.scope()->session; }
   std::vector<std::shared_ptr<TaskStep>> RunningSteps() const;
 
   Result<std::shared_ptr<Executable>> Compile(Dataflow graph, size_t num_peers);
   void Install(uint32_t plan_id, std::shared_ptr<const InstalledPlan> plan);
+  // Its running steps go on.
+  void DropPlan(uint32_t plan_id);
 
   // Routes messages to `step` until Retire, and starts it.
   void Launch(const std::shared_ptr<TaskStep>& step, std::vector<Parcel> parcels, Runner runner);
@@ -61,6 +67,7 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
 
   KernelCache kernels_;
   const std::shared_ptr<Connection> master_;
+  MemoryCharge charge_;
   Guarded<State> state_;
 };
 

@@ -32,6 +32,7 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
           TaskScope{task, device, identity_.job, is_isolated ? own : resources_, own}),
       std::move(master));
   const Status stopped = [&]() -> Status {
+    SHOAL_RETURN_IF_ERROR(session->ChargeMemory());
     auto state = state_.Lock();
     if (state->dropped.Contains(id)) return Cancelled("the session was closed");
     if (state->stopped.ok()) state->sessions.emplace(id, session);
@@ -89,6 +90,12 @@ void Worker::OnMessage(Connection& from, MessageType type, Decoder& message) {
       const auto id = message.Read<uint64_t>();
       state_.Lock()->dropped.Add(id);
       if (owned_session(id) != nullptr) DropSession(id, Cancelled("the session was closed"));
+      return;
+    }
+    case MessageType::kDropPlan: {
+      const auto id = message.Read<uint64_t>();
+      const auto plan = message.Read<uint32_t>();
+      if (const auto session = owned_session(id)) session->DropPlan(plan);
       return;
     }
     case MessageType::kClearContainers: {

@@ -5,6 +5,7 @@
 
 #include "exec/keyed_edges.h"
 #include "graph/frames.h"
+#include "graph/graph_size.h"
 
 namespace shoal {
 namespace {
@@ -247,6 +248,8 @@ Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t n
                                                         KernelCache& kernels) {
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(graph));
   const auto program = std::make_shared<Program>();
+  // Kernels copy their nodes, and the instructions and a step's state take as much again.
+  SHOAL_RETURN_IF_ERROR(program->charge.AddWithReserve(3 * HeldBytes(graph), "a plan"));
   program->graph = std::move(graph);
   program->scope = kernels.scope();
   SHOAL_RETURN_IF_ERROR(Compiler(*program, frames, num_peers, kernels).Run());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/guarded.h"
+#include "base/memory_limit.h"
 #include "exec/bound_kernel.h"
 #include "exec/straight_loop.h"
 #include "graph/dataflow.h"
@@ -121,6 +122,7 @@ struct Program {
   }
 
   Dataflow graph;
+  MemoryCharge charge;
   std::shared_ptr<const TaskScope> scope;
   std::vector<Instruction> instructions;
   std::vector<Wire> wires;

@@ -2,15 +2,15 @@
 
 #include <cstddef>
 
-#include "base/errors.h"
+#include "graph/dataflow.h"
 
 namespace shoal {
 
 // Both ends of a session check it, so that neither spends memory on a graph that will be refused.
-inline Status CheckGraphSize(size_t num_nodes) {
-  constexpr size_t kMaxNodes = 10'000'000;
-  if (num_nodes <= kMaxNodes) return OkStatus();
-  return ResourceExhausted("a graph may have ", kMaxNodes, " nodes, not ", num_nodes);
-}
+Status CheckGraphSize(size_t num_nodes);
+
+// About how much memory these take, without their tensors, which count by themselves.
+size_t HeldBytes(const NodeDef& node);
+size_t HeldBytes(const Dataflow& graph);
 
 }  // namespace shoal

@@ -26,11 +26,8 @@ Status NoSuchSession(const std::string& handle) {
 void WarnOfIgnoredOptions(const wire::ConfigProto& config) {
   const wire::GraphOptions& graph = config.graph_options();
   const wire::RewriterConfig& rewrites = graph.rewrite_options();
-  const auto cpus = config.device_count().find("CPU");
   const std::initializer_list<std::pair<bool, const char*>> options = {
-      {cpus != config.device_count().end() && cpus->second != 1, "device_count"},
       {graph.build_cost_model() != 0, "build_cost_model"},
-      {graph.place_pruned_graph(), "place_pruned_graph"},
       {graph.enable_bfloat16_sendrecv(), "enable_bfloat16_sendrecv"},
       {graph.timeline_step() != 0, "timeline_step"},
       {rewrites.auto_parallel().enable(), "auto_parallel"},
@@ -123,13 +120,16 @@ Status MasterService::CreateSession(const CallPtr& call, const rpc::Received& by
   const bool hides_cluster_state =
       !setup.cluster.members.empty() &&
       !config.experimental().share_session_state_in_clusterspec_propagation();
+  const auto cpus = config.device_count().find("CPU");
   SessionOptions options{
       .allow_soft_placement = config.allow_soft_placement(),
       .log_device_placement = config.log_device_placement(),
       .isolate_session_state = config.isolate_session_state() || hides_cluster_state,
       .operation_timeout =
           std::chrono::milliseconds(std::max<int64_t>(0, config.operation_timeout_in_ms())),
-      .device_filters = ToVector(config.device_filters())};
+      .device_filters = ToVector(config.device_filters()),
+      .place_pruned_graph = config.graph_options().place_pruned_graph(),
+      .num_cpu_devices = cpus != config.device_count().end() ? std::max(cpus->second, 1) : 1};
   SHOAL_ASSIGN_OR_RETURN(auto opened, master_->OpenSession(options, setup));
   const auto session = std::make_shared<StockSession>(std::move(opened), options.operation_timeout);
   SHOAL_ASSIGN_OR_RETURN(const int64_t version, session->Extend(request.graph_def(), -1));

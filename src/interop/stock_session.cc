@@ -1,6 +1,5 @@
 #include "interop/stock_session.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "base/threads.h"
@@ -10,6 +9,9 @@ namespace shoal::interop {
 namespace {
 
 using Kind = ClientRequest::Kind;
+
+// A client that names new fetches for every step would otherwise have them all kept.
+constexpr size_t kMaxNamedPlans = 1024;
 
 bool IsVerbatim(const StockSession::RunSettings& settings) {
   return settings.trace || settings.wants_partitions;
@@ -76,50 +78,78 @@ Result<std::shared_ptr<const StockSession::Plan>> StockSession::Prepare(
       return InvalidArgument("'", names.fetches[i], "' is both fed and fetched");
   }
   const bool verbatim = IsVerbatim(request.settings);
+  plan->step = CanonicalStep(signature);
   const ClientReply reply =
-      AskNow({.kind = Kind::kPrepare, .verbatim = verbatim, .signature = std::move(signature)});
+      AskNow({.kind = Kind::kPrepare, .verbatim = verbatim, .signature = plan->step.signature()});
   SHOAL_RETURN_IF_ERROR(reply.status);
   plan->handle = reply.handle;
-  state_.Lock()->plans[verbatim ? 1 : 0].emplace(names, plan);
+  auto state = state_.Lock();
+  auto& plans = state->plans[verbatim ? 1 : 0];
+  if (plans.size() >= kMaxNamedPlans) plans.clear();
+  plans[names] = plan;
   return plan;
 }
 
 void StockSession::Run(const CallPtr& call, StepRequest request, std::vector<Tensor> feeds,
                        OnReply on_reply) {
   const bool is_stage = !request.partial_run.empty();
-  if (const std::shared_ptr<const Plan> plan = is_stage ? nullptr : FindPlan(request))
-    return RunPlan(call, *plan, request, std::move(feeds), std::move(on_reply));
+  if (std::shared_ptr<const Plan> plan = is_stage ? nullptr : FindPlan(request))
+    return RunPlan(call, std::move(plan), std::move(request), std::move(feeds),
+                   std::move(on_reply));
   Schedule([=, self = shared_from_this(), request = std::move(request), feeds = std::move(feeds),
             on_reply = std::move(on_reply)]() mutable {
     if (is_stage) return self->RunStage(call, request, std::move(feeds), std::move(on_reply));
     const auto plan = self->Prepare(request);
     if (!plan.ok()) return on_reply({plan.status()});
-    self->RunPlan(call, **plan, request, std::move(feeds), std::move(on_reply));
+    self->RunPlan(call, *plan, std::move(request), std::move(feeds), std::move(on_reply));
   });
 }
 
-void StockSession::RunPlan(const CallPtr& call, const Plan& plan, const StepRequest& request,
-                           std::vector<Tensor> feeds, OnReply on_reply) {
-  if (const Status fit = CheckFeeds(request.names.feeds, plan.feed_types, feeds); !fit.ok())
+void StockSession::RunPlan(const CallPtr& call, std::shared_ptr<const Plan> plan,
+                           StepRequest request, std::vector<Tensor> feeds, OnReply on_reply) {
+  if (const Status fit = CheckFeeds(request.names.feeds, plan->feed_types, feeds); !fit.ok())
     return on_reply({fit});
+  feeds = plan->step.ToPlanOrder(std::move(feeds));
+  RunSorted(call, std::move(plan), std::move(request), std::move(feeds), std::move(on_reply));
+}
+
+void StockSession::RunSorted(const CallPtr& call, std::shared_ptr<const Plan> plan,
+                             StepRequest request, std::vector<Tensor> feeds, OnReply on_reply) {
+  const RunSettings settings = request.settings;
+  const uint64_t handle = plan->handle;
+  auto conclude = [call, weak = weak_from_this(), plan = std::move(plan),
+                   request = std::move(request),
+                   on_reply = std::move(on_reply)](ClientReply reply) {
+    if (!reply.status.ok()) return on_reply(std::move(reply));
+    if (reply.needs_plan) {
+      return Schedule([=, feeds = std::move(reply.fetches)] {
+        const auto self = weak.lock();
+        if (self == nullptr) return on_reply({Cancelled("the session was closed")});
+        const auto prepared = self->Prepare(request);
+        if (!prepared.ok()) return on_reply({prepared.status()});
+        self->RunSorted(call, *prepared, request, feeds, on_reply);
+      });
+    }
+    Result<std::vector<Tensor>> fetches = plan->step.ToCallerOrder(std::move(reply.fetches));
+    if (!fetches.ok()) return on_reply({fetches.status()});
+    reply.fetches = *std::move(fetches);
+    on_reply(std::move(reply));
+  };
   Submit(call,
          {.kind = Kind::kRun,
-          .handle = plan.handle,
+          .handle = handle,
           .feeds = std::move(feeds),
-          .trace = request.settings.trace,
-          .wants_partitions = request.settings.wants_partitions},
-         request.settings.timeout, std::move(on_reply));
+          .trace = settings.trace,
+          .wants_partitions = settings.wants_partitions},
+         settings.timeout, std::move(conclude));
 }
 
 Status StockSession::StartPartialRun(const CallPtr& call, const StepNames& names,
                                      OnReply on_reply) {
   std::vector<DType> feed_types;
   SHOAL_ASSIGN_OR_RETURN(StepSignature signature, session_->Resolve(names, feed_types));
-  std::vector<Endpoint>& fetches = signature.fetches;
-  std::sort(fetches.begin(), fetches.end());
-  fetches.erase(std::unique(fetches.begin(), fetches.end()), fetches.end());
-  Submit(call, {.kind = Kind::kStartPartialRun, .signature = std::move(signature)}, {},
-         std::move(on_reply));
+  Submit(call, {.kind = Kind::kStartPartialRun, .signature = CanonicalStep(signature).signature()},
+         {}, std::move(on_reply));
   return OkStatus();
 }
 
@@ -156,7 +186,7 @@ Status StockSession::RunCallable(const CallPtr& call, int64_t handle, std::vecto
   if (const auto state = state_.Lock(); state->callables.contains(handle))
     request = state->callables[handle];
   if (request == nullptr) return InvalidArgument("the session has no callable ", handle);
-  RunPlan(call, *FindPlan(*request), *request, std::move(feeds), std::move(on_reply));
+  Run(call, *request, std::move(feeds), std::move(on_reply));
   return OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/canonical_step.h"
 #include "cluster/master_session.h"
 #include "interop/protocol.h"
 #include "lower/lowering.h"
@@ -53,6 +54,7 @@ class StockSession : public std::enable_shared_from_this<StockSession> {
  private:
   struct Plan {
     uint64_t handle = 0;
+    CanonicalStep step;
     std::vector<DType> feed_types;
   };
   struct Graph {
@@ -70,8 +72,11 @@ class StockSession : public std::enable_shared_from_this<StockSession> {
   ClientReply AskNow(ClientRequest request);
   std::shared_ptr<const Plan> FindPlan(const StepRequest& request) const;
   Result<std::shared_ptr<const Plan>> Prepare(const StepRequest& request);
-  void RunPlan(const CallPtr& call, const Plan& plan, const StepRequest& request,
+  void RunPlan(const CallPtr& call, std::shared_ptr<const Plan> plan, StepRequest request,
                std::vector<Tensor> feeds, OnReply on_reply);
+  // `feeds` are in the plan's order.
+  void RunSorted(const CallPtr& call, std::shared_ptr<const Plan> plan, StepRequest request,
+                 std::vector<Tensor> feeds, OnReply on_reply);
   void RunStage(const CallPtr& call, const StepRequest& request, std::vector<Tensor> feeds,
                 OnReply on_reply);
 

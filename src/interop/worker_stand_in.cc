@@ -52,6 +52,11 @@ bool WorkerStandIn::OnMessage(Connection& master, MessageType type, Decoder& mes
       if (!was_running && type == MessageType::kAbortStep) CleanUp(id, nullptr);
       return true;
     }
+    case MessageType::kDropPlan: {
+      const auto session = message.Read<uint64_t>();
+      DropPlan(session, message.Read<uint32_t>());
+      return true;
+    }
     case MessageType::kDropSession:
       DropSession(message.Read<uint64_t>());
       return true;
@@ -155,6 +160,18 @@ void WorkerStandIn::CleanUp(StepId id, std::function<void()> done) {
   CleanupGraphRequest request;
   request.set_step_id(StockStepId(id));
   server_.stub->Tell(method::kCleanupGraph, request, std::move(done));
+}
+
+void WorkerStandIn::DropPlan(uint64_t session, uint32_t plan) {
+  DeregisterGraphRequest request;
+  if (auto sessions = sessions_.Lock(); sessions->contains(session)) {
+    if (const auto graph = (*sessions)[session].extract(plan))
+      request.set_graph_handle(graph.mapped());
+  }
+  if (request.graph_handle().empty()) return;
+  request.set_session_handle(Hex(session));
+  request.set_create_worker_session_called(true);
+  server_.stub->Tell(method::kDeregisterGraph, request);
 }
 
 void WorkerStandIn::DropSession(uint64_t session) {

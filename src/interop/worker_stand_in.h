@@ -28,6 +28,7 @@ class WorkerStandIn : public std::enable_shared_from_this<WorkerStandIn> {
                 GraphDef graph);
   void Run(const Master& master, StepId id, StepOrder order);
   void CleanUp(StepId id, std::function<void()> done);
+  void DropPlan(uint64_t session, uint32_t plan);
   void DropSession(uint64_t session);
   void ClearContainers(const Master& master, uint64_t request,
                        const std::vector<std::string>& containers);

@@ -96,6 +96,10 @@ OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
   CutHead(head.substr(in_first), rest);
   SetHeader(first, rest.empty() ? RecordKind::kHeadEnd : RecordKind::kHeadPart, in_first);
   first.bytes.resize(sizeof(RecordHeader) + in_first);
+  // A peer that stalls must not keep the lender of a tensor waiting for it.
+  for (Tensor& tensor : bulk) {
+    if (tensor.IsBorrowed()) tensor = tensor.Copy();
+  }
   CutBulk(std::move(bulk), channel.writes_in_place(), rest);
 }
 

@@ -87,7 +87,12 @@ Status Placer::Declare(const Node& node, Group& group) const {
   if (soft_) {
     group.spec.type.reset();
     group.spec.index.reset();
+  } else if (group.spec.type == "CPU" && group.spec.index && *group.spec.index < num_cpus_) {
+    group.spec.index = 0;
   }
+  // The job of create_local_server is "local" in TensorFlow 1.14, and "localhost" after that.
+  if (group.spec.job == "localhost" && tasks_.size() == 1 && tasks_[0].parts.job == "local")
+    group.spec.job = "local";
   return OkStatus();
 }
 
@@ -175,9 +180,9 @@ Status Placer::Choose(Group& group) const {
   any_device.type.reset();
   any_device.index.reset();
   if (tasks_.FirstMatching(any_device) >= 0) {
-    return InvalidArgument(
-        "there is no device '", group.spec,
-        "': each task has only CPU:0. With allow_soft_placement the node runs there");
+    return InvalidArgument("there is no device '", group.spec, "': each task has only CPU:0",
+                           num_cpus_ > 1 ? StrCat(" to CPU:", num_cpus_ - 1) : "",
+                           ". With allow_soft_placement the node runs there");
   }
   return InvalidArgument("no task matches '", group.spec, "'. The session's tasks are ",
                          DescribeTasks(tasks_));

@@ -7,6 +7,7 @@
 
 #include "graph/dataflow.h"
 #include "graph/device_name.h"
+#include "shoal/run_options.h"
 
 namespace shoal {
 
@@ -48,9 +49,12 @@ enum class DefaultPlacement : uint8_t {
 // Gives the nodes of a growing graph their tasks. A node never moves once it is placed.
 class Placer {
  public:
-  Placer(const TaskSet& tasks, bool allow_soft_placement,
+  Placer(const TaskSet& tasks, const SessionOptions& options,
          DefaultPlacement rule = DefaultPlacement::kByState)
-      : tasks_(tasks), soft_(allow_soft_placement), rule_(rule) {}
+      : tasks_(tasks),
+        soft_(options.allow_soft_placement),
+        num_cpus_(options.num_cpu_devices),
+        rule_(rule) {}
 
   // Sets Node::task for the nodes added since the last call. Those that cannot be placed keep -1;
   // the rest are placed all the same, and the first failure is returned.
@@ -81,6 +85,7 @@ class Placer {
 
   const TaskSet& tasks_;
   const bool soft_;
+  const int num_cpus_;
   const DefaultPlacement rule_;
   std::vector<Group> groups_;
   // A member of each `loc:@` label.

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "exec/keyed_edges.h"
 #include "graph/frames.h"
+#include "graph/graph_size.h"
 #include "graph/stand_ins.h"
 #include "plan/fold.h"
 #include "plan/fuse.h"
@@ -67,7 +68,13 @@ std::string Planner::NameOf(Endpoint tensor) const {
 
 Status Planner::Extend(std::vector<NodeDef> nodes) {
   const int first = num_nodes();
-  SHOAL_RETURN_IF_ERROR(graph_.Extend(std::move(nodes)));
+  size_t bytes = 0;
+  for (const NodeDef& node : nodes) bytes += HeldBytes(node);
+  SHOAL_RETURN_IF_ERROR(charge_.AddWithReserve(bytes, "a graph"));
+  if (const Status added = graph_.Extend(std::move(nodes)); !added.ok()) {
+    charge_.Remove(bytes);
+    return added;
+  }
   Status placed = placer_.PlaceNewNodes(graph_.dataflow());
   for (int id = first; id < num_nodes(); ++id) {
     // For the error of whoever asks for such a node's output.
@@ -83,7 +90,7 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
     }
     WriteToStandardError(lines);
   }
-  return placed;
+  return reports_unplaced_ ? placed : OkStatus();
 }
 
 Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim,

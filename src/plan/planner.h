@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "base/memory_limit.h"
 #include "plan/partition.h"
 #include "plan/placer.h"
 #include "plan/prune.h"
@@ -12,13 +13,14 @@ namespace shoal {
 // A session's placed graph, and the passes that turn a part of it into partitions. Not thread-safe.
 class Planner {
  public:
-  Planner(const OpRegistry& ops, const TaskSet& tasks, bool allow_soft_placement,
-          bool log_placement, DefaultPlacement rule = DefaultPlacement::kByState)
+  Planner(const OpRegistry& ops, const TaskSet& tasks, const SessionOptions& options,
+          DefaultPlacement rule = DefaultPlacement::kByState)
       : ops_(ops),
         tasks_(tasks),
         graph_(ops),
-        placer_(tasks, allow_soft_placement, rule),
-        log_placement_(log_placement) {}
+        placer_(tasks, options, rule),
+        log_placement_(options.log_device_placement),
+        reports_unplaced_(!options.place_pruned_graph) {}
 
   int num_nodes() const { return graph_.dataflow().size(); }
 
@@ -27,8 +29,9 @@ class Planner {
   // For messages; `tensor` need not exist.
   std::string NameOf(Endpoint tensor) const;
 
-  // A node's id is its position among all that were added. If a node is malformed, none is added.
-  // If one cannot be placed, that is reported here once, and then only by the steps that need it.
+  // A node's id is its position among all that were added. If a node is malformed, or they do not
+  // fit in memory, none is added. If one cannot be placed, the steps that need it fail, and so does
+  // this call unless the session has place_pruned_graph.
   Status Extend(std::vector<NodeDef> nodes);
 
   // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its
@@ -45,6 +48,8 @@ class Planner {
   ImportedGraph graph_;
   Placer placer_;
   const bool log_placement_;
+  const bool reports_unplaced_;
+  MemoryCharge charge_;
 };
 
 }  // namespace shoal

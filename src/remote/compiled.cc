@@ -36,7 +36,7 @@ Result<std::shared_ptr<const Program>> Compile(Source source, const std::string&
                                                int task) try {
   SHOAL_RETURN_IF_ERROR(CheckPure(source.graph));
   const TaskSet alone({{job, task}}, {job, task});
-  Planner planner(BuiltinOps(), alone, /*allow_soft_placement=*/false, /*log_placement=*/false);
+  Planner planner(BuiltinOps(), alone, SessionOptions());
   SHOAL_RETURN_IF_ERROR(planner.Extend(std::move(source.graph.nodes)));
   SHOAL_ASSIGN_OR_RETURN(
       std::vector<Partition> partitions,

@@ -1,9 +1,10 @@
 #include "shoal/session.h"
 
-#include <algorithm>
 #include <array>
 
 #include "builder/export.h"
+#include "cluster/canonical_step.h"
+#include "server/feed_loans.h"
 #include "server/session_state.h"
 #include "tensor/storage.h"
 
@@ -21,7 +22,7 @@ struct CallableState {
   static constexpr uint64_t kUnprepared = UINT64_MAX;
 
   std::shared_ptr<SessionState> session;
-  StepSignature signature;
+  CanonicalStep step;
   std::vector<FeedRule> feeds;
   // The handles of its plans: the fast one, and the one that keeps every node for a trace.
   std::array<std::atomic<uint64_t>, 2> plans = {kUnprepared, kUnprepared};
@@ -110,21 +111,33 @@ std::vector<Tensor> Callable::Run(std::vector<Tensor> feeds, const RunOptions& o
   detail::SessionState& session = *state.session;
   Patience patience = session.BeginCall(options.interrupted, options.timeout);
   std::atomic<uint64_t>& plan = state.plans[verbatim ? 1 : 0];
-  if (plan == detail::CallableState::kUnprepared) {
+  const StepSignature& signature = state.step.signature();
+  const auto prepare = [&] {
     session.Synchronize(patience);
-    plan = session
-               .Ask({.kind = Kind::kPrepare, .verbatim = verbatim, .signature = state.signature},
-                    patience)
-               .handle;
+    plan =
+        session
+            .Ask({.kind = Kind::kPrepare, .verbatim = verbatim, .signature = signature}, patience)
+            .handle;
+  };
+  const auto run = [&](std::vector<Tensor> values) {
+    return session.Ask({.kind = Kind::kRun,
+                        .handle = plan,
+                        .feeds = std::move(values),
+                        .trace = trace,
+                        .wants_partitions = wants_partitions},
+                       patience);
+  };
+  if (plan == detail::CallableState::kUnprepared) prepare();
+  FeedLoans loans(feeds, patience.has_deadline());
+  ClientReply reply = run(state.step.ToPlanOrder(std::move(feeds)));
+  while (reply.needs_plan) {
+    patience.Check().ThrowIfError();
+    prepare();
+    reply = run(std::move(reply.fetches));
   }
-  ClientReply reply = session.Ask({.kind = Kind::kRun,
-                                   .handle = plan,
-                                   .feeds = std::move(feeds),
-                                   .trace = trace,
-                                   .wants_partitions = wants_partitions},
-                                  patience);
+  loans.Release();
   if (metadata != nullptr) *metadata = std::move(reply.metadata);
-  return TakeFetches(reply, state.signature.fetches.size());
+  return state.step.ToCallerOrder(TakeFetches(reply, signature.fetches.size())).ValueOrThrow();
 }
 
 std::vector<Tensor> PartialRun::Run(const std::vector<Output>& fetches, const Feeds& feeds,
@@ -187,7 +200,7 @@ Callable Session::MakeCallable(const std::vector<Output>& fetches, const std::ve
   Callable callable;
   callable.state_ = std::make_shared<detail::CallableState>();
   callable.state_->session = state_;
-  callable.state_->signature = SignatureOf(state_->graph(), fetches, feeds, targets);
+  callable.state_->step = CanonicalStep(SignatureOf(state_->graph(), fetches, feeds, targets));
   for (const Output& feed : feeds) callable.state_->feeds.push_back(RuleFor(feed));
   return callable;
 }
@@ -196,15 +209,11 @@ PartialRun Session::StartPartialRun(const std::vector<Output>& fetches,
                                     const std::vector<Output>& feeds,
                                     const std::vector<Operation>& targets,
                                     const InterruptCheck& interrupted) {
-  StepSignature signature = SignatureOf(state_->graph(), fetches, feeds, targets);
-  std::sort(signature.fetches.begin(), signature.fetches.end());
-  signature.fetches.erase(std::unique(signature.fetches.begin(), signature.fetches.end()),
-                          signature.fetches.end());
+  const CanonicalStep step(SignatureOf(state_->graph(), fetches, feeds, targets));
   Patience patience = state_->BeginCall(interrupted);
   state_->Synchronize(patience);
   const uint64_t handle =
-      state_->Ask({.kind = Kind::kStartPartialRun, .signature = std::move(signature)}, patience)
-          .handle;
+      state_->Ask({.kind = Kind::kStartPartialRun, .signature = step.signature()}, patience).handle;
   PartialRun run;
   run.state_ = std::make_shared<detail::PartialRunState>();
   run.state_->session = state_;

@@ -12,6 +12,18 @@ using Kind = ClientRequest::Kind;
 
 Status Closed() { return Cancelled("the session was closed"); }
 
+// Adds one to a count for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
 }  // namespace
 
 SessionState::SessionState(Graph graph, const std::string& target, SessionOptions options)
@@ -27,9 +39,21 @@ SessionState::SessionState(Graph graph, const std::string& target, SessionOption
 
 Patience SessionState::BeginCall(const InterruptCheck& interrupted,
                                  std::chrono::milliseconds timeout) const {
+  CheckProcess();
   Patience patience(interrupted);
   patience.Limit(timeout.count() > 0 ? timeout : timeout_.load(std::memory_order_relaxed));
   return patience;
+}
+
+// A child has neither its parent's connections nor its threads. It does have a copy of a private
+// task, which is whole unless a thread was using it.
+void SessionState::CheckProcess() const {
+  if (fork_generation_.load(std::memory_order_relaxed) == ForkGeneration()) return;
+  if (calls_under_way_ != 0 || (address_ && has_been_used_)) {
+    throw Error(FailedPrecondition(
+        "the session belongs to the process that this one was forked from; make a new session"));
+  }
+  fork_generation_ = ForkGeneration();
 }
 
 void SessionState::FindMaster() {
@@ -57,6 +81,8 @@ void SessionState::Open(Patience& patience) {
 }
 
 void SessionState::Synchronize(Patience& patience) {
+  const Counted call(calls_under_way_);
+  has_been_used_ = true;
   std::unique_lock lock(synchronizing_, std::defer_lock);
   while (!lock.try_lock() &&
          !lock.try_lock_until(std::chrono::system_clock::now() + kInterruptPeriod))
@@ -81,6 +107,7 @@ std::shared_ptr<MasterChannel> SessionState::channel() const {
 }
 
 ClientReply SessionState::Ask(ClientRequest request, Patience& patience) {
+  const Counted call(calls_under_way_);
   ClientReply reply = Await(*channel(), std::move(request), patience);
   if (!reply.status.ok()) Throw(reply.status);
   return reply;
@@ -97,6 +124,7 @@ void SessionState::Throw(const Status& failure) const {
 }
 
 void SessionState::Tell(ClientRequest request) {
+  if (fork_generation_ != ForkGeneration()) return;
   const std::shared_ptr<MasterChannel> channel = ties_.Lock()->channel;
   if (channel != nullptr) {
     channel->Submit(std::move(request), Runner::kPassing, [](const ClientReply&) {});
@@ -106,6 +134,7 @@ void SessionState::Tell(ClientRequest request) {
 void SessionState::Close() {
   constexpr std::chrono::milliseconds kCloseTimeout(500);
   is_closed_ = true;
+  if (fork_generation_ != ForkGeneration()) return;
   const Ties ties = std::exchange(*ties_.Lock(), {});
   if (ties.channel == nullptr) return;
   const InterruptCheck never;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "base/per_process.h"
 #include "link/address.h"
 #include "server/task.h"
 #include "server/wait.h"
@@ -33,6 +34,8 @@ class SessionState {
   void Close();
 
  private:
+  // Throws if this process was forked from the session's, and cannot go on with it.
+  void CheckProcess() const;
   void FindMaster();
   std::shared_ptr<MasterChannel> channel() const;
   void Open(Patience& patience);
@@ -44,6 +47,10 @@ class SessionState {
   std::optional<Address> address_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<bool> is_closed_ = false;
+  // Of the process that last used the session.
+  mutable std::atomic<uint32_t> fork_generation_ = ForkGeneration();
+  std::atomic<bool> has_been_used_ = false;
+  std::atomic<int> calls_under_way_ = 0;
 
   struct Ties {
     std::shared_ptr<Task> private_task;

@@ -17,6 +17,7 @@ _HANDLED = frozenset({
     "output_partition_graphs", "gpu_options", "placement_period", "use_per_session_threads",
     "rpc_options.use_rpc_for_inprocess_master", "graph_options.optimizer_options",
     "graph_options.rewrite_options", "graph_options.enable_recv_scheduling",
+    "device_count", "graph_options.place_pruned_graph",
 })  # fmt: skip
 _CHANGES_GRAPH = ("auto_parallel", "custom_optimizers", "debug_stripper", "auto_mixed_precision")
 
@@ -24,9 +25,7 @@ _CHANGES_GRAPH = ("auto_parallel", "custom_optimizers", "debug_stripper", "auto_
 def _ignored_fields(message: Any, prefix: str = "") -> Iterator[str]:
     for field, value in message.ListFields():
         path = prefix + field.name
-        if path == "device_count":
-            yield from [path] * (value.get("CPU", 1) != 1)
-        elif path == "graph_options.rewrite_options":
+        if path == "graph_options.rewrite_options":
             yield from (
                 f"{path}.{f.name}" for f, _ in value.ListFields() if f.name in _CHANGES_GRAPH
             )
@@ -53,6 +52,8 @@ def session_options(config: Any) -> _core.SessionOptions:
     _check(config, "ConfigProto")
     for field in _SESSION_FIELDS:
         setattr(options, field, getattr(config, field))
+    options.place_pruned_graph = config.graph_options.place_pruned_graph
+    options.num_cpu_devices = max(1, config.device_count.get("CPU", 1))
     options.set_timeout(max(0, config.operation_timeout_in_ms))
     return options
 

@@ -139,7 +139,7 @@ class Server:
     @staticmethod
     def create_local_server(config: Any = None, start: bool = True) -> Server:
         """A cluster of one task, on a free loopback port."""
-        return Server({"localhost": ["localhost:0"]}, config=config, start=start)
+        return Server({"local": ["localhost:0"]}, config=config, start=start)
 
 
 def create_local_cluster(

@@ -41,6 +41,7 @@ class Session:
     """
 
     _session: _core.Session | None = None
+    _places_pruned_graph = False
 
     def __init__(self, target: Any = "", graph: Graph | None = None, config: Any = None) -> None:
         if graph is not None and not isinstance(graph, Graph):
@@ -50,7 +51,9 @@ class Session:
         self._config = config
         self._steps: dict[tuple[Any, ...], _core.Step] = {}
         self._entered: contextlib.ExitStack | None = None
-        self._session = _core.Session(self._graph, self._target, configs.session_options(config))
+        options = configs.session_options(config)
+        options.place_pruned_graph |= self._places_pruned_graph
+        self._session = _core.Session(self._graph, self._target, options)
 
     @property
     def graph(self) -> Graph:
@@ -211,7 +214,12 @@ class Session:
 
 
 class InteractiveSession(Session):
-    """A session that is the default from its creation until it is closed."""
+    """A session that is the default from its creation until it is closed.
+
+    A node that cannot be placed fails only the steps that need it.
+    """
+
+    _places_pruned_graph = True
 
     def __init__(self, target: Any = "", graph: Graph | None = None, config: Any = None) -> None:
         super().__init__(target, graph, config)

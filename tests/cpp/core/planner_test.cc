@@ -32,7 +32,8 @@ Attrs Beside(const std::string& node) { return {{"_class", Names{"loc:@" + node}
 
 class PlannerTest : public ::testing::Test {
  protected:
-  explicit PlannerTest(bool soft = false) : planner_(BuiltinOps(), tasks_, soft, false) {}
+  explicit PlannerTest(bool soft = false)
+      : planner_(BuiltinOps(), tasks_, {.allow_soft_placement = soft}) {}
 
   Status Extend(const std::vector<NodeDef>& nodes) {
     const int before = planner_.num_nodes();

@@ -258,7 +258,6 @@ def test_options_that_change_nothing_pass_quietly():
     ("settings", "path"),
     [
         ({"intra_op_parallelism_threads": 1}, "intra_op_parallelism_threads"),
-        ({"device_count": {"CPU": 2}}, "device_count"),
         ({"graph_options": {"build_cost_model": 1}}, "graph_options.build_cost_model"),
         ({"graph_options": {"rewrite_options": {"debug_stripper": "ON"}}}, "debug_stripper"),
     ],
