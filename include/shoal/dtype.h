@@ -20,7 +20,7 @@ enum class DType : uint8_t {
   kUInt8 = 4,
   kInt16 = 5,
   kInt8 = 6,
-  kString = 7,     // Elements are std::string.
+  kString = 7,     // Elements are TensorString.
   kComplex64 = 8,  // Elements are std::complex<float>.
   kInt64 = 9,
   kBool = 10,
@@ -33,6 +33,7 @@ enum class DType : uint8_t {
 };
 
 struct ResourceHandle;
+class TensorString;
 
 // "float32", "int64" and so on.
 std::string_view ToString(DType dtype);
@@ -75,7 +76,12 @@ constexpr bool IsInteger(DType dtype) {
          dtype != DType::kComplex64;
 }
 
-// The DType whose elements are T.
+// Whether T is a string that a tensor can be made from, but does not hold.
+template <typename T>
+inline constexpr bool kIsText =
+    std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>;
+
+// The DType whose elements are T, or are made from T.
 template <typename T>
 constexpr DType DTypeOf() {
   if constexpr (std::is_same_v<T, bool>) {
@@ -94,7 +100,7 @@ constexpr DType DTypeOf() {
     return DType::kFloat16;
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return DType::kBFloat16;
-  } else if constexpr (std::is_same_v<T, std::string>) {
+  } else if constexpr (kIsText<T> || std::is_same_v<T, TensorString>) {
     return DType::kString;
   } else if constexpr (std::is_same_v<T, ResourceHandle>) {
     return DType::kResource;

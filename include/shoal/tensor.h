@@ -6,23 +6,24 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "shoal/dtype.h"
 #include "shoal/shape.h"
+#include "shoal/tensor_string.h"
 
 namespace shoal {
 namespace detail {
 
 // The memory that copies of a tensor have in common.
 struct Buffer {
-  enum class Home : uint8_t { kPrivate, kBorrowed, kSharedBlock };
+  // Only a private buffer may be written by whoever holds the one reference to it.
+  enum class Kind : uint8_t { kPrivate, kShared, kBorrowed };
 
   void (*destroy)(Buffer*) = nullptr;
   std::atomic<int32_t> references = 1;
-  Home home = Home::kPrivate;
-  bool lendable = true;
-  std::atomic<uint8_t> copies_for_peers = 0;
+  Kind kind = Kind::kPrivate;
 };
 
 }  // namespace detail
@@ -40,14 +41,23 @@ class Tensor {
   template <typename T>
   static Tensor Scalar(T value) {
     Tensor tensor(DTypeOf<T>(), Shape());
-    *tensor.mutable_data<T>() = std::move(value);
+    if constexpr (kIsText<T>) {
+      tensor.SetString(0, value);
+    } else {
+      *tensor.mutable_data<T>() = std::move(value);
+    }
     return tensor;
   }
   // Throws Error(kInvalidArgument) unless `values` fills `shape`.
   template <typename T>
   static Tensor Of(Shape shape, std::span<const T> values) {
     Tensor tensor(DTypeOf<T>(), std::move(shape));
-    tensor.Fill(values.data(), values.size());
+    tensor.CheckFilledBy(values.size());
+    if constexpr (kIsText<T>) {
+      for (int64_t i = 0; i < tensor.size(); ++i) tensor.SetString(i, values[i]);
+    } else {
+      tensor.Fill(values.data());
+    }
     return tensor;
   }
   template <typename T>
@@ -108,10 +118,12 @@ class Tensor {
   void* mutable_raw() { return buffer_ != nullptr ? bytes_.remote : bytes_.local; }
   template <typename T>
   const T* data() const {
+    static_assert(!kIsText<T>, "read strings with strings()");
     return static_cast<const T*>(raw());
   }
   template <typename T>
   T* mutable_data() {
+    static_assert(!kIsText<T>, "write strings with SetString()");
     return static_cast<T*>(mutable_raw());
   }
 
@@ -127,19 +139,28 @@ class Tensor {
     if (dtype_ != DTypeOf<T>()) ThrowWrongType(DTypeOf<T>());
     return {mutable_data<T>(), static_cast<size_t>(size())};
   }
+  // scalar<std::string>() is a copy, and scalar<std::string_view>() a view.
   template <typename T>
-  const T& scalar() const {
+  std::conditional_t<kIsText<T>, T, const T&> scalar() const {
     if (size() != 1) ThrowNotScalar();
-    return values<T>()[0];
+    if constexpr (kIsText<T>) {
+      return T(strings()[0].view());
+    } else {
+      return values<T>()[0];
+    }
   }
+  std::span<const TensorString> strings() const { return values<TensorString>(); }
+  // Makes the element at a flat index a copy of `text`. Throws Error(kInvalidArgument) if there is
+  // no such string, or Error(kResourceExhausted).
+  void SetString(int64_t index, std::string_view text);
 
   // Whether nothing else can see these elements. A borrowed tensor is never exclusive.
   bool IsExclusive() const {
-    return buffer_ == nullptr || (buffer_->home == detail::Buffer::Home::kPrivate &&
+    return buffer_ == nullptr || (buffer_->kind == detail::Buffer::Kind::kPrivate &&
                                   buffer_->references.load(std::memory_order_acquire) == 1);
   }
   bool IsBorrowed() const {
-    return buffer_ != nullptr && buffer_->home == detail::Buffer::Home::kBorrowed;
+    return buffer_ != nullptr && buffer_->kind == detail::Buffer::Kind::kBorrowed;
   }
   // An exclusive tensor with equal elements.
   Tensor Copy() const;
@@ -151,7 +172,8 @@ class Tensor {
  private:
   friend class TensorStorage;
   void Release();
-  void Fill(const void* elements, size_t count);
+  void CheckFilledBy(size_t count) const;
+  void Fill(const void* elements);
   [[noreturn]] void ThrowWrongType(DType wanted) const;
   [[noreturn]] void ThrowNotScalar() const;
 

@@ -11,6 +11,7 @@
 #include "base/str_cat.h"
 #include "errors.h"
 #include "tensor/resource_handle.h"
+#include "tensor/string_arena.h"
 #include "tensor/variant.h"
 
 namespace shoal::python {
@@ -96,7 +97,8 @@ nb::object PackedArray(nb::handle value, DType dtype) {
   return Checked(array);
 }
 
-std::string StringElement(PyObject* element) {
+// The view is good while `element` lives.
+std::string_view StringElement(PyObject* element) {
   if (element != nullptr && PyBytes_Check(element)) {
     return {PyBytes_AS_STRING(element), static_cast<size_t>(PyBytes_GET_SIZE(element))};
   }
@@ -111,11 +113,16 @@ std::string StringElement(PyObject* element) {
 }
 
 Tensor CopyPacked(PyArrayObject* array, DType dtype) {
+  // Python's objects lie anywhere, so each is asked for some time before it is read.
+  constexpr int64_t kObjectsAhead = 32;
   Tensor tensor(dtype, ShapeOf(array));
   if (dtype == DType::kString) {
     const auto* elements = static_cast<PyObject* const*>(PyArray_DATA(array));
-    for (std::string& text : tensor.mutable_values<std::string>())
-      text = StringElement(*elements++);
+    StringWriter out(tensor);
+    for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
+      if (i + kObjectsAhead < count) __builtin_prefetch(elements[i + kObjectsAhead]);
+      out.Set(i, StringElement(elements[i]));
+    }
   } else if (tensor.size() > 0) {
     std::memcpy(tensor.mutable_raw(), PyArray_DATA(array), tensor.byte_size());
   }
@@ -162,15 +169,17 @@ nb::object ToObjectArray(const Tensor& tensor) {
   }
   nb::object array = NewArray(tensor, nullptr);
   auto* elements = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    std::string handle_text;
-    if (tensor.dtype() == DType::kResource) {
-      const ResourceHandle& handle = tensor.data<ResourceHandle>()[i];
-      handle_text =
-          StrCat(handle.kind, " ", handle.container, "/", handle.name, " on ", handle.device);
+  const auto append = [&](std::string_view text) {
+    PyObject* bytes = PyBytes_FromStringAndSize(text.data(), std::ssize(text));
+    if (bytes == nullptr) throw nb::python_error();
+    Py_XDECREF(std::exchange(*elements++, bytes));
+  };
+  if (tensor.dtype() == DType::kString) {
+    for (const TensorString& text : tensor.strings()) append(text);
+  } else {
+    for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
+      append(StrCat(handle.kind, " ", handle.container, "/", handle.name, " on ", handle.device));
     }
-    const std::string& text = handle_text.empty() ? tensor.data<std::string>()[i] : handle_text;
-    Py_XSETREF(elements[i], nb::bytes(text.data(), text.size()).release().ptr());
   }
   return array;
 }

@@ -7,6 +7,7 @@
 #include "errors.h"
 #include "gil.h"
 #include "step.h"
+#include "tensor/storage.h"
 #include "wire/encoding.h"
 
 namespace shoal::python {
@@ -36,7 +37,7 @@ Step PrepareStage(const PartialRunHandle& handle, StepLayout layout) {
     Feeds feeds;
     for (size_t i = 0; i < keys.size(); ++i) {
       // The step outlives this call, and the caller may then change its array.
-      feeds.emplace_back(keys[i], values[i].IsBorrowed() ? values[i].Copy() : values[i]);
+      feeds.emplace_back(keys[i], KeepInput(std::move(values[i])));
     }
     return (*run)->Run(fetches, feeds, options.interrupted);
   };

@@ -9,13 +9,15 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "base/errors.h"
 #include "base/guarded.h"
 #include "base/memory_limit.h"
 #include "base/per_process.h"
-#include "base/str_cat.h"
 #include "base/threads.h"
 
 namespace shoal {
@@ -28,32 +30,71 @@ constexpr size_t kLargestBlock = size_t{1} << 46;
 // Each doubling of size has 2^kStepBits size classes.
 constexpr int kStepBits = 3;
 
-// Not per process: a forked child inherits the blocks.
-constinit std::atomic<size_t> held_bytes = 0;
+// What aligning a small block, and malloc's own header, add to it.
+constexpr size_t kSmallOverhead = kBufferAlignment + 16;
 
-void Uncount(size_t bytes) { held_bytes.fetch_sub(bytes, std::memory_order_relaxed); }
+// Not per process: a forked child inherits the blocks. It may be negative for a time, since one
+// thread can report that it freed a block before another reports that it took it.
+constinit std::atomic<int64_t> held_bytes = 0;
 
-bool Count(size_t bytes) {
-  const size_t limit = MemoryLimit::OfProcess().bytes;
-  size_t held = held_bytes.load(std::memory_order_relaxed);
+void Uncount(size_t bytes) {
+  held_bytes.fetch_sub(static_cast<int64_t>(bytes), std::memory_order_relaxed);
+}
+
+bool Count(size_t bytes, size_t limit = MemoryLimit::OfProcess().bytes) {
+  if (bytes > kLargestBlock) return false;
+  const auto added = static_cast<int64_t>(bytes);
+  int64_t held = held_bytes.load(std::memory_order_relaxed);
   do {
-    if (bytes > limit || held > limit - bytes) return false;
-  } while (!held_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed));
+    if (std::cmp_greater(held + added, limit)) return false;
+  } while (!held_bytes.compare_exchange_weak(held, held + added, std::memory_order_relaxed));
   return true;
 }
 
-// Null if `bytes` would pass the limit, or `allocate` fails.
-void* AllocateCounted(size_t bytes, void* (*allocate)(size_t)) {
-  if (!Count(bytes)) return nullptr;
-  void* block = allocate(bytes);
-  if (block == nullptr) Uncount(bytes);
-  return block;
-}
+// The small blocks that one thread has taken or freed since it last told `held_bytes`. Telling it
+// of each would make the threads fight over that cache line.
+class SmallTally {
+ public:
+  // False, with nothing added, if that would pass the limit.
+  bool Add(int64_t bytes) {
+    const int64_t total = unreported_ + bytes;
+    if (std::abs(total) < slack_) [[likely]] {
+      unreported_ = total;
+      return true;
+    }
+    return Report(total, /*may_refuse=*/bytes > 0);
+  }
 
-bool CountsSmallBlocks() {
-  static const bool counts = MemoryLimit::OfProcess().is_users_choice;
-  return counts;
-}
+ private:
+  static constexpr int64_t kSlackBytes = 256 << 10;
+
+  struct LastReport {
+    ~LastReport() {
+      tally.slack_ = 0;
+      tally.Report(tally.unreported_, /*may_refuse=*/false);
+    }
+    SmallTally& tally;
+  };
+
+  [[gnu::noinline]] bool Report(int64_t total, bool may_refuse) {
+    if (!std::exchange(has_begun_, true) && !MemoryLimit::OfProcess().is_users_choice) {
+      thread_local const LastReport at_exit{*this};
+      slack_ = kSlackBytes;
+    }
+    if (!may_refuse || total <= 0) {
+      held_bytes.fetch_add(total, std::memory_order_relaxed);
+    } else if (!Count(total)) {
+      return false;
+    }
+    unreported_ = 0;
+    return true;
+  }
+
+  int64_t unreported_ = 0;
+  int64_t slack_ = 0;
+  bool has_begun_ = false;
+};
+constinit thread_local SmallTally small_tally;
 
 // glibc shrinks its heap as soon as 128 KiB at the top are free, so each step would fault its small
 // tensors in anew. That limit rises to twice the largest mapped block that has been freed, unless
@@ -102,6 +143,22 @@ void* AllocateFromSystem(size_t bytes) {
   return block;
 }
 
+// Null if `bytes` would pass the limit, or the system refuses.
+void* AllocateCounted(size_t bytes) {
+  if (!Count(bytes)) return nullptr;
+  void* block = AllocateFromSystem(bytes);
+  if (block == nullptr) Uncount(bytes);
+  return block;
+}
+
+void* AllocateTallied(size_t bytes) {
+  const auto counted = static_cast<int64_t>(bytes + kSmallOverhead);
+  if (!small_tally.Add(counted)) return nullptr;
+  void* block = AllocateSmall(bytes);
+  if (block == nullptr) small_tally.Add(-counted);
+  return block;
+}
+
 void FreeToSystem(void* block, size_t bytes) {
   Uncount(bytes);
   if (bytes < kHugePage) {
@@ -123,25 +180,22 @@ class Pool {
         return block;
       }
     }
-    return TakeNew(size.bytes, AllocateFromSystem);
+    return AllocateCounted(size.bytes);
   }
 
-  // Gives up the idle blocks if that is what it takes.
-  void* TakeNew(size_t bytes, void* (*allocate)(size_t)) {
-    if (void* block = AllocateCounted(bytes, allocate)) return block;
-    ReleaseAll();
-    return AllocateCounted(bytes, allocate);
-  }
-
+  // It is called by destructors, so it must not throw.
   void Give(void* block, SizeClass size) {
-    {
+    try {
       auto state = state_.Lock();
       if (state->bytes + size.bytes <= limit_) {
+        if (!state->sweeping) StartThread("shoal-sweep", [this] { Sweep(); });
+        state->sweeping = true;
         state->shelves[size.index].push_back({block, size.bytes, state->tick});
         state->bytes += size.bytes;
-        if (!std::exchange(state->sweeping, true)) StartThread("shoal-sweep", [this] { Sweep(); });
         return;
       }
+    } catch (const std::exception&) {
+      // There is no memory for the thread or the shelf, so the block is not worth keeping.
     }
     FreeToSystem(block, size.bytes);
   }
@@ -176,49 +230,64 @@ class Pool {
     }
   }
 
+  // It allocates nothing, since it runs when memory is short.
   void Release(uint64_t idle_ticks) {
-    std::vector<Block> stale;
-    {
-      auto state = state_.Lock();
+    struct Stale {
+      Stale* next;
+      size_t bytes;
+    };
+    Stale* stale = nullptr;
+    if (auto state = state_.Lock(); state->bytes != 0) {
       for (std::vector<Block>& shelf : state->shelves) {
         auto end = shelf.begin();
         for (; end != shelf.end() && state->tick - end->idle_since >= idle_ticks; ++end) {
           state->bytes -= end->bytes;
-          stale.push_back(*end);
+          stale = new (end->start) Stale{stale, end->bytes};
         }
         shelf.erase(shelf.begin(), end);
       }
     }
-    for (const Block& block : stale) FreeToSystem(block.start, block.bytes);
+    while (stale != nullptr) {
+      const Stale block = *stale;
+      FreeToSystem(std::exchange(stale, block.next), block.bytes);
+    }
   }
 
   const size_t limit_ = std::min(MemoryLimit::OfProcess().bytes / 7, size_t{4} << 30);
   Guarded<State> state_;
 };
 
+void* TryToAllocate(size_t bytes) {
+  if (bytes < kSmallestPooled) return AllocateTallied(bytes);
+  return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
+}
+
 }  // namespace
 
 void* AllocateBuffer(size_t bytes) {
-  if (bytes < kSmallestPooled) {
-    return CountsSmallBlocks() ? PerProcess<Pool>().TakeNew(bytes, AllocateSmall)
-                               : AllocateSmall(bytes);
-  }
-  return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
+  if (void* block = TryToAllocate(bytes)) return block;
+  ReleaseIdleBuffers();
+  return TryToAllocate(bytes);
+}
+
+void* AllocateBufferOrThrow(size_t bytes, std::string_view what) {
+  if (void* block = AllocateBuffer(bytes)) return block;
+  throw Error(
+      ResourceExhausted("out of memory for ", what, " (", bytes, " bytes); ", DescribeMemory()));
 }
 
 void FreeBuffer(void* block, size_t bytes) {
   if (bytes >= kSmallestPooled) return PerProcess<Pool>().Give(block, SizeClass(bytes));
-  if (CountsSmallBlocks()) Uncount(bytes);
+  small_tally.Add(-static_cast<int64_t>(bytes + kSmallOverhead));
   FreeSmall(block);
 }
 
-bool CountForeignBytes(size_t bytes) { return Count(bytes); }
-void CountForeignBytesUnchecked(size_t bytes) {
-  held_bytes.fetch_add(bytes, std::memory_order_relaxed);
-}
+bool CountForeignBytes(size_t bytes, size_t limit) { return Count(bytes, limit); }
 void UncountForeignBytes(size_t bytes) { Uncount(bytes); }
 
-size_t HeldBufferBytes() { return held_bytes.load(std::memory_order_relaxed); }
+size_t HeldBufferBytes() {
+  return std::max<int64_t>(0, held_bytes.load(std::memory_order_relaxed));
+}
 
 std::string DescribeMemory() {
   return StrCat("tensors take ", HeldBufferBytes() >> 20, " MiB of the ",

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 namespace shoal {
 
@@ -11,16 +12,17 @@ inline constexpr size_t kBufferAlignment = 64;
 // huge pages and are reused, because touching fresh memory costs more than copying it. The blocks
 // kept for reuse are bounded, and go back to the system after a few idle seconds.
 void* AllocateBuffer(size_t bytes);
+// The same, but it throws Error(kResourceExhausted), in which `what` follows "out of memory for".
+void* AllocateBufferOrThrow(size_t bytes, std::string_view what);
 // `bytes` must be what was asked for.
 void FreeBuffer(void* block, size_t bytes);
 
-// Counts memory from elsewhere against the limit, unless it does not fit. See also MemoryCharge.
-bool CountForeignBytes(size_t bytes);
-void CountForeignBytesUnchecked(size_t bytes);
+// Counts memory from elsewhere, unless all that is held would pass `limit`. See MemoryCharge.
+bool CountForeignBytes(size_t bytes, size_t limit);
 void UncountForeignBytes(size_t bytes);
 
-// What counts against the limit: the blocks in use and those kept for reuse. Small blocks count
-// only under a limit that the user chose, because counting them is not free.
+// What counts against the limit: the blocks in use, those kept for reuse, and foreign bytes. Unless
+// the user chose the limit, each thread reports its small blocks only every 256 KiB.
 size_t HeldBufferBytes();
 // That and the limit, for an error message.
 std::string DescribeMemory();

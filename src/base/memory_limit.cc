@@ -26,28 +26,49 @@ size_t MachineBytes() {
   return bytes;
 }
 
-MemoryLimit FromEnvironment() {
+Result<MemoryLimit> ChosenLimit(std::string_view text) {
+  const Result<size_t> chosen = ParseByteCount(text);
+  if (!chosen.ok()) return chosen.status().Prefixed("the memory limit ");
+  return MemoryLimit{.bytes = *chosen, .is_users_choice = true};
+}
+
+MemoryLimit LimitFromEnvironment() {
   const size_t usual = MachineBytes() / 10 * 9;
   const char* setting = std::getenv("SHOAL_MEMORY_LIMIT");
   if (setting == nullptr || *setting == '\0') return {.bytes = usual};
-  const Result<size_t> chosen = ParseByteCount(setting);
-  if (chosen.ok()) return {.bytes = *chosen, .is_users_choice = true};
-  return {.bytes = usual, .validity = chosen.status().Prefixed("the memory limit ")};
+  const Result<MemoryLimit> chosen = ChosenLimit(setting);
+  return chosen.ok() ? *chosen : MemoryLimit{.bytes = usual, .validity = chosen.status()};
+}
+
+MemoryLimit& TheLimit() {
+  // Never destroyed: threads free tensors during exit.
+  static MemoryLimit& limit = *new MemoryLimit(LimitFromEnvironment());
+  return limit;
 }
 
 }  // namespace
 
-const MemoryLimit& MemoryLimit::OfProcess() {
-  // Never destroyed: threads free tensors during exit.
-  static const MemoryLimit& limit = *new MemoryLimit(FromEnvironment());
-  return limit;
+const MemoryLimit& MemoryLimit::OfProcess() { return TheLimit(); }
+
+Status MemoryLimit::SetForProcess(std::string_view text) {
+  SHOAL_ASSIGN_OR_RETURN(TheLimit(), ChosenLimit(text));
+  return OkStatus();
 }
 
 Status MemoryCharge::Add(size_t bytes, std::string_view what) {
+  return AddWithin(MemoryLimit::OfProcess().bytes, bytes, what);
+}
+
+Status MemoryCharge::AddWithReserve(size_t bytes, std::string_view what) {
+  const size_t limit = MemoryLimit::OfProcess().bytes;
+  return AddWithin(limit + std::max(limit / 16, size_t{8} << 20), bytes, what);
+}
+
+Status MemoryCharge::AddWithin(size_t limit, size_t bytes, std::string_view what) {
   if (bytes == 0) return OkStatus();
-  if (!CountForeignBytes(bytes)) {
+  if (!CountForeignBytes(bytes, limit)) {
     ReleaseIdleBuffers();
-    if (!CountForeignBytes(bytes)) {
+    if (!CountForeignBytes(bytes, limit)) {
       return ResourceExhausted("out of memory for ", what, "; ", DescribeMemory());
     }
   }
@@ -55,16 +76,8 @@ Status MemoryCharge::Add(size_t bytes, std::string_view what) {
   return OkStatus();
 }
 
-Status MemoryCharge::AddWithReserve(size_t bytes, std::string_view what) {
-  const size_t limit = MemoryLimit::OfProcess().bytes;
-  const size_t reserve = std::max(limit / 16, size_t{8} << 20);
-  if (HeldBufferBytes() + bytes > limit + reserve) return Add(bytes, what);
-  AddUnchecked(bytes);
-  return OkStatus();
-}
-
 void MemoryCharge::AddUnchecked(size_t bytes) {
-  CountForeignBytesUnchecked(bytes);
+  CountForeignBytes(bytes, SIZE_MAX);
   bytes_ += bytes;
 }
 

@@ -8,11 +8,13 @@
 
 namespace shoal {
 
-// How much memory the tensors of this process may take.
+// How much memory this process may hold for its clients: tensors, and whatever has a MemoryCharge.
 struct MemoryLimit {
   // SHOAL_MEMORY_LIMIT as it was at the first call or, without it, nine tenths of what the host or
   // the cgroup has.
   static const MemoryLimit& OfProcess();
+  // Takes the place of SHOAL_MEMORY_LIMIT. Call it before there is any tensor or other thread.
+  static Status SetForProcess(std::string_view text);
 
   size_t bytes = 0;
   bool is_users_choice = false;
@@ -51,6 +53,8 @@ class MemoryCharge {
   size_t bytes() const { return bytes_; }
 
  private:
+  Status AddWithin(size_t limit, size_t bytes, std::string_view what);
+
   size_t bytes_ = 0;
 };
 

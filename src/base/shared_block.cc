@@ -16,7 +16,7 @@ using Blocks = std::array<std::weak_ptr<SharedBlock>, SharedBlock::kMaxBlocks>;
 }  // namespace
 
 std::shared_ptr<SharedBlock> SharedBlock::Rent(size_t bytes) {
-  if (!CountForeignBytes(bytes)) return nullptr;
+  if (!CountForeignBytes(bytes, MemoryLimit::OfProcess().bytes)) return nullptr;
   auto blocks = PerProcess<Guarded<Blocks>>().Lock();
   std::optional<size_t> vacancy;
   size_t total = bytes;

@@ -98,7 +98,7 @@ void Encoder::Put(const AttrValue& value) {
 AttrValue Decoder::ReadAttrValue() {
   const auto kind = Read<AttrKind>();
   // A constant outlives the frame, so it must not stay in the sender's memory.
-  if (kind == AttrKind::kTensor) return TensorStorage::Keep(Read<Tensor>());
+  if (kind == AttrKind::kTensor) return KeepInput(Read<Tensor>());
   switch (kind) {
 #define SHOAL_READ(Name, T)  \
   case AttrKind::k##Name:    \

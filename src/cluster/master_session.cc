@@ -197,7 +197,7 @@ std::shared_ptr<Call> MasterSession::Run(ClientRequest request, Runner runner, O
     return step;
   }
   // The wait for the tasks may outlast the call.
-  for (Tensor& feed : request.feeds) feed = TensorStorage::Keep(std::move(feed));
+  for (Tensor& feed : request.feeds) feed = KeepInput(std::move(feed));
   return InstallThen(plan, on_reply,
                      [=, this, feeds = std::move(request.feeds), trace = request.trace](
                          const auto& final_plan, auto installed, CallChain& chain) mutable {

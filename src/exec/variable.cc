@@ -110,7 +110,7 @@ Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
 }
 
 void VariableCell::UpdateLock::Assign(Tensor value, int index) {
-  cells_[index]->value_ = TensorStorage::Keep(std::move(value));
+  cells_[index]->value_ = KeepInput(std::move(value));
 }
 
 }  // namespace shoal

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "hosts/meeting.h"
+#include "tensor/storage.h"
 
 namespace shoal::hosts {
 namespace {
@@ -23,8 +24,6 @@ void CheckCanTravel(const Tensor& value) {
   throw Error(InvalidArgument("hosts exchange tensors of numbers or strings, not ",
                               value.has_value() ? ToString(value.dtype()) : "empty ones"));
 }
-
-Tensor Owned(Tensor value) { return value.IsBorrowed() ? value.Copy() : std::move(value); }
 
 // Each step doubles the number of hosts that have the value. A place is a rank counted from `root`.
 Tensor SpreadDownTree(Round& round, const Meeting& meeting, int root, Tensor value) {
@@ -128,7 +127,7 @@ Tensor Group::Broadcast(const Tensor& value, const Host& root, const WaitOptions
     round.CallTheRoll();
     result = SpreadDownTree(round, *meeting_, root_rank, value);
   });
-  return Owned(std::move(result));
+  return KeepInput(std::move(result));
 }
 
 std::vector<Tensor> Group::Gather(const Tensor& value, const Host& root,
@@ -140,8 +139,8 @@ std::vector<Tensor> Group::Gather(const Tensor& value, const Host& root,
     round.CallTheRoll();
     if (root_rank != meeting_->rank()) return round.Send({root_rank}, Round::kFirstFreeStep, value);
     for (Letter& letter : round.Receive(round.others(), Round::kFirstFreeStep))
-      values.push_back(Owned(std::move(letter.value)));
-    values.insert(values.begin() + root_rank, Owned(value));
+      values.push_back(KeepInput(std::move(letter.value)));
+    values.insert(values.begin() + root_rank, KeepInput(value));
   });
   return values;
 }

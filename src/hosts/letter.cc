@@ -53,7 +53,7 @@ std::vector<Tensor> Pack(const Letter& letter) {
 
 Letter Unpack(const std::vector<Tensor>& element) {
   const std::span<const int64_t> numbers = element[kNumbers].values<int64_t>();
-  const std::span<const std::string> words = element[kWords].values<std::string>();
+  const std::span<const TensorString> words = element[kWords].strings();
   if (numbers.size() < kFirstSize || words.size() != kWordCount) Refuse();
   const auto is_up_to = [&](Number number, auto last) {
     return numbers[number] >= 0 && numbers[number] <= static_cast<int64_t>(last);
@@ -63,11 +63,11 @@ Letter Unpack(const std::vector<Tensor>& element) {
     Refuse();
   }
   return {.kind = static_cast<Letter::Kind>(numbers[kKind]),
-          .sender = {words[kJob], static_cast<int>(numbers[kTask])},
+          .sender = {words[kJob].str(), static_cast<int>(numbers[kTask])},
           .round = numbers[kRound],
           .step = numbers[kStep],
           .code = static_cast<Code>(numbers[kCode]),
-          .text = words[kText],
+          .text = words[kText].str(),
           .value = UnpackValue(element, numbers)};
 }
 

@@ -4,12 +4,16 @@
 
 #include <array>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/memory_limit.h"
 #include "base/parallel_for.h"
 #include "link/causes.h"
+#include "tensor/elements.h"
 #include "tensor/resource_handle.h"
+#include "tensor/string_arena.h"
 #include "tensor/variant.h"
 
 namespace shoal {
@@ -21,97 +25,238 @@ constexpr size_t kMaxInlineBytes = 8192;
 constexpr std::array kHandleFields = {&ResourceHandle::device, &ResourceHandle::container,
                                       &ResourceHandle::kind, &ResourceHandle::name};
 
+// No host has the memory for a frame with more bulk than this.
+constexpr size_t kMaxBulkBytes = size_t{1} << 46;
+// Set in the number of a packed tensor's type.
+constexpr uint8_t kPackedFlag = 0x80;
+
 bool IsBulk(const Tensor& tensor) { return tensor.byte_size() > kMaxInlineBytes; }
 
-void PutTensor(std::string& out, const Tensor& tensor) {
-  PutFixed(out, tensor.dtype());
-  PutFixed(out, static_cast<uint8_t>(tensor.rank()));
-  for (const int64_t dim : tensor.shape().dims()) PutVarint(out, dim);
-  if (tensor.dtype() == DType::kString) {
-    for (const std::string& element : tensor.values<std::string>()) PutString(out, element);
-  } else if (tensor.dtype() == DType::kResource) {
-    for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
-      for (const auto field : kHandleFields) PutString(out, handle.*field);
+bool TravelsPacked(const Tensor& tensor) {
+  return tensor.dtype() == kVariantType ||
+         (tensor.dtype() == DType::kString && ContentBytes(tensor) > kMaxInlineBytes);
+}
+
+Tensor PackVariants(const Tensor& tensor) {
+  struct Bytes {
+    std::string text;
+    MemoryCharge charge;
+  };
+  const auto bytes = std::make_shared<Bytes>();
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    PutVariant(bytes->text, tensor.data<Variant>()[i], bytes->charge);
+  }
+  return Tensor::Borrow(DType::kUInt8, {std::ssize(bytes->text)}, bytes->text.data(), bytes);
+}
+
+// The parts hold no value if there is no memory for them.
+PackedStrings PackForTravel(const Tensor& tensor) try {
+  if (tensor.dtype() == DType::kString) return PackedStrings::Pack(tensor);
+  return {PackVariants(tensor), Tensor(DType::kUInt8, {0})};
+} catch (const std::exception&) {
+  return {};
+}
+
+class FrameEncoder {
+ public:
+  explicit FrameEncoder(std::string& head) : head_(head) {}
+
+  std::vector<Tensor> Encode(Frame& frame, Channel& channel) {
+    constexpr size_t kUsualOverhead = 24;
+    size_t size = head_.size() + frame.header.size() + kUsualOverhead;
+    const auto survey = [&](const Tensor& tensor) {
+      if (IsBulk(tensor)) bulk_.push_back(tensor);
+      size += kUsualOverhead + (IsBulk(tensor) ? 0 : ContentBytes(tensor));
+    };
+    std::vector<PackedStrings> packed;
+    for (const Tensor& tensor : frame.tensors) {
+      if (TravelsPacked(tensor)) {
+        survey(packed.emplace_back(PackForTravel(tensor)).elements);
+        survey(packed.back().outside);
+      } else {
+        survey(tensor);
+      }
     }
-  } else if (tensor.dtype() == kVariantType) {
-    for (int64_t i = 0; i < tensor.size(); ++i) PutVariant(out, tensor.data<Variant>()[i]);
-  } else if (!IsBulk(tensor)) {
-    out.append(tensor.data<char>(), tensor.byte_size());
+    head_.reserve(size);
+    if (!bulk_.empty()) places_ = channel.Lend(bulk_);
+    bulk_.clear();
+    PutString(head_, frame.header);
+    PutVarint(head_, frame.tensors.size());
+    auto parts = packed.begin();
+    for (Tensor& tensor : frame.tensors) {
+      if (TravelsPacked(tensor)) {
+        PutPacked(tensor, *parts++);
+      } else {
+        PutWhole(tensor);
+      }
+    }
+    return std::move(bulk_);
+  }
+
+ private:
+  void PutTypeAndShape(const Tensor& tensor, uint8_t flags) {
+    PutFixed(head_, static_cast<uint8_t>(static_cast<uint8_t>(tensor.dtype()) | flags));
+    PutFixed(head_, static_cast<uint8_t>(tensor.rank()));
+    for (const int64_t dim : tensor.shape().dims()) PutVarint(head_, dim);
+  }
+
+  void PutWhole(Tensor& tensor) {
+    PutTypeAndShape(tensor, 0);
+    if (tensor.dtype() == DType::kString) {
+      for (const TensorString& element : tensor.strings()) PutString(head_, element);
+    } else if (tensor.dtype() == DType::kResource) {
+      for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
+        for (const auto field : kHandleFields) PutString(head_, handle.*field);
+      }
+    } else {
+      PutPlain(tensor);
+    }
+  }
+
+  void PutPacked(const Tensor& tensor, PackedStrings& parts) {
+    PutTypeAndShape(tensor, kPackedFlag);
+    PutVarint(head_, ContentBytes(tensor));
+    PutFixed<uint8_t>(head_, parts.elements.has_value() ? 1 : 0);
+    if (!parts.elements.has_value()) return;
+    for (Tensor* part : {&parts.elements, &parts.outside}) {
+      PutVarint(head_, part->size());
+      PutPlain(*part);
+    }
+  }
+
+  void PutPlain(Tensor& tensor) {
+    if (!IsBulk(tensor)) {
+      head_.append(tensor.data<char>(), tensor.byte_size());
+      return;
+    }
+    const LoanPlace place = places_[next_place_++];
+    PutVarint(head_, place.ticket);
+    if (place.ticket != 0) {
+      PutVarint(head_, place.offset);
+    } else {
+      bulk_.push_back(std::move(tensor));
+    }
+  }
+
+  std::string& head_;
+  std::vector<Tensor> bulk_;
+  std::vector<LoanPlace> places_;
+  size_t next_place_ = 0;
+};
+
+Status MalformedFrame() { return BrokeProtocol("a frame does not have the size it claims"); }
+
+Status CouldNotTakeIn(const Status& cause) {
+  return Unavailable("could not take in a frame from the peer: ", cause.message());
+}
+
+void MarkDropped(Frame& frame, size_t index, size_t bytes) {
+  frame.dropped.resize(frame.tensors.size());
+  frame.dropped[index] = bytes;
+  frame.tensors[index] = Tensor();
+}
+
+// Whether `work` had the memory that it needed. It may throw for another reason.
+template <typename Work>
+bool HadMemoryFor(const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::exception&) {
+    if (CurrentExceptionStatus().code() != Code::kResourceExhausted) throw;
+    return false;
   }
 }
 
-// Its methods throw if a shape is invalid or memory runs out.
+// Its methods throw if a shape is invalid.
 class FrameDecoder {
  public:
   FrameDecoder(std::string_view head, Channel& channel) : in_(head), channel_(channel) {}
 
   Result<DecodedFrame> Decode() {
-    decoded_.frame.header = in_.String();
-    decoded_.frame.tensors.resize(in_.Count());
-    for (Tensor& tensor : decoded_.frame.tensors) SHOAL_RETURN_IF_ERROR(ReadTensor(tensor));
-    if (!in_.ok() || in_.remaining() != 0) return Malformed();
-    if (!decoded_.frame.dropped.empty()) {
-      for (Tensor* tensor : std::exchange(decoded_.unfilled, {}))
-        Drop(*tensor, tensor->byte_size());
+    Frame& frame = decoded_.frame;
+    frame.header = in_.String();
+    frame.tensors.resize(in_.Count());
+    for (; index_ < frame.tensors.size(); ++index_) SHOAL_RETURN_IF_ERROR(ReadTensor());
+    if (!in_.ok() || in_.remaining() != 0) return MalformedFrame();
+    // The bulk is taken in whole or not at all.
+    if (!frame.dropped.empty()) {
+      decoded_.unfilled.clear();
+      for (const auto& [index, bytes] : awaiting_bulk_) MarkDropped(frame, index, bytes);
+      for (const auto& packed : decoded_.packed) MarkDropped(frame, packed.index, packed.bytes);
+      decoded_.packed.clear();
     }
     return std::move(decoded_);
   }
 
  private:
-  static Status Malformed() { return BrokeProtocol("a frame does not have the size it claims"); }
-
-  void Drop(Tensor& tensor, size_t bytes) {
-    Frame& frame = decoded_.frame;
-    frame.dropped.resize(frame.tensors.size());
-    frame.dropped[&tensor - frame.tensors.data()] = bytes;
-    tensor = Tensor();
+  bool AllocateOrDrop(DType dtype, const Shape& shape, size_t bytes, Tensor& tensor) {
+    if (HadMemoryFor([&] { tensor = Tensor(dtype, shape); })) return true;
+    MarkDropped(decoded_.frame, index_, bytes);
+    return false;
   }
 
-  bool AllocateOrDrop(DType dtype, Shape shape, size_t bytes, Tensor& tensor) {
-    try {
-      tensor = Tensor(dtype, std::move(shape));
-      return true;
-    } catch (const Error&) {
-      Drop(tensor, bytes);
-      return false;
-    }
-  }
-
-  Status ReadTensor(Tensor& tensor) {
-    const auto number = in_.Fixed<uint8_t>();
+  Status ReadTensor() {
+    const auto tag = in_.Fixed<uint8_t>();
+    const int number = tag & ~kPackedFlag;
     std::array<int64_t, UINT8_MAX> dims;
     const size_t rank = in_.Fixed<uint8_t>();
     for (size_t axis = 0; axis < rank; ++axis) dims[axis] = static_cast<int64_t>(in_.Varint());
-    if (!in_.ok()) return Malformed();
+    if (!in_.ok()) return MalformedFrame();
     const std::optional<DType> dtype = DTypeFromNumber(number);
     if (!dtype || dtype == DType::kInvalid) return BrokeProtocol("no type has the number ", number);
     Shape shape(std::span<const int64_t>(dims.data(), rank));
-    return IsPlain(*dtype) ? ReadPlain(*dtype, std::move(shape), tensor)
-                           : ReadObjects(*dtype, std::move(shape), tensor);
+    Tensor& tensor = decoded_.frame.tensors[index_];
+    if ((tag & kPackedFlag) != 0) return ReadPacked(*dtype, std::move(shape));
+    if (!IsPlain(*dtype)) return ReadObjects(*dtype, shape, tensor);
+    // The peer can still write to a loan. That does no harm to a float, but an integer may be an
+    // index, which must not change after it has been checked.
+    const bool may_borrow = IsFloating(*dtype) || dtype == DType::kComplex64;
+    return ReadPlain(*dtype, std::move(shape), may_borrow, tensor);
   }
 
-  Status ReadObjects(DType dtype, Shape shape, Tensor& tensor) {
-    if (shape.num_elements() > in_.remaining()) return Malformed();
-    tensor = Tensor(dtype, std::move(shape));
-    if (dtype == DType::kString) {
-      for (std::string& element : tensor.mutable_values<std::string>()) element = in_.String();
-      return OkStatus();
-    }
-    if (dtype == kVariantType) {
-      for (int64_t i = 0; i < tensor.size(); ++i)
-        tensor.mutable_data<Variant>()[i] = ReadVariant(in_);
-      return OkStatus();
-    }
-    for (ResourceHandle& handle : tensor.mutable_values<ResourceHandle>()) {
-      for (const auto field : kHandleFields) handle.*field = in_.String();
-    }
+  Status ReadObjects(DType dtype, const Shape& shape, Tensor& tensor) {
+    const int64_t count = shape.num_elements();
+    if (dtype == kVariantType || count > in_.remaining()) return MalformedFrame();
+    ByteReader texts = in_;
+    const int64_t num_texts = dtype == DType::kString ? count : count * std::ssize(kHandleFields);
+    for (int64_t i = 0; i < num_texts; ++i) in_.String();
+    const bool fits = HadMemoryFor([&] {
+      tensor = Tensor(dtype, shape);
+      if (dtype == DType::kString) {
+        StringWriter out(tensor);
+        for (int64_t i = 0; i < count; ++i) out.Set(i, texts.String());
+        return;
+      }
+      for (ResourceHandle& handle : tensor.mutable_values<ResourceHandle>()) {
+        for (const auto field : kHandleFields) handle.*field = texts.String();
+      }
+    });
+    // Such a tensor is too small for flow control to count.
+    if (!fits) MarkDropped(decoded_.frame, index_, 0);
     return OkStatus();
   }
 
-  Status ReadPlain(DType dtype, Shape shape, Tensor& tensor) {
+  Status ReadPacked(DType dtype, Shape shape) {
+    if (dtype != DType::kString && dtype != kVariantType) return MalformedFrame();
+    const size_t bytes = in_.Varint();
+    if (in_.Fixed<uint8_t>() == 0) {
+      MarkDropped(decoded_.frame, index_, bytes);
+      return OkStatus();
+    }
+    decoded_.packed.push_back({index_, dtype, std::move(shape), bytes});
+    PackedStrings& parts = decoded_.packed.back().parts;
+    const auto read_part = [&](bool may_borrow, Tensor& part) {
+      return ReadPlain(DType::kUInt8, {static_cast<int64_t>(in_.Varint())}, may_borrow, part);
+    };
+    SHOAL_RETURN_IF_ERROR(read_part(/*may_borrow=*/dtype == DType::kString, parts.elements));
+    return read_part(/*may_borrow=*/false, parts.outside);
+  }
+
+  Status ReadPlain(DType dtype, Shape shape, bool may_borrow, Tensor& tensor) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(shape.num_elements(), SizeOf(dtype), &bytes) ||
-        bytes > PhysicalMemoryBytes() - decoded_.bulk_bytes) {
+        bytes > kMaxBulkBytes - decoded_.bulk_bytes) {
       return Unavailable("the peer sent a frame that this host's memory cannot hold, with a ",
                          dtype, " tensor of shape ", shape);
     }
@@ -119,28 +264,28 @@ class FrameDecoder {
     Loan loan;
     if (bytes <= kMaxInlineBytes) {
       source = in_.Bytes(bytes).data();
-      if (!in_.ok()) return Malformed();
+      if (!in_.ok()) return MalformedFrame();
     } else if (const uint64_t ticket = in_.Varint(); ticket == 0) {
       decoded_.bulk_bytes += bytes;
-      if (AllocateOrDrop(dtype, std::move(shape), bytes, tensor))
+      if (AllocateOrDrop(dtype, shape, bytes, tensor)) {
         decoded_.unfilled.push_back(&tensor);
+        awaiting_bulk_.emplace_back(index_, bytes);
+      }
       return OkStatus();
     } else {
       SHOAL_ASSIGN_OR_RETURN(loan, channel_.Borrow(ticket));
       const uint64_t offset = in_.Varint();
       if (offset > loan.bytes.size() || bytes > loan.bytes.size() - offset ||
           offset % SizeOf(dtype) != 0) {
-        return Malformed();
+        return MalformedFrame();
       }
       source = &loan.bytes[offset];
-      // The peer can still write there. That does no harm to a float, but an integer may be an
-      // index, which must not change after it has been checked.
-      if (IsFloating(dtype) || dtype == DType::kComplex64) {
+      if (may_borrow) {
         tensor = Tensor::Borrow(dtype, std::move(shape), source, std::move(loan.owner));
         return OkStatus();
       }
     }
-    if (!AllocateOrDrop(dtype, std::move(shape), bytes, tensor)) return OkStatus();
+    if (!AllocateOrDrop(dtype, shape, bytes, tensor)) return OkStatus();
     if (bytes > 0) ParallelCopy(tensor.mutable_raw(), source, bytes);
     SanitizeElements(tensor);
     return OkStatus();
@@ -149,46 +294,51 @@ class FrameDecoder {
   ByteReader in_;
   Channel& channel_;
   DecodedFrame decoded_;
+  // The tensor that is being read.
+  size_t index_ = 0;
+  // For each of `decoded_.unfilled`, the index of its tensor and its size.
+  std::vector<std::pair<size_t, size_t>> awaiting_bulk_;
 };
+
+// Empty if the parts are malformed.
+std::optional<Tensor> UnpackTensor(const DecodedFrame::Packed& packed) {
+  if (packed.dtype == DType::kString) return packed.parts.Unpack(packed.shape);
+  const Tensor& bytes = packed.parts.elements;
+  if (packed.shape.num_elements() > bytes.size()) return {};
+  ByteReader in({bytes.data<char>(), bytes.byte_size()});
+  Tensor tensor(kVariantType, packed.shape);
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.mutable_data<Variant>()[i] = ReadVariant(in);
+  if (!in.ok() || in.remaining() != 0) return {};
+  return tensor;
+}
 
 }  // namespace
 
 std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head) {
-  constexpr size_t kUsualOverhead = 24;
-  size_t size = head.size() + frame.header.size() + kUsualOverhead;
-  std::vector<Tensor> bulk;
-  for (const Tensor& tensor : frame.tensors) {
-    if (IsBulk(tensor)) bulk.push_back(tensor);
-    size += kUsualOverhead + (IsBulk(tensor) ? 0 : tensor.byte_size());
-  }
-  head.reserve(size);
-  const std::vector<LoanPlace> places =
-      bulk.empty() ? std::vector<LoanPlace>() : channel.Lend(bulk);
-  bulk.clear();
-  PutString(head, frame.header);
-  PutVarint(head, frame.tensors.size());
-  auto place = places.begin();
-  for (Tensor& tensor : frame.tensors) {
-    PutTensor(head, tensor);
-    if (!IsBulk(tensor)) continue;
-    PutVarint(head, place->ticket);
-    if (place->ticket != 0) {
-      PutVarint(head, place->offset);
-    } else {
-      bulk.push_back(std::move(tensor));
-    }
-    ++place;
-  }
-  return bulk;
+  return FrameEncoder(head).Encode(frame, channel);
 }
 
-Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel) {
-  try {
-    return FrameDecoder(head, channel).Decode();
-  } catch (...) {
-    return Unavailable("could not take in a frame from the peer: ",
-                       CurrentExceptionStatus().message());
+Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel) try {
+  return FrameDecoder(head, channel).Decode();
+} catch (...) {
+  return CouldNotTakeIn(CurrentExceptionStatus());
+}
+
+Status UnpackFrame(DecodedFrame& decoded) try {
+  for (; !decoded.packed.empty(); decoded.packed.pop_front()) {
+    const DecodedFrame::Packed& packed = decoded.packed.front();
+    std::optional<Tensor> tensor;
+    if (!HadMemoryFor([&] { tensor = UnpackTensor(packed); })) {
+      MarkDropped(decoded.frame, packed.index, packed.bytes);
+    } else if (tensor) {
+      decoded.frame.tensors[packed.index] = *std::move(tensor);
+    } else {
+      return MalformedFrame();
+    }
   }
+  return OkStatus();
+} catch (...) {
+  return CouldNotTakeIn(CurrentExceptionStatus());
 }
 
 void SanitizeElements(Tensor& tensor) {

@@ -1,15 +1,20 @@
 #pragma once
 
+#include <list>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "link/channel.h"
+#include "tensor/packed_strings.h"
 
 // A frame travels as a head and its bulk. The head holds the header, and each tensor's type and
 // shape; also its elements, unless they are plain and many. It then holds a ticket instead, and the
 // elements' offset in that loan. Those with a ticket of 0 are the bulk, which follows the head, end
 // to end.
+//
+// Variants, and strings that are many or long, are packed: their bytes travel as those of one or
+// two uint8 vectors would. A sender that has no memory for packing a tensor says so in its place.
 
 namespace shoal {
 
@@ -17,8 +22,19 @@ namespace shoal {
 std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head);
 
 struct DecodedFrame {
+  // A tensor of `frame` that is still to be unpacked. A variant has only `parts.elements`.
+  struct Packed {
+    size_t index;
+    DType dtype;
+    Shape shape;
+    // Its ContentBytes.
+    size_t bytes;
+    PackedStrings parts;
+  };
+
   Frame frame;
-  // The tensors of `frame` that wait for their bytes, in order.
+  std::list<Packed> packed;
+  // The tensors of `frame`, and parts of `packed`, that wait for their bytes, in order.
   std::vector<Tensor*> unfilled;
   // The bytes that follow the head. If `unfilled` is empty, they are to be dropped.
   size_t bulk_bytes = 0;
@@ -26,6 +42,9 @@ struct DecodedFrame {
 
 // `head` may be hostile, but must not lie in shared memory. Fails with kUnavailable.
 Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel);
+
+// Completes `decoded.frame` once nothing is unfilled. Fails with kUnavailable.
+Status UnpackFrame(DecodedFrame& decoded);
 
 // To be called on a plain tensor once a peer's bytes are in it.
 void SanitizeElements(Tensor& tensor);

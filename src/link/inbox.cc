@@ -27,7 +27,7 @@ Result<Inbox::Arrival> Inbox::Receive(Deliver deliver) {
     if (got_bulk > 0) {
       arrival_.data = true;
       record_.size -= got_bulk;
-      AdvanceBulk(got_bulk, deliver);
+      SHOAL_RETURN_IF_ERROR(AdvanceBulk(got_bulk, deliver));
     }
     buffered_ += got - got_bulk;
     SHOAL_RETURN_IF_ERROR(ParseBuffer(deliver));
@@ -115,12 +115,12 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
     if (bytes.size() < record_.size) return size_t{0};
     SHOAL_RETURN_IF_ERROR(TakeHead(bytes, /*bulk_may_follow=*/false, deliver));
   } else if (record_.kind == RecordKind::kBulk && pending_->unfilled.empty()) {
-    AdvanceBulk(bytes.size(), deliver);
+    SHOAL_RETURN_IF_ERROR(AdvanceBulk(bytes.size(), deliver));
   } else if (record_.kind == RecordKind::kBulk) {
     Tensor& tensor = *pending_->unfilled[tensor_index_];
     bytes = bytes.substr(0, tensor.byte_size() - tensor_offset_);
     std::memcpy(tensor.mutable_data<char>() + tensor_offset_, bytes.data(), bytes.size());
-    AdvanceBulk(bytes.size(), deliver);
+    SHOAL_RETURN_IF_ERROR(AdvanceBulk(bytes.size(), deliver));
   } else {
     try {
       head_ += bytes;
@@ -137,24 +137,27 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
   return bytes.size();
 }
 
-void Inbox::AdvanceBulk(size_t count, Deliver deliver) {
+Status Inbox::AdvanceBulk(size_t count, Deliver deliver) {
   bulk_left_ -= count;
   tensor_offset_ += count;
   for (; tensor_index_ < pending_->unfilled.size(); ++tensor_index_) {
     Tensor& tensor = *pending_->unfilled[tensor_index_];
-    if (tensor_offset_ < tensor.byte_size()) return;
+    if (tensor_offset_ < tensor.byte_size()) return OkStatus();
     tensor_offset_ -= tensor.byte_size();
     SanitizeElements(tensor);
   }
-  if (bulk_left_ > 0) return;
+  if (bulk_left_ > 0) return OkStatus();
   tensor_index_ = tensor_offset_ = 0;
+  SHOAL_RETURN_IF_ERROR(UnpackFrame(*pending_));
   deliver(std::move(pending_->frame));
   pending_.reset();
+  return OkStatus();
 }
 
 Status Inbox::TakeHead(std::string_view head, bool bulk_may_follow, Deliver deliver) {
   SHOAL_ASSIGN_OR_RETURN(DecodedFrame decoded, DecodeFrame(head, channel_));
   if (decoded.bulk_bytes == 0) {
+    SHOAL_RETURN_IF_ERROR(UnpackFrame(decoded));
     deliver(std::move(decoded.frame));
     return OkStatus();
   }

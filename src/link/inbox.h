@@ -41,7 +41,7 @@ class Inbox {
   // Takes the start of `bytes`, which belong to the current record, and returns how many it took.
   Result<size_t> TakePayload(std::string_view bytes, Deliver deliver);
   // Notes that `count` more bytes of bulk are in their tensors.
-  void AdvanceBulk(size_t count, Deliver deliver);
+  Status AdvanceBulk(size_t count, Deliver deliver);
   Status TakeHead(std::string_view head, bool bulk_may_follow, Deliver deliver);
 
   Channel& channel_;

@@ -20,8 +20,8 @@ struct Frame {
   std::vector<Tensor> tensors;
   // A small frame without tensors that may overtake others, even between the chunks of a large one.
   bool urgent = false;
-  // Only in a frame that arrived when memory was short: for each tensor, the bytes that were
-  // dropped. Such a tensor holds no value.
+  // Only in a frame that arrived when memory was short at either end: for each tensor, the bytes
+  // that were dropped. Such a tensor holds no value.
   std::vector<size_t> dropped;
 };
 

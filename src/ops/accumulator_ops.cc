@@ -88,8 +88,8 @@ Result<std::shared_ptr<GradientAccumulator>> AccumulatorOf(KernelContext& contex
   if (names.size() != 2) {
     return InvalidArgument("handle must hold two strings, but has shape ", names.shape());
   }
-  const ResourceKey key = {names.data<std::string>()[0], std::string(GradientAccumulator::kKind),
-                           names.data<std::string>()[1]};
+  const ResourceKey key = {names.strings()[0].str(), std::string(GradientAccumulator::kKind),
+                           names.strings()[1].str()};
   const TaskScope& scope = *context.node().scope;
   for (const ResourceStore* store : {scope.shared.get(), scope.session.get()}) {
     if (auto found = store->Find(key)) return std::static_pointer_cast<GradientAccumulator>(found);

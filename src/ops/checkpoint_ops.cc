@@ -31,7 +31,7 @@ Status RestoreShape(ShapeContext& context) {
   SHOAL_RETURN_IF_ERROR(CheckDescription(context));
   const Tensor* slices = context.value(kSlices);
   for (int i = 0; slices != nullptr && i < context.num_outputs(); ++i) {
-    SHOAL_ASSIGN_OR_RETURN(const auto slice, SliceSpec::Parse(slices->data<std::string>()[i]));
+    SHOAL_ASSIGN_OR_RETURN(const auto slice, SliceSpec::Parse(slices->strings()[i].str()));
     if (slice) context.set_output(i, ShapeOfRegion(slice->Resolved()));
   }
   return OkStatus();
@@ -42,8 +42,8 @@ Status MergeShape(ShapeContext& context) {
   return InputOfRank(context, 1, 0, "destination_prefix").status();
 }
 
-const std::string& StringAt(const KernelContext& context, int input, int index = 0) {
-  return context.input(input).data<std::string>()[index];
+std::string StringAt(const KernelContext& context, int input, int index = 0) {
+  return context.input(input).strings()[index].str();
 }
 
 Status Save(KernelContext& context) {

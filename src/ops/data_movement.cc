@@ -5,9 +5,11 @@
 
 #include "base/errors.h"
 #include "base/parallel_for.h"
+#include "ops/array_shapes.h"
 #include "simd/elementwise.h"
 #include "tensor/elements.h"
 #include "tensor/resource_handle.h"
+#include "tensor/string_arena.h"
 
 namespace shoal {
 namespace {
@@ -17,11 +19,6 @@ constexpr int64_t kMinStreamedRun = 1024;
 // Pieces whose rows are on average this short, and this many, are joined a column at a time.
 constexpr int64_t kNarrowBytes = 64;
 constexpr int64_t kMinNarrowRows = 8;
-
-template <typename T>
-void CopyObjects(char* to, const char* from, int64_t count) {
-  std::copy_n(reinterpret_cast<const T*>(from), count, reinterpret_cast<T*>(to));
-}
 
 template <int kBytes>
 void CopyStrided(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) {
@@ -61,7 +58,7 @@ void JoinNarrowPieces(std::span<const Piece> pieces, int64_t rows, Tensor& to) {
   ParallelFor(rows, std::max(block, GrainOf(row_bytes)), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row += block) {
       for (const Piece& piece : pieces) {
-        const RowCopier copy(to.dtype(), piece.end - piece.begin);
+        const RowCopier copy(to, piece.end - piece.begin);
         copy.Strided(out + row * row_bytes + piece.begin * stride, row_bytes,
                      piece.data + row * copy.row_bytes(), copy.row_bytes(),
                      std::min(block, end - row));
@@ -76,21 +73,42 @@ int64_t GrainOf(int64_t item_bytes) {
   return std::max<int64_t>(1, simd::kGrainBytes / std::max<int64_t>(1, item_bytes));
 }
 
-void CopyRun(DType dtype, char* to, const char* from, int64_t count) {
-  if (dtype == DType::kString) {
-    CopyObjects<std::string>(to, from, count);
-  } else if (dtype == DType::kResource) {
-    CopyObjects<ResourceHandle>(to, from, count);
+void CopyRun(Tensor& target, char* to, const char* from, int64_t count) {
+  if (const size_t width = SizeOf(target.dtype()); width == 0) {
+    RowCopier(target, 1).CopyRows(to, from, count);
   } else if (count > 0) {
-    std::memcpy(to, from, count * SizeOf(dtype));
+    std::memcpy(to, from, count * width);
   }
 }
 
-RowCopier::RowCopier(DType dtype, int64_t row_elements)
-    : dtype_(dtype),
+void Overwrite(Tensor& target, const Tensor& from, int64_t repeats, FunctionRef<void()> write) {
+  if (target.dtype() != DType::kString) return write();
+  StringArena& arena = StringArena::Of(target);
+  // An earlier compaction may have lacked memory.
+  arena.Compact();
+  arena.Reserve(MultiplySizes(static_cast<int64_t>(StringArena::OutsideBytes(from)), repeats));
+  write();
+  arena.Compact();
+}
+
+RowCopier::RowCopier(Tensor& target, int64_t row_elements)
+    : dtype_(target.dtype()),
+      arena_(dtype_ == DType::kString ? &StringArena::Of(target) : nullptr),
       row_elements_(row_elements),
-      row_bytes_(row_elements * static_cast<int64_t>(ElementStride(dtype))),
-      plain_bytes_(IsPlain(dtype) ? row_bytes_ : 0) {}
+      row_bytes_(row_elements * static_cast<int64_t>(ElementStride(dtype_))),
+      plain_bytes_(IsPlain(dtype_) ? row_bytes_ : 0) {}
+
+void RowCopier::CopyRows(char* to, const char* from, int64_t count) const {
+  if (arena_ != nullptr) {
+    arena_->Copy(reinterpret_cast<TensorString*>(to), reinterpret_cast<const TensorString*>(from),
+                 count * row_elements_);
+  } else if (dtype_ == DType::kResource) {
+    std::copy_n(reinterpret_cast<const ResourceHandle*>(from), count * row_elements_,
+                reinterpret_cast<ResourceHandle*>(to));
+  } else if (count > 0 && plain_bytes_ > 0) {
+    std::memcpy(to, from, count * plain_bytes_);
+  }
+}
 
 void RowCopier::Strided(char* to, int64_t to_step, const char* from, int64_t from_step,
                         int64_t count) const {
@@ -152,8 +170,16 @@ void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t
   if (row_bytes == 0) return;
   // However short a row is, it costs a cache line.
   const int64_t grain = GrainOf(std::max<int64_t>(row_bytes, 32));
+  // Strings move as bits first, so that a whole range takes its memory at once.
+  RowCopier mover = copy;
+  if (copy.arena_ != nullptr) mover.plain_bytes_ = row_bytes;
   ParallelFor(std::ssize(rows), grain, [&](int64_t begin, int64_t end) {
-    GatherOnThisThread(copy, from, rows.subspan(begin, end - begin), to + begin * row_bytes);
+    char* const first = to + begin * row_bytes;
+    GatherOnThisThread(mover, from, rows.subspan(begin, end - begin), first);
+    if (copy.arena_ != nullptr) {
+      copy.arena_->Adopt(reinterpret_cast<TensorString*>(first),
+                         (end - begin) * copy.row_elements_);
+    }
   });
 }
 
@@ -170,8 +196,7 @@ void JoinPieces(int64_t count, FunctionRef<const Tensor&(int64_t)> piece, int64_
     columns += width;
   }
 
-  const DType dtype = to.dtype();
-  const auto stride = static_cast<int64_t>(ElementStride(dtype));
+  const auto stride = static_cast<int64_t>(ElementStride(to.dtype()));
   if (rows >= kMinNarrowRows && columns * stride <= kNarrowBytes * std::ssize(pieces)) {
     return JoinNarrowPieces(pieces, rows, to);
   }
@@ -188,7 +213,7 @@ void JoinPieces(int64_t count, FunctionRef<const Tensor&(int64_t)> piece, int64_
       if (streams && run * stride >= kMinStreamedRun) {
         StreamingCopy(out + done * stride, from, run * stride);
       } else {
-        CopyRun(dtype, out + done * stride, from, run);
+        CopyRun(to, out + done * stride, from, run);
       }
       done += run;
       if (++at == pieces.end()) {

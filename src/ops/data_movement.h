@@ -16,19 +16,26 @@
 
 namespace shoal {
 
+class StringArena;
+
 inline const char* BytesOf(const Tensor& tensor) { return tensor.data<char>(); }
 inline char* MutableBytesOf(Tensor& tensor) { return tensor.mutable_data<char>(); }
 
 // How many items of `item_bytes` each make one grain of ParallelFor.
 int64_t GrainOf(int64_t item_bytes);
 
-// Copies `count` elements on this thread.
-void CopyRun(DType dtype, char* to, const char* from, int64_t count);
+// Copies `count` elements to the place `to` in `target`, on this thread.
+void CopyRun(Tensor& target, char* to, const char* from, int64_t count);
 
-// Copies rows of one length on this thread, without a call for the commonest lengths.
+// Calls `write`, which overwrites elements of `target` with `repeats` copies of each of `from`.
+// Strings get their memory first, so that a lack of it changes nothing, and give back what the
+// overwritten ones took.
+void Overwrite(Tensor& target, const Tensor& from, int64_t repeats, FunctionRef<void()> write);
+
+// Copies rows of one length into `target` on this thread, without a call for the commonest lengths.
 class RowCopier {
  public:
-  RowCopier(DType dtype, int64_t row_elements);
+  RowCopier(Tensor& target, int64_t row_elements);
 
   // From one row to the next in memory.
   int64_t row_bytes() const { return row_bytes_; }
@@ -45,15 +52,21 @@ class RowCopier {
     } else if (plain_bytes_ != 0) {
       std::memcpy(to, from, plain_bytes_);
     } else {
-      CopyRun(dtype_, to, from, row_elements_);
+      CopyRows(to, from, 1);
     }
   }
 
+  // Copies `count` rows that lie end to end.
+  void CopyRows(char* to, const char* from, int64_t count) const;
   // Copies `count` rows that lie those many bytes apart.
   void Strided(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) const;
 
  private:
+  friend void GatherRows(const RowCopier&, const char*, std::span<const int64_t>, char*);
+
   DType dtype_;
+  // Null unless the target holds strings.
+  StringArena* arena_;
   int64_t row_elements_;
   int64_t row_bytes_;
   int64_t plain_bytes_;
@@ -85,7 +98,7 @@ Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit
 // "[1,2]": where the element at flat position `position` lies; empty for a scalar.
 std::string CoordinatesOf(const Shape& shape, int64_t position);
 
-// Row i of `to` becomes row rows[i] of `from`.
+// Row i of `to`, which must not have been written yet, becomes row rows[i] of `from`.
 void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t> rows, char* to);
 
 // Fills `to`, seen as a matrix of `rows` rows, with `count` pieces of that many rows side by side.

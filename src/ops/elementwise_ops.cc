@@ -165,8 +165,6 @@ void RunOnObjects(void* out, const simd::Operands& in, int64_t count) {
     };
     if constexpr (kOp == kSelect) {
       static_cast<T*>(out)[i] = element(static_cast<const char*>(in.data[0])[at(0)] != 0 ? 1 : 2);
-    } else if constexpr (kOp == kAdd) {
-      static_cast<T*>(out)[i] = element(0) + element(1);
     } else {
       static_cast<bool*>(out)[i] = (element(0) == element(1)) == (kOp == kEqual);
     }
@@ -177,10 +175,14 @@ ElementFunction FunctionOnAnyType(Op function, DType dtype) {
   constexpr int64_t kGrain = 1024;
   if (IsPlain(dtype)) return ElementFunction::Of(function, dtype);
   if (dtype == DType::kResource) return {RunOnObjects<kSelect, ResourceHandle>, dtype, kGrain};
-  if (function == kSelect) return {RunOnObjects<kSelect, std::string>, dtype, kGrain};
-  if (function == kAdd) return {RunOnObjects<kAdd, std::string>, dtype, kGrain};
-  if (function == kEqual) return {RunOnObjects<kEqual, std::string>, DType::kBool, kGrain};
-  return {RunOnObjects<kNotEqual, std::string>, DType::kBool, kGrain};
+  if (function == kEqual) return {RunOnObjects<kEqual, TensorString>, DType::kBool, kGrain};
+  if (function == kNotEqual) return {RunOnObjects<kNotEqual, TensorString>, DType::kBool, kGrain};
+  // A loop cannot make strings, so MapAnyType leaves them to MapStrings.
+  return {nullptr, dtype, kGrain};
+}
+
+Result<Tensor> MapAnyType(Op op, const ElementFunction& function, std::span<Tensor> operands) {
+  return function.loop != nullptr ? MapElements(function, operands) : MapStrings(op, operands);
 }
 
 Status BroadcastShape(ShapeContext& context) {
@@ -218,7 +220,8 @@ class ElementwiseKernel final : public Kernel {
         function_(FunctionOnAnyType(op.function, dtype_)),
         check_domain_(FindDomainCheck(op.function, dtype_)),
         forgives_shapes_(IsEquality(op.function) && ForgivesShapes(node.attrs)),
-        has_scalar_path_(check_domain_ == nullptr && !TakesAlpha(op.function)) {
+        has_scalar_path_(function_.loop != nullptr && check_domain_ == nullptr &&
+                         !TakesAlpha(op.function)) {
     if (TakesAlpha(op.function)) alpha_ = ScalarOfType(node.attrs["alpha"].AsFloat(), dtype_);
   }
 
@@ -244,7 +247,7 @@ class ElementwiseKernel final : public Kernel {
     if (check_domain_ != nullptr && operands[0].size() > 0)
       SHOAL_RETURN_IF_ERROR(check_domain_(operands[1].raw(), operands[1].size()));
     if (alpha_.has_value()) operands[count++] = alpha_;
-    Result<Tensor> result = MapElements(function_, std::span(operands, count));
+    Result<Tensor> result = MapAnyType(op_.function, function_, std::span(operands, count));
     if (!result.ok() && !forgives_shapes_) return result.status();
     context.SetOutput(0, result.ok() ? *std::move(result) : Tensor::Scalar(op_.function != kEqual));
     return OkStatus();
@@ -313,8 +316,9 @@ Status Select(KernelContext& context) {
   Shape stretchable = operands[0].shape();
   while (stretchable.rank() < operands[1].rank()) stretchable.Append(1);
   operands[0] = operands[0].Reshaped(std::move(stretchable));
-  SHOAL_ASSIGN_OR_RETURN(Tensor result,
-                         MapElements(FunctionOnAnyType(kSelect, operands[1].dtype()), operands));
+  SHOAL_ASSIGN_OR_RETURN(
+      Tensor result,
+      MapAnyType(kSelect, FunctionOnAnyType(kSelect, operands[1].dtype()), operands));
   context.SetOutput(0, std::move(result));
   return OkStatus();
 }

@@ -30,8 +30,8 @@ Status MatchingFilesShape(ShapeContext& context) {
 
 Status MatchingFiles(KernelContext& context) {
   std::vector<std::string> paths;
-  for (const std::string& pattern : context.input(0).values<std::string>()) {
-    SHOAL_ASSIGN_OR_RETURN(const std::vector<std::string> matches, MatchingPaths(pattern));
+  for (const TensorString& pattern : context.input(0).strings()) {
+    SHOAL_ASSIGN_OR_RETURN(const std::vector<std::string> matches, MatchingPaths(pattern.str()));
     paths.insert(paths.end(), matches.begin(), matches.end());
   }
   std::sort(paths.begin(), paths.end());

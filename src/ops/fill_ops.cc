@@ -66,7 +66,7 @@ Status OneHot(KernelContext& context) {
     SHOAL_ASSIGN_OR_RETURN(const int axis, OneHotAxis(context.attrs(), indices.rank()));
     const int64_t depth = out.dim(axis);
     const int64_t inner = indices.shape().Product(axis, indices.rank());
-    const RowCopier copy(out.dtype(), 1);
+    const RowCopier copy(out, 1);
     const auto* hot = indices.data<int64_t>();
     for (int64_t block = 0; block < out.size(); block += depth * inner) {
       for (int64_t i = 0; i < inner; ++i, ++hot) {

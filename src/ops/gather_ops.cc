@@ -106,7 +106,7 @@ Status GatherFrom(KernelContext& context, const Tensor& params, std::optional<in
   const int64_t tables = params.shape().Product(0, axes.axis);
   const int64_t tables_per_batch = params.shape().Product(axes.batch, axes.axis);
   const int64_t picks = indices.shape().Product(axes.batch, indices.rank());
-  const RowCopier copy(params.dtype(), params.shape().Product(axes.axis + 1, params.rank()));
+  const RowCopier copy(out, params.shape().Product(axes.axis + 1, params.rank()));
   char* const to = MutableBytesOf(out);
   ParallelFor(tables, GrainOf(picks * copy.row_bytes()), [&](int64_t begin, int64_t end) {
     for (int64_t table = begin; table < end; ++table) {
@@ -148,8 +148,7 @@ Status GatherNd(KernelContext& context) {
   Tensor& out = context.Allocate();
   if (out.size() == 0) return OkStatus();
   SHOAL_ASSIGN_OR_RETURN(const NdSlices slices, LocateNdSlices(params.shape(), context.input(1)));
-  GatherRows(RowCopier(params.dtype(), slices.elements), BytesOf(params), slices.rows,
-             MutableBytesOf(out));
+  GatherRows(RowCopier(out, slices.elements), BytesOf(params), slices.rows, MutableBytesOf(out));
   return OkStatus();
 }
 

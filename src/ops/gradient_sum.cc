@@ -45,7 +45,7 @@ Status GradientSum::Add(GradientValue gradient) {
   if (is_sparse_) {
     AddRows(gradient);
   } else if (count_ == 0) {
-    total_ = TensorStorage::Keep(std::move(gradient.values));
+    total_ = KeepInput(std::move(gradient.values));
   } else {
     if (!total_.IsExclusive()) total_ = total_.Copy();
     simd::Accumulate(simd::Op::kAdd, values.dtype(), total_.mutable_raw(), values.raw(),
@@ -88,7 +88,7 @@ GradientValue GradientSum::Take(bool mean) && {
             [&](int64_t a, int64_t b) { return rows_[a].id < rows_[b].id; });
   const int64_t elements = total_.shape().Product(1, total_.rank());
   GradientValue result = {Tensor(total_.dtype(), WithRows(total_.shape(), std::ssize(order)))};
-  GatherRows(RowCopier(total_.dtype(), elements), BytesOf(total_), order,
+  GatherRows(RowCopier(result.values, elements), BytesOf(total_), order,
              MutableBytesOf(result.values));
   for (const int64_t row : order) {
     if (mean) Divide(result.values, std::ssize(result.ids) * elements, elements, rows_[row].count);

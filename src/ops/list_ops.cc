@@ -74,12 +74,17 @@ void CheckIndex(const Variant& list, int64_t index) {
   Refuse("there is no item ", index, " in a list of ", list.items.size());
 }
 
-void SetItem(Variant& list, int64_t index, Tensor item) {
+// `item` must have been admitted, or be a part of a tensor that has.
+void PlaceItem(Variant& list, int64_t index, Tensor item) {
   CheckIndex(list, index);
   if (!list.item_shape.CouldBe(item.shape())) {
     Refuse("an item of shape ", item.shape(), " does not fit a list of ", list.item_shape);
   }
-  list.items[index] = list.Admit(std::move(item));
+  list.items[index] = std::move(item);
+}
+
+void SetItem(Variant& list, int64_t index, Tensor item) {
+  PlaceItem(list, index, list.Admit(std::move(item)));
 }
 
 // Reads the items of a list, of which those that were never set are zeros.
@@ -162,7 +167,7 @@ void ScatterRows(const Tensor& tensor, std::span<const int64_t> indices, Variant
   row_shape.Erase(0);
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     if (indices[i] >= std::ssize(list.items)) Resize(list, indices[i] + 1);
-    SetItem(list, indices[i], rows.Rows(i, i + 1).Reshaped(row_shape));
+    PlaceItem(list, indices[i], rows.Rows(i, i + 1).Reshaped(row_shape));
   }
 }
 

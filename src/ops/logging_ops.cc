@@ -69,7 +69,7 @@ Status WriteAndFlush(std::FILE* file, std::string_view name, const std::string& 
 Status PrintV2(KernelContext& context) {
   constexpr std::string_view kFilePrefix = "file://";
   const std::string& stream = context.attrs()["output_stream"].AsString();
-  const auto& message = context.input(0).scalar<std::string>();
+  const std::string message = context.input(0).scalar<std::string>();
   const std::string text = message + context.attrs()["end"].AsString();
   if (stream == "stdout") return WriteAndFlush(stdout, stream, text);
   if (stream.starts_with(kFilePrefix)) {
@@ -101,7 +101,7 @@ void AppendElement(const Tensor& element, std::string& out) {
     return;
   }
   out += '"';
-  for (const char c : element.scalar<std::string>()) {
+  for (const char c : element.scalar<std::string_view>()) {
     if (c == '"' || c == '\\') out += '\\';
     out += c == '\n' ? std::string_view("\\n") : std::string_view(&c, 1);
   }

@@ -8,6 +8,7 @@
 #include "ops/broadcast_walk.h"
 #include "simd/op_traits.h"
 #include "tensor/elements.h"
+#include "tensor/string_arena.h"
 #include "tensor/visit.h"
 
 namespace shoal {
@@ -130,6 +131,36 @@ Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> op
   Tensor& result = reusable == operands.end() ? fresh : *reusable;
   if (result.size() > 0) RunLoop(function, operands, result, fresh.byte_size() >= kStreamingBytes);
   return std::move(result);
+}
+
+Result<Tensor> MapStrings(simd::Op op, std::span<const Tensor> operands) {
+  constexpr int64_t kGrain = 1024;
+  SHOAL_ASSIGN_OR_RETURN(Shape shape, CommonShape(operands));
+  Tensor result(DType::kString, std::move(shape));
+  if (result.size() == 0) return result;
+  const Shape* shapes[simd::kMaxOperands] = {};
+  for (size_t i = 0; i < operands.size(); ++i) shapes[i] = &operands[i].shape();
+  const BroadcastWalk walk(result.shape(), std::span(shapes, operands.size()));
+  ParallelFor(result.size(), kGrain, [&](int64_t begin, int64_t end) {
+    StringWriter out(result);
+    walk.ForEachRun(begin, end, [&](int64_t index, const int64_t* offsets, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        const auto at = [&](int k) {
+          return offsets[k] + (((walk.repeated() >> k) & 1U) != 0 ? 0 : i);
+        };
+        const auto text = [&](int k) { return operands[k].data<TensorString>()[at(k)].view(); };
+        if (op == simd::Op::kSelect) {
+          out.Set(index + i, text(operands[0].data<char>()[at(0)] != 0 ? 1 : 2));
+        } else {
+          const std::string_view x = text(0);
+          const std::string_view y = text(1);
+          char* const joined = out.Resize(index + i, x.size() + y.size());
+          std::copy(y.begin(), y.end(), std::copy(x.begin(), x.end(), joined));
+        }
+      }
+    });
+  });
+  return result;
 }
 
 Tensor MapElements(simd::Op op, Tensor x) {

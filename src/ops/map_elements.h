@@ -27,6 +27,9 @@ struct ElementFunction {
 // and fits, the result takes its place and it is left empty.
 Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands);
 
+// The same for the functions whose result is a string: kAdd, which joins, and kSelect.
+Result<Tensor> MapStrings(simd::Op op, std::span<const Tensor> operands);
+
 // The same for kernels that build on elementwise functions. These throw Error.
 Tensor MapElements(simd::Op op, Tensor x);
 Tensor MapElements(simd::Op op, Tensor x, Tensor y);

@@ -59,13 +59,14 @@ Status DynamicPartition(KernelContext& context) {
   const auto [order, ends] = GroupRows(partitions, count);
 
   Shape shape(data.shape().dims().subspan(context.input(1).rank()));
-  const RowCopier copy(data.dtype(), shape.num_elements());
+  const int64_t row_elements = shape.num_elements();
   shape.Insert(0, 0);
   for (int p = 0; p < count; ++p) {
     const int64_t begin = p == 0 ? 0 : ends[p - 1];
     shape.set_dim(0, ends[p] - begin);
-    GatherRows(copy, BytesOf(data), std::span(order).subspan(begin, shape.dim(0)),
-               MutableBytesOf(context.Allocate(p, shape)));
+    Tensor& out = context.Allocate(p, shape);
+    GatherRows(RowCopier(out, row_elements), BytesOf(data),
+               std::span(order).subspan(begin, shape.dim(0)), MutableBytesOf(out));
   }
   return OkStatus();
 }

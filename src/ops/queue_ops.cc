@@ -99,7 +99,7 @@ Status Enqueue(KernelContext& context) {
   QueueResource::Elements element;
   for (int i = 1; i < context.num_inputs(); ++i) {
     SHOAL_RETURN_IF_ERROR(CheckComponentShape(queue->spec(), i - 1, context.input(i).shape()));
-    element.push_back(TensorStorage::Keep(context.TakeInput(i)));
+    element.push_back(KeepInput(context.TakeInput(i)));
   }
   return queue->Enqueue(context, std::move(element));
 }
@@ -121,7 +121,7 @@ Status EnqueueMany(KernelContext& context) {
   elements.reserve(MultiplySizes(count, std::ssize(types)));
   for (int64_t row = 0; row < count; ++row) {
     for (int i = 1; i < context.num_inputs(); ++i) {
-      elements.push_back(TensorStorage::Keep(RowOf(context.input(i), row)));
+      elements.push_back(KeepInput(RowOf(context.input(i), row)));
     }
   }
   return queue->Enqueue(context, std::move(elements));

@@ -127,10 +127,10 @@ Result<Distinct> FindDistinct(const Tensor& x) {
     distinct.numbers[i] = number;
   };
   if (x.dtype() == DType::kString) {
-    const auto* texts = x.data<std::string>();
+    const auto* texts = x.data<TensorString>();
     for (int64_t i = 0; i < x.size(); ++i) {
       const auto same = [&](int64_t number) { return texts[distinct.firsts[number]] == texts[i]; };
-      record(i, numbering.Number(std::hash<std::string>()(texts[i]), same));
+      record(i, numbering.Number(std::hash<std::string_view>()(texts[i]), same));
     }
   } else {
     const std::vector<uint64_t> keys = KeysOfNumbers(x);
@@ -143,7 +143,7 @@ Result<Distinct> FindDistinct(const Tensor& x) {
 
 void OutputElements(KernelContext& context, const Tensor& x, std::span<const int64_t> positions) {
   Tensor& out = context.Allocate(0, {std::ssize(positions)});
-  GatherRows(RowCopier(x.dtype(), 1), BytesOf(x), positions, MutableBytesOf(out));
+  GatherRows(RowCopier(out, 1), BytesOf(x), positions, MutableBytesOf(out));
 }
 
 Status UniqueShape(ShapeContext& context) {

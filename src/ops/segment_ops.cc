@@ -134,7 +134,7 @@ Result<std::vector<int64_t>> RunStarts(std::span<const int64_t> ids) {
 void CombineRuns(Op op, Divisor divisor, const Tensor& data, std::span<const int64_t> rows,
                  std::span<const int64_t> ids, std::span<const int64_t> starts, Tensor& out) {
   const int64_t elements = out.shape().Product(1, out.rank());
-  const RowCopier copy(data.dtype(), elements);
+  const RowCopier copy(out, elements);
   const int64_t row_bytes = copy.row_bytes();
   const simd::Accumulator combine(op, data.dtype());
   const RowDivider divide(divisor, data.dtype(), elements);
@@ -180,7 +180,7 @@ Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
   if (widens) {
     const int64_t elements = shape.Product(1, shape.rank());
     wide = Tensor(data.dtype(), {std::ssize(rows), elements});
-    GatherRows(RowCopier(data.dtype(), elements), BytesOf(data), rows, MutableBytesOf(wide));
+    GatherRows(RowCopier(wide, elements), BytesOf(data), rows, MutableBytesOf(wide));
     wide = Converted(wide, DType::kFloat32);
     std::iota(rows.begin(), rows.end(), 0);
   }
@@ -200,7 +200,8 @@ Status SpreadGradient(KernelContext& context, Divisor divisor) {
                          CheckedIndices(context.input(1), shape.dim(0)));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
                          CheckedIndices(context.input(2), grad.dim(0), "segment_ids"));
-  const RowCopier copy(grad.dtype(), elements);
+  Tensor shares(grad.dtype(), {std::ssize(ids), elements});
+  const RowCopier copy(shares, elements);
   if (divisor != Divisor::kNone && grad.size() > 0) {
     if (!grad.IsExclusive()) grad = grad.Copy();
     std::vector<int64_t> counts(grad.dim(0));
@@ -210,7 +211,6 @@ Status SpreadGradient(KernelContext& context, Divisor divisor) {
       divide(MutableBytesOf(grad) + id * copy.row_bytes(), counts[id]);
     }
   }
-  Tensor shares(grad.dtype(), {std::ssize(ids), elements});
   GatherRows(copy, BytesOf(grad), ids, MutableBytesOf(shares));
   Tensor out = Tensor::Zeros(grad.dtype(), shape);
   ScatterRows(Op::kAdd, shares, rows, elements, out);

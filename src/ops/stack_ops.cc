@@ -8,6 +8,7 @@
 #include "ops/array_shapes.h"
 #include "ops/families.h"
 #include "ops/step_resource.h"
+#include "tensor/storage.h"
 
 namespace shoal {
 namespace {
@@ -79,7 +80,7 @@ Status PushShape(ShapeContext& context) {
 
 Status Push(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(Stack * stack, context.InputResource<Stack>(0));
-  Tensor element = Unborrowed(context.TakeInput(1));
+  Tensor element = KeepInput(context.TakeInput(1));
   context.SetOutput(0, element);
   return stack->Push(std::move(element));
 }

@@ -15,10 +15,4 @@ namespace shoal {
 Tensor AddStepResource(KernelContext& context, std::string_view kind,
                        const std::shared_ptr<Resource>& resource);
 
-// `tensor`, fit to be held for the rest of the step: memory that a peer has lent is given back.
-inline Tensor Unborrowed(Tensor tensor) {
-  if (tensor.IsBorrowed()) return tensor.Copy();
-  return tensor;
-}
-
 }  // namespace shoal

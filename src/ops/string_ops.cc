@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <string>
@@ -10,6 +11,7 @@
 #include "ops/array_shapes.h"
 #include "ops/families.h"
 #include "tensor/elements.h"
+#include "tensor/string_arena.h"
 #include "tensor/visit.h"
 
 namespace shoal {
@@ -42,12 +44,19 @@ Status StringJoinShape(ShapeContext& context) {
 
 Status StringJoin(KernelContext& context) {
   const std::string& separator = context.attrs()["separator"].AsString();
-  const std::span<std::string> out = context.Allocate().mutable_values<std::string>();
-  for (int i = 0; i < context.num_inputs(); ++i) {
-    const Tensor& input = context.input(i);
-    for (size_t at = 0; at < out.size(); ++at) {
-      if (i > 0) out[at] += separator;
-      out[at] += input.data<std::string>()[input.rank() == 0 ? 0 : at];
+  Tensor& result = context.Allocate();
+  StringWriter out(result);
+  const int count = context.num_inputs();
+  for (int64_t at = 0; at < result.size() && count > 0; ++at) {
+    const auto piece = [&](int i) {
+      return context.input(i).data<TensorString>()[context.input(i).rank() == 0 ? 0 : at].view();
+    };
+    size_t size = (count - 1) * separator.size();
+    for (int i = 0; i < count; ++i) size += piece(i).size();
+    char* next = out.Resize(at, size);
+    for (int i = 0; i < count; ++i) {
+      if (i > 0) next = std::ranges::copy(separator, next).out;
+      next = std::ranges::copy(piece(i), next).out;
     }
   }
   return OkStatus();
@@ -79,8 +88,8 @@ class StaticRegexFullMatch final : public Kernel {
 
   Status Compute(KernelContext& context) override {
     bool* out = context.Allocate().mutable_data<bool>();
-    for (const std::string& text : context.input(0).values<std::string>()) {
-      *out++ = RE2::FullMatch(text, pattern_);
+    for (const TensorString& text : context.input(0).strings()) {
+      *out++ = RE2::FullMatch({text.data(), text.size()}, pattern_);
     }
     return OkStatus();
   }
@@ -119,19 +128,21 @@ Status AsString(KernelContext& context) {
   const Tensor& input = context.input(0);
   SHOAL_ASSIGN_OR_RETURN(const std::string format, NumberFormat(context.attrs(), input.dtype()));
   const bool is_bare = format == "%lld" || format == "%llu";
-  auto* out = context.Allocate().mutable_data<std::string>();
+  StringWriter out(context.Allocate());
+  int64_t next = 0;
   VisitType<kPlainTypes>(input.dtype(), [&]<typename T>() {
     for (const T& value : input.values<T>()) {
       if constexpr (std::is_same_v<T, bool>) {
-        *out++ = StrCat(value);
+        out.Set(next++, StrCat(value));
       } else if constexpr (std::is_same_v<T, Complex64>) {
-        *out++ = StrCat('(', Printf(format, double{value.real()}), ',',
-                        Printf(format, double{value.imag()}), ')');
+        out.Set(next++, StrCat('(', Printf(format, double{value.real()}), ',',
+                               Printf(format, double{value.imag()}), ')'));
       } else if constexpr (std::is_integral_v<T>) {
         // NOLINTNEXTLINE(google-runtime-int): the type that the format names.
-        *out++ = is_bare ? std::to_string(value) : Printf(format, static_cast<long long>(value));
+        out.Set(next++,
+                is_bare ? std::to_string(value) : Printf(format, static_cast<long long>(value)));
       } else {
-        *out++ = Printf(format, static_cast<double>(value));
+        out.Set(next++, Printf(format, static_cast<double>(value)));
       }
     }
   });

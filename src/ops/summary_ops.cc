@@ -32,14 +32,14 @@ Status ScalarSummary(KernelContext& context) {
     return InvalidArgument("the tags ", tags, " need values of their own shape, not of ",
                            values.shape());
   }
-  return SetSummary(context, SummarizeScalars(tags.values<std::string>(),
-                                              Converted<float>(values, 0, values.size())));
+  return SetSummary(context,
+                    SummarizeScalars(tags.strings(), Converted<float>(values, 0, values.size())));
 }
 
 Status HistogramSummary(KernelContext& context) {
   constexpr int64_t kBatch = 4096;
   if (context.input(0).rank() != 0) return InvalidArgument("the tag must be a scalar");
-  const auto& tag = context.input(0).scalar<std::string>();
+  const std::string tag = context.input(0).scalar<std::string>();
   const Tensor& values = context.input(1);
   Histogram histogram;
   for (int64_t begin = 0; begin < values.size(); begin += kBatch) {
@@ -58,7 +58,7 @@ Status HistogramSummary(KernelContext& context) {
 Status MergeSummary(KernelContext& context) {
   std::vector<std::string_view> summaries;
   for (int i = 0; i < context.num_inputs(); ++i) {
-    const auto strings = context.input(i).values<std::string>();
+    const auto strings = context.input(i).strings();
     summaries.insert(summaries.end(), strings.begin(), strings.end());
   }
   return SetSummary(context, MergeSummaries(summaries));

@@ -12,6 +12,7 @@
 #include "ops/tensor_array_store.h"
 #include "ops/window.h"
 #include "tensor/elements.h"
+#include "tensor/storage.h"
 
 namespace shoal {
 namespace {
@@ -79,7 +80,7 @@ Status WriteShape(ShapeContext& context) {
 Status Write(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(TensorArrayStore * array, ArrayOf(context));
   SHOAL_ASSIGN_OR_RETURN(const int64_t index, IndexInput(context));
-  SHOAL_RETURN_IF_ERROR(array->Write(index, Unborrowed(context.TakeInput(2))));
+  SHOAL_RETURN_IF_ERROR(array->Write(index, KeepInput(context.TakeInput(2))));
   return PassFlowOn(context);
 }
 
@@ -133,7 +134,7 @@ Status ScatterShape(ShapeContext& context) {
 Status Scatter(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(TensorArrayStore * array, ArrayOf(context));
   const std::span<const int32_t> indices = context.input(1).values<int32_t>();
-  const Tensor value = Unborrowed(context.TakeInput(2));
+  const Tensor value = KeepInput(context.TakeInput(2));
   for (int64_t row = 0; row < std::ssize(indices); ++row) {
     SHOAL_RETURN_IF_ERROR(array->Write(indices[row], RowOf(value, row)));
   }
@@ -174,7 +175,7 @@ Status SplitShape(ShapeContext& context) {
 
 Status Split(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(TensorArrayStore * array, ArrayOf(context));
-  const Tensor value = Unborrowed(context.TakeInput(1));
+  const Tensor value = KeepInput(context.TakeInput(1));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths,
                          CheckedIndices(context.input(2), value.dim(0) + 1, "lengths"));
   if (const int64_t sum = std::accumulate(lengths.begin(), lengths.end(), int64_t{0}, AddSizes);

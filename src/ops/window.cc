@@ -29,23 +29,21 @@ struct CopyAxis {
   int64_t from_step;
 };
 
-void Repeat(DType dtype, int64_t item_elements, int64_t item_bytes, char* to, const char* item,
-            int64_t count) {
-  CopyRun(dtype, to, item, item_elements);
+void Repeat(const RowCopier& copy, char* to, const char* item, int64_t count) {
+  copy(to, item);
   int64_t block = 1;
   for (int64_t done = 1; done < count;) {
     const int64_t run = std::min(block, count - done);
-    CopyRun(dtype, to + done * item_bytes, to, run * item_elements);
+    copy.CopyRows(to + done * copy.row_bytes(), to, run);
     done += run;
-    if (block * item_bytes < kFillBlockBytes) block = done;
+    if (block * copy.row_bytes() < kFillBlockBytes) block = done;
   }
 }
 
 // Copies items of `item_elements` elements each, under nested loops.
 class LoopNest {
  public:
-  LoopNest(DType dtype, int64_t item_elements)
-      : dtype_(dtype), item_elements_(item_elements), copy_item_(dtype, item_elements) {}
+  LoopNest(Tensor& target, int64_t item_elements) : copy_item_(target, item_elements) {}
 
   void Run(const std::vector<CopyAxis>& axes, char* to, const char* from) const {
     int64_t items = 1;
@@ -89,16 +87,14 @@ class LoopNest {
   void CopyLine(CopyAxis line, char* to, const char* from, int64_t count) const {
     const int64_t item_bytes = copy_item_.row_bytes();
     if (line.to_step == item_bytes && line.from_step == item_bytes) {
-      CopyRun(dtype_, to, from, count * item_elements_);
+      copy_item_.CopyRows(to, from, count);
     } else if (line.to_step == item_bytes && line.from_step == 0 && count > 32) {
-      Repeat(dtype_, item_elements_, item_bytes, to, from, count);
+      Repeat(copy_item_, to, from, count);
     } else {
       copy_item_.Strided(to, line.to_step, from, line.from_step, count);
     }
   }
 
-  DType dtype_;
-  int64_t item_elements_;
   RowCopier copy_item_;
 };
 
@@ -122,9 +118,9 @@ std::vector<CopyAxis> ReadingLoops(const Window& window, int64_t stride) {
   return axes;
 }
 
-void RunLoops(DType dtype, std::vector<CopyAxis> axes, char* to, const char* from) {
-  if (axes.empty()) return CopyRun(dtype, to, from, 1);
-  auto item_bytes = static_cast<int64_t>(ElementStride(dtype));
+void RunLoops(Tensor& target, std::vector<CopyAxis> axes, char* to, const char* from) {
+  if (axes.empty()) return CopyRun(target, to, from, 1);
+  auto item_bytes = static_cast<int64_t>(ElementStride(target.dtype()));
   int64_t item_elements = 1;
   if (const CopyAxis last = axes.back(); axes.size() > 1 && last.to_step == item_bytes &&
                                          last.from_step == item_bytes &&
@@ -133,7 +129,7 @@ void RunLoops(DType dtype, std::vector<CopyAxis> axes, char* to, const char* fro
     item_bytes *= last.size;
     axes.pop_back();
   }
-  const LoopNest nest(dtype, item_elements);
+  const LoopNest nest(target, item_elements);
 
   const CopyAxis line = axes.back();
   const auto dense = std::find_if(axes.begin(), axes.end() - 1, [&](const CopyAxis& axis) {
@@ -197,7 +193,7 @@ Tensor ReadWindow(const Tensor& from, const Window& window, Shape shape) {
   if (is_run) return ReadRun(from, window.offset, std::move(shape));
   Tensor to(from.dtype(), std::move(shape));
   const auto stride = static_cast<int64_t>(ElementStride(from.dtype()));
-  RunLoops(from.dtype(), ReadingLoops(window, stride), MutableBytesOf(to),
+  RunLoops(to, ReadingLoops(window, stride), MutableBytesOf(to),
            BytesOf(from) + window.offset * stride);
   return to;
 }
@@ -207,8 +203,9 @@ void WriteWindow(const Tensor& from, const Window& window, Tensor& to) {
   const auto stride = static_cast<int64_t>(ElementStride(from.dtype()));
   std::vector<CopyAxis> axes = ReadingLoops(window, stride);
   for (CopyAxis& axis : axes) std::swap(axis.to_step, axis.from_step);
-  RunLoops(from.dtype(), std::move(axes), MutableBytesOf(to) + window.offset * stride,
-           BytesOf(from));
+  Overwrite(to, from, 1, [&] {
+    RunLoops(to, std::move(axes), MutableBytesOf(to) + window.offset * stride, BytesOf(from));
+  });
 }
 
 Tensor RowOf(const Tensor& tensor, int64_t row) {
@@ -234,8 +231,11 @@ Tensor Filled(const Tensor& value, Shape shape) {
   Tensor to(value.dtype(), std::move(shape));
   const auto stride = static_cast<int64_t>(ElementStride(to.dtype()));
   char* const out = MutableBytesOf(to);
-  ParallelFor(to.size(), GrainOf(stride), [&](int64_t begin, int64_t end) {
-    Repeat(to.dtype(), 1, stride, out + begin * stride, BytesOf(value), end - begin);
+  const RowCopier copy(to, 1);
+  Overwrite(to, value, to.size(), [&] {
+    ParallelFor(to.size(), GrainOf(stride), [&](int64_t begin, int64_t end) {
+      Repeat(copy, out + begin * stride, BytesOf(value), end - begin);
+    });
   });
   return to;
 }

@@ -74,7 +74,7 @@ Operand Builder::Parameter(const Type& type, std::optional<int> position) const 
 
 Operand Builder::Constant(const Value& value) const {
   std::vector<Tensor> arrays = ArraysOf(value);
-  for (Tensor& array : arrays) array = TensorStorage::Keep(std::move(array));
+  for (Tensor& array : arrays) array = KeepInput(std::move(array));
   const auto lower = [arrays = std::move(arrays)](const Graph& graph, const Outputs&) {
     Outputs constants;
     constants.reserve(arrays.size());

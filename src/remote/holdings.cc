@@ -10,7 +10,7 @@ Status MakeLasting(std::vector<Tensor>& arrays, size_t count) try {
     return InvalidArgument(arrays.size(), " arrays came for ", count, " handles");
   for (Tensor& array : arrays) {
     if (!IsPlain(array.dtype())) return InvalidArgument("a buffer cannot hold ", array.dtype());
-    array = TensorStorage::Keep(std::move(array));
+    array = KeepInput(std::move(array));
   }
   return OkStatus();
 } catch (const std::exception&) {

@@ -147,7 +147,7 @@ Value Buffer::Download() const {
   };
   if (!std::ranges::equal(arrays, ArrayTypesOf(type()), fits))
     throw Error(Internal("what the server sent is not ", type()));
-  for (Tensor& array : arrays) array = TensorStorage::Keep(std::move(array));
+  for (Tensor& array : arrays) array = KeepInput(std::move(array));
   std::span<Tensor> rest = arrays;
   return AssembleValue(type(), rest);
 }
@@ -210,9 +210,7 @@ std::string Client::link() const {
 Buffer Client::Upload(const Value& value) const {
   std::vector<Tensor> arrays = ArraysOf(value);
   // The owner of borrowed elements may change them once this returns.
-  for (Tensor& array : arrays) {
-    if (array.IsBorrowed()) array = array.Copy();
-  }
+  for (Tensor& array : arrays) array = KeepInput(std::move(array));
   Held held = Held::New(state_->Attach(), arrays.size());
   held.attachment->Tell(
       {.kind = Kind::kUpload, .results = held.Handles(), .arrays = std::move(arrays)});

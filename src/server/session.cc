@@ -91,7 +91,7 @@ std::pair<std::vector<Output>, std::vector<Tensor>> Unzip(const Feeds& feeds) {
 std::vector<Tensor> TakeFetches(ClientReply& reply, size_t count) {
   if (reply.fetches.size() != count)
     throw Error(Internal("the master returned ", reply.fetches.size(), " tensors, not ", count));
-  for (Tensor& fetch : reply.fetches) fetch = TensorStorage::Keep(std::move(fetch));
+  for (Tensor& fetch : reply.fetches) fetch = KeepInput(std::move(fetch));
   return std::move(reply.fetches);
 }
 
@@ -148,7 +148,7 @@ std::vector<Tensor> PartialRun::Run(const std::vector<Output>& fetches, const Fe
   for (size_t i = 0; i < fed.size(); ++i) {
     CheckFeed(RuleFor(fed[i]), values[i]);
     // The step outlives this call, and the caller may then change what it lent.
-    values[i] = TensorStorage::Keep(std::move(values[i]));
+    values[i] = KeepInput(std::move(values[i]));
   }
   Patience patience = session.BeginCall(interrupted);
   session.Synchronize(patience);

@@ -33,10 +33,10 @@ Result<IndexEntry> AppendTensor(const Tensor& value, PendingFile& file) {
                       .offset = file.size()};
   uint32_t crc = 0;
   if (value.dtype() == DType::kString) {
-    const StringHeader header = EncodeStringHeader(value.values<std::string>());
+    const StringHeader header = EncodeStringHeader(value.strings());
     crc = header.crc;
     SHOAL_RETURN_IF_ERROR(file.Append(header.bytes));
-    for (const std::string& text : value.values<std::string>()) {
+    for (const std::string_view text : value.strings()) {
       SHOAL_RETURN_IF_ERROR(AppendChecksummed(text, file, crc));
     }
   } else {

@@ -12,6 +12,7 @@
 #include "base/threads.h"
 #include "storage/checksum.h"
 #include "storage/string_codec.h"
+#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
@@ -157,13 +158,12 @@ Status DataReader::ReadAll() {
 Status DataReader::ReadStrings(const StoredPiece& piece) const {
   std::string bytes(piece.entry->size, '\0');
   SHOAL_RETURN_IF_ERROR(FileOf(piece).ReadAt(piece.entry->offset, bytes.data(), bytes.size()));
-  std::vector<std::string> strings(piece.entry->shape.num_elements());
+  Tensor strings(DType::kString, piece.entry->shape);
   SHOAL_RETURN_IF_ERROR(CheckCrc(piece, DecodeStrings(bytes, strings)));
   if (!piece.runs) return OkStatus();
   for (int64_t run = 0; run < piece.runs->count(); ++run) {
-    const auto first = strings.begin() + piece.runs->StartInSource(run);
-    std::move(first, first + piece.runs->length(),
-              piece.target->mutable_data<std::string>() + piece.runs->StartInTarget(run));
+    CopyElements(strings, piece.runs->StartInSource(run), *piece.target,
+                 piece.runs->StartInTarget(run), piece.runs->length());
   }
   return OkStatus();
 }

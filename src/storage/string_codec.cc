@@ -4,13 +4,14 @@
 
 #include "base/bytes.h"
 #include "storage/checksum.h"
+#include "tensor/string_arena.h"
 
 namespace shoal {
 
-StringHeader EncodeStringHeader(std::span<const std::string> strings) {
+StringHeader EncodeStringHeader(std::span<const TensorString> strings) {
   StringHeader header;
   std::string lengths;
-  for (const std::string& text : strings) {
+  for (const TensorString& text : strings) {
     PutVarint(header.bytes, text.size());
     if (text.size() <= std::numeric_limits<uint32_t>::max()) {
       PutFixed<uint32_t>(lengths, text.size());
@@ -26,14 +27,15 @@ StringHeader EncodeStringHeader(std::span<const std::string> strings) {
   return header;
 }
 
-std::optional<uint32_t> DecodeStrings(std::string_view bytes, std::span<std::string> strings) {
+std::optional<uint32_t> DecodeStrings(std::string_view bytes, Tensor& strings) {
   ByteReader lengths(bytes);
   ByteReader contents(bytes);
-  for (size_t i = 0; i < strings.size(); ++i) contents.Varint();
+  for (int64_t i = 0; i < strings.size(); ++i) contents.Varint();
   contents.Fixed<uint32_t>();
-  for (std::string& text : strings) text = contents.Bytes(lengths.Varint());
+  StringWriter out(strings);
+  for (int64_t i = 0; i < strings.size(); ++i) out.Set(i, contents.Bytes(lengths.Varint()));
   if (!contents.ok() || contents.remaining() != 0) return std::nullopt;
-  const StringHeader header = EncodeStringHeader(strings);
+  const StringHeader header = EncodeStringHeader(strings.strings());
   if (!bytes.starts_with(header.bytes)) return std::nullopt;
   return Crc32c(bytes.substr(header.bytes.size()), header.crc);
 }

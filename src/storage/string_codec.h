@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "shoal/tensor.h"
+
 // A string tensor in a data file: every length as a varint, a checksum of the lengths, and then
 // every string. The checksums cover the lengths as fixed-width integers.
 namespace shoal {
@@ -17,9 +19,9 @@ struct StringHeader {
   uint32_t crc = 0;
 };
 
-StringHeader EncodeStringHeader(std::span<const std::string> strings);
+StringHeader EncodeStringHeader(std::span<const TensorString> strings);
 
 // Fills `strings`, and returns the tensor's CRC-32C. Empty if `bytes` are malformed.
-std::optional<uint32_t> DecodeStrings(std::string_view bytes, std::span<std::string> strings);
+std::optional<uint32_t> DecodeStrings(std::string_view bytes, Tensor& strings);
 
 }  // namespace shoal

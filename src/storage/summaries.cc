@@ -113,11 +113,11 @@ Result<std::string> Histogram::ToSummary(const std::string& tag) const {
   return Serialize(summary);
 }
 
-Result<std::string> SummarizeScalars(std::span<const std::string> tags,
+Result<std::string> SummarizeScalars(std::span<const TensorString> tags,
                                      std::span<const float> values) {
   wire::Summary summary;
   for (size_t i = 0; i < tags.size(); ++i) {
-    SHOAL_ASSIGN_OR_RETURN(wire::Summary::Value * value, AddValue(summary, tags[i]));
+    SHOAL_ASSIGN_OR_RETURN(wire::Summary::Value * value, AddValue(summary, tags[i].str()));
     value->set_simple_value(values[i]);
   }
   return Serialize(summary);

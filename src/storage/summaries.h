@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shoal/status.h"
+#include "shoal/tensor_string.h"
 
 // Serialised Summary messages. A tag that is not UTF-8 fails with kInvalidArgument.
 namespace shoal {
@@ -37,7 +38,7 @@ struct Picture {
   std::vector<uint8_t> pixels;
 };
 
-Result<std::string> SummarizeScalars(std::span<const std::string> tags,
+Result<std::string> SummarizeScalars(std::span<const TensorString> tags,
                                      std::span<const float> values);
 // Each becomes a PNG.
 Result<std::string> SummarizePictures(std::span<const Picture> pictures);

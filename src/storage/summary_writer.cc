@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "shoal/_wire/summary.pb.h"
+#include "shoal/tensor.h"
 #include "storage/file_system.h"
 #include "storage/records.h"
 #include "storage/summaries.h"
@@ -49,7 +50,7 @@ SummaryWriter::SummaryWriter(const std::string& directory, const std::string& su
 const std::string& SummaryWriter::path() const { return state_->records.path(); }
 
 void SummaryWriter::AddScalar(const std::string& tag, float value, int64_t step) const {
-  AddSummary(SummarizeScalars({&tag, 1}, {&value, 1}).ValueOrThrow(), step);
+  AddSummary(SummarizeScalars(Tensor::Scalar(tag).strings(), {&value, 1}).ValueOrThrow(), step);
 }
 
 void SummaryWriter::AddSummary(std::string_view summary, int64_t step) const {

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "tensor/string_arena.h"
 #include "tensor/variant.h"
 #include "tensor/visit.h"
 
@@ -26,8 +27,8 @@ std::string FormatElement(const Tensor& tensor, int64_t index) {
   if (tensor.dtype() == kVariantType) return "<variant>";
   return VisitType<kAllTypes, std::string>(tensor.dtype(), [&]<typename T>() -> std::string {
     const T& value = tensor.data<T>()[index];
-    if constexpr (std::is_same_v<T, std::string>) {
-      return value;
+    if constexpr (std::is_same_v<T, TensorString>) {
+      return value.str();
     } else if constexpr (std::is_same_v<T, ResourceHandle>) {
       return StrCat("<", value.kind, " ", value.container, "/", value.name, ">");
     } else if constexpr (std::is_same_v<T, Complex64>) {
@@ -63,7 +64,7 @@ void AppendAxis(const Tensor& tensor, int axis, int64_t limit, int64_t& next, st
 }  // namespace
 
 size_t ElementStride(DType dtype) {
-  if (dtype == DType::kString) return sizeof(std::string);
+  if (dtype == DType::kString) return sizeof(TensorString);
   if (dtype == kVariantType) return sizeof(Variant);
   return dtype == DType::kResource ? sizeof(ResourceHandle) : SizeOf(dtype);
 }
@@ -74,8 +75,8 @@ void CopyElements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to
     std::memcpy(to.mutable_data<char>() + to_index * width, from.data<char>() + from_index * width,
                 count * width);
   } else if (from.dtype() == DType::kString) {
-    std::copy_n(from.data<std::string>() + from_index, count,
-                to.mutable_data<std::string>() + to_index);
+    StringArena::Of(to).Copy(to.mutable_data<TensorString>() + to_index,
+                             from.data<TensorString>() + from_index, count);
   } else if (from.dtype() == kVariantType) {
     std::copy_n(from.data<Variant>() + from_index, count, to.mutable_data<Variant>() + to_index);
   } else {
@@ -94,10 +95,7 @@ std::vector<int64_t> Indices(const Tensor& tensor) {
 bool Identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (a.dtype() == kVariantType) return a.raw() == b.raw();
-  if (a.dtype() == DType::kString) {
-    return std::equal(a.data<std::string>(), a.data<std::string>() + a.size(),
-                      b.data<std::string>());
-  }
+  if (a.dtype() == DType::kString) return std::ranges::equal(a.strings(), b.strings());
   if (a.dtype() == DType::kResource) {
     return std::equal(a.data<ResourceHandle>(), a.data<ResourceHandle>() + a.size(),
                       b.data<ResourceHandle>(), [](const auto& x, const auto& y) {
@@ -118,11 +116,8 @@ std::string Summarize(const Tensor& tensor, int64_t limit) {
 }
 
 size_t ContentBytes(const Tensor& tensor) {
-  size_t bytes = tensor.byte_size();
-  if (tensor.dtype() == DType::kString) {
-    for (const std::string& element : tensor.values<std::string>()) bytes += element.size();
-  }
-  return bytes;
+  if (tensor.dtype() != DType::kString) return tensor.byte_size();
+  return tensor.strings().size_bytes() + StringArena::OutsideBytes(tensor);
 }
 
 }  // namespace shoal

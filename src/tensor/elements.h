@@ -30,7 +30,7 @@ bool Identical(const Tensor& a, const Tensor& b);
 // At most `limit` elements (all if negative), nested by axis: "[[1 2][3...]]"; a scalar is bare.
 std::string Summarize(const Tensor& tensor, int64_t limit);
 
-// byte_size(), and the characters of any strings.
+// byte_size() or, for strings, the size of the elements and of the bytes outside them.
 size_t ContentBytes(const Tensor& tensor);
 
 }  // namespace shoal

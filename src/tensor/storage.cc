@@ -3,12 +3,12 @@
 #include "base/parallel_for.h"
 #include "base/shared_block.h"
 #include "tensor/elements.h"
-#include "tensor/owned_buffer.h"
+#include "tensor/string_arena.h"
 
 namespace shoal {
 namespace {
 
-using Home = detail::Buffer::Home;
+using BufferKind = detail::Buffer::Kind;
 
 // Copying less than this takes a few dozen microseconds, which is not worth one of the few blocks.
 constexpr size_t kMinSharedBytes = size_t{1} << 20;
@@ -24,18 +24,26 @@ void DestroyBlockBuffer(detail::Buffer* buffer) {
 
 }  // namespace
 
-Tensor TensorStorage::Keep(Tensor tensor) {
-  if (tensor.buffer_ == nullptr) return tensor;
+Tensor KeepInput(Tensor tensor) {
   if (tensor.IsBorrowed()) return tensor.Copy();
-  const size_t viewed = tensor.size() * ElementStride(tensor.dtype());
-  if (viewed < static_cast<OwnedBuffer*>(tensor.buffer_)->bytes / 2) return tensor.Copy();
+  if (TensorStorage::Owned(tensor) == nullptr) return tensor;
+  size_t needed = tensor.size() * ElementStride(tensor.dtype());
+  if (tensor.dtype() == DType::kString) needed += StringArena::OutsideBytes(tensor);
+  if (needed < TensorStorage::HeldBytes(tensor) / 2) return tensor.Copy();
   return tensor;
+}
+
+size_t TensorStorage::HeldBytes(const Tensor& tensor) {
+  const OwnedBuffer* buffer = Owned(tensor);
+  if (buffer == nullptr) return 0;
+  return buffer->bytes +
+         (tensor.dtype() == DType::kString ? StringArena::Of(tensor).held_bytes() : 0);
 }
 
 void TensorStorage::NoteCopyForPeer(const Tensor& tensor) {
   if (tensor.byte_size() < kMinSharedBytes || IsWorthSharing(tensor)) return;
-  if (tensor.buffer_->home == Home::kPrivate && tensor.buffer_->lendable) {
-    tensor.buffer_->copies_for_peers.fetch_add(1, std::memory_order_relaxed);
+  if (tensor.buffer_->kind == BufferKind::kPrivate && IsLendable(tensor)) {
+    Owned(tensor)->copies_for_peers.fetch_add(1, std::memory_order_relaxed);
   }
 }
 
@@ -43,11 +51,11 @@ bool TensorStorage::MoveToSharedBlock(Tensor& tensor) {
   auto buffer = std::make_unique<BlockBuffer>();
   buffer->block = SharedBlock::Rent(tensor.byte_size());
   if (buffer->block == nullptr) {
-    tensor.buffer_->copies_for_peers.store(0, std::memory_order_relaxed);
+    Owned(tensor)->copies_for_peers.store(0, std::memory_order_relaxed);
     return false;
   }
   buffer->destroy = DestroyBlockBuffer;
-  buffer->home = Home::kSharedBlock;
+  buffer->kind = BufferKind::kShared;
   buffer->bytes = tensor.byte_size();
   char* elements = buffer->block->memory().data();
   ParallelCopy(elements, tensor.raw(), tensor.byte_size());
@@ -59,7 +67,7 @@ bool TensorStorage::MoveToSharedBlock(Tensor& tensor) {
 
 const std::shared_ptr<SharedBlock>& TensorStorage::BlockOf(const Tensor& tensor) {
   static constinit const std::shared_ptr<SharedBlock> kNone;
-  if (tensor.buffer_ == nullptr || tensor.buffer_->home != Home::kSharedBlock) return kNone;
+  if (tensor.buffer_ == nullptr || tensor.buffer_->kind != BufferKind::kShared) return kNone;
   return static_cast<const BlockBuffer*>(tensor.buffer_)->block;
 }
 

@@ -3,32 +3,43 @@
 #include <memory>
 
 #include "shoal/tensor.h"
+#include "tensor/owned_buffer.h"
 
 namespace shoal {
 
 class SharedBlock;
 
+// `tensor`, fit to be held after the call or the kernel run that was given it: in a variable, a
+// queue, a cache or a result. A borrowed tensor is copied, and so is one that would pin more than
+// twice the memory that it needs. Throws Error(kResourceExhausted).
+Tensor KeepInput(Tensor tensor);
+
 // The engine's view of the memory behind a tensor.
 class TensorStorage {
  public:
-  // `tensor`, fit to outlive its step in a variable, a queue or a result: a borrowed tensor is
-  // copied, and so is a small view that would pin a large buffer.
-  static Tensor Keep(Tensor tensor);
+  // Null if the tensor is borrowed, or holds its elements itself.
+  static OwnedBuffer* Owned(const Tensor& tensor) {
+    return tensor.IsBorrowed() ? nullptr : static_cast<OwnedBuffer*>(tensor.buffer_);
+  }
+  // The memory that the tensor keeps alive, of which it may view only a part; 0 unless it is Owned.
+  static size_t HeldBytes(const Tensor& tensor);
 
   // Marks the buffer of an exclusive tensor as one that is copied, never lent, to another task.
   static void ForbidLending(Tensor& tensor) {
-    if (tensor.buffer_ != nullptr) tensor.buffer_->lendable = false;
+    if (OwnedBuffer* buffer = Owned(tensor)) buffer->lendable = false;
   }
   static bool IsLendable(const Tensor& tensor) {
-    return tensor.buffer_ == nullptr || tensor.buffer_->lendable;
+    const OwnedBuffer* buffer = Owned(tensor);
+    return buffer == nullptr || buffer->lendable;
   }
 
   // A link notes that it had to copy `tensor` into shared memory.
   static void NoteCopyForPeer(const Tensor& tensor);
   // Whether that keeps happening to this buffer, so that a variable had better live there.
   static bool IsWorthSharing(const Tensor& tensor) {
-    return tensor.buffer_ != nullptr && tensor.buffer_->lendable &&
-           tensor.buffer_->copies_for_peers.load(std::memory_order_relaxed) >= 2;
+    const OwnedBuffer* buffer = Owned(tensor);
+    return buffer != nullptr && buffer->lendable &&
+           buffer->copies_for_peers.load(std::memory_order_relaxed) >= 2;
   }
   // Gives `tensor` a copy of its elements in a SharedBlock. It is then never exclusive. False, with
   // the same buffer as before, if there is no block to be had.

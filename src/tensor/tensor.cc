@@ -11,6 +11,7 @@
 #include "tensor/elements.h"
 #include "tensor/owned_buffer.h"
 #include "tensor/resource_handle.h"
+#include "tensor/string_arena.h"
 #include "tensor/variant.h"
 
 namespace shoal {
@@ -34,15 +35,36 @@ void ConstructElements(OwnedBuffer& buffer) {
   buffer.destroy = DestroyOwned<T>;
 }
 
+void DestroyStrings(detail::Buffer* buffer) {
+  auto* owned = static_cast<OwnedBuffer*>(buffer);
+  std::destroy_at(static_cast<StringArena*>(owned->trailer()));
+  FreeBuffer(owned, kBufferAlignment + owned->bytes + sizeof(StringArena));
+}
+
+void ZeroBytes(void* data, size_t bytes) {
+  ParallelFor(static_cast<int64_t>(bytes), 1 << 20, [&](int64_t begin, int64_t end) {
+    std::memset(static_cast<char*>(data) + begin, 0, end - begin);
+  });
+}
+
+void ConstructStrings(OwnedBuffer& buffer) {
+  // An empty string is all zeros.
+  ZeroBytes(buffer.elements(), buffer.bytes);
+  new (buffer.trailer()) StringArena(
+      {static_cast<TensorString*>(buffer.elements()), buffer.bytes / sizeof(TensorString)});
+  buffer.destroy = DestroyStrings;
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtype) {
   if (IsPlain(dtype) && byte_size() <= sizeof(bytes_.local)) return;
   if (dtype == DType::kInvalid) throw Error(InvalidArgument("a tensor needs an element type"));
+  const size_t extra = kBufferAlignment + (dtype == DType::kString ? sizeof(StringArena) : 0);
   size_t bytes = 0;
-  void* block = __builtin_mul_overflow(size(), ElementStride(dtype), &bytes)
-                    ? nullptr
-                    : AllocateBuffer(kBufferAlignment + bytes);
+  const bool overflows =
+      __builtin_mul_overflow(size(), ElementStride(dtype), &bytes) || bytes > SIZE_MAX - extra;
+  void* block = overflows ? nullptr : AllocateBuffer(bytes + extra);
   if (block == nullptr) {
     throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_, "; ",
                                   DescribeMemory()));
@@ -50,7 +72,7 @@ Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtyp
   auto* buffer = new (block) OwnedBuffer;
   buffer->bytes = bytes;
   if (dtype == DType::kString) {
-    ConstructElements<std::string>(*buffer);
+    ConstructStrings(*buffer);
   } else if (dtype == DType::kResource) {
     ConstructElements<ResourceHandle>(*buffer);
   } else if (dtype == kVariantType) {
@@ -64,9 +86,7 @@ Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtyp
 
 Tensor Tensor::Zeros(DType dtype, Shape shape) {
   Tensor tensor(dtype, std::move(shape));
-  char* bytes = tensor.mutable_data<char>();
-  ParallelFor(static_cast<int64_t>(tensor.byte_size()), 1 << 20,
-              [&](int64_t begin, int64_t end) { std::memset(bytes + begin, 0, end - begin); });
+  ZeroBytes(tensor.mutable_raw(), tensor.byte_size());
   return tensor;
 }
 
@@ -75,7 +95,7 @@ Tensor Tensor::Borrow(DType dtype, Shape shape, const void* data,
   if (!IsPlain(dtype)) throw Error(InvalidArgument("a ", dtype, " tensor cannot be borrowed"));
   auto* buffer = new BorrowedBuffer;
   buffer->destroy = [](detail::Buffer* self) { delete static_cast<BorrowedBuffer*>(self); };
-  buffer->home = detail::Buffer::Home::kBorrowed;
+  buffer->kind = detail::Buffer::Kind::kBorrowed;
   buffer->owner = std::move(owner);
   Tensor tensor;
   tensor.buffer_ = buffer;
@@ -90,12 +110,25 @@ void Tensor::Release() {
   buffer_ = nullptr;
 }
 
-void Tensor::Fill(const void* elements, size_t count) {
+void Tensor::SetString(int64_t index, std::string_view text) {
+  if (dtype_ != DType::kString) ThrowWrongType(DType::kString);
+  if (index < 0 || index >= size()) {
+    throw Error(InvalidArgument("a tensor of shape ", shape_, " has no element ", index));
+  }
+  StringWriter(*this).Set(index, text);
+}
+
+void Tensor::CheckFilledBy(size_t count) const {
   if (count != static_cast<size_t>(size())) {
     throw Error(InvalidArgument(count, " values do not fill shape ", shape_));
   }
+}
+
+void Tensor::Fill(const void* elements) {
+  const int64_t count = size();
   if (dtype_ == DType::kString) {
-    std::copy_n(static_cast<const std::string*>(elements), count, mutable_data<std::string>());
+    StringArena::Of(*this).Copy(mutable_data<TensorString>(),
+                                static_cast<const TensorString*>(elements), count);
   } else if (dtype_ == DType::kResource) {
     std::copy_n(static_cast<const ResourceHandle*>(elements), count,
                 mutable_data<ResourceHandle>());
@@ -109,7 +142,7 @@ void Tensor::Fill(const void* elements, size_t count) {
 Tensor Tensor::Copy() const {
   if (!has_value()) return {};
   Tensor copy(dtype_, shape_);
-  copy.Fill(raw(), size());
+  copy.Fill(raw());
   return copy;
 }
 

@@ -4,7 +4,10 @@
 #include <array>
 
 #include "base/errors.h"
+#include "base/memory_limit.h"
+#include "tensor/elements.h"
 #include "tensor/resource_handle.h"
+#include "tensor/storage.h"
 
 namespace shoal {
 namespace {
@@ -34,21 +37,23 @@ DType ReadType(ByteReader& in) {
   return DTypeFromNumber(in.Fixed<uint8_t>()).value_or(DType::kInvalid);
 }
 
-void PutItem(std::string& out, const Tensor& item) {
+void PutItem(std::string& out, const Tensor& item, MemoryCharge& charge) {
   PutFixed(out, item.dtype());
   if (!item.has_value()) return;
   PutShape(out, item.shape());
+  const size_t size = out.size() + ContentBytes(item);
+  if (size > charge.bytes()) charge.Resize(size, "sending a list").ThrowIfError();
   if (IsPlain(item.dtype())) {
     out.append(item.data<char>(), item.byte_size());
     return;
   }
   for (int64_t i = 0; i < item.size(); ++i) {
     if (item.dtype() == DType::kString) {
-      PutString(out, item.data<std::string>()[i]);
+      PutString(out, item.strings()[i]);
     } else if (item.dtype() == DType::kResource) {
       for (const auto field : kHandleFields) PutString(out, item.data<ResourceHandle>()[i].*field);
     } else {
-      PutVariant(out, item.data<Variant>()[i]);
+      PutVariant(out, item.data<Variant>()[i], charge);
     }
   }
 }
@@ -73,7 +78,7 @@ Tensor ReadItem(ByteReader& in, int depth) {
   }
   for (int64_t i = 0; i < item.size(); ++i) {
     if (dtype == DType::kString) {
-      item.mutable_data<std::string>()[i] = in.String();
+      item.SetString(i, in.String());
     } else if (dtype == DType::kResource) {
       for (const auto field : kHandleFields) {
         item.mutable_data<ResourceHandle>()[i].*field = in.String();
@@ -107,8 +112,7 @@ Tensor Variant::Admit(Tensor item) {
       depth = std::max(depth, inner.depth + 1);
     }
   }
-  if (item.IsBorrowed()) return item.Copy();
-  return item;
+  return KeepInput(std::move(item));
 }
 
 Tensor VariantTensor(Variant value) {
@@ -117,13 +121,13 @@ Tensor VariantTensor(Variant value) {
   return tensor;
 }
 
-void PutVariant(std::string& out, const Variant& value) {
+void PutVariant(std::string& out, const Variant& value, MemoryCharge& charge) {
   PutFixed(out, value.kind);
   PutFixed(out, value.item_type);
   PutShape(out, value.item_shape);
   PutVarint(out, static_cast<uint64_t>(value.max_size) + 1);
   PutVarint(out, value.items.size());
-  for (const Tensor& item : value.items) PutItem(out, item);
+  for (const Tensor& item : value.items) PutItem(out, item, charge);
 }
 
 Variant ReadVariant(ByteReader& in) { return ReadAtDepth(in, 0); }

@@ -9,6 +9,8 @@
 
 namespace shoal {
 
+class MemoryCharge;
+
 // TensorFlow's number for the type whose elements are Variants. Such tensors only pass between the
 // nodes of a step, so the public DType has no name for it, and kAllTypes leaves it out.
 inline constexpr auto kVariantType = static_cast<DType>(21);
@@ -19,7 +21,7 @@ inline constexpr TypeSet kEdgeTypes = kAllTypes | TypeSet{kVariantType};
 struct Variant {
   enum class Kind : uint8_t { kUnset, kList, kNone, kSome };
 
-  // Fit to be one of `items`: a borrowed tensor is copied. Throws Error if lists nest too deeply.
+  // Fit to be one of `items`, as by KeepInput. Throws Error if lists nest too deeply.
   Tensor Admit(Tensor item);
 
   Kind kind = Kind::kUnset;
@@ -38,9 +40,10 @@ inline constexpr int kMaxVariantDepth = 32;
 
 Tensor VariantTensor(Variant value);
 
-// The form in which a variant travels between Shoal's tasks. Reading trusts nothing: it fails `in`,
-// or throws Error.
-void PutVariant(std::string& out, const Variant& value);
+// The form in which a variant travels between Shoal's tasks. Items may share their elements, so
+// that form can be far larger than the value: writing adds to `charge` as it goes, or throws Error.
+// Reading trusts nothing: it fails `in`, or throws Error.
+void PutVariant(std::string& out, const Variant& value, MemoryCharge& charge);
 Variant ReadVariant(ByteReader& in);
 
 }  // namespace shoal

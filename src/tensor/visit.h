@@ -1,9 +1,9 @@
 #pragma once
 
 #include <complex>
-#include <string>
 
 #include "base/errors.h"
+#include "shoal/tensor_string.h"
 #include "tensor/resource_handle.h"
 #include "tensor/type_set.h"
 
@@ -34,7 +34,7 @@ template <TypeSet kTypes, typename R = void, typename Visitor>
 R VisitType(DType dtype, Visitor&& visitor) {
   return detail::VisitAmong<kTypes, R, Visitor, float, int32_t, int64_t, double, bool, Float16,
                             BFloat16, int8_t, int16_t, uint8_t, uint16_t, uint32_t, uint64_t,
-                            Complex64, std::string, ResourceHandle>(dtype, visitor);
+                            Complex64, TensorString, ResourceHandle>(dtype, visitor);
 }
 
 }  // namespace shoal

@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "tensor/resource_handle.h"
+#include "tensor/string_arena.h"
 #include "wire/messages.h"
 #include "wire/variant_messages.h"
 
@@ -58,12 +59,14 @@ void WriteLoneElement(const Tensor& tensor, wire::TensorProto& message) {
   }
 }
 
+Status TooManyValues(int64_t count, const Tensor& tensor) {
+  return InvalidArgument("a tensor of shape ", tensor.shape(), " lists ", count, " values");
+}
+
 // Fills `tensor` from the `count` values that `value_at` gives, repeating the last.
 template <typename T, typename ValueAt>
 Status Spread(int64_t count, const ValueAt& value_at, Tensor& tensor) {
-  if (count > tensor.size()) {
-    return InvalidArgument("a tensor of shape ", tensor.shape(), " lists ", count, " values");
-  }
+  if (count > tensor.size()) return TooManyValues(count, tensor);
   T* out = tensor.mutable_data<T>();
   for (int i = 0; i < count; ++i) out[i] = static_cast<T>(value_at(i));
   std::fill(out + count, out + tensor.size(), count == 0 ? T() : T(out[count - 1]));
@@ -74,6 +77,16 @@ template <typename T, typename List>
 Status Spread(const List& list, Tensor& tensor) {
   return Spread<T>(
       list.size(), [&](int i) { return list[i]; }, tensor);
+}
+
+Status SpreadStrings(const wire::TensorProto& message, Tensor& tensor) {
+  const int count = message.string_val_size();
+  if (count > tensor.size()) return TooManyValues(count, tensor);
+  StringWriter out(tensor);
+  for (int64_t i = 0; i < tensor.size() && count > 0; ++i) {
+    out.Set(i, message.string_val(static_cast<int>(std::min<int64_t>(i, count - 1))));
+  }
+  return OkStatus();
 }
 
 Status ReadVariants(const wire::TensorProto& message, Tensor& tensor) {
@@ -112,7 +125,7 @@ Status ReadLists(const wire::TensorProto& message, Tensor& tensor) {
     case DType::kFloat64:
       return Spread<double>(message.double_val(), tensor);
     case DType::kString:
-      return Spread<std::string>(message.string_val(), tensor);
+      return SpreadStrings(message, tensor);
     case DType::kResource:
       return Spread<ResourceHandle>(
           message.resource_handle_val_size(),
@@ -169,7 +182,7 @@ Result<Tensor> ReadContent(DType dtype, const Shape& shape, std::string_view con
   Tensor tensor(dtype, shape);
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (dtype == DType::kString) {
-      tensor.mutable_data<std::string>()[i] = pieces[i];
+      tensor.SetString(static_cast<int64_t>(i), pieces[i]);
     } else if (dtype == kVariantType) {
       wire::VariantTensorDataProto element;
       SHOAL_RETURN_IF_ERROR(Parse(pieces[i], element));
@@ -218,7 +231,9 @@ void ToMessage(const Tensor& tensor, wire::TensorProto& message) {
   message.set_dtype(ToMessage(tensor.dtype()));
   ToMessage(tensor.shape(), *message.mutable_tensor_shape());
   if (tensor.dtype() == DType::kString) {
-    for (const std::string& text : tensor.values<std::string>()) message.add_string_val(text);
+    for (const TensorString& text : tensor.strings()) {
+      message.add_string_val(text.data(), text.size());
+    }
   } else if (tensor.dtype() == DType::kResource) {
     for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
       HandleToMessage(handle, *message.add_resource_handle_val());

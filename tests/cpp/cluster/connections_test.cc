@@ -76,7 +76,8 @@ TEST(Decoder, AGraphBeyondTheLimitIsRefusedBeforeAnyNodeIsRead) {
 
 TEST(Connection, LongStringsNeedCreditToo) {
   EXPECT_EQ(Connection::PriceOf(ContentBytes(Tensor::Scalar(std::string("short")))), 0);
-  EXPECT_EQ(Connection::PriceOf(ContentBytes(Tensor::Scalar(std::string(1 << 20, 'x')))), 1 << 20);
+  EXPECT_EQ(Connection::PriceOf(ContentBytes(Tensor::Scalar(std::string(1 << 20, 'x')))),
+            (1 << 20) + sizeof(TensorString));
 }
 
 }  // namespace

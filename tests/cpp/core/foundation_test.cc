@@ -176,7 +176,7 @@ TEST(Tensor, SharesUntilCopied) {
   const Tensor row = whole.Rows(2, 3);
   EXPECT_FALSE(whole.IsExclusive());
   EXPECT_EQ(ToString(row), "float32[1,3] [[6 7 8]]");
-  EXPECT_TRUE(TensorStorage::Keep(row).IsExclusive()) << "a small view must not pin its buffer";
+  EXPECT_TRUE(KeepInput(row).IsExclusive()) << "a small view must not pin its buffer";
   const Tensor words = Tensor::Vector<std::string>({"a", std::string(100, 'b')});
   EXPECT_TRUE(Identical(words.Copy(), words));
 }
@@ -185,7 +185,7 @@ TEST(Tensor, ALoanEndsWithItsLastView) {
   auto lent = std::make_shared<std::vector<float>>(16, 1.5F);
   Tensor view = Tensor::Borrow(DType::kFloat32, {16}, lent->data(), lent);
   EXPECT_FALSE(view.IsExclusive());
-  const Tensor kept = TensorStorage::Keep(view);
+  const Tensor kept = KeepInput(view);
   view.Reset();
   EXPECT_EQ(lent.use_count(), 1);
   EXPECT_EQ(kept.values<float>()[15], 1.5F);

@@ -92,7 +92,7 @@ class Varier {
     Tensor tensor = Tensor::Zeros(dtype, AnyShape());
     for (int64_t i = 0; i < tensor.size(); ++i) {
       if (dtype == DType::kString) {
-        tensor.mutable_data<std::string>()[i] = AnyString();
+        tensor.SetString(i, AnyString());
       } else if (dtype == kFloat) {
         tensor.mutable_data<float>()[i] = AnyFloat();
       } else if (dtype == DType::kFloat64) {
