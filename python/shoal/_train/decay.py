@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
+
+_Finish = Callable[[tf.Tensor], tf.Tensor]
 
 
 @contextlib.contextmanager
 def _schedule(
     name: str, learning_rate: TensorLike, global_step: TensorLike, *settings: TensorLike
-) -> Iterator[tuple[Any, ...]]:
-    """Gives the name scope, then the other arguments as tensors of the rate's type."""
+) -> Iterator[tuple[_Finish, list[tf.Tensor]]]:
+    """Gives the function that makes the result, then the other arguments as float64 tensors.
+
+    The rate's own type may not hold the step: float32 miscounts from 2^24, and float16 from 2048.
+    """
     if global_step is None:
         raise ValueError(f"{name} needs a global_step")
     with tf.name_scope(name, values=[learning_rate, global_step]) as scope:
         rate = tf.convert_to_tensor(learning_rate, name="learning_rate")
-        dtype = rate.dtype.base_dtype
         yield (
-            scope,
-            rate,
-            *(tf.cast(value, dtype) for value in (global_step, *settings)),
+            lambda result: tf.identity(tf.cast(result, rate.dtype.base_dtype), name=scope),
+            [tf.cast(value, tf.float64) for value in (rate, global_step, *settings)],
         )
 
 
@@ -47,14 +49,9 @@ def exponential_decay(
 ) -> tf.Tensor:
     """learning_rate * decay_rate ** (global_step / decay_steps)."""
     given = learning_rate, global_step, decay_steps, decay_rate
-    with _schedule(name or "ExponentialDecay", *given) as (
-        scope,
-        rate,
-        step,
-        steps,
-        factor,
-    ):
-        return tf.multiply(rate, factor ** _periods(step, steps, staircase), name=scope)
+    with _schedule(name or "ExponentialDecay", *given) as (finish, tensors):
+        rate, step, steps, factor = tensors
+        return finish(rate * factor ** _periods(step, steps, staircase))
 
 
 def natural_exp_decay(
@@ -67,14 +64,9 @@ def natural_exp_decay(
 ) -> tf.Tensor:
     """learning_rate * exp(-decay_rate * global_step / decay_steps)."""
     given = learning_rate, global_step, decay_steps, decay_rate
-    with _schedule(name or "NaturalExpDecay", *given) as (
-        scope,
-        rate,
-        step,
-        steps,
-        speed,
-    ):
-        return tf.multiply(rate, tf.exp(-speed * _periods(step, steps, staircase)), name=scope)
+    with _schedule(name or "NaturalExpDecay", *given) as (finish, tensors):
+        rate, step, steps, speed = tensors
+        return finish(rate * tf.exp(-speed * _periods(step, steps, staircase)))
 
 
 def inverse_time_decay(
@@ -87,14 +79,9 @@ def inverse_time_decay(
 ) -> tf.Tensor:
     """learning_rate / (1 + decay_rate * global_step / decay_steps)."""
     given = learning_rate, global_step, decay_steps, decay_rate
-    with _schedule(name or "InverseTimeDecay", *given) as (
-        scope,
-        rate,
-        step,
-        steps,
-        speed,
-    ):
-        return tf.truediv(rate, 1 + speed * _periods(step, steps, staircase), name=scope)
+    with _schedule(name or "InverseTimeDecay", *given) as (finish, tensors):
+        rate, step, steps, speed = tensors
+        return finish(rate / (1 + speed * _periods(step, steps, staircase)))
 
 
 def polynomial_decay(
@@ -108,18 +95,12 @@ def polynomial_decay(
 ) -> tf.Tensor:
     """Reaches `end_learning_rate` at `decay_steps` or, with `cycle`, at its every multiple."""
     given = learning_rate, global_step, decay_steps, end_learning_rate, power
-    with _schedule(name or "PolynomialDecay", *given) as (
-        scope,
-        rate,
-        step,
-        steps,
-        end,
-        exponent,
-    ):
+    with _schedule(name or "PolynomialDecay", *given) as (finish, tensors):
+        rate, step, steps, end, exponent = tensors
         if cycle:
             steps *= tf.maximum(tf.ceil(step / steps), 1)
         left = 1 - tf.minimum(step, steps) / steps
-        return tf.add((rate - end) * left**exponent, end, name=scope)
+        return finish((rate - end) * left**exponent + end)
 
 
 def cosine_decay(
@@ -131,9 +112,10 @@ def cosine_decay(
 ) -> tf.Tensor:
     """Falls along half a cosine to `alpha` * `learning_rate`, and stays there."""
     given = learning_rate, global_step, decay_steps, alpha
-    with _schedule(name or "CosineDecay", *given) as (scope, rate, step, steps, floor):
+    with _schedule(name or "CosineDecay", *given) as (finish, tensors):
+        rate, step, steps, floor = tensors
         share = _half_cosine(tf.minimum(step, steps) / steps)
-        return tf.multiply(rate, (1 - floor) * share + floor, name=scope)
+        return finish(rate * ((1 - floor) * share + floor))
 
 
 def cosine_decay_restarts(
@@ -147,23 +129,18 @@ def cosine_decay_restarts(
 ) -> tf.Tensor:
     """Cosine decays in a row, each `t_mul` times as long and `m_mul` times as high as the last."""
     given = learning_rate, global_step, first_decay_steps, t_mul, m_mul, alpha
-    with _schedule(name or "SGDRDecay", *given) as (
-        scope,
-        rate,
-        step,
-        steps,
-        longer,
-        higher,
-        floor,
-    ):
+    with _schedule(name or "SGDRDecay", *given) as (finish, tensors):
+        rate, step, steps, longer, higher, floor = tensors
         time = step / steps
         even = tf.equal(longer, 1)
         # Periods form a geometric series, whose sum is inverted to count those that have ended.
-        ended = tf.floor(tf.where(even, time, tf.log(1 + time * (longer - 1)) / tf.log(longer)))
+        # The logarithms may round down at the very step of a restart.
+        periods = tf.log(1 + time * (longer - 1)) / tf.log(longer) + 1e-13
+        ended = tf.floor(tf.where(even, time, periods))
         length = longer**ended
         began = tf.where(even, ended, (length - 1) / (longer - 1))
         share = higher**ended * _half_cosine((time - began) / length)
-        return tf.multiply(rate, (1 - floor) * share + floor, name=scope)
+        return finish(rate * ((1 - floor) * share + floor))
 
 
 def piecewise_constant(
@@ -178,7 +155,7 @@ def piecewise_constant(
             f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}"
         )
     with tf.name_scope(name, "PiecewiseConstant", [x]) as scope:
-        x = tf.convert_to_tensor(x)
+        x = tf.ensure_shape(tf.convert_to_tensor(x), [])
         limits = tf.cast(tf.convert_to_tensor(list(boundaries), preferred_dtype=x.dtype), x.dtype)
         passed = tf.reduce_sum(tf.cast(x > limits, tf.int32))
         return tf.gather(tf.convert_to_tensor(list(values)), passed, name=scope)
