@@ -141,6 +141,7 @@ Status BatchNorm(KernelContext& context) {
 
   const auto running = [&](const Tensor& latest, int input) {
     if (!is_training || IgnoresStatistics(context.attrs())) return latest;
+    if (channels.count() == 0) return context.input(input);
     const Tensor weight = FloatAttr(context, "exponential_avg_factor");
     return context.input(input) * (Float(1) - weight) + latest * weight;
   };
@@ -165,8 +166,10 @@ Status BatchNormGrad(KernelContext& context) {
   Tensor gradient = WidenElements(context.TakeInput(0));
   Tensor centered = WidenElements(context.TakeInput(1)) - channels.Spread(context.input(3));
   const Tensor inverse = MapElements(Op::kRsqrt, context.input(4) + FloatAttr(context, "epsilon"));
-  const Tensor of_scale = channels.Sum(gradient * centered) * inverse;
   const Tensor of_offset = channels.Sum(gradient);
+  // An empty batch has a variance of NaN, and gradients of 0.
+  const Tensor of_scale =
+      channels.count() == 0 ? channels.Sum(gradient) : channels.Sum(gradient * centered) * inverse;
   if (context.attrs()["is_training"].AsBool()) {
     // The mean and the variance depend on x too.
     const Tensor count = Float(channels.count());

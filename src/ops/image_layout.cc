@@ -59,10 +59,11 @@ Result<std::array<int64_t, 8>> ExplicitPaddings(const Attrs& attrs) {
 Status Finish(Slide& slide, bool is_same, int64_t before, int64_t after) {
   if (slide.taps == 0) return InvalidArgument("the window must not be empty");
   slide.output = kUnknownDim;
-  if (slide.input == kUnknownDim || slide.taps == kUnknownDim) return OkStatus();
+  if (slide.input == kUnknownDim) return OkStatus();
+  if (is_same) slide.output = (slide.input + slide.stride - 1) / slide.stride;
+  if (slide.taps == kUnknownDim) return OkStatus();
   const int64_t extent = AddSizes(MultiplySizes(slide.taps - 1, slide.dilation), 1);
   if (is_same) {
-    slide.output = (slide.input + slide.stride - 1) / slide.stride;
     const int64_t last = std::max<int64_t>(slide.output - 1, 0) * slide.stride;
     slide.padding = std::max<int64_t>(AddSizes(last, extent) - slide.input, 0) / 2;
     return OkStatus();

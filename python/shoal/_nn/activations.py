@@ -31,7 +31,7 @@ def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None =
     if x.dtype.is_integer:
         x = tf.cast(x, tf.float32)
     if tf.is_tensor(alpha):
-        return tf.maximum(alpha * x, x, name=name or "LeakyRelu")
+        return tf.where_v2(x > 0, x, alpha * x, name=name or "LeakyRelu")
     return apply("LeakyRelu", x, alpha=float(alpha), name=name)
 
 
@@ -162,7 +162,10 @@ def _noise_shape(x: tf.Tensor, wanted: TensorLike) -> TensorLike:
         wanted = wanted.as_list()
     if not isinstance(wanted, (list, tuple)):
         return wanted
-    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(wanted)]
+    if x.shape.ndims not in (None, len(wanted)) and any(size is None for size in wanted):
+        raise ValueError(f"noise_shape {wanted} has a None, so it needs the rank of {x.shape}")
+    numbered = enumerate(wanted, -len(wanted))
+    return [tf.shape(x)[axis] if size is None else size for axis, size in numbered]
 
 
 class TopK(NamedTuple):

@@ -37,6 +37,8 @@ def conv2d(
 ) -> tf.Tensor:
     """`filter` is [height, width, in, out]. `padding` is "SAME", "VALID" or a pair per axis."""
     if padding is not None and not isinstance(padding, str):
+        if any(padding[0]) or any(padding[1 if data_format == "NCHW" else -1]):
+            raise ValueError(f"padding {padding} may add only to the height and the width")
         input, padding = tf.pad(input, padding), "VALID"
     return apply(
         "Conv2D",

@@ -65,8 +65,6 @@ def _as_matrix(x: tf.Tensor) -> tf.Tensor:
 
 def _per_example(losses: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     """`losses`, a vector, in the shape of `logits` less its last axis."""
-    if logits.shape.ndims == 2:
-        return losses
     shaped = tf.reshape(losses, tf.shape(logits)[:-1])
     if logits.shape.ndims is not None:
         shaped.set_shape(logits.shape[:-1])
@@ -96,6 +94,7 @@ def softmax_cross_entropy_with_logits_v2(
         labels = _classes_last(tf.cast(labels, logits.dtype.base_dtype), class_axis)
         logits = _classes_last(logits, class_axis)
         op = "SoftmaxCrossEntropyWithLogits"
+        # The op would stretch one row of logits over many labels, which the reshaping refuses.
         return _per_example(apply(op, _as_matrix(logits), _as_matrix(labels), name=scope), logits)
 
 
@@ -114,6 +113,17 @@ def softmax_cross_entropy_with_logits(
     return softmax_cross_entropy_with_logits_v2(labels, logits, axis, scope, dim)
 
 
+def _label_checks(labels: tf.Tensor, logits: tf.Tensor) -> list[tf.Operation]:
+    """Once they are flat, labels of any shape with the right size would pass."""
+    if labels.shape.is_fully_defined() and logits.shape[:-1].is_fully_defined():
+        return []
+    own, wanted = tf.shape(labels), tf.shape(logits)[:-1]
+    # Each begins with its rank, and joining them both ways gives two vectors of one length.
+    ranked = [tf.concat([[tf.size(shape)], shape], 0) for shape in (own, wanted)]
+    fits = tf.reduce_all(tf.equal(tf.concat(ranked, 0), tf.concat(ranked[::-1], 0)))
+    return [tf.Assert(fits, ["labels must have the shape", wanted, "but have", own])]
+
+
 def sparse_softmax_cross_entropy_with_logits(
     *, labels: TensorLike = None, logits: TensorLike = None, name: str | None = None
 ) -> tf.Tensor:
@@ -127,5 +137,10 @@ def sparse_softmax_cross_entropy_with_logits(
                 f"Rank mismatch or shape mismatch: labels of shape {labels.shape} must have the "
                 f"shape of the logits, {logits.shape}, less its last axis"
             )
-        flat_labels = labels if rank == 2 else tf.reshape(labels, [-1])
-        return _per_example(apply(op, _as_matrix(logits), flat_labels), logits)
+        if rank == 2:
+            return apply(op, logits, labels)
+        with tf.control_dependencies(_label_checks(labels, logits)):
+            losses = apply(op, _as_matrix(logits), tf.reshape(labels, [-1]))
+        shaped = _per_example(losses, logits)
+        shaped.set_shape(labels.shape)
+        return shaped

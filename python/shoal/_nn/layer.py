@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import shoal.v1 as tf
@@ -18,9 +19,10 @@ def _snake_case(name: str) -> str:
 
 
 class Layer:
-    """Makes its variables at its first call, in a variable scope of its own, and then reuses them.
+    """Makes its variables in a variable scope of its own, and then reuses them.
 
-    A subclass makes them in build() with add_weight(), and computes in call().
+    A subclass makes them in build() with add_weight(), and computes in call(). The first call
+    builds the layer, unless build() has been called and has set `built`.
     """
 
     def __init__(
@@ -41,7 +43,9 @@ class Layer:
         self.trainable_weights: list[tf.Variable] = []
         self.updates: list[tf.Operation] = []
         self.losses: list[tf.Tensor] = []
-        self._scope = _scope
+        # An unnamed layer that reuses variables means those of the first layer of its kind.
+        self._wanted_scope = _scope or (self.name if _reuse else None)
+        self._scope: tf.VariableScope | None = None
         self._reuse = _reuse
 
     @property
@@ -54,9 +58,27 @@ class Layer:
 
     def build(self, input_shape: tf.TensorShape) -> None:
         """Makes the variables."""
+        self.built = True
 
     def call(self, inputs: Any) -> Any:
         return inputs
+
+    def _variable_scope(self) -> tf.VariableScope:
+        """It lies inside the scope in which the layer is first used."""
+        if self._scope is None:
+            with tf.variable_scope(self._wanted_scope, self.name, reuse=self._reuse) as scope:
+                self._scope = scope
+        return self._scope
+
+    @contextlib.contextmanager
+    def _in_own_scope(self) -> Iterator[None]:
+        scope = self._variable_scope()
+        reuse = tf.AUTO_REUSE if self.built and not scope.reuse else None
+        with (
+            tf.variable_scope(scope, reuse=reuse, auxiliary_name_scope=False),
+            tf.name_scope(scope.original_name_scope),
+        ):
+            yield
 
     def add_weight(
         self,
@@ -71,19 +93,21 @@ class Layer:
         penalties = tf.get_collection_ref(tf.GraphKeys.REGULARIZATION_LOSSES)
         earlier = len(penalties)
         trainable = trainable and self.trainable
-        variable: tf.Variable = tf.get_variable(
-            name,
-            shape,
-            dtype or self.dtype,
-            initializer,
-            regularizer,
-            trainable,
-            constraint=constraint,
-        )
+        with self._in_own_scope():
+            variable: tf.Variable = tf.get_variable(
+                name,
+                shape,
+                dtype or self.dtype,
+                initializer,
+                regularizer,
+                trainable,
+                constraint=constraint,
+            )
         self.losses += penalties[earlier:]
-        self.weights.append(variable)
-        if trainable:
-            self.trainable_weights.append(variable)
+        if not any(variable is known for known in self.weights):
+            self.weights.append(variable)
+            if trainable:
+                self.trainable_weights.append(variable)
         return variable
 
     add_variable = add_weight
@@ -96,9 +120,7 @@ class Layer:
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(inputs, (list, tuple)) or not any(map(tf.is_tensor, inputs)):
             inputs = tf.convert_to_tensor(inputs)
-        # An unnamed layer that reuses variables means those of the first layer of its kind.
-        scope = self._scope or (self.name if self._reuse else None)
-        with tf.variable_scope(scope, self.name, reuse=self._reuse) as self._scope:
+        with self._in_own_scope():
             if not self.built:
                 self.dtype = self.dtype or nest.flatten(inputs)[0].dtype.base_dtype
                 self.build(nest.map_structure(lambda x: x.shape, inputs))
@@ -119,6 +141,8 @@ class Layer:
 
 
 def known_size(shape: tf.TensorShape, axis: int, layer: Layer) -> int:
+    if shape.ndims is not None and not -shape.ndims <= axis < shape.ndims:
+        raise ValueError(f"{layer.name} has the axis {axis}, which its input, {shape}, lacks")
     size = None if shape.ndims is None else shape.as_list()[axis]
     if size is None:
         raise ValueError(f"{layer.name} must know the size of axis {axis} of its input, {shape}")

@@ -10,6 +10,7 @@ import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
 from shoal._nn.convolution import avg_pool, max_pool
 from shoal._nn.layer import Layer, Regularizer, as_function, known_size
+from shoal._nn.precision import is_half, rounded_like, widened
 from shoal._train.moving_average import assign_moving_average
 
 Transform = Callable[[tf.Tensor], tf.Tensor] | None
@@ -67,6 +68,7 @@ class _Affine(Layer):
 
         self.kernel = add("kernel", kernel_shape)
         self.bias = add("bias", kernel_shape[-1:]) if self.use_bias else None
+        self.built = True
 
     def _finish(self, x: tf.Tensor, data_format: str | None = None) -> tf.Tensor:
         if self.use_bias:
@@ -100,14 +102,17 @@ class Dense(_Affine):
         self._configure(activation, use_bias, kernel, bias)
 
     def build(self, input_shape: tf.TensorShape) -> None:
-        self._width = known_size(input_shape.with_rank_at_least(2), -1, self)
+        self._width = known_size(tf.TensorShape(input_shape).with_rank_at_least(2), -1, self)
         self._add_weights([self._width, self.units])
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        inputs = tf.cast(inputs, self.kernel.dtype.base_dtype)
         if inputs.shape.ndims == 2:
             return self._finish(tf.matmul(inputs, self.kernel))
-        rows = tf.matmul(tf.reshape(inputs, [-1, self._width]), self.kernel)
-        outputs = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [self.units]], 0))
+        inputs.shape.with_rank_at_least(2)[-1:].assert_is_compatible_with([self._width])
+        shape = tf.shape(inputs)
+        rows = tf.matmul(tf.reshape(inputs, [-1, shape[-1]]), self.kernel)
+        outputs = tf.reshape(rows, tf.concat([shape[:-1], [self.units]], 0))
         outputs.set_shape(inputs.shape[:-1].concatenate([self.units]))
         return self._finish(outputs)
 
@@ -154,7 +159,7 @@ class Conv2D(_Affine):
 
     def build(self, input_shape: tf.TensorShape) -> None:
         axis = 1 if self._layout == "NCHW" else -1
-        channels = known_size(input_shape.with_rank(self._RANK + 2), axis, self)
+        channels = known_size(tf.TensorShape(input_shape).with_rank(self._RANK + 2), axis, self)
         self._add_weights([*self.kernel_size, channels, self.filters])
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -206,18 +211,22 @@ class AveragePooling2D(MaxPooling2D):
 class Flatten(Layer):
     """Joins all axes but the first."""
 
-    def __init__(
-        self, name: str | None = None, data_format: str = "channels_last", **kwargs: Any
-    ) -> None:
-        super().__init__(name=name, **kwargs)
-        self._channels_first = _is_channels_first(data_format)
+    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._channels_first = _is_channels_first(data_format or "channels_last")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        if self._channels_first and (rank := inputs.shape.ndims or 0) > 2:
+        if self._channels_first and inputs.shape.ndims is None:
+            axes = tf.range(tf.rank(inputs))
+            inputs = tf.transpose(inputs, tf.concat([axes[:1], axes[2:], axes[1:2]], 0))
+        elif self._channels_first and (rank := inputs.shape.ndims or 0) > 2:
             inputs = tf.transpose(inputs, [0, *range(2, rank), 1])
-        if inputs.shape[1:].is_fully_defined():
-            return tf.reshape(inputs, [-1, math.prod(inputs.shape[1:].as_list())])
-        return tf.reshape(inputs, [tf.shape(inputs)[0], -1])
+        # A size of -1 means nothing beside one of 0.
+        rest = inputs.shape[1:]
+        if rest.is_fully_defined() and (width := math.prod(rest.as_list())):
+            return tf.reshape(inputs, [-1, width])
+        shape = tf.shape(inputs)
+        return tf.reshape(inputs, [shape[0], tf.reduce_prod(shape[1:])])
 
 
 class Dropout(Layer):
@@ -246,6 +255,7 @@ class BatchNormalization(Layer):
     """Normalises by the batch's statistics in training, and by their running averages otherwise.
 
     The ops that update those averages are in the UPDATE_OPS collection, for the program to run.
+    An empty batch leaves them as they are. With 16-bit inputs, the variables are float32.
     """
 
     def __init__(
@@ -283,22 +293,41 @@ class BatchNormalization(Layer):
             if scale
             else None,
             "beta": (beta_initializer, beta_regularizer, True, beta_constraint) if center else None,
-            "moving_mean": (moving_mean_initializer, None, False),
-            "moving_variance": (moving_variance_initializer, None, False),
+        }
+        self._starts = {
+            "moving_mean": moving_mean_initializer,
+            "moving_variance": moving_variance_initializer,
         }
 
     def build(self, input_shape: tf.TensorShape) -> None:
+        input_shape = tf.TensorShape(input_shape)
         self._size = known_size(input_shape, self.axis, self)
         self._rank = len(input_shape)
         self.axis %= self._rank
-        is_image = self._rank == 4 and self.axis in (1, 3) and self.dtype == tf.float32
+        dtype = tf.as_dtype(self.dtype or tf.float32)
+        dtype = tf.float32 if is_half(dtype) else dtype
+        is_image = self._rank == 4 and self.axis in (1, 3) and dtype == tf.float32
         self.fused = self.fused is not False and is_image
-        self.gamma, self.beta, self.moving_mean, self.moving_variance = (
-            None if recipe is None else self.add_weight(name, [self._size], None, *recipe)
+        self.gamma, self.beta = (
+            None if recipe is None else self.add_weight(name, [self._size], dtype, *recipe)
             for name, recipe in self._recipes.items()
         )
+        # The averages are never partitioned, so that one op updates each.
+        scope = self._variable_scope()
+        partitioner = scope.partitioner
+        scope.set_partitioner(None)
+        try:
+            self.moving_mean, self.moving_variance = (
+                self.add_weight(name, [self._size], dtype, start, trainable=False)
+                for name, start in self._starts.items()
+            )
+        finally:
+            scope.set_partitioner(partitioner)
+        self.built = True
 
     def call(self, inputs: tf.Tensor, training: TensorLike = False) -> Any:
+        sizes = [self._size if axis == self.axis else None for axis in range(self._rank)]
+        inputs.shape.assert_is_compatible_with(sizes)
         normalize = self._fused if self.fused else self._unfused
         averages: list[Any] = [self.moving_mean, self.moving_variance]
         outputs, *statistics = _by_mode(
@@ -307,8 +336,9 @@ class BatchNormalization(Layer):
             lambda: normalize(inputs, *averages),
         )
         if self.trainable and (tf.is_tensor(training) or training):
-            # Outside training the averages keep all of their old value.
-            kept = _by_mode(training, lambda: tf.cast(self.momentum, tf.float32), lambda: 1.0)
+            # Outside training, and after an empty batch, the averages keep all of their old value.
+            momentum = tf.cast(self.momentum, tf.float32)
+            kept = _by_mode(training, lambda: _one_if_empty(inputs, momentum), lambda: 1.0)
             for average, statistic in zip(averages, statistics, strict=True):
                 self.add_update(assign_moving_average(average, statistic, kept, zero_debias=False))
         return outputs
@@ -317,22 +347,30 @@ class BatchNormalization(Layer):
         gamma = tf.ones([self._size]) if self.gamma is None else self.gamma
         beta = tf.zeros([self._size]) if self.beta is None else self.beta
         layout = "NCHW" if self.axis == 1 else "NHWC"
-        return list(
-            tf.nn.fused_batch_norm(
-                x, gamma, beta, mean, variance, self.epsilon, layout, mean is None
-            )
+        outputs, *statistics = tf.nn.fused_batch_norm(
+            x, gamma, beta, mean, variance, self.epsilon, layout, mean is None
         )
+        return [outputs, *(_one_if_empty(x, statistic) for statistic in statistics)]
 
     def _unfused(self, x: tf.Tensor, mean: Any, variance: Any) -> list[tf.Tensor]:
+        wide = widened(x)
         if mean is None:
-            mean, variance = tf.nn.moments(x, [n for n in range(self._rank) if n != self.axis])
+            moments = tf.nn.moments(wide, [n for n in range(self._rank) if n != self.axis])
+            mean, variance = (_one_if_empty(x, moment) for moment in moments)
         column = [self._size] + [1] * (self._rank - 1 - self.axis)
         terms = [
             None if term is None else tf.reshape(term, column)
             for term in (mean, variance, self.beta, self.gamma)
         ]
-        outputs = tf.nn.batch_normalization(x, *terms, self.epsilon)
-        return [outputs, tf.identity(mean), tf.identity(variance)]
+        outputs = tf.nn.batch_normalization(wide, *terms, self.epsilon)
+        return [rounded_like(outputs, x), tf.identity(mean), tf.identity(variance)]
+
+
+def _one_if_empty(batch: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """The statistics of an empty batch are NaN, which would spread to averages and gradients."""
+    if batch.shape.num_elements():
+        return value
+    return tf.where(tf.size(batch, out_type=tf.int64) > 0, value, tf.ones_like(value))
 
 
 dense = as_function(Dense)
@@ -340,6 +378,10 @@ conv1d = as_function(Conv1D)
 conv2d = as_function(Conv2D)
 max_pooling2d = as_function(MaxPooling2D)
 average_pooling2d = as_function(AveragePooling2D)
-flatten = as_function(Flatten)
 dropout = as_function(Dropout, training_before="name")
 batch_normalization = as_function(BatchNormalization, training_before="trainable")
+
+
+def flatten(inputs: TensorLike, name: str | None = None, data_format: str = "channels_last") -> Any:
+    """Joins all axes but the first."""
+    return Flatten(data_format, _scope=name)(inputs)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
 from shoal._nn.spellings import either
-from shoal._nn.weights import check_weights, drop_spare_axis, spread_weights
+from shoal._nn.weights import drop_spare_axis, spread_weights
 
 _LOSSES = "losses"
 
@@ -72,23 +72,23 @@ def get_total_loss(
 
 
 def _reduced(losses: tf.Tensor, weights: TensorLike, reduction: str) -> tf.Tensor:
-    unweighted = isinstance(weights, (int, float)) and weights == 1
-    weighted = losses
-    if not unweighted:
-        weights = tf.cast(weights, tf.float32)
-        check_weights(weights, losses)
-        weighted = losses * weights
+    weighted, spread = losses, None
+    if not (isinstance(weights, (int, float)) and weights == 1):
+        weights = tf.cast(tf.convert_to_tensor(weights), tf.float32)
+        spread = spread_weights(weights, losses)
+        # Spreading is also the check of shapes that are not known yet.
+        with tf.control_dependencies([] if weights.shape.ndims == 0 else [spread]):
+            weighted = losses * weights
     if reduction == Reduction.NONE:
         return weighted
     total = tf.reduce_sum(weighted)
     if reduction == Reduction.SUM:
         return total
-    if unweighted or reduction == Reduction.SUM_OVER_BATCH_SIZE:
-        count = tf.cast(tf.size(losses), tf.float32)
+    if spread is None or reduction == Reduction.SUM_OVER_BATCH_SIZE:
+        count = tf.size(losses, out_type=tf.int64)
     else:
-        counted = weights if reduction == Reduction.MEAN else tf.not_equal(weights, 0)
-        count = tf.reduce_sum(spread_weights(counted, losses))
-    return tf.div_no_nan(total, count, name="value")
+        count = tf.reduce_sum(spread) if reduction == Reduction.MEAN else tf.count_nonzero(spread)
+    return tf.div_no_nan(total, tf.cast(count, tf.float32), name="value")
 
 
 def compute_weighted_loss(
@@ -160,8 +160,9 @@ def huber_loss(
     """Half the squared error up to `delta`, and a straight line beyond."""
     with tf.name_scope(scope, "huber_loss", [predictions, labels]) as scope:
         labels, predictions = _pair(labels, predictions, tf.float32)
-        error = tf.abs(predictions - labels)
-        near = tf.minimum(error, delta)
+        # Unlike abs(), clipping keeps the second derivative where the error is 0.
+        error = predictions - labels
+        near = tf.maximum(tf.minimum(error, delta), -delta)
         losses = near * (error - 0.5 * near)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
@@ -270,10 +271,10 @@ def sparse_softmax_cross_entropy(
         raise ValueError("A loss needs both labels and the model's outputs, not None")
     with tf.name_scope(scope, "sparse_softmax_cross_entropy_loss", [logits, labels]) as scope:
         logits = tf.convert_to_tensor(logits)
-        rank = logits.shape.ndims and logits.shape.ndims - 1
-        labels = drop_spare_axis(tf.convert_to_tensor(labels), rank)
+        labels = drop_spare_axis(tf.convert_to_tensor(labels), logits, surplus=0)
+        logits = drop_spare_axis(logits, labels, surplus=2)
         if not isinstance(weights, (int, float)):
-            weights = drop_spare_axis(tf.convert_to_tensor(weights), rank)
+            weights = drop_spare_axis(tf.convert_to_tensor(weights), labels)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
             labels=labels, logits=logits, name="xentropy"
         )

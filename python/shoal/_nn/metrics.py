@@ -1,6 +1,7 @@
 """Metrics that add up over batches, in local variables.
 
 Each returns its value so far, and a tensor that takes in one batch and gives the value after it.
+Both are float32. The variables are float64, as a float32 count stops growing at 2^24.
 """
 
 from __future__ import annotations
@@ -9,10 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
-from shoal._nn.weights import drop_spare_axis, spread_weights
+from shoal._nn.weights import drop_spare_axis, match_rank, spread_weights
 
 Metric = tuple[tf.Tensor, tf.Tensor]
 Collections = Sequence[str] | None
@@ -36,12 +38,12 @@ def _running(
     kinds = [tf.GraphKeys.LOCAL_VARIABLES, tf.GraphKeys.METRIC_VARIABLES]
     totals, updated = [], []
     for name, amount in batch_sums.items():
-        zeros = np.zeros(amount.shape.as_list(), np.float32)
+        zeros = np.zeros(amount.shape.as_list(), np.float64)
         totals.append(tf.Variable(zeros, trainable=False, collections=kinds, name=name))
         updated.append(tf.assign_add(totals[-1], amount))
-    value = tf.identity(result(*totals), name="value")
+    value = tf.identity(tf.cast(result(*totals), tf.float32), name="value")
     with tf.control_dependencies(updated):
-        update = tf.identity(result(*updated), name="update_op")
+        update = tf.identity(tf.cast(result(*updated), tf.float32), name="update_op")
     for tensor, collections in zip((value, update), listing, strict=True):
         tf.add_to_collections(collections or (), tensor)
     return value, update
@@ -49,25 +51,16 @@ def _running(
 
 def _aligned(labels: TensorLike, predictions: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     """Both in one shape, once a spare last axis of size 1 is gone."""
-    labels, predictions = (
-        tf.convert_to_tensor(labels),
-        tf.convert_to_tensor(predictions),
-    )
-    if None in (labels.shape.ndims, predictions.shape.ndims):
-        return tf.reshape(labels, tf.shape(predictions)), predictions
-    labels = drop_spare_axis(labels, predictions.shape.ndims)
-    predictions = drop_spare_axis(predictions, labels.shape.ndims)
+    labels, predictions = tf.convert_to_tensor(labels), tf.convert_to_tensor(predictions)
+    labels, predictions = drop_spare_axis(labels, predictions), drop_spare_axis(predictions, labels)
     predictions.shape.assert_is_compatible_with(labels.shape)
     return labels, predictions
 
 
 def _weights_for(values: tf.Tensor, weights: TensorLike) -> tf.Tensor:
-    if weights is None:
-        return tf.ones_like(values, tf.float32)
-    weights = drop_spare_axis(tf.convert_to_tensor(weights), values.shape.ndims)
-    if weights.shape.ndims and weights.shape.ndims + 1 == values.shape.ndims:
-        weights = tf.expand_dims(weights, -1)
-    return spread_weights(weights, values)
+    """A float64 weight for each of `values`."""
+    weights = tf.cast(tf.convert_to_tensor(1 if weights is None else weights), tf.float64)
+    return spread_weights(match_rank(weights, values), values)
 
 
 def _mean(
@@ -76,11 +69,9 @@ def _mean(
     listing: _Listing,
     finish: Callable[[tf.Tensor], tf.Tensor] = lambda average: average,
 ) -> Metric:
-    values = tf.cast(values, tf.float32)
+    values = tf.cast(tf.convert_to_tensor(values), tf.float64)
     weights = _weights_for(values, weights)
     sums = {"total": tf.reduce_sum(values * weights), "count": tf.reduce_sum(weights)}
-    for amount in sums.values():
-        amount.set_shape([])
     return _running(sums, lambda total, count: finish(tf.div_no_nan(total, count)), listing)
 
 
@@ -130,15 +121,24 @@ def _is_right(labels: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
     return tf.equal(tf.cast(predictions, labels.dtype.base_dtype), labels)
 
 
+def _error(labels: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
+    if labels.dtype.base_dtype != predictions.dtype.base_dtype:
+        raise TypeError(
+            f"labels and predictions must have one type, not {labels.dtype.name} and "
+            f"{predictions.dtype.name}"
+        )
+    return tf.subtract(tf.cast(predictions, tf.float64), tf.cast(labels, tf.float64))
+
+
 def _squared_error(labels: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
-    return tf.squared_difference(labels, predictions)
+    return tf.square(_error(labels, predictions))
 
 
 accuracy = _mean_of("accuracy", "How often a prediction equals its label.", _is_right)
 mean_absolute_error = _mean_of(
     "mean_absolute_error",
     "The mean size of the errors.",
-    lambda y, guess: tf.abs(guess - y),
+    lambda y, guess: tf.abs(_error(y, guess)),
 )
 mean_squared_error = _mean_of(
     "mean_squared_error", "The mean square of the errors.", _squared_error
@@ -159,20 +159,18 @@ _OUTCOMES = {
 }
 
 
-def _tally(outcome: str, labels: tf.Tensor, verdicts: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """The weight of the examples, along the last axis, that have this outcome."""
+def _tally(outcome: str, labels: tf.Tensor, verdicts: tf.Tensor, weights: TensorLike) -> tf.Tensor:
+    """The weight of the examples that have this outcome."""
     label, verdict = _OUTCOMES[outcome]
-    flat_labels = tf.reshape(tf.cast(labels, tf.bool), [-1])
-    matches = tf.equal(flat_labels, label) & tf.equal(verdicts, verdict)
-    return tf.reduce_sum(tf.cast(matches, tf.float32) * tf.reshape(weights, [-1]), -1)
+    matches = tf.equal(labels, label) & tf.equal(verdicts, verdict)
+    return tf.reduce_sum(tf.cast(matches, tf.float64) * _weights_for(matches, weights))
 
 
 def _of_outcomes(
     name: str, doc: str, variables: dict[str, str], result: Callable[..., tf.Tensor]
 ) -> Callable[..., Metric]:
     def build(labels: tf.Tensor, guesses: tf.Tensor, weights: Any, listing: _Listing) -> Metric:
-        verdicts = tf.reshape(tf.cast(guesses, tf.bool), [-1])
-        weights = _weights_for(guesses, weights)
+        labels, verdicts = tf.cast(labels, tf.bool), tf.cast(guesses, tf.bool)
         sums = {key: _tally(kind, labels, verdicts, weights) for key, kind in variables.items()}
         return _running(sums, result, listing)
 
@@ -199,10 +197,46 @@ precision = _share_right(
 recall = _share_right("recall", "The share of positive labels that is found.", "false_negatives")
 
 
-def _strip_heights(method: str, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    if method == "minoring":
-        return tf.minimum(left, right)
-    return tf.maximum(left, right) if method == "majoring" else (left + right) / 2
+def _tallies_by_threshold(
+    labels: tf.Tensor, chances: tf.Tensor, weights: tf.Tensor, cuts: NDArray[np.float32]
+) -> dict[str, tf.Tensor]:
+    """For each outcome, its weight if chances above each of `cuts` are positive verdicts."""
+    # A histogram for each label, over the number of cuts that an example is above.
+    bins = len(cuts) + 1
+    passed = tf.reduce_sum(tf.cast(tf.reshape(chances, [-1, 1]) > cuts, tf.int32), 1)
+    ids = passed + bins * tf.cast(tf.cast(tf.reshape(labels, [-1]), tf.bool), tf.int32)
+    weights = tf.broadcast_to(tf.reshape(weights, [-1]), tf.shape(ids))
+    histograms = tf.reshape(tf.unsorted_segment_sum(weights, ids, 2 * bins), [2, bins])
+    by_verdict = {
+        False: tf.cumsum(histograms, 1),
+        True: tf.cumsum(histograms, 1, exclusive=True, reverse=True),
+    }
+    places = np.searchsorted(np.sort(cuts), cuts)
+    return {
+        outcome: tf.gather(by_verdict[verdict][int(label)], places)
+        for outcome, (label, verdict) in _OUTCOMES.items()
+    }
+
+
+_STRIP_HEIGHTS: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
+    "trapezoidal": lambda left, right: (left + right) / 2,
+    "careful_interpolation": lambda left, right: (left + right) / 2,
+    "minoring": tf.minimum,
+    "majoring": tf.maximum,
+}
+
+
+def _interpolated_pr_area(tp: tf.Tensor, fn: tf.Tensor, fp: tf.Tensor) -> tf.Tensor:
+    """Integrates precision over recall, with the counts linear between two thresholds.
+
+    There tp = slope * flagged + base, so precision is slope + base / flagged.
+    """
+    flagged = tp + fp
+    more, fewer, gained = flagged[:-1], flagged[1:], tp[:-1] - tp[1:]
+    slope = tf.div_no_nan(gained, more - fewer)
+    base = tp[1:] - slope * fewer
+    growth = tf.where((more > 0) & (fewer > 0), tf.div_no_nan(more, fewer), tf.ones_like(more))
+    return tf.reduce_sum(tf.div_no_nan(slope * (gained + base * tf.log(growth)), tp[1:] + fn[1:]))
 
 
 def auc(
@@ -219,30 +253,32 @@ def auc(
 ) -> Metric:
     """The area under the "ROC" or "PR" curve, traced at evenly spaced thresholds on [0, 1].
 
-    `summation_method` is "trapezoidal", "minoring" or "majoring".
+    `summation_method` is "trapezoidal", "minoring", "majoring" or "careful_interpolation". The last
+    suits the PR curve, which is not straight between thresholds; for ROC it is "trapezoidal".
     """
     if curve not in ("ROC", "PR"):
         raise ValueError(f"curve must be ROC or PR, not {curve!r}")
-    if curve == "ROC" and summation_method == "careful_interpolation":
-        summation_method = "trapezoidal"  # On this curve the two are the same.
-    if summation_method not in ("trapezoidal", "minoring", "majoring"):
-        raise ValueError(f"Shoal has no summation_method {summation_method!r} for {curve} curves")
+    if summation_method not in _STRIP_HEIGHTS:
+        raise ValueError(
+            f"summation_method must be one of {list(_STRIP_HEIGHTS)}, not {summation_method!r}"
+        )
     inner = np.linspace(0, 1, num_thresholds)[1:-1] if thresholds is None else sorted(thresholds)
     cuts = np.array([-_BEYOND, *inner, 1 + _BEYOND], np.float32)
 
     def area(tp: tf.Tensor, fn: tf.Tensor, tn: tf.Tensor, fp: tf.Tensor) -> tf.Tensor:
+        if (curve, summation_method) == ("PR", "careful_interpolation"):
+            return _interpolated_pr_area(tp, fn, fp)
         found = (tp + _SMOOTHING) / (tp + fn + _SMOOTHING)
         if curve == "ROC":
             x, y = fp / (fp + tn + _SMOOTHING), found
         else:
             x, y = found, (tp + _SMOOTHING) / (tp + fp + _SMOOTHING)
-        return tf.reduce_sum((x[:-1] - x[1:]) * _strip_heights(summation_method, y[:-1], y[1:]))
+        return tf.reduce_sum((x[:-1] - x[1:]) * _STRIP_HEIGHTS[summation_method](y[:-1], y[1:]))
 
     with tf.variable_scope(name, "auc"):
         labels, chances = _aligned(labels, tf.cast(predictions, tf.float32))
         weights = _weights_for(chances, weights)
         in_range = tf.reduce_all((chances >= 0) & (chances <= 1))
         with tf.control_dependencies([tf.Assert(in_range, ["predictions must be in [0, 1]"])]):
-            verdicts = tf.reshape(chances, [1, -1]) > cuts[:, None]
-        sums = {outcome: _tally(outcome, labels, verdicts, weights) for outcome in _OUTCOMES}
+            sums = _tallies_by_threshold(labels, chances, weights, cuts)
         return _running(sums, area, _Listing(metrics_collections, updates_collections))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shoal.v1 as tf
 from shoal._framework.apply import apply, apply_many
 from shoal._framework.convert import TensorLike
+from shoal._nn.precision import is_half, rounded_like, widened
 from shoal._nn.spellings import either
 
 # TensorFlow raises a smaller epsilon to this, the least that its GPU library takes.
@@ -21,8 +22,14 @@ def l2_normalize(
     """x / sqrt(max(sum(x ** 2), epsilon)), the sum being along `axis`."""
     with tf.name_scope(name, "l2_normalize", [x]) as scope:
         x = tf.convert_to_tensor(x, name="x")
-        squares = tf.reduce_sum(tf.square(x), either(axis=axis, dim=dim), keepdims=True)
-        return tf.multiply(x, tf.rsqrt(tf.maximum(squares, epsilon)), name=scope)
+        axis, wide = either(axis=axis, dim=dim), widened(x)
+        # The result is the same in any unit, and in this one no square overflows.
+        largest = tf.reduce_max(tf.abs(wide), axis, keepdims=True)
+        unit = tf.stop_gradient(tf.maximum(largest, 1))
+        scaled = wide / unit
+        squares = tf.reduce_sum(tf.square(scaled), axis, keepdims=True)
+        normalized = scaled * tf.rsqrt(tf.maximum(squares, widened(epsilon) / unit / unit))
+        return tf.identity(rounded_like(normalized, x), name=scope)
 
 
 def moments(
@@ -37,10 +44,10 @@ def moments(
     keep = either(False, keep_dims=keep_dims, keepdims=keepdims)
     with tf.name_scope(name, "moments", [x]):
         x = tf.convert_to_tensor(x)
-        dtype = x.dtype.base_dtype
-        wide = tf.cast(x, tf.float32) if dtype == tf.float16 else x
+        dtype, wide = x.dtype.base_dtype, widened(x)
         mean = tf.reduce_mean(wide, axes, keepdims=True, name="mean")
-        squares = tf.squared_difference(wide, tf.stop_gradient(mean))
+        # The path through the mean adds nothing to the first derivative, but does to the second.
+        squares = tf.squared_difference(wide, mean)
         variance = tf.reduce_mean(squares, axes, keepdims=keep, name="variance")
         if not keep:
             mean = tf.reduce_sum(mean, axes)  # Only drops those axes, which have one element.
@@ -59,12 +66,14 @@ def batch_normalization(
     """(x - mean) / sqrt(variance + epsilon) * scale + offset. The last two may be None."""
     with tf.name_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
         x = tf.convert_to_tensor(x)
-        factor = tf.rsqrt(variance + variance_epsilon)
+        wide, mean, offset = widened(x), widened(mean), widened(offset)
+        factor = tf.rsqrt(widened(variance) + widened(variance_epsilon))
         if scale is not None:
-            factor *= scale
+            factor *= widened(scale)
         shift = -mean * factor if offset is None else offset - mean * factor
-        dtype = x.dtype.base_dtype
-        return tf.add(x * tf.cast(factor, dtype), tf.cast(shift, dtype))
+        dtype = wide.dtype.base_dtype
+        outputs = tf.add(wide * tf.cast(factor, dtype), tf.cast(shift, dtype))
+        return rounded_like(outputs, x)
 
 
 def fused_batch_norm(
@@ -78,12 +87,16 @@ def fused_batch_norm(
     is_training: bool = True,
     name: str | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns the normalised images, and in training the batch's mean and unbiased variance."""
+    """Returns the normalised images, and in training the batch's mean and unbiased variance.
+
+    With 16-bit images, all the other tensors are float32.
+    """
     if (mean is None or variance is None) and not is_training:
         raise ValueError("Outside training, fused_batch_norm needs both mean and variance")
+    x = tf.convert_to_tensor(x, name="input")
     known = [tf.constant([]) if given is None else given for given in (mean, variance)]
     y, batch_mean, batch_variance, *_ = apply_many(
-        "FusedBatchNorm",
+        "FusedBatchNormV2" if is_half(x.dtype) else "FusedBatchNorm",
         x,
         scale,
         offset,

@@ -13,6 +13,7 @@ from shoal._nn.cross_entropy import (
     softmax_cross_entropy_with_logits,
 )
 from shoal._nn.embedding import embedding_lookup
+from shoal._nn.precision import rounded_like, widened
 
 
 class Candidates(NamedTuple):
@@ -81,7 +82,7 @@ def _sampled_logits(
     weights: Any,
     biases: Any,
     labels: TensorLike,
-    inputs: TensorLike,
+    inputs: tf.Tensor,
     num_sampled: int,
     num_classes: int,
     num_true: int,
@@ -91,7 +92,7 @@ def _sampled_logits(
     seed: int | None = None,
 ) -> dict[str, Any]:
     """`logits` and `labels`, each with a column for every true class and then every drawn one."""
-    inputs = tf.convert_to_tensor(inputs)
+    inputs = widened(inputs)
     dtype = inputs.dtype.base_dtype
     true_ids = tf.reshape(tf.cast(labels, tf.int64), [-1, num_true])
     if sampled_values is None:
@@ -118,10 +119,12 @@ def _sampled_logits(
         never = tf.fill(tf.shape(drawn_logits), tf.constant(dtype.min, dtype))
         drawn_logits = tf.where(is_hit, never, drawn_logits)
     shares = [tf.ones_like(true_logits) / num_true, tf.zeros_like(drawn_logits)]
-    return {
-        "logits": tf.concat([true_logits, drawn_logits], 1),
-        "labels": tf.concat(shares, 1),
-    }
+    logits, targets = tf.concat([true_logits, drawn_logits], 1), tf.concat(shares, 1)
+    for per_example in (inputs, true_counts):
+        if per_example.shape.ndims == 2:
+            logits.set_shape([per_example.shape[0], None])
+    targets.set_shape(logits.shape)
+    return {"logits": logits, "labels": targets}
 
 
 def nce_loss(
@@ -143,6 +146,7 @@ def nce_loss(
     classes are drawn log-uniformly, so they should be numbered by falling frequency.
     """
     with tf.name_scope(name, "nce_loss", [labels, inputs]):
+        inputs = tf.convert_to_tensor(inputs)
         sampling = (
             num_sampled,
             num_classes,
@@ -151,7 +155,8 @@ def nce_loss(
             remove_accidental_hits,
         )
         scored = _sampled_logits(weights, biases, labels, inputs, *sampling, partition_strategy)
-        return tf.reduce_sum(sigmoid_cross_entropy_with_logits(**scored), 1)
+        losses = tf.reduce_sum(sigmoid_cross_entropy_with_logits(**scored), 1)
+        return rounded_like(losses, inputs)
 
 
 def sampled_softmax_loss(
@@ -170,6 +175,7 @@ def sampled_softmax_loss(
 ) -> tf.Tensor:
     """Like nce_loss, with a softmax over the true and the drawn classes."""
     with tf.name_scope(name, "sampled_softmax_loss", [labels, inputs]):
+        inputs = tf.convert_to_tensor(inputs)
         sampling = (
             num_sampled,
             num_classes,
@@ -180,4 +186,4 @@ def sampled_softmax_loss(
         scored = _sampled_logits(
             weights, biases, labels, inputs, *sampling, partition_strategy, seed
         )
-        return softmax_cross_entropy_with_logits(**scored)
+        return rounded_like(softmax_cross_entropy_with_logits(**scored), inputs)

@@ -21,9 +21,14 @@ for path in sorted(FOLDER.glob("cases_*.py")):
 
 EXACT = ("kinds", "types", "variables", "gradient_kinds")
 NUMERIC = ("values", "variable_values", "gradients", "second_gradients")
-BUILD_ERRORS = ("AttributeError", "TypeError", "ValueError")
-# How stock says that it has no float16 kernel.
-NO_KERNEL = ("No OpKernel", "not in list of allowed values", "Could not find device")
+BUILD_ERRORS = ("AttributeError", "IndexError", "TypeError", "ValueError")
+# How stock says that it has no float16 kernel, or that it mixes float32 constants in.
+NO_HALVES = (
+    "No OpKernel",
+    "not in list of allowed values",
+    "Could not find device",
+    "float16 that does not match type float32",
+)
 
 
 def observe_pickled(tf, root, request):
@@ -54,7 +59,12 @@ def corrected(theirs, case, call):
             continue
         with np.errstate(all="ignore"):
             right = fault.right(values)
-        if "raises" in right or "raises" in theirs:
+        right = {
+            k: x(theirs[k]) if callable(x) else x
+            for k, x in right.items()
+            if k in theirs or not callable(x)
+        }
+        if "raises" in right or (right and "raises" in theirs):
             theirs = {}
         for key, entry in right.items():
             if isinstance(entry, list) and isinstance(theirs.get(key), list):
@@ -108,18 +118,18 @@ def differences(case, call, oracle):
     with tf.Graph().as_default():
         ours = observe(tf, call.source, call.arguments, case.order)
     theirs = corrected(on_stock(oracle, call, case.order), case, call)
-    if "raises" not in ours and str(theirs.get("raises")).startswith(BUILD_ERRORS):
-        # Shoal may need to know less than stock does, if it gives what stock gives knowing all.
-        call = call.with_known_shapes()
-        theirs = corrected(on_stock(oracle, call, case.order), case, call)
-        theirs.pop("static_shapes", None)
     halves = has_halves(call)
 
     def in_float32():
         return corrected(on_stock(oracle, call.widened(), case.order), case, call.widened())
 
-    if halves and "raises" not in ours and any(x in str(theirs.get("raises")) for x in NO_KERNEL):
+    if halves and "raises" not in ours and any(x in str(theirs.get("raises")) for x in NO_HALVES):
         theirs = {key: x for key, x in in_float32().items() if key not in ("types", "variables")}
+    if "raises" not in ours and str(theirs.get("raises")).startswith(BUILD_ERRORS):
+        # Shoal may need to know less than stock does, if it gives what stock gives knowing all.
+        call = call.with_known_shapes()
+        theirs = corrected(on_stock(oracle, call, case.order), case, call)
+        theirs.pop("static_shapes", None)
     if "raises" in ours or "raises" in theirs:
         if ("raises" in ours) != ("raises" in theirs):
             yield "raises", ours.get("raises", ours.get("values")), theirs.get("raises", theirs)

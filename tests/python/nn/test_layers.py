@@ -1,4 +1,4 @@
-"""Current TensorFlow has no tf.layers without Keras, so its tf.nn stands in as the oracle."""
+"""Layers: their variables and scopes. composites/cases_layers.py compares each with stock."""
 
 import numpy as np
 import pytest
@@ -116,3 +116,42 @@ def test_batch_normalization_trains_and_then_infers(stock, x, axis, axes, fused,
 def test_a_frozen_normalization_leaves_its_averages_alone():
     tf.layers.batch_normalization(IMAGES, training=True, trainable=False)
     assert not tf.get_collection(tf.GraphKeys.UPDATE_OPS) and not tf.trainable_variables()
+
+
+def built_by_hand(tf, kind, arguments, shape):
+    layer = getattr(tf.layers, kind)(*arguments, name="head")
+    with tf.variable_scope("early"):
+        layer.build(tf.TensorShape([None, *shape]))
+    first = layer.trainable_weights[0]
+    with tf.variable_scope("late"):
+        y = layer(tf.ones([1, *shape]))
+    names = [v.name for v in tf.global_variables()]
+    return names, y.name.startswith("early/head/"), tf.gradients(y, first)[0] is not None
+
+
+@pytest.mark.parametrize(
+    "layer", [("Dense", [2], [3]), ("Conv2D", [2, 1], [3, 3, 1]), ("BatchNormalization", [], [3])]
+)
+def test_a_layer_that_was_built_by_hand_uses_those_variables(stock_2_15, layer):
+    assert stock_2_15.check(built_by_hand, *layer)[1:] == [True, True]
+
+
+@pytest.mark.parametrize("shape", [[0, 1], [2, 0, 1], [0, 2, 2, 1]])
+def test_an_empty_batch_leaves_a_normalization_as_it_was(shape):
+    x = tf.placeholder(tf.float32, [None] * (len(shape) - 1) + [1])
+    loss = tf.reduce_sum(tf.layers.batch_normalization(x, training=True))
+    step = tf.train.GradientDescentOptimizer(1).minimize(loss)
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run([step, tf.get_collection(tf.GraphKeys.UPDATE_OPS)], {x: np.zeros(shape)})
+        assert np.ravel(session.run(tf.global_variables())).tolist() == [1, 0, 0, 1]
+
+
+def test_a_normalization_keeps_whole_averages_under_a_partitioner():
+    with tf.variable_scope("net", partitioner=tf.fixed_size_partitioner(2)):
+        tf.layers.batch_normalization([[1.0, 2.0], [3.0, 6.0]], momentum=0.5, training=True)
+    assert len(tf.trainable_variables()) == 4
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run(tf.get_collection(tf.GraphKeys.UPDATE_OPS))
+        assert session.run("net/batch_normalization/moving_mean:0").tolist() == [1, 2]

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from support.observation import Operand, map_leaves
+from support.observation import Operand, map_leaves, output_weights
 
 CASES = {}
 
@@ -65,12 +65,37 @@ class StockFault:
 
     Both functions take Call.values(). `right` gives the entries of support.observation.observe that
     replace stock's, such as "values" or "gradients", or {"raises": True}. In a list, None keeps
-    stock's member. Where stock raises, Shoal is held to these entries alone.
+    stock's member. An entry may be a function of stock's, and then counts only if stock has one.
+    Where stock raises, Shoal is held to these entries alone.
     """
 
     reason: str
     applies: Callable
     right: Callable
+
+
+def derivatives(function, *operands):
+    """The "gradients" and "second_gradients" of a NumPy function that gives a list of outputs.
+
+    It must take complex arrays, as the first derivatives come from a tiny imaginary step.
+    """
+
+    def total(xs):
+        return sum(np.sum(y * output_weights(np.shape(y))) for y in function(*xs))
+
+    def first(step):
+        xs = [np.array(x + step * output_weights(np.shape(x)), complex) for x in operands]
+        gradients = [np.zeros(x.shape) for x in xs]
+        for x, gradient in zip(xs, gradients, strict=True):
+            for index in np.ndindex(x.shape):
+                x[index] += 1e-30j
+                gradient[index] = total(xs).imag * 1e30
+                x[index] -= 1e-30j
+        return gradients
+
+    step = 1e-6
+    second = [(a - b) / (2 * step) for a, b in zip(first(step), first(-step), strict=True)]
+    return {"gradients": first(0), "second_gradients": second}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -32,10 +32,11 @@ def observe(tf, source, arguments, order):
     If the call fails, while it is built or run, the only key is "raises".
     """
     subject = _Subject(tf)
-    # Stock's graph optimizers take time, and remove checks whose results go unused.
-    config = tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
+    config = tf.ConfigProto()
     if not tf.__git_version__.startswith("shoal"):
+        # Stock's graph optimizers take time, and remove checks whose results go unused.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.inter_op_parallelism_threads = config.intra_op_parallelism_threads = 1
     with tf.Session(config=config) as session:
         try:
             subject.build(source, arguments)
@@ -122,7 +123,7 @@ class _Subject:
             "static_shapes": [_static_shape(x) for x in self.outputs],
             "values": values,
             "variables": [
-                (v.name, v.dtype.base_dtype.name, _static_shape(v), kinds[v.name])
+                [v.name, v.dtype.base_dtype.name, _static_shape(v), kinds[v.name]]
                 for v in self.variables
             ],
             "variable_values": session.run(self.variables),
