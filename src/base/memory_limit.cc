@@ -8,22 +8,18 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <fstream>
 #include <string>
 
 #include "base/buffer_pool.h"
+#include "base/cgroup.h"
 #include "base/errors.h"
 
 namespace shoal {
 namespace {
 
 size_t MachineBytes() {
-  size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t allowed = 0; std::ifstream(path) >> allowed) bytes = std::min(bytes, allowed);
-  }
-  return bytes;
+  const int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(bytes, CgroupLimits::Read().memory_bytes.value_or(bytes));
 }
 
 Result<MemoryLimit> ChosenLimit(std::string_view text) {

@@ -7,27 +7,20 @@
 #include <chrono>
 #include <csignal>
 #include <ctime>
-#include <fstream>
 #include <thread>
+
+#include "base/cgroup.h"
 
 namespace shoal {
 namespace {
 
 int CountCores() {
   cpu_set_t mask;
-  int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
-                  ? CPU_COUNT(&mask)
-                  : static_cast<int>(std::thread::hardware_concurrency());
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, (quota + period - 1) / period));
-  }
-  return std::max(cores, 1);
+  const int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
+                        ? CPU_COUNT(&mask)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  const int64_t quota = CgroupLimits::Read().cores.value_or(cores);
+  return static_cast<int>(std::max<int64_t>(1, std::min<int64_t>(cores, quota)));
 }
 
 // A new thread inherits its creator's signal mask.
