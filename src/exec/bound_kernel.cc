@@ -1,6 +1,10 @@
 #include "exec/bound_kernel.h"
 
+#include <algorithm>
 #include <array>
+
+#include "tensor/string_arena.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -39,7 +43,56 @@ class RunTimeShapes final : public ShapeContext {
   std::span<PartialShape> outputs_;
 };
 
+// What the costliest string of a tensor weighs in elements, or more. An op may repeat any one.
+double WeightOfLongest(const Tensor& strings) {
+  constexpr int64_t kMaxScanned = 1024;
+  constexpr double kBytesPerElement = 4;
+  constexpr double kEmptyWeight = 8;
+  size_t longest = StringArena::OutsideBytes(strings);
+  if (longest != 0 && strings.size() <= kMaxScanned) {
+    longest = 0;
+    for (const TensorString& text : strings.strings()) longest = std::max(longest, text.size());
+  }
+  return kEmptyWeight + static_cast<double>(longest) / kBytesPerElement;
+}
+
+bool HasEdgeOf(const std::vector<EdgeType>& edges, TypeSet types) {
+  return std::ranges::any_of(edges, [&](EdgeType edge) { return types.Has(edge.dtype); });
+}
+
 }  // namespace
+
+bool BoundKernel::HasStrings(const Signature& types) {
+  return HasEdgeOf(types.inputs, {DType::kString}) || HasEdgeOf(types.outputs, {DType::kString});
+}
+
+int64_t BoundKernel::CostWithStrings(const KernelContext& context) const {
+  const bool has_rule = op_.cost_rule != nullptr;
+  const int64_t by_rule = has_rule ? CostByRule(context) : 0;
+  if (has_rule && by_rule == 0) return 0;
+  // Strings that are gathered from a variable, a queue or a list may have any length.
+  if (has_rule && HasEdgeOf(node_.types.inputs, {DType::kResource, kVariantType})) {
+    return std::max(by_rule, kSlowCost + 1);
+  }
+  double weight = 1;
+  double strings = 0;
+  double others = 0;
+  for (int i = 0; i < context.num_inputs(); ++i) {
+    const Tensor& input = context.input(i);
+    const bool is_text = input.dtype() == DType::kString;
+    if (is_text) weight = std::max(weight, WeightOfLongest(input));
+    (is_text ? strings : others) += static_cast<double>(input.size());
+  }
+  if (!has_rule && strings > 0 && context.num_outputs() > 0) {
+    // Broadcasting and padding make more strings than they are given.
+    const PartialShape shape = PredictOutputShape(op_, context);
+    double made = 1;
+    for (const int64_t size : shape.dims()) made *= static_cast<double>(size);
+    if (shape.IsFullyKnown()) strings = std::max(strings, made);
+  }
+  const double cost = has_rule ? static_cast<double>(by_rule) * weight : others + strings * weight;
+  return static_cast<int64_t>(std::min(0x1p62, cost));
+}
 
 Result<std::shared_ptr<BoundKernel>> BoundKernel::Create(const OpDefinition& op,
                                                          KernelNode node) try {

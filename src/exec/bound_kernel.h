@@ -21,8 +21,9 @@ class BoundKernel {
 
   // Inputs that the op takes by value must hold tensors. What the kernel throws is returned.
   Status Run(KernelContext& context) const;
-  // See CostRule.
+  // See CostRule. A string counts as several elements, by its length.
   int64_t CostOf(const KernelContext& context) const {
+    if (has_strings_) return CostWithStrings(context);
     if (op_.cost_rule != nullptr) return CostByRule(context);
     int64_t cost = 0;
     for (int i = 0; i < context.num_inputs(); ++i) cost += context.input(i).size();
@@ -43,17 +44,21 @@ class BoundKernel {
   BoundKernel(const OpDefinition& op, KernelNode node)
       : op_(op),
         node_(std::move(node)),
-        runs_rule_(op.shape_rule != nullptr && !op.kernel_checks_shapes) {}
+        runs_rule_(op.shape_rule != nullptr && !op.kernel_checks_shapes),
+        has_strings_(HasStrings(node_.types)) {}
+  static bool HasStrings(const Signature& types);
   Status Compute(KernelContext& context) const {
     return kernel_ != nullptr ? kernel_->Compute(context) : op_.kernel_function(context);
   }
   Status CheckShapesAndCompute(KernelContext& context) const;
   int64_t CostByRule(const KernelContext& context) const;
+  int64_t CostWithStrings(const KernelContext& context) const;
   Status WrongOutput(size_t index, DType dtype) const;
 
   const OpDefinition& op_;
   const KernelNode node_;
   const bool runs_rule_;
+  const bool has_strings_;
   std::unique_ptr<Kernel> kernel_;
 };
 

@@ -149,6 +149,31 @@ Status AsString(KernelContext& context) {
   return OkStatus();
 }
 
+// The rules below count for one string of each input; the executor multiplies by their length.
+int64_t Times(int64_t count, int64_t each) {
+  return std::min<int64_t>(count, INT32_MAX) * std::min<int64_t>(each, INT32_MAX);
+}
+
+int64_t StringJoinCost(const KernelContext& context) {
+  constexpr int64_t kSeparatorBytesPerPiece = 32;
+  int64_t count = 0;
+  for (int i = 0; i < context.num_inputs(); ++i) count = std::max(count, context.input(i).size());
+  const int64_t separator = std::ssize(context.attrs()["separator"].AsString());
+  return Times(count, context.num_inputs() * (1 + separator / kSeparatorBytesPerPiece));
+}
+
+// At worst, RE2 takes a step for each byte of the text in each state of the pattern.
+int64_t RegexCost(const KernelContext& context) {
+  return Times(context.input(0).size(), 16 + std::ssize(context.attrs()["pattern"].AsString()));
+}
+
+int64_t AsStringCost(const KernelContext& context) {
+  const auto digits = [&](const char* attr) {
+    return std::clamp<int64_t>(context.attrs()[attr].AsInt(), 0, INT32_MAX);
+  };
+  return Times(context.input(0).size(), 128 + digits("width") + digits("precision"));
+}
+
 }  // namespace
 
 void DefineStringOps(OpRegistry& ops) {
@@ -158,7 +183,8 @@ void DefineStringOps(OpRegistry& ops) {
       .CountAttr("N", 0)
       .Attr("separator", "")
       .Shape(StringJoinShape)
-      .Cpu(StringJoin);
+      .Cpu(StringJoin)
+      .Cost(StringJoinCost);
   ops.Define("ShardedFilename", "A name such as `basename-00001-of-00004`.")
       .In("basename", DType::kString)
       .In("shard", DType::kInt32)
@@ -171,7 +197,8 @@ void DefineStringOps(OpRegistry& ops) {
       .Out("output", DType::kBool)
       .Attr("pattern", AttrKind::kString)
       .Shape(SameAsInput)
-      .Cpu<StaticRegexFullMatch>();
+      .Cpu<StaticRegexFullMatch>()
+      .Cost(RegexCost);
   ops.Define("AsString", "Each element as text, formatted as printf would.")
       .In("input", "T")
       .Out("output", DType::kString)
@@ -182,7 +209,8 @@ void DefineStringOps(OpRegistry& ops) {
       .Attr("width", -1)
       .Attr("fill", "")
       .Shape(SameAsInput)
-      .Cpu(AsString);
+      .Cpu(AsString)
+      .Cost(AsStringCost);
 }
 
 }  // namespace shoal
