@@ -41,6 +41,29 @@ void Uncount(size_t bytes) {
   held_bytes.fetch_sub(static_cast<int64_t>(bytes), std::memory_order_relaxed);
 }
 
+// Under `ulimit -v`, or without overcommit, the system refuses memory before the limit does. What
+// is counted must fail first, and leave this much for threads, messages and the error itself.
+constexpr int64_t kHeadroomBytes = int64_t{64} << 20;
+constexpr int64_t kBytesPerProbe = int64_t{8} << 20;
+// The system has been found to have that headroom while no more than this is held.
+constinit std::atomic<int64_t> probed_bytes = kBytesPerProbe;
+
+bool LeavesHeadroom(int64_t held, int64_t added) {
+  const int64_t probed = probed_bytes.load(std::memory_order_relaxed);
+  const int64_t total = held + added;
+  if (total > probed) {
+    const size_t bytes = added + kHeadroomBytes;
+    void* probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (probe == MAP_FAILED) return false;
+    munmap(probe, bytes);
+  }
+  if (total > probed || total + 2 * kBytesPerProbe < probed) {
+    probed_bytes.store(total + kBytesPerProbe, std::memory_order_relaxed);
+  }
+  return true;
+}
+
 bool Count(size_t bytes, size_t limit = MemoryLimit::OfProcess().bytes) {
   if (bytes > kLargestBlock) return false;
   const auto added = static_cast<int64_t>(bytes);
@@ -48,7 +71,9 @@ bool Count(size_t bytes, size_t limit = MemoryLimit::OfProcess().bytes) {
   do {
     if (std::cmp_greater(held + added, limit)) return false;
   } while (!held_bytes.compare_exchange_weak(held, held + added, std::memory_order_relaxed));
-  return true;
+  if (limit == SIZE_MAX || LeavesHeadroom(held, added)) return true;
+  Uncount(bytes);
+  return false;
 }
 
 // The small blocks that one thread has taken or freed since it last told `held_bytes`. Telling it

@@ -17,7 +17,8 @@ void* AllocateBufferOrThrow(size_t bytes, std::string_view what);
 // `bytes` must be what was asked for.
 void FreeBuffer(void* block, size_t bytes);
 
-// Counts memory from elsewhere, unless all that is held would pass `limit`. See MemoryCharge.
+// Counts memory from elsewhere, unless all that is held would pass `limit`, or the system
+// is short of memory. A limit of SIZE_MAX refuses nothing. See MemoryCharge.
 bool CountForeignBytes(size_t bytes, size_t limit);
 void UncountForeignBytes(size_t bytes);
 

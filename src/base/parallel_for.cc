@@ -28,7 +28,7 @@ struct Loop {
   void Work() {
     for (int64_t begin = 0; (begin = next.fetch_add(chunk, std::memory_order_relaxed)) < count;) {
       try {
-        body(begin, std::min(begin + chunk, count));
+        if (!failed.load(std::memory_order_relaxed)) body(begin, std::min(begin + chunk, count));
       } catch (...) {
         if (!failed.exchange(true)) failure = std::current_exception();
       }
@@ -63,7 +63,11 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
   const int64_t chunk = grain * std::max<int64_t>(1, count / grain / (cores * kChunksPerCore));
   const auto loop = std::make_shared<Loop>(count, chunk, body);
   const int64_t helpers = std::min<int64_t>(cores, loop->unfinished.load()) - 1;
-  for (int64_t i = 0; i < helpers; ++i) ScheduleAlongside([loop] { loop->Work(); });
+  try {
+    for (int64_t i = 0; i < helpers; ++i) ScheduleAlongside([loop] { loop->Work(); });
+  } catch (const std::exception&) {
+    // There is no memory for a helper. Those already called use `body`, so the loop must go on.
+  }
   loop->Work();
   loop->Wait();
   if (loop->failure) std::rethrow_exception(std::move(loop->failure));

@@ -12,7 +12,7 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
 // Calls body(begin, end) over disjoint ranges that cover [0, count), on this thread and on idle
 // pool threads. Every range begins at a multiple of `grain`, which should be about 20 microseconds
 // of work. The caller runs nothing else meanwhile and waits only for ranges already begun, so it
-// may hold a lock. The first exception is rethrown here.
+// may hold a lock. After an exception no more ranges are begun, and the first is rethrown here.
 template <typename Body>
 void ParallelFor(int64_t count, int64_t grain, const Body& body) {
   if (count > grain) {

@@ -4,10 +4,13 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <exception>
 #include <memory>
 #include <vector>
 
+#include "base/errors.h"
 #include "base/guarded.h"
+#include "base/log.h"
 #include "base/per_process.h"
 #include "base/spin.h"
 #include "base/steerable_thread.h"
@@ -35,9 +38,7 @@ class ThreadPool {
         spinner->SteerAwayFrom(busy_core);
       if (waiting <= state->waking + (spinner != nullptr ? 1 : 0)) return;
       if (state->sleepers.empty()) {
-        if (state->threads == max_threads_) return;
-        StartThread(name_, [this] { Work(); });
-        ++state->threads;
+        if (state->threads < max_threads_) AddThread(*state);
         return;
       }
       Sleeper& sleeper = *state->sleepers.back();
@@ -69,9 +70,26 @@ class ThreadPool {
   };
   using Locked = Guarded<State>::Access;
 
-  void Work() {
-    const auto wake = std::make_shared<std::condition_variable>();
-    while (const std::function<void()> task = Take(wake)) task();
+  // For the last of the tasks. If the system refuses a thread, the task waits for one of the others
+  // or, if there is none, is withdrawn.
+  void AddThread(State& state) try {
+    StartThread(name_, [this, wake = std::make_shared<std::condition_variable>()] { Work(wake); });
+    ++state.threads;
+  } catch (const std::exception& error) {
+    if (state.threads > 0) return;
+    state.tasks.pop_back();
+    num_tasks_.store(static_cast<int>(state.tasks.size()), std::memory_order_release);
+    throw Error(ResourceExhausted("could not start a thread: ", error.what()));
+  }
+
+  void Work(const std::shared_ptr<std::condition_variable>& wake) {
+    while (const std::function<void()> task = Take(wake)) {
+      try {
+        task();
+      } catch (const std::exception& error) {
+        Log(LogLevel::kError, "a task of thread ", name_, " was cut short: ", error.what());
+      }
+    }
   }
 
   // Empty when this thread should end.

@@ -12,7 +12,8 @@ int AvailableCores();
 void StartThread(const char* name, std::function<void()> body);
 
 // Runs `task` on the process's compute pool, which has a thread per core and starts on first use.
-// A task must not wait for the network, a file or another task.
+// A task must not wait for the network, a file or another task. Throws Error(kResourceExhausted) if
+// the pool has no thread and cannot start one.
 void Schedule(std::function<void()> task);
 // The same, for a caller that goes on computing: the task starts on another core.
 void ScheduleAlongside(std::function<void()> task);

@@ -21,6 +21,11 @@ Status NoMemoryForRequest() {
   return ResourceExhausted("out of memory for the feeds or constants; ", DescribeMemory());
 }
 
+Status NoMemoryForResponse(const Connection& from) {
+  return ResourceExhausted("out of memory to receive the results here, or to send them on ",
+                           from.peer().task, "; here, ", DescribeMemory());
+}
+
 std::string DescribePeer(const std::string& task, const std::string& address) {
   if (address.empty()) return task.empty() ? "a client" : task;
   return task.empty() ? address : StrCat(task, " (", address, ")");
@@ -92,13 +97,14 @@ void Connection::ReturnCredit(int64_t bytes) {
   });
 }
 
-void Connection::OnFrame(Frame frame) {
+void Connection::OnFrame(Frame frame) try {
   Count(frame, traffic_->received);
   Decoder message(frame);
   const auto type = message.Read<MessageType>();
   // The handlers of these fail only what the tensors were for.
   const bool may_lack_tensors = type == MessageType::kStep || type == MessageType::kRegisterPlan ||
-                                type == MessageType::kClientRequest;
+                                type == MessageType::kClientRequest ||
+                                type == MessageType::kRemoteOrder || type == MessageType::kResponse;
   if (message.lacks_tensors() && !may_lack_tensors) {
     const Status cause =
         Unavailable("there was no memory here for its tensors; ", DescribeMemory());
@@ -120,6 +126,12 @@ void Connection::OnFrame(Frame frame) {
         ": it sent a malformed message");
     Close();
   }
+} catch (const std::exception&) {
+  // What the message was for is not known here, and closing ends whatever waits for it.
+  const Status cause = CurrentExceptionStatus();
+  Log(LogLevel::kError, "closing the connection to ", DescribePeer(peer().task, address_), ": ",
+      cause.message());
+  Close(cause);
 }
 
 void Connection::OnClosed(const Status& cause) {

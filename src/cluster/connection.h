@@ -120,8 +120,9 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   std::atomic<int64_t> credit_owed_ = 0;
 };
 
-// For a request that lacks_tensors().
+// For a request, and a response, that lacks_tensors().
 Status NoMemoryForRequest();
+Status NoMemoryForResponse(const Connection& from);
 
 // "/job:ps/task:0 (ps0:2222)", as far as that is known.
 std::string DescribePeer(const std::string& task, const std::string& address);

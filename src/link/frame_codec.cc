@@ -13,6 +13,7 @@
 #include "link/causes.h"
 #include "tensor/elements.h"
 #include "tensor/resource_handle.h"
+#include "tensor/storage.h"
 #include "tensor/string_arena.h"
 #include "tensor/variant.h"
 
@@ -46,7 +47,7 @@ Tensor PackVariants(const Tensor& tensor) {
   for (int64_t i = 0; i < tensor.size(); ++i) {
     PutVariant(bytes->text, tensor.data<Variant>()[i], bytes->charge);
   }
-  return Tensor::Borrow(DType::kUInt8, {std::ssize(bytes->text)}, bytes->text.data(), bytes);
+  return TensorStorage::ShareBytes(bytes->text.data(), bytes->text.size(), bytes);
 }
 
 // The parts hold no value if there is no memory for them.
@@ -150,12 +151,6 @@ Status CouldNotTakeIn(const Status& cause) {
   return Unavailable("could not take in a frame from the peer: ", cause.message());
 }
 
-void MarkDropped(Frame& frame, size_t index, size_t bytes) {
-  frame.dropped.resize(frame.tensors.size());
-  frame.dropped[index] = bytes;
-  frame.tensors[index] = Tensor();
-}
-
 // Whether `work` had the memory that it needed. It may throw for another reason.
 template <typename Work>
 bool HadMemoryFor(const Work& work) {
@@ -182,8 +177,8 @@ class FrameDecoder {
     // The bulk is taken in whole or not at all.
     if (!frame.dropped.empty()) {
       decoded_.unfilled.clear();
-      for (const auto& [index, bytes] : awaiting_bulk_) MarkDropped(frame, index, bytes);
-      for (const auto& packed : decoded_.packed) MarkDropped(frame, packed.index, packed.bytes);
+      for (const auto& [index, bytes] : awaiting_bulk_) frame.Drop(index, bytes);
+      for (const auto& packed : decoded_.packed) frame.Drop(packed.index, packed.bytes);
       decoded_.packed.clear();
     }
     return std::move(decoded_);
@@ -192,7 +187,7 @@ class FrameDecoder {
  private:
   bool AllocateOrDrop(DType dtype, const Shape& shape, size_t bytes, Tensor& tensor) {
     if (HadMemoryFor([&] { tensor = Tensor(dtype, shape); })) return true;
-    MarkDropped(decoded_.frame, index_, bytes);
+    decoded_.frame.Drop(index_, bytes);
     return false;
   }
 
@@ -233,7 +228,7 @@ class FrameDecoder {
       }
     });
     // Such a tensor is too small for flow control to count.
-    if (!fits) MarkDropped(decoded_.frame, index_, 0);
+    if (!fits) decoded_.frame.Drop(index_, 0);
     return OkStatus();
   }
 
@@ -241,7 +236,7 @@ class FrameDecoder {
     if (dtype != DType::kString && dtype != kVariantType) return MalformedFrame();
     const size_t bytes = in_.Varint();
     if (in_.Fixed<uint8_t>() == 0) {
-      MarkDropped(decoded_.frame, index_, bytes);
+      decoded_.frame.Drop(index_, bytes);
       return OkStatus();
     }
     decoded_.packed.push_back({index_, dtype, std::move(shape), bytes});
@@ -329,7 +324,7 @@ Status UnpackFrame(DecodedFrame& decoded) try {
     const DecodedFrame::Packed& packed = decoded.packed.front();
     std::optional<Tensor> tensor;
     if (!HadMemoryFor([&] { tensor = UnpackTensor(packed); })) {
-      MarkDropped(decoded.frame, packed.index, packed.bytes);
+      decoded.frame.Drop(packed.index, packed.bytes);
     } else if (tensor) {
       decoded.frame.tensors[packed.index] = *std::move(tensor);
     } else {

@@ -7,6 +7,7 @@
 #include "base/guarded.h"
 #include "base/per_process.h"
 #include "link/causes.h"
+#include "tensor/elements.h"
 #include "tensor/resource_handle.h"
 #include "tensor/storage.h"
 
@@ -123,10 +124,12 @@ class InProcessLink final : public Link, public std::enable_shared_from_this<InP
 
   Status Send(Frame frame) override {
     if (generation_ != ForkGeneration()) return InheritedByFork();
-    try {
-      for (Tensor& tensor : frame.tensors) Detach(tensor);
-    } catch (...) {
-      return CurrentExceptionStatus();
+    for (size_t i = 0; i < frame.tensors.size(); ++i) {
+      try {
+        Detach(frame.tensors[i]);
+      } catch (const std::exception&) {
+        frame.Drop(i, ContentBytes(frame.tensors[i]));
+      }
     }
     if (theirs_->Post(std::move(frame))) return OkStatus();
     // A close seals the closer's own mailbox first, so ours has no cause yet only if the peer

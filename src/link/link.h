@@ -14,6 +14,13 @@ namespace shoal {
 
 // One message. The link does not look into `header`.
 struct Frame {
+  // Lets go of a tensor for which there is no memory, and notes its size.
+  void Drop(size_t index, size_t bytes) {
+    dropped.resize(tensors.size());
+    dropped[index] = bytes;
+    tensors[index] = Tensor();
+  }
+
   std::string header;
   // Each holds a value, of any type. They are shared, not copied, until the link is done with them.
   // A large floating-point tensor may arrive borrowed from the peer's shared memory.

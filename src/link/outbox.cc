@@ -97,8 +97,12 @@ OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
   SetHeader(first, rest.empty() ? RecordKind::kHeadEnd : RecordKind::kHeadPart, in_first);
   first.bytes.resize(sizeof(RecordHeader) + in_first);
   // A peer that stalls must not keep the lender of a tensor waiting for it.
-  for (Tensor& tensor : bulk) {
-    if (tensor.IsBorrowed()) tensor = tensor.Copy();
+  try {
+    for (Tensor& tensor : bulk) {
+      if (tensor.IsBorrowed()) tensor = tensor.Copy();
+    }
+  } catch (const Error&) {
+    // Without memory for the copies, the lender has to wait after all.
   }
   CutBulk(std::move(bulk), channel.writes_in_place(), rest);
 }

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/parallel_for.h"
+#include "ops/array_shapes.h"
 #include "ops/data_movement.h"
 #include "ops/scatter_rows.h"
 #include "simd/accumulate.h"
@@ -60,7 +61,9 @@ void GradientSum::AddRows(const GradientValue& gradient) {
   const int64_t elements = values.shape().Product(1, values.rank());
   const int64_t used = std::ssize(rows_);
   if (const int64_t most = used + values.dim(0); count_ == 0 || most > total_.dim(0)) {
+    constexpr size_t kBytesPerId = 64;
     Tensor larger = Tensor::Zeros(values.dtype(), WithRows(values.shape(), used + most));
+    charge_.Resize(MultiplySizes(used + most, kBytesPerId), "the ids of a gradient").ThrowIfError();
     if (used > 0) CopyElements(total_, 0, larger, 0, used * elements);
     total_ = std::move(larger);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/memory_limit.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 
@@ -46,6 +47,8 @@ class GradientSum {
   Tensor total_;
   std::vector<Row> rows_;
   absl::flat_hash_map<int64_t, int64_t> row_of_id_;
+  // For those two, as if each row of `total_` had an id.
+  MemoryCharge charge_;
 };
 
 }  // namespace shoal

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/counted_allocator.h"
 #include "exec/op_registry.h"
 #include "ops/array_shapes.h"
 #include "ops/data_movement.h"
@@ -121,7 +122,7 @@ class ItemReader {
   PartialShape shape_;
 };
 
-Tensor Joined(const std::vector<Tensor>& pieces, DType dtype, Shape shape) {
+Tensor Joined(std::span<const Tensor> pieces, DType dtype, Shape shape) {
   Tensor out(dtype, std::move(shape));
   if (out.size() > 0) {
     JoinPieces(
@@ -139,7 +140,7 @@ Tensor Stacked(const Variant& list, std::span<const int64_t> indices, const Tens
   if (!reader.shape().IsFullyKnown()) {
     Refuse("none of the items is set, and their shape ", reader.shape(), " is not fully known");
   }
-  std::vector<Tensor> items;
+  CountedVector<Tensor> items;
   items.reserve(indices.size());
   for (const int64_t index : indices) items.push_back(reader.Read(index));
   return Joined(items, list.item_type, WithFirstAxis(std::ssize(items), reader.shape()).ToShape());
@@ -313,7 +314,7 @@ Status Concat(KernelContext& context) {
   }
   const int64_t usual = given.dim(0) != kUnknownDim ? given.dim(0) : list.item_shape.dim(0);
   ItemReader reader(list, PartialShape::Unknown());
-  std::vector<Tensor> items;
+  CountedVector<Tensor> items;
   std::vector<int64_t> lengths;
   int64_t total = 0;
   for (int64_t i = 0; i < std::ssize(list.items); ++i) {
@@ -369,7 +370,7 @@ Status UnknownShapes(ShapeContext& /*context*/) { return OkStatus(); }
 int64_t CostOfItems(const KernelContext& context) {
   const Tensor& list = context.input(0);
   if (list.size() != 1 || list.data<Variant>()->items.empty()) return 0;
-  const std::vector<Tensor>& items = list.data<Variant>()->items;
+  const CountedVector<Tensor>& items = list.data<Variant>()->items;
   return std::ssize(items) * std::min<int64_t>(items[0].size(), INT32_MAX);
 }
 

@@ -3,12 +3,26 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/threads.h"
 #include "exec/abandonment.h"
 #include "ops/data_movement.h"
 #include "ops/window.h"
+#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
+
+// Roughly what a request in a line holds, with its suspended node.
+constexpr size_t kWaitingBytes = 1024;
+// Stacking more than this would keep the thread that reads the links away for too long.
+constexpr size_t kMaxInlineBatchBytes = size_t{1} << 20;
+
+bool AreManyBytes(std::span<const Tensor> tensors) {
+  size_t bytes = 0;
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) {
+    return (bytes += sizeof(Tensor) + ContentBytes(tensor)) > kMaxInlineBatchBytes;
+  });
+}
 
 // Stacks `count` tensors, padding them with zeros to the largest size along each axis.
 Tensor Batch(DType dtype, const PartialShape& declared, int64_t count,
@@ -55,9 +69,9 @@ int64_t QueueResource::size() const { return state_.Lock()->size; }
 bool QueueResource::is_closed() const { return state_.Lock()->closed; }
 std::string QueueResource::Name() const { return StrCat(spec_.kind, " '", key().name, "'"); }
 
-Status QueueResource::Enqueue(KernelContext& context, Elements elements) {
+Status QueueResource::Enqueue(KernelContext& context, Elements elements, MemoryCharge charge) {
   const int64_t count = std::ssize(elements) / std::ssize(spec_.dtypes);
-  return Submit(context, {Action::kEnqueue, count, 0, std::move(elements)});
+  return Submit(context, {Action::kEnqueue, count, 0, std::move(elements), std::move(charge)});
 }
 
 Status QueueResource::Dequeue(KernelContext& context, Action action, int64_t count) {
@@ -98,6 +112,12 @@ Status QueueResource::Submit(KernelContext& context, Request request) {
     if (line.empty() && Serve(*state, request)) {
       Advance(*state, ended);
     } else {
+      // Only an enqueue may be refused: the others are how a full task gets memory back.
+      if (request.action == Action::kEnqueue && request.moved == 0) {
+        SHOAL_RETURN_IF_ERROR(request.charge.Add(kWaitingBytes, "an enqueue that must wait"));
+      } else {
+        request.charge.AddUnchecked(kWaitingBytes);
+      }
       const uint64_t ticket = request.ticket = ++state->last_ticket;
       const auto waiting = line.insert(line.end(), std::move(request));
       Advance(*state, ended);
@@ -166,6 +186,9 @@ bool QueueResource::ServeEnqueue(State& state, Request& request) const {
     return true;
   }
   const size_t width = spec_.dtypes.size();
+  const int64_t fitting = std::min(request.count - request.moved, spec_.capacity - state.size);
+  request.status = state.ring.Reserve(std::max<int64_t>(fitting, 0) * width);
+  if (!request.status.ok()) return true;
   for (; request.moved < request.count && state.size < spec_.capacity; ++request.moved) {
     for (size_t i = 0; i < width; ++i) {
       state.ring.PushBack(std::move(request.elements[request.moved * width + i]));
@@ -186,10 +209,30 @@ bool QueueResource::ServeDequeue(State& state, Request& request) const {
     request.count = all;
   }
   const int64_t held_back = state.closed ? 0 : spec_.min_after_dequeue;
-  for (; request.moved < request.count && state.size > held_back; ++request.moved) {
-    TakeOne(state, request.elements);
+  const int64_t taken =
+      std::clamp<int64_t>(state.size - held_back, 0, request.count - request.moved);
+  request.status = MakeRoomToTake(request, taken);
+  if (!request.status.ok()) {
+    PutBack(state, request);
+    return true;
   }
+  for (int64_t i = 0; i < taken; ++i, ++request.moved) TakeOne(state, request.elements);
+  state.ring.Trim();
   return request.moved == request.count;
+}
+
+// A batch that waits takes elements as they come, so it can hold any number of them.
+Status QueueResource::MakeRoomToTake(Request& request, int64_t count) const try {
+  const size_t held = request.elements.capacity();
+  const size_t needed = request.elements.size() + count * spec_.dtypes.size();
+  if (needed <= held) return OkStatus();
+  const size_t wanted = std::max(needed, 2 * held);
+  SHOAL_RETURN_IF_ERROR(
+      request.charge.AddWithReserve((wanted - held) * sizeof(Tensor), "a batch from a queue"));
+  request.elements.reserve(wanted);
+  return OkStatus();
+} catch (const std::bad_alloc&) {
+  return CurrentExceptionStatus();
 }
 
 void QueueResource::TakeOne(State& state, Elements& taken) const {
@@ -242,19 +285,39 @@ Result<QueueResource::Elements> QueueResource::OutputsOf(Request& request) const
   }
   return batches;
 } catch (const std::exception&) {
-  return CurrentExceptionStatus();
+  const Status cause = CurrentExceptionStatus();
+  Undo(request);
+  return cause;
+}
+
+void QueueResource::Undo(Request& request) const {
+  Line ended;
+  if (auto state = state_.Lock(); !state->cleared) {
+    PutBack(*state, request);
+    Advance(*state, ended);
+  }
+  Resume(ended);
 }
 
 void QueueResource::Resume(Line& ended) const {
   for (Request& request : ended) {
-    Result<Elements> outputs = OutputsOf(request);
-    request.elements.clear();
-    if (!outputs.ok()) {
-      request.resumption->Finish(outputs.status());
-    } else {
-      request.resumption->Finish(std::vector(std::make_move_iterator(outputs->begin()),
-                                             std::make_move_iterator(outputs->end())));
+    if (request.action <= Action::kDequeue || !AreManyBytes(request.elements)) {
+      Finish(request);
+      continue;
     }
+    Schedule([self = std::static_pointer_cast<const QueueResource>(shared_from_this()),
+              batch = std::make_shared<Request>(std::move(request))] { self->Finish(*batch); });
+  }
+}
+
+void QueueResource::Finish(Request& request) const {
+  Result<Elements> outputs = OutputsOf(request);
+  request.elements.clear();
+  if (!outputs.ok()) {
+    request.resumption->Finish(outputs.status());
+  } else {
+    request.resumption->Finish(std::vector(std::make_move_iterator(outputs->begin()),
+                                           std::make_move_iterator(outputs->end())));
   }
 }
 

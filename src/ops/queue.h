@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/guarded.h"
+#include "base/memory_limit.h"
 #include "exec/kernel.h"
 #include "exec/resource.h"
 #include "ops/tensor_ring.h"
@@ -53,8 +54,9 @@ class QueueResource final : public Resource {
   int64_t size() const;
   bool is_closed() const;
 
-  // The elements must fit the spec, and be fit to outlive their step.
-  Status Enqueue(KernelContext& context, Elements elements);
+  // The elements must fit the spec, and be fit to outlive their step. `charge` is held until they
+  // have all moved into the queue.
+  Status Enqueue(KernelContext& context, Elements elements, MemoryCharge charge = {});
   // For all but kDequeue, the spec must have shapes.
   Status Dequeue(KernelContext& context, Action action, int64_t count);
   // Waits behind the blocked enqueues.
@@ -68,6 +70,8 @@ class QueueResource final : public Resource {
     int64_t count = 0;
     int64_t moved = 0;
     Elements elements;
+    // For `elements`, and for the request itself while it waits.
+    MemoryCharge charge;
     Status status;
     uint64_t ticket = 0;
     // Null while its kernel is still running.
@@ -96,6 +100,7 @@ class QueueResource final : public Resource {
   bool Serve(State& state, Request& request) const;
   bool ServeEnqueue(State& state, Request& request) const;
   bool ServeDequeue(State& state, Request& request) const;
+  Status MakeRoomToTake(Request& request, int64_t count) const;
   void TakeOne(State& state, Elements& taken) const;
   static void PutBack(State& state, Request& request);
   // Serves both lines until neither can move, and adds the requests that end to `ended`.
@@ -103,7 +108,10 @@ class QueueResource final : public Resource {
 
   // These run with no lock held.
   Result<Elements> OutputsOf(Request& request) const;
+  // For a dequeue that has ended, but whose batch could not be made.
+  void Undo(Request& request) const;
   void Resume(Line& ended) const;
+  void Finish(Request& request) const;
 
   QueueSpec spec_;
   Guarded<State> state_;

@@ -117,14 +117,18 @@ Status EnqueueMany(KernelContext& context) {
                              " elements, but component 0 has ", count);
     }
   }
+  const int64_t num_tensors = MultiplySizes(count, std::ssize(types));
+  MemoryCharge charge;
+  SHOAL_RETURN_IF_ERROR(
+      charge.Add(MultiplySizes(num_tensors, sizeof(Tensor)), "the elements of a queue"));
   QueueResource::Elements elements;
-  elements.reserve(MultiplySizes(count, std::ssize(types)));
+  elements.reserve(num_tensors);
   for (int64_t row = 0; row < count; ++row) {
     for (int i = 1; i < context.num_inputs(); ++i) {
       elements.push_back(KeepInput(RowOf(context.input(i), row)));
     }
   }
-  return queue->Enqueue(context, std::move(elements));
+  return queue->Enqueue(context, std::move(elements), std::move(charge));
 }
 
 template <QueueResource::Action kAction>

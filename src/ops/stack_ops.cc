@@ -1,8 +1,8 @@
 // Stacks, on which a loop leaves each iteration's values for its gradient.
 
 #include <memory>
-#include <vector>
 
+#include "base/counted_allocator.h"
 #include "base/guarded.h"
 #include "exec/op_registry.h"
 #include "ops/array_shapes.h"
@@ -46,7 +46,7 @@ class Stack final : public Resource {
 
  private:
   struct State {
-    std::vector<Tensor> elements;
+    CountedVector<Tensor> elements;
     bool closed = false;
   };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/counted_allocator.h"
 #include "exec/op_registry.h"
 #include "ops/array_shapes.h"
 #include "ops/data_movement.h"
@@ -86,7 +87,7 @@ Status Write(KernelContext& context) {
 
 // Sets output 0 to the pieces, one after another, under a first axis of `rows`. With no pieces, the
 // rest of the shape can come only from `row_shape`.
-Status OutputJoined(KernelContext& context, const std::vector<Tensor>& pieces, int64_t rows,
+Status OutputJoined(KernelContext& context, std::span<const Tensor> pieces, int64_t rows,
                     const PartialShape& row_shape) {
   if (!row_shape.IsFullyKnown()) {
     return Unimplemented("the TensorArray has size zero, but its element shape ", row_shape,
@@ -114,7 +115,7 @@ Status Gather(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(
       PartialShape shape,
       array->RefineElementShape(dtype, context.attrs()["element_shape"].AsShape()));
-  std::vector<Tensor> pieces;
+  CountedVector<Tensor> pieces;
   for (const int32_t index : context.input(1).values<int32_t>()) {
     SHOAL_ASSIGN_OR_RETURN(Tensor piece, array->Read(dtype, index));
     SHOAL_ASSIGN_OR_RETURN(shape, MergeShapes(shape, piece.shape(), "the elements to stack"));
@@ -152,7 +153,7 @@ Status Concat(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(TensorArrayStore * array, ArrayOf(context));
   SHOAL_ASSIGN_OR_RETURN(const int64_t count, array->ConcatSize());
   PartialShape row_shape = context.attrs()["element_shape_except0"].AsShape();
-  std::vector<Tensor> pieces;
+  CountedVector<Tensor> pieces;
   std::vector<int64_t> lengths;
   int64_t rows = 0;
   for (int64_t index = 0; index < count; ++index) {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
+#include "base/counted_allocator.h"
 #include "base/function_ref.h"
 #include "base/guarded.h"
 #include "exec/resource.h"
@@ -15,7 +15,8 @@
 namespace shoal {
 
 // The tensors of one TensorArray. Each index is written once, except in the array of a gradient,
-// where writes add up. Thread-safe; every failure is kInvalidArgument.
+// where writes add up. Thread-safe; every failure is kInvalidArgument, and a lack of memory is
+// thrown.
 class TensorArrayStore final : public Resource {
  public:
   static constexpr std::string_view kKind = "TensorArray";
@@ -66,7 +67,7 @@ class TensorArrayStore final : public Resource {
   struct State {
     Options options;
     // No longer than the highest index in use needs.
-    std::vector<Entry> entries;
+    CountedVector<Entry> entries;
     std::optional<int64_t> split_count;
     std::map<std::string, Tensor> gradients;
     bool closed = false;

@@ -5,6 +5,9 @@
 namespace shoal::remote {
 namespace {
 
+// A node of the table, with its bucket.
+constexpr size_t kBytesPerHandle = 192;
+
 Status MakeLasting(std::vector<Tensor>& arrays, size_t count) try {
   if (arrays.size() != count)
     return InvalidArgument(arrays.size(), " arrays came for ", count, " handles");
@@ -33,6 +36,11 @@ void Holdings::Count(const Entry& entry, int64_t sign) {
 
 void Holdings::Put(Handle handle, Entry entry) {
   Release(handle);
+  if (Status room = charge_.Add(kBytesPerHandle, "a buffer"); !room.ok()) {
+    // The failure needs an entry too, until the client releases the handle.
+    charge_.AddUnchecked(kBytesPerHandle);
+    entry = {std::move(room)};
+  }
   Count(entries_.emplace(handle, std::move(entry)).first->second, 1);
 }
 
@@ -47,7 +55,10 @@ void Holdings::PutCompiled(Handle handle, const Result<std::shared_ptr<const Com
 }
 
 void Holdings::Release(Handle handle) {
-  if (const auto released = entries_.extract(handle)) Count(released.mapped(), -1);
+  if (const auto released = entries_.extract(handle)) {
+    Count(released.mapped(), -1);
+    charge_.Remove(kBytesPerHandle);
+  }
 }
 
 Status Holdings::Check(std::span<const Handle> handles) const {

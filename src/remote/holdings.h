@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/guarded.h"
+#include "base/memory_limit.h"
 #include "remote/compiled.h"
 
 namespace shoal::remote {
@@ -41,6 +42,8 @@ class Holdings {
 
   const std::shared_ptr<Guarded<Usage>> usage_;
   std::unordered_map<Handle, Entry> entries_;
+  // For the entries themselves. Arrays and executables count on their own.
+  MemoryCharge charge_;
 };
 
 }  // namespace shoal::remote

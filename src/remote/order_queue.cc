@@ -1,5 +1,6 @@
 #include "remote/order_queue.h"
 
+#include "base/buffer_pool.h"
 #include "base/threads.h"
 
 namespace shoal::remote {
@@ -90,6 +91,11 @@ bool OrderQueue::CarryOut(Pending pending) {
       break;
     case Kind::kExecute:
       return Execute(std::move(order));
+    case Kind::kLackedMemory:
+      holdings_.PutArrays(
+          order.results,
+          ResourceExhausted("the server is out of memory for the upload; ", DescribeMemory()));
+      break;
     case Kind::kRelease:
       for (const Handle handle : order.handles) holdings_.Release(handle);
       break;

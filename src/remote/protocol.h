@@ -34,6 +34,9 @@ struct Order {
     // The rest are answered, with the first failure among `handles` if there is one.
     kAwait,
     kDownload,
+    // It never travels, but stands for an order whose tensors did not fit: `results` get that
+    // failure.
+    kLackedMemory,
   };
 
   Kind kind = Kind::kAwait;

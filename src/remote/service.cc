@@ -26,6 +26,10 @@ void Service::OnMessage(Connection& from, MessageType type, Decoder& message) {
   const auto request = message.Read<uint64_t>();
   auto order = message.Read<Order>();
   if (!message.ok() || !IsWellFormed(order)) return message.Fail();
+  if (message.lacks_tensors()) {
+    if (order.kind > Order::Kind::kCompile) return message.Fail();
+    order = {.kind = Order::Kind::kLackedMemory, .results = std::move(order.results)};
+  }
   const std::shared_ptr<OrderQueue> queue = [&] {
     const auto clients = clients_.Lock();
     std::shared_ptr<OrderQueue>& known = (*clients)[&from];

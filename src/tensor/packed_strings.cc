@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/parallel_for.h"
+#include "tensor/storage.h"
 #include "tensor/string_arena.h"
 
 namespace shoal {
@@ -26,8 +27,7 @@ constexpr auto kInlineMasks = [] {
 }();
 
 Tensor BytesAt(const void* data, size_t size, const Tensor& owner) {
-  return Tensor::Borrow(DType::kUInt8, {static_cast<int64_t>(size)}, data,
-                        std::make_shared<const Tensor>(owner));
+  return TensorStorage::ShareBytes(data, size, std::make_shared<const Tensor>(owner));
 }
 
 // The peer may be writing, so each word is read once.

@@ -17,6 +17,10 @@ struct BlockBuffer : OwnedBuffer {
   std::shared_ptr<SharedBlock> block;
 };
 
+struct SharedBytesBuffer : OwnedBuffer {
+  std::shared_ptr<const void> owner;
+};
+
 void DestroyBlockBuffer(detail::Buffer* buffer) {
   const std::unique_ptr<BlockBuffer> self(static_cast<BlockBuffer*>(buffer));
   self->block->Vacate();
@@ -38,6 +42,19 @@ size_t TensorStorage::HeldBytes(const Tensor& tensor) {
   if (buffer == nullptr) return 0;
   return buffer->bytes +
          (tensor.dtype() == DType::kString ? StringArena::Of(tensor).held_bytes() : 0);
+}
+
+Tensor TensorStorage::ShareBytes(const void* data, size_t size, std::shared_ptr<const void> owner) {
+  auto* buffer = new SharedBytesBuffer;
+  buffer->destroy = [](detail::Buffer* self) { delete static_cast<SharedBytesBuffer*>(self); };
+  buffer->kind = BufferKind::kShared;
+  buffer->bytes = size;
+  buffer->owner = std::move(owner);
+  Tensor tensor(DType::kUInt8, {0});
+  tensor.buffer_ = buffer;
+  tensor.bytes_.remote = const_cast<void*>(data);
+  tensor.shape_ = {static_cast<int64_t>(size)};
+  return tensor;
 }
 
 void TensorStorage::NoteCopyForPeer(const Tensor& tensor) {
@@ -67,7 +84,7 @@ bool TensorStorage::MoveToSharedBlock(Tensor& tensor) {
 
 const std::shared_ptr<SharedBlock>& TensorStorage::BlockOf(const Tensor& tensor) {
   static constinit const std::shared_ptr<SharedBlock> kNone;
-  if (tensor.buffer_ == nullptr || tensor.buffer_->kind != BufferKind::kShared) return kNone;
+  if (tensor.buffer_ == nullptr || tensor.buffer_->destroy != DestroyBlockBuffer) return kNone;
   return static_cast<const BlockBuffer*>(tensor.buffer_)->block;
 }
 

@@ -24,6 +24,10 @@ class TensorStorage {
   // The memory that the tensor keeps alive, of which it may view only a part; 0 unless it is Owned.
   static size_t HeldBytes(const Tensor& tensor);
 
+  // A read-only uint8 vector of bytes that `owner` keeps. Unlike a borrowed tensor, it may be held
+  // for any length of time.
+  static Tensor ShareBytes(const void* data, size_t size, std::shared_ptr<const void> owner);
+
   // Marks the buffer of an exclusive tensor as one that is copied, never lent, to another task.
   static void ForbidLending(Tensor& tensor) {
     if (OwnedBuffer* buffer = Owned(tensor)) buffer->lendable = false;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "base/bytes.h"
+#include "base/counted_allocator.h"
 #include "shoal/tensor.h"
 #include "tensor/type_set.h"
 
@@ -28,7 +28,7 @@ struct Variant {
   // How many levels of variants the items have, at most.
   int depth = 0;
   // An item of a list holds nothing until it is set.
-  std::vector<Tensor> items;
+  CountedVector<Tensor> items;
   // These describe a list. A negative `max_size` sets no limit.
   DType item_type = DType::kInvalid;
   PartialShape item_shape = PartialShape::Unknown();

@@ -43,7 +43,7 @@ Status ReadListMetadata(std::string_view metadata, Variant& list) {
   wire::TensorShapeProto shape;
   SHOAL_RETURN_IF_ERROR(Parse(in.Bytes(in.remaining()), shape));
   SHOAL_ASSIGN_OR_RETURN(list.item_shape, FromMessage(shape));
-  std::vector<Tensor> given = std::exchange(list.items, std::vector<Tensor>(size));
+  CountedVector<Tensor> given = std::exchange(list.items, CountedVector<Tensor>(size));
   for (size_t i = 0, next = 0; i < size; ++i) {
     if (!unset.contains(i)) list.items[i] = std::move(given[next++]);
   }

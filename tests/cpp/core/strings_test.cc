@@ -114,9 +114,7 @@ TEST(PackedStrings, UnpackToEqualStrings) {
   const Tensor scattered = Tensor::Vector<std::string>(TextsOfEachSize(100));
   for (const Tensor& strings :
        {scattered, scattered.Copy(), scattered.Rows(0, 16), scattered.Rows(10, 30)}) {
-    PackedStrings packed = PackedStrings::Pack(strings);
-    packed.outside = KeepInput(std::move(packed.outside));
-    const Tensor unpacked = packed.Unpack(strings.shape()).value();
+    const Tensor unpacked = PackedStrings::Pack(strings).Unpack(strings.shape()).value();
     EXPECT_TRUE(Identical(unpacked, strings));
     EXPECT_EQ(ContentBytes(unpacked), ContentBytes(strings));
   }

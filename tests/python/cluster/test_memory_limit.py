@@ -1,11 +1,14 @@
 """A task that is asked for more memory than it may take fails the step, and goes on serving."""
 
 import json
+import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
+from shoal import remote
 
 PS = "/job:ps/task:0"
 MIB = 2**20
@@ -54,10 +57,14 @@ def test_many_small_tensors_count_too(limited):
     with tf.device(PS):
         queue = tf.FIFOQueue(-1, tf.float32)
         enqueue, dequeue = queue.enqueue(tf.random_uniform([4096])), queue.dequeue()
+        size = queue.size()
+    # Plans count too, so they are all made before the queue is filled.
+    for step in (enqueue, dequeue, size):
+        session.run(step)
     with exhausts(PS):
         for _ in range(3000):
             session.run(enqueue)
-    assert 1900 < session.run(queue.size()) < 2048
+    assert 1900 < session.run(size) < 2048
     session.run(dequeue)
     session.run(enqueue)
 
@@ -85,6 +92,170 @@ def test_a_constant_that_does_not_fit_fails_only_its_step(limited):
     with exhausts(f"{PS}: out of memory"):
         session.run(large)
     assert session.run(small) == 3
+
+
+@pytest.mark.parametrize("is_master", [False, True])
+def test_strings_that_do_not_fit_fail_only_their_step(tasks, limited, is_master):
+    address, session = limited
+    if is_master:
+        session = tasks.session(f"grpc://{address}")
+    fed = tf.placeholder(tf.string, [None])
+    with tf.device(PS):
+        size, tiled = tf.size(fed), tf.size(tf.unique(tf.tile(fed, [5000]))[0])
+    for too_large in ([b"x" * 40 * MIB], np.full(3 * MIB, b"", object)):
+        with exhausts("out of memory"):
+            session.run(size, {fed: too_large})
+        assert session.run(size, {fed: [b"x" * 8 * MIB, b""]}) == 2
+    with exhausts(PS):
+        session.run(tiled, {fed: [b"x" * 10_000]})
+    assert session.run(tiled, {fed: [b"x" * 100]}) == 1
+
+
+def test_strings_that_cannot_be_packed_for_sending_fail_only_their_step(tasks, limited):
+    session = tasks.session(f"grpc://{limited[0]}")
+    count = tf.placeholder(tf.int32, [])
+    # The elements and their bytes fit, but not with the copy of the elements that is sent.
+    words = tf.fill([count], b"sixteen bytes...")
+    with exhausts(f"to send them on {PS}"):
+        session.run(words, {count: 800_000})
+    assert session.run(words, {count: 1000}).tolist() == [b"sixteen bytes..."] * 1000
+
+
+def test_a_string_variable_gives_back_what_it_overwrites(limited):
+    _, session = limited
+    fed = tf.placeholder(tf.string, [])
+    with tf.device(PS):
+        table = tf.Variable([b""] * 4)
+        update = tf.scatter_update(table, [1], [fed]).op
+        flood = tf.scatter_update(table, [0, 1, 2, 3], fed).op
+    session.run(table.initializer)
+    for turn in range(100):
+        session.run(update, {fed: bytes([turn]) * MIB})
+    with exhausts(PS):
+        session.run(flood, {fed: b"x" * 8 * MIB})
+    assert session.run(table).tolist() == [b"", bytes([99]) * MIB, b"", b""]
+
+
+def test_a_fetch_that_does_not_fit_fails_only_its_step(tasks, link):
+    ps = tasks.serve(tasks.free_cluster(ps=1), "ps")
+    client = tasks.program(
+        """
+count = tf.placeholder(tf.int32, [])
+with tf.Session(args[0]) as session:
+    for value in (tf.range(count), tf.fill([count], "a")):
+        try:
+            session.run(value, {count: 5_000_000})
+        except tf.errors.ResourceExhaustedError:
+            print("then fetched", len(session.run(value, {count: 5000})))
+""",
+        f"grpc://{ps.address}",
+        SHOAL_MEMORY_LIMIT="16M",
+    )
+    assert client.status() == 0, client.output
+    assert client.output.count("then fetched 5000") == 2
+
+
+def test_tiny_queue_elements_count_and_none_is_lost(limited):
+    _, session = limited
+    first = tf.placeholder(tf.int64, [])
+    with tf.device(PS):
+        queue = tf.FIFOQueue(10**8, tf.int64, [()])
+        enqueue = queue.enqueue_many(first + tf.range(50_000, dtype=tf.int64))
+        size, dequeue = queue.size(), queue.dequeue_many(50_000)
+    with exhausts("the elements of a queue"):
+        for batch in range(20):
+            session.run(enqueue, {first: batch * 50_000})
+    assert session.run(size) == batch * 50_000 > 0
+    taken = np.concatenate([session.run(dequeue) for _ in range(batch)])
+    np.testing.assert_array_equal(taken, np.arange(batch * 50_000))
+    # The drained queue has given its slots back.
+    assert session.run(sum_of_range(3 * MIB)) > 0
+
+
+def test_an_enqueue_that_would_wait_counts_its_elements(limited):
+    _, session = limited
+    with tf.device(PS):
+        enqueue = tf.FIFOQueue(1, tf.bool, [()]).enqueue_many(tf.zeros([2 * MIB], tf.bool))
+    with exhausts("the elements of a queue"):
+        session.run(enqueue)
+
+
+def test_a_batch_that_does_not_fit_stays_in_its_queue(limited):
+    _, session = limited
+    number = tf.placeholder(tf.int32, [])
+    with tf.device(PS):
+        queue = tf.FIFOQueue(-1, tf.int32, [(MIB // 4,)])
+        enqueue, dequeue = queue.enqueue(tf.fill([MIB // 4], number)), queue.dequeue()[0]
+        batch = queue.dequeue_many(20).op
+    for each in range(20):
+        session.run(enqueue, {number: each})
+    with exhausts(PS):
+        session.run(batch)
+    assert [session.run(dequeue) for _ in range(20)] == list(range(20))
+
+
+def far_in_a_tensor_array(count):
+    return tf.TensorArray(tf.int32, 0, dynamic_size=True).write(count, 1).size()
+
+
+def long_list(count):
+    ops = tf.raw_ops
+    items = ops.TensorListReserve(element_shape=-1, num_elements=count, element_dtype=tf.int32)
+    return ops.TensorListLength(input_handle=items)
+
+
+def tall_stack(count):
+    stack = tf.raw_ops.StackV2(max_size=-1, elem_type=tf.int32)
+
+    def push(i):
+        return tf.raw_ops.StackPushV2(handle=stack, elem=i) + 1
+
+    return tf.while_loop(lambda i: i < count, push, [0])
+
+
+def many_sparse_rows(count):
+    accumulator = tf.SparseConditionalAccumulator(tf.float32)
+    ids = tf.range(tf.cast(count, tf.int64))
+    with tf.control_dependencies([accumulator.apply_grad(ids, tf.ones([count]))]):
+        return accumulator.num_accumulated()
+
+
+@pytest.mark.parametrize("grow", [far_in_a_tensor_array, long_list, tall_stack, many_sparse_rows])
+def test_the_bookkeeping_of_tiny_elements_counts(tasks, grow):
+    ps = tasks.serve(tasks.free_cluster(ps=1), "ps", SHOAL_MEMORY_LIMIT="2M")
+    session = tasks.session(f"grpc://{ps.address}")
+    count = tf.placeholder(tf.int32, [])
+    grown = grow(count)
+    with exhausts("out of memory"):
+        session.run(grown, {count: 50_000})
+    assert session.run(grown, {count: 100}) > 0
+
+
+def test_an_upload_that_does_not_fit_fails_only_its_buffer(limited):
+    client = remote.Client(limited[0])
+    kept = client.upload(np.arange(3))
+    too_large = client.upload(np.ones(10 * MIB, np.int32))
+    with exhausts("out of memory"):
+        too_large.download()
+    assert kept.download().tolist() == [0, 1, 2]
+    client.close()
+
+
+def test_a_task_at_the_end_of_its_address_space_goes_on_serving(pair):
+    _, ps, session = pair
+    text = tf.placeholder(tf.string, [])
+    with tf.device(PS):
+        weight = tf.Variable(5.0)
+        words = tf.as_string(tf.range(10**5))
+        too_large = [tf.fill([10**5], text).op, (words + text).op]
+    session.run(weight.initializer)
+    pages = int(Path(f"/proc/{ps.popen.pid}/statm").read_text().split()[0])
+    room = pages * resource.getpagesize() + 300 * MIB
+    resource.prlimit(ps.popen.pid, resource.RLIMIT_AS, (room, room))
+    for step in too_large:
+        with exhausts(PS):
+            session.run(step, {text: "x" * 10**4})
+        assert session.run(weight) == 5
 
 
 @pytest.mark.parametrize(
