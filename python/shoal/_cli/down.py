@@ -13,7 +13,7 @@ def _down(arguments: argparse.Namespace) -> int:
     record = Record.named(arguments.name)
     try:
         dismiss_supervisor(record).release()
-    except LaunchError as error:
+    except (LaunchError, OSError) as error:
         if not arguments.force:
             raise LaunchError(f"{error}; try again, or forget the job with --force") from None
         print_error(f"shoal down: some of the job may be left: {error}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -46,6 +48,16 @@ def _on_sigterm(action: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+# The targets of this process's servers that SIGTERM has stopped.
+_terminated: set[str] = set()
+
+
+def exit_if_terminated(target: str) -> None:
+    """Many programs have no `else` after a ps's join(), and would wait for that server for ever."""
+    if target in _terminated:
+        sys.exit(128 + signal.SIGTERM)
 
 
 class Server:
@@ -100,16 +112,26 @@ class Server:
         if self._server is None:
             jobs = self._cluster._jobs
             self._server = _core.start_server(jobs, self._job, self._task, self._options)
+            _terminated.discard(self.target)
         return self._server
 
     def start(self) -> None:
         self._running()
 
     def join(self) -> None:
-        """Waits until `stop()`, `shoal stop` or SIGTERM stops the server. Ctrl-C ends the wait."""
+        """Waits until `stop()`, `shoal stop` or SIGTERM stops the server. Ctrl-C ends the wait.
+
+        In a launched job SIGTERM raises SystemExit, so that the task counts as failed.
+        """
         if self._server is not None:
-            with _on_sigterm(self.stop):
+            with _on_sigterm(self._terminate):
                 self._server.join()
+            if "SHOAL_JOB_NAME" in os.environ:
+                exit_if_terminated(self.target)
+
+    def _terminate(self) -> None:
+        _terminated.add(self.target)
+        self.stop()
 
     def stop(self) -> None:
         """Fails the running steps, drops all variables and queues, and frees the port."""

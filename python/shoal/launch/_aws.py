@@ -172,7 +172,8 @@ class AwsDriver(RemoteDriver[Aws]):
             fleet.terminate(sorted(ids))
             for host in self.record.hosts:
                 host.control = ""  # Its address may soon be a stranger's.
-            self.remember(instances=spared)
+            with contextlib.suppress(OSError):  # A full disk must not leave the rest behind.
+                self.remember(instances=spared)
             if not spared:
                 fleet.remove_access()
 

@@ -1,5 +1,6 @@
 """Indexed Jobs, or a Kubeflow TFJob, through `kubectl`."""
 
+import contextlib
 import json
 import subprocess
 from typing import Any
@@ -156,7 +157,8 @@ class KubernetesDriver(Driver[Kubernetes]):
         pods = [item for item in items if item["kind"] == "Pod"]
         jobs = [item for item in items if item["kind"] != "Pod"]
         for pod in pods:
-            self._copy_output(pod)
+            with contextlib.suppress(OSError):  # A full disk here must not hide the job's end.
+                self._copy_output(pod)
         if self._has_succeeded(jobs):
             outcome = Outcome("succeeded", 0)
         elif failures := list(filter(None, (_condition(job, "Failed") for job in jobs))):
@@ -177,7 +179,8 @@ class KubernetesDriver(Driver[Kubernetes]):
         if self.record.resources.get("created"):
             ours = self._ours(f"{self._kind},services,secrets")
             self._kubectl("delete", *ours, "--ignore-not-found", "--timeout=120s")
-            self.remember(created=False)
+            with contextlib.suppress(OSError):  # Deleting them again would do no harm.
+                self.remember(created=False)
 
     def attach_command(self, task: TaskRecord) -> list[str]:
         for pod in self._get("pods"):

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-from shoal.launch._agent.files import ask_to_stop, hold_lock, is_locked, wait_for
+from shoal.launch._agent.files import ask_to_stop, hold_lock, is_locked, reserve_space, wait_for
 from shoal.launch._aws import AwsDriver
 from shoal.launch._backends import BACKENDS, Backend
 from shoal.launch._driver import Driver
@@ -74,10 +74,12 @@ def dismiss_supervisor(record: Record) -> Driver[Any]:
 
 
 def forget(record: Record) -> None:
-    """Other processes see the whole folder, or none of it."""
+    """Other processes see the whole folder, or none of it, unless the disk is full."""
     aside = record.folder.parent.parent / f"forgotten-{secrets.token_hex(6)}"
-    with contextlib.suppress(FileNotFoundError):
+    try:
         record.folder.rename(aside)
+    except OSError:  # It has gone already, or the disk has no room for another name.
+        aside = record.folder
     shutil.rmtree(aside, ignore_errors=True)
 
 
@@ -109,6 +111,7 @@ def _claim(driver: Driver[Any], replace: bool) -> BinaryIO:
         record.folder.mkdir(0o700)
         lock = hold_lock(record.folder)
         record.save()
+        reserve_space(record.folder)
         return lock
 
 

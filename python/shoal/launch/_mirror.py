@@ -1,5 +1,6 @@
 """Copies a remote run's output and ending into its local folder, from a process of its own."""
 
+import contextlib
 import json
 import subprocess
 import time
@@ -20,6 +21,12 @@ def start_mirror(host: Host, remote_run: str, run: Path) -> None:
         start_detached(command, stderr=subprocess.DEVNULL, pass_fds=[lock.fileno()])
 
 
+def _append(log: Path, text: bytes) -> None:
+    """A full disk here costs some of the log, but not the job."""
+    with contextlib.suppress(OSError), log.open("ab") as file:
+        file.write(text)
+
+
 def mirror(name: str, command: str, remote_run: str, folder: str) -> None:
     """After a lost connection it goes on where it was."""
     host, run = Host(name, json.loads(command)), Path(folder)
@@ -33,14 +40,12 @@ def mirror(name: str, command: str, remote_run: str, folder: str) -> None:
                     if not run.exists():
                         raise FileNotFoundError(run)
                     if "stream" in reply:
-                        with (run / reply["stream"]).open("ab") as file:
-                            file.write(replies.stream.read(reply["size"]))
+                        _append(run / reply["stream"], replies.stream.read(reply["size"]))
                     if ending := reply.get("ending"):
                         record_ending(run, ending["status"], ending["stopped"], ending["time"])
             return
         except LaunchError as error:
             if is_asked_to_stop(run.parent) or time.monotonic() - last_heard > _PATIENCE_SECONDS:
-                with (run / "stderr").open("a") as log:
-                    log.write(f"shoal: {error}\n")
+                _append(run / "stderr", f"shoal: {error}\n".encode())
                 return
         time.sleep(_RETRY_SECONDS)

@@ -89,10 +89,12 @@ class Plan:
         return Order(
             self.argv(role, index, cluster),
             folder,
-            env={**self.environment(name, role, index, cluster), **token},
+            env={**self.environment(name, role, index, cluster), **token, "SHOAL_RESTARTS": None},
             prepend={} if self.runs_stock(role) else paths,
             max_restarts=self.max_restarts,
             merge_output=True,
+            is_task=True,
+            served_port=int(cluster[role][index].rpartition(":")[2]) if role == "ps" else 0,
         )
 
     def deciding_role(self) -> str:

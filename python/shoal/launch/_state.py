@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shoal.launch._agent.files import is_locked, read_json, runs_of, write_json
+from shoal.launch._agent.files import is_locked, read_json, runs_of, write_json, write_last_json
 from shoal.launch._tools import LaunchError
 
 VERSION = 1
@@ -157,7 +157,7 @@ class Record:
         return None if stored is None else from_fields(Outcome, stored)
 
     def conclude(self, outcome: Outcome) -> None:
-        write_json(self.folder / "outcome.json", dataclasses.asdict(outcome))
+        write_last_json(self.folder / "outcome.json", dataclasses.asdict(outcome))
 
     def state(self) -> str:
         """An outcome's state, or "running", "idle" or "unwatched"."""

@@ -1,5 +1,6 @@
 """The process that waits for a launched job to be over, and then ends its other tasks."""
 
+import contextlib
 import dataclasses
 import select
 import signal
@@ -37,9 +38,11 @@ def _watch(driver: Driver[Any], lifelines: list[int]) -> Outcome:
             try:
                 if outcome := driver.poll():
                     return outcome
-            except LaunchError as error:  # A scheduler may be away for a while, as the job goes on.
+            except (LaunchError, OSError) as error:
+                # A scheduler may be away, or the disk be full, for a while as the job goes on.
                 if str(error) != complaint:
-                    print(complaint := str(error), file=sys.stderr, flush=True)
+                    with contextlib.suppress(OSError):
+                        print(complaint := str(error), file=sys.stderr, flush=True)
             next_poll = time.monotonic() + driver.poll_seconds
         if select.select(lifelines, [], [], POLL_SECONDS)[0]:
             break
@@ -53,6 +56,6 @@ def supervise(folder: str, tie: str) -> None:
     outcome = _watch(driver, [sys.stdin.fileno()] if tie == "tied" else [])
     try:
         driver.stop()
-    except LaunchError as error:
+    except (LaunchError, OSError) as error:
         outcome = dataclasses.replace(outcome, trouble=str(error))
     record.conclude(outcome)

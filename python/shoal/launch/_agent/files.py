@@ -5,6 +5,7 @@ holds its lock, and is asked to end by a file named `stop`.
 """
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 POLL_SECONDS = 0.05
+_SPARE = ".spare"
 
 
 @contextlib.contextmanager
@@ -35,6 +37,25 @@ def write_text(path: Path, text: str, mode: int = 0o600) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def reserve_space(folder: Path) -> None:
+    """Sets a block aside for write_last_json, since a job's logs may fill the disk."""
+    write_text(folder / _SPARE, " " * 4096)
+
+
+def write_last_json(path: Path, value: Any) -> None:
+    """Writes the file that says how its folder's process has ended, even on a full disk."""
+    spare = path.with_name(_SPARE)
+    try:
+        write_json(path, value)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not spare.exists():
+            raise
+        with spare.open("r+b") as file:
+            file.write(json.dumps(value).encode())
+        spare.replace(path)
+    spare.unlink(missing_ok=True)
 
 
 def read_json(path: Path) -> Any:
@@ -94,6 +115,7 @@ def create_run(run: Path) -> None:
     run.mkdir(parents=True)
     for stream in ("stdout", "stderr"):
         (run / stream).touch()
+    reserve_space(run)
 
 
 class Tail:

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,12 +20,15 @@ from shoal.launch._agent.files import (
     is_asked_to_stop,
     read_json,
     wait_for,
-    write_json,
+    write_last_json,
     write_text,
 )
 
 GRACE_SECONDS = 5.0  # Between SIGTERM and SIGKILL.
 _RESTART_SECONDS = 1.0
+# Tasks that wait for a ps call on it over and over. Those that merely tidy up soon give up.
+_MISSED_SECONDS = 8.0
+_LONGEST_GAP_SECONDS = 3.0
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -43,6 +47,10 @@ class Order:
     base_env: dict[str, str] | None = None
     max_restarts: int = 0
     merge_output: bool = False
+    # A task of a launched job has not succeeded if it was stopped, whatever its status.
+    is_task: bool = False
+    # Nor has a ps that exits while the job still calls on this port.
+    served_port: int = 0
 
     def environment(self) -> dict[str, str]:
         changed = {**(os.environ if self.base_env is None else self.base_env), **self.env}
@@ -54,8 +62,19 @@ class Order:
 
 def record_ending(run: Path, status: int, stopped: bool = False, when: float | None = None) -> None:
     ending = {"status": status, "stopped": stopped, "time": when or time.time()}
-    with contextlib.suppress(FileNotFoundError):
-        write_json(run / "ending.json", ending)
+    with contextlib.suppress(OSError):  # The run then counts as lost.
+        write_last_json(run / "ending.json", ending)
+
+
+def _log(run: Path, text: str) -> None:
+    with contextlib.suppress(OSError), (run / "stdout").open("a") as log:
+        log.write(f"shoal: {text}\n")
+
+
+def _listen(port: int) -> socket.socket:
+    if socket.has_dualstack_ipv6():
+        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("", port))
 
 
 def _descendants() -> list[int]:
@@ -135,10 +154,33 @@ class Keeper:
             time.sleep(POLL_SECONDS)
             self.reap()
             meanwhile()
+        was_stopped = child.returncode is None or self._signalled
         if child.returncode is None:
             self.end_descendants()
         code = -signal.SIGKILL if child.returncode is None else child.returncode
+        if code == 0 and order.is_task and was_stopped:
+            code = -signal.SIGTERM
+        if code == 0 and order.served_port and self._is_missed(order.served_port, meanwhile):
+            _log(run, "this ps has exited with status 0, but the job still needs it")
+            code = 1
         return 128 - code if code < 0 else code
+
+    def _is_missed(self, port: int, meanwhile: Callable[[], None]) -> bool:
+        """Stands in for a ps that has exited, until the job is over or keeps calling on it."""
+        try:
+            listener = _listen(port)
+        except OSError:  # Something that it has started serves in its place.
+            return False
+        first = last = -_LONGEST_GAP_SECONDS
+        with listener:
+            listener.settimeout(POLL_SECONDS)
+            while last - first < _MISSED_SECONDS and not self.must_stop():
+                meanwhile()
+                with contextlib.suppress(OSError):
+                    listener.accept()[0].close()
+                    now = time.monotonic()
+                    first, last = now if now - last > _LONGEST_GAP_SECONDS else first, now
+        return not self.must_stop()
 
     def keep(self, run: Path, order: Order, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Runs the order until it succeeds, has no restart left, or is stopped."""
@@ -149,9 +191,9 @@ class Keeper:
             self.end_descendants()
             if wait_for(self.must_stop, _RESTART_SECONDS):
                 break
-            with (run / "stdout").open("a") as log:
-                log.write(f"shoal: status {status}; restart {restart} of {order.max_restarts}\n")
-            status = self._attempt(run, order, meanwhile)
+            _log(run, f"status {status}; restart {restart} of {order.max_restarts}")
+            again = dataclasses.replace(order, env={**order.env, "SHOAL_RESTARTS": str(restart)})
+            status = self._attempt(run, again, meanwhile)
         record_ending(run, status, stopped=status != 0 and self.must_stop())
 
     def keep_to_the_end(self, run: Path, order: Order) -> None:
