@@ -45,18 +45,21 @@ class SyncReplicas {
   // Gives this worker's token back, so that another can supply its gradient.
   const Operation& leave() const { return leave_; }
   const Queue& tokens() const { return tokens_; }
+  // The handle of each variable's accumulator.
+  const std::vector<Output>& accumulators() const { return accumulators_; }
 
   // For the chief to run once, after start_chief(). With fewer workers than gradients per update
   // they need that many spare tokens; more let fast workers run ahead. Throws
   // Error(kInvalidArgument) if `count` is too few.
   Operation AddFirstTokens(int count) const;
-
- private:
+  // Adds `count` tokens, as for the workers that a lost chief has left waiting.
   Operation DealTokens(int count) const;
 
+ private:
   Variable global_step_;
   int fewest_first_tokens_ = 0;
   Queue tokens_;
+  std::vector<Output> accumulators_;
   Operation start_worker_;
   Operation start_chief_;
   Output train_;

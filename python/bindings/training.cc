@@ -146,6 +146,8 @@ void BindSyncReplicas(nb::module_& module) {
       .def_prop_ro("aggregate", &SyncReplicas::aggregate)
       .def_prop_ro("leave", &SyncReplicas::leave)
       .def_prop_ro("tokens", [](const SyncReplicas& self) { return self.tokens().handle(); })
+      .def_prop_ro("accumulators", &SyncReplicas::accumulators)
+      .def("deal_tokens", &SyncReplicas::DealTokens)
       .def("add_first_tokens", &SyncReplicas::AddFirstTokens);
 }
 

@@ -4,6 +4,7 @@
 #include "builder/region.h"
 #include "builder/scopes.h"
 #include "graph/dataflow.h"
+#include "graph/own_ops.h"
 #include "ops/builtin_ops.h"
 
 namespace shoal {
@@ -11,7 +12,7 @@ namespace builder {
 namespace {
 
 const OpDefinition& FindOp(std::string_view name) {
-  const OpDefinition* op = name.starts_with('_') ? nullptr : BuiltinOps().Find(name);
+  const OpDefinition* op = IsPlannersOp(name) ? nullptr : BuiltinOps().Find(name);
   if (op == nullptr) {
     throw Error(NotFound("Shoal has no op '", name, "'; docs/compatibility.md lists the ops"));
   }

@@ -31,6 +31,7 @@ void DefineAll(OpRegistry& ops) {
   DefineSearchOps(ops);
   DefineVariableOps(ops);
   DefineQueueOps(ops);
+  DefineClaimOps(ops);
   DefineLoggingOps(ops);
   DefineStringOps(ops);
   DefinePartitionOps(ops);

@@ -29,6 +29,7 @@ void DefineGatherOps(OpRegistry& ops);
 void DefineSearchOps(OpRegistry& ops);
 void DefineVariableOps(OpRegistry& ops);
 void DefineQueueOps(OpRegistry& ops);
+void DefineClaimOps(OpRegistry& ops);
 void DefineLoggingOps(OpRegistry& ops);
 void DefineStringOps(OpRegistry& ops);
 void DefinePartitionOps(OpRegistry& ops);

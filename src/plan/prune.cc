@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "graph/own_ops.h"
 #include "graph/stand_ins.h"
 
 namespace shoal {
@@ -85,7 +86,7 @@ class Pruner {
 
   Status CopyNode(int id) {
     Node& node = pruned_.graph.nodes.emplace_back(whole_[id]);
-    if (node.op->name.starts_with('_'))
+    if (IsPlannersOp(node.op->name))
       return BlameNode(node, InvalidArgument("only the planner may use this op"));
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.types.inputs[i].is_ref && feed_nodes_.contains(node.inputs[i])) {

@@ -9,6 +9,7 @@ import numpy as np
 
 import shoal.v1 as tf
 from shoal._train.coordinator import Coordinator
+from shoal._train.endings import NanLossDuringTrainingError
 from shoal._train.periodic import StepWatcher
 from shoal._train.run_hook import (
     Feeds,
@@ -39,11 +40,6 @@ class StopAtStepHook(StepWatcher):
 
     def _act(self, run_context: SessionRunContext, step: int) -> None:
         run_context.request_stop()
-
-
-class NanLossDuringTrainingError(RuntimeError):
-    def __str__(self) -> str:
-        return "NaN loss during training."
 
 
 class NanTensorHook(SessionRunHook):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import shoal.v1 as tf
+from shoal._train.endings import as_fault
+from shoal._train.tenure import end_tenure
 
 
 class Coordinator:
@@ -31,6 +33,13 @@ class Coordinator:
         self._joined = False
         # Threads inside a step that only closing the session can end. join() leaves them alone.
         self._session_threads: set[threading.Thread] = set()
+        # Threads that become such after a fault, because their queue is then left open.
+        self._shared_fillers: set[threading.Thread] = set()
+        # The thread of the monitored session or Supervisor that this serves, if any.
+        self._owner: threading.Thread | None = None
+        # What has cut the owner's work short, and whether the owner has yet to hear of it.
+        self._fault: BaseException | None = None
+        self._owner_is_unaware = False
 
     @property
     def joined(self) -> bool:
@@ -54,12 +63,16 @@ class Coordinator:
                 raise failure  # Nobody else is left to hear of it.
             if not self._stopped.is_set():
                 self._failure = failure
+                if self._owner is not None and failure is not None:
+                    self._fault = as_fault(failure)
+                    self._owner_is_unaware = threading.current_thread() is not self._owner
                 self._stopped.set()
 
     def clear_stop(self) -> None:
         with self._lock:
             self._joined = False
-            self._failure = None
+            self._failure = self._fault = None
+            self._owner_is_unaware = False
             self._stopped.clear()
 
     @contextlib.contextmanager
@@ -93,6 +106,9 @@ class Coordinator:
         for thread in waiting:
             while thread.is_alive() and not self.should_stop():
                 thread.join(0.05)
+        if self._fault is not None:
+            self._session_threads |= self._shared_fillers
+            waiting -= self._shared_fillers
         deadline = time.monotonic() + stop_grace_period_secs
         for thread in waiting:
             if thread.is_alive():
@@ -100,6 +116,7 @@ class Coordinator:
         with self._lock:
             self._joined = True
             self._threads.clear()
+            self._shared_fillers.clear()
         self.raise_requested_exception()
         late = sorted(thread.name for thread in waiting if thread.is_alive())
         if late:
@@ -108,8 +125,20 @@ class Coordinator:
                 raise RuntimeError(complaint)
             tf.logging.info(complaint)
 
+    def _stop_after(self, fault: BaseException | None) -> None:
+        """Stops for the owner, which raises its `fault` itself."""
+        self._fault = self._fault or fault
+        self.request_stop()
+
+    def _wake_owner(self, sess: tf.Session) -> None:
+        """Fails the step in which the owner may wait for a queue that nobody fills any more."""
+        if self._owner_is_unaware:
+            end_tenure(sess, self._fault)
+            sess.close()
+
     def _close_session(self, sess: tf.Session, grace_secs: float) -> None:
         """Closes `sess`, and waits for the threads which that ends."""
+        end_tenure(sess, self._fault)
         sess.close()
         while self._session_threads:
             if (thread := self._session_threads.pop()).is_alive():

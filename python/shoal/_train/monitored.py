@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import threading
 from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, TypeVar
 
 import shoal.v1 as tf
 from shoal._train.coordinator import Coordinator
+from shoal._train.endings import END_OF_INPUT, LOST_TASK, FaultWatch, as_fault
 from shoal._train.queue_runner import start_queue_runners
 from shoal._train.run_hook import (
     Feeds,
@@ -20,9 +22,11 @@ from shoal._train.run_hook import (
     watches_steps,
 )
 from shoal._train.scaffold import ChiefSessionCreator, Scaffold, SessionCreator
-from shoal._train.session_manager import LOST_TASK, attempts
+from shoal._train.session_manager import attempts
 
 _Self = TypeVar("_Self", bound="MonitoredSession")
+# When a thread fails its queue or the session is closed, and a step merely sees the closing.
+_CUT_SHORT = (tf.errors.OpError, RuntimeError)
 
 
 class MonitoredSession:
@@ -59,6 +63,7 @@ class MonitoredSession:
         self._sess: tf.Session | None = None
         self._coord = Coordinator()
         self._stop_requested = False
+        self._faults = FaultWatch()
         for hook in self._hooks:
             hook.begin()
         self._step_hooks = [hook for hook in self._hooks if watches_steps(hook)]
@@ -92,25 +97,27 @@ class MonitoredSession:
             raise ValueError("step_fn must take one argument, named `step_context`")
         while True:
             try:
-                return step_fn(self.StepContext(self._open_session(), self._run_once))
+                try:
+                    return step_fn(self.StepContext(self._open_session(), self._run_once))
+                except _CUT_SHORT:
+                    self._coord.raise_requested_exception()
+                    raise
             except self._recovers_from as cause:
                 self._recover(cause)
 
     def should_stop(self) -> bool:
-        """Whether a hook or a thread has asked to stop. Raises what a thread has failed with."""
+        """Whether a hook or a thread has asked to stop. close() raises a thread's failure."""
         if self._sess is None or self._stop_requested:
             return True
         if not self._coord.should_stop():
             return False
-        try:
-            self._coord.raise_requested_exception()
-        except self._recovers_from as cause:
+        if isinstance(cause := self._coord._failure, self._recovers_from):
             self._recover(cause)
             return False
         return True
 
     def close(self) -> None:
-        self._close(failed=False)
+        self._close(self._faults.current(), ends_hooks=True)
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -121,8 +128,8 @@ class MonitoredSession:
         failure: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        out_of_input = isinstance(failure, (tf.errors.OutOfRangeError, StopIteration))
-        self._close(failed=failure is not None and not out_of_input)
+        out_of_input = isinstance(failure, END_OF_INPUT)
+        self._close(as_fault(failure), ends_hooks=failure is None or out_of_input)
         return out_of_input
 
     def _open_session(self) -> tf.Session:
@@ -141,14 +148,13 @@ class MonitoredSession:
         if self._stop_requested:
             raise RuntimeError("Run called even after should_stop requested.")
         try:
-            if self._coord.should_stop():
+            if isinstance(self._coord._failure, self._recovers_from):
                 self._coord.raise_requested_exception()
             if not self._step_hooks:
                 return sess.run(fetches, feed_dict, options, run_metadata)
             context = SessionRunContext(SessionRunArgs(fetches, feed_dict, options), sess)
             results = run_with_hooks(self._step_hooks, context, run_metadata)
-        except tf.errors.OpError:
-            # When a thread fails its queue is closed, and this step merely sees the closing.
+        except _CUT_SHORT:
             self._coord.raise_requested_exception()
             raise
         if context.stop_requested:
@@ -158,6 +164,7 @@ class MonitoredSession:
     def _connect(self) -> None:
         for _ in attempts():
             self._coord = Coordinator(clean_stop_exception_types=())
+            self._coord._owner = threading.current_thread()
             try:
                 with self._graph.as_default():
                     self._sess = self._creator.create_session()
@@ -166,11 +173,12 @@ class MonitoredSession:
                         hook.after_create_session(self._sess, self._coord)
                 return
             except BaseException as cause:
-                with contextlib.suppress(type(cause)):
+                # A failure of a thread, if one came first, is the cause.
+                try:
                     self._disconnect(cause)
-                if not isinstance(cause, self._recovers_from):
                     raise
-                tf.logging.warning("A task is out of reach; trying again. %s", cause)
+                except self._recovers_from as loss:
+                    tf.logging.warning("A task is out of reach; trying again. %s", loss)
 
     def _recover(self, cause: Exception) -> None:
         tf.logging.warning("A task was lost; opening a new session. %s", cause)
@@ -185,28 +193,31 @@ class MonitoredSession:
             if chief is not None:
                 chief._recovering = False
 
-    def _disconnect(self, cause: BaseException | None) -> None:
-        """Stops the threads and closes the session. Raises the first failure."""
+    def _disconnect(self, fault: BaseException | None) -> None:
+        """Stops the threads and closes the session. Raises what a thread has failed with."""
         sess, self._sess = self._sess, None
         try:
-            self._coord.request_stop(cause)
+            self._coord._stop_after(fault)
             self._coord.join(stop_grace_period_secs=self._grace_secs, ignore_live_threads=True)
         finally:
             if sess is not None:
                 self._coord._close_session(sess, self._grace_secs)
 
-    def _close(self, failed: bool) -> None:
-        if self._sess is None and failed:
+    def _close(self, fault: BaseException | None, ends_hooks: bool) -> None:
+        if self._sess is None and not ends_hooks:
+            self._graph._set_finalized(self._graph_was_finalized)
             return
         sess = self._open_session()
         try:
-            if not failed:
-                for hook in self._hooks:
-                    hook.end(sess)
+            for hook in self._hooks if ends_hooks else ():
+                hook.end(sess)
+        except BaseException as failure:
+            fault = fault or as_fault(failure)
+            raise
         finally:
             self._graph._set_finalized(self._graph_was_finalized)
             with contextlib.suppress(*self._recovers_from):
-                self._disconnect(None)
+                self._disconnect(fault)
 
 
 class SingularMonitoredSession(MonitoredSession):
@@ -228,6 +239,12 @@ class SingularMonitoredSession(MonitoredSession):
             scaffold, master, config, checkpoint_dir, checkpoint_filename_with_path
         )
         super().__init__(creator, hooks, stop_grace_period_secs)
+
+    def should_stop(self) -> bool:
+        """Whether a hook or a thread has asked to stop. Raises what a thread has failed with."""
+        if self._sess is not None and not self._stop_requested:
+            self._coord.raise_requested_exception()
+        return super().should_stop()
 
     def raw_session(self) -> tf.Session | None:
         """None once it is closed."""

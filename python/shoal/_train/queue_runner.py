@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import weakref
 from collections.abc import Iterable
 
 import shoal.v1 as tf
 from shoal._train.coordinator import Coordinator
+from shoal._train.tidying import run_if_possible
 
 
 class _Crew:
@@ -76,7 +76,9 @@ class QueueRunner:
     ) -> list[threading.Thread]:
         """Returns none if this session's threads are at work already.
 
-        With `coord`, one more thread closes the queue when a stop is requested.
+        With `coord`, one more thread closes the queue when a stop is requested. A shared queue is
+        left open if a fault stops a monitored session or a Supervisor: whoever goes on would take
+        its closing for the end of the input.
         """
         with self._lock:
             if sess in self._crews and self._crews[sess].working:
@@ -110,6 +112,17 @@ class QueueRunner:
     def _enlist(self, fillers: list[threading.Thread], coord: Coordinator) -> None:
         for thread in fillers:
             coord.register_thread(thread)
+        if self._is_shared():
+            coord._shared_fillers.update(fillers)
+
+    def _is_shared(self) -> bool:
+        handle = getattr(self.queue, "queue_ref", None)
+        if handle is None or not handle.op.type.endswith("QueueV2"):
+            return False
+        return bool(handle.op.get_attr("shared_name"))
+
+    def _stays_open(self, coord: Coordinator | None) -> bool:
+        return coord is not None and coord._fault is not None and self._is_shared()
 
     def _fill(
         self, sess: tf.Session, op: tf.Operation, crew: _Crew, coord: Coordinator | None
@@ -127,22 +140,18 @@ class QueueRunner:
             if not coord.should_stop():  # Otherwise the stop itself cut the step short.
                 coord.request_stop(failure)
         finally:
-            if crew.leave() and exhausted:
+            if crew.leave() and exhausted and not self._stays_open(coord):
                 run_if_possible(sess, self.close_op)
 
     def _cancel_on_stop(self, sess: tf.Session, coord: Coordinator) -> None:
         coord.wait_for_stop()
+        if self._stays_open(coord):
+            coord._wake_owner(sess)
+        else:
+            self._cancel(sess, coord)
+
+    def _cancel(self, sess: tf.Session, coord: Coordinator) -> None:
         run_if_possible(sess, self.cancel_op)
-
-
-# A task that has gone for good must not hold up the end of a program.
-_TIDY_UP_MS = 5000
-
-
-def run_if_possible(sess: tf.Session, fetches: object) -> None:
-    """Runs a step of tidying up, which is needless if the session, queue or task has gone."""
-    with contextlib.suppress(tf.errors.OpError, RuntimeError):
-        sess.run(fetches, options=tf.RunOptions(timeout_in_ms=_TIDY_UP_MS))
 
 
 def add_queue_runner(qr: QueueRunner, collection: str = "queue_runners") -> None:
@@ -163,6 +172,8 @@ def start_queue_runners(
         raise ValueError("start_queue_runners needs `sess`, or a default session")
     if isinstance(sess, tf.train.MonitoredSession):
         return []  # It has started them itself.
+    if not hasattr(sess, "run"):
+        raise TypeError(f"sess must be a Session, not {sess!r}")
     return [
         thread
         for runner in sess.graph.get_collection(collection)

@@ -6,17 +6,20 @@ import contextlib
 import math
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import shoal.v1 as tf
-
-# What a step raises when a task has gone away or has been started again.
-LOST_TASK = (tf.errors.AbortedError, tf.errors.UnavailableError)
+from shoal._client.server import exit_if_terminated
+from shoal._train.sync_rounds import rounds_of
+from shoal._train.tenure import ChiefSession, Tenure, variables_behind
 
 _FIRST_PAUSE_SECS = 0.01
 _LONGEST_PAUSE_SECS = 0.25
 _NAMES_SHOWN = 10
+
+_Session = TypeVar("_Session", bound="tf.Session")
 
 
 def attempts(max_secs: float = math.inf, longest_pause: float = math.inf) -> Iterator[None]:
@@ -47,6 +50,11 @@ def _what_is_missing(sess: tf.Session, check: tf.Tensor | None) -> str:
     return f"Variables not initialized: {shown}{more}"
 
 
+def _check_source(directory: str | None, path: str | None) -> None:
+    if directory and path:
+        raise ValueError("Give checkpoint_dir or checkpoint_filename_with_path, not both")
+
+
 class SessionManager:
     """Opens sessions on `graph`.
 
@@ -75,6 +83,7 @@ class SessionManager:
         self._local_init_feed_dict = local_init_feed_dict
         # Set while the session being prepared replaces one that lost a task.
         self._recovering = False
+        self._tenure: Callable[[], Tenure | None] = lambda: None
 
     def prepare_session(
         self,
@@ -89,23 +98,39 @@ class SessionManager:
         init_feed_dict: Mapping[Any, Any] | None = None,
         init_fn: Callable[[tf.Session], object] | None = None,
     ) -> tf.Session:
-        """Restores the latest checkpoint or, if there is none, runs `init_op` and `init_fn`."""
+        """Restores the latest checkpoint or, if there is none, runs `init_op` and `init_fn`.
+
+        A chief that resumes a job does neither if the model is still whole on its tasks. Raises
+        FailedPreconditionError while another chief has some of the variables.
+        """
+        directory, path = checkpoint_dir, checkpoint_filename_with_path
+        _check_source(directory, path)
         patience = max_wait_secs if wait_for_checkpoint else 0
-        with self._opening(master, config) as sess:
-            if not self._restore(
-                sess, saver, checkpoint_dir, checkpoint_filename_with_path, patience
-            ) and not (self._recovering and self._survived(sess)):
-                if init_op is None and init_fn is None and self._local_init_op is None:
-                    raise RuntimeError(
-                        "Model is not initialized and no init_op or init_fn or local_init_op "
-                        "was given"
-                    )
-                if init_op is not None:
-                    sess.run(init_op, init_feed_dict)
-                if init_fn is not None:
-                    init_fn(sess)
-            if missing := self._finish(sess):
-                raise RuntimeError(f"Init operations did not make model ready. {missing}")
+        with self._opening(ChiefSession, master, config) as sess:
+            saver_def = getattr(saver, "saver_def", None) if directory or path else None
+            set_up_ops = [init_op, saver_def and saver_def.restore_op_name]
+            tenure = self._take_charge(sess, set_up_ops, directory, path)
+            if tenure is None:
+                if not self._restore(sess, saver, directory, path, patience) and not (
+                    self._recovering and self._survived(sess)
+                ):
+                    self._initialise(sess, init_op, init_feed_dict, init_fn)
+                self._require_ready(sess)
+                return sess
+
+            leftovers = {rounds: rounds.clear(sess) for rounds in rounds_of(self._graph)}
+            survivors = tenure.survivors(sess, self._recovering)
+            is_kept = tenure.keep_if_whole(survivors) and self._resume(sess, saver, directory)
+            if not is_kept:
+                tenure.renew()
+                if not self._restore(sess, saver, directory, path, patience):
+                    if self._recovering or survivors:
+                        self._survived(sess)
+                    self._initialise(sess, init_op, init_feed_dict, init_fn)
+                tenure.confirm()
+                self._require_ready(sess)
+            for rounds, had_leftovers in leftovers.items():
+                rounds.start(sess, is_kept, had_leftovers or tenure.follows_unfinished)
             return sess
 
     def recover_session(
@@ -119,8 +144,9 @@ class SessionManager:
         config: tf.ConfigProto | None = None,
     ) -> tuple[tf.Session, bool]:
         """Returns a session, and whether a checkpoint has made its model ready."""
+        _check_source(checkpoint_dir, checkpoint_filename_with_path)
         patience = max_wait_secs if wait_for_checkpoint else 0
-        with self._opening(master, config) as sess:
+        with self._opening(tf.Session, master, config) as sess:
             restored = self._restore(
                 sess, saver, checkpoint_dir, checkpoint_filename_with_path, patience
             )
@@ -136,7 +162,9 @@ class SessionManager:
         """Waits until another process has made the model ready."""
         patience = math.inf if max_wait_secs is None else max_wait_secs
         missing = ""
-        with self._opening(master, config) as sess:
+        with self._opening(tf.Session, master, config) as sess:
+            for rounds in rounds_of(self._graph):
+                rounds.wait_for_chief(sess, patience)
             for _ in attempts(patience, self._longest_pause):
                 reported, missing = missing, self._finish(sess)
                 if not missing:
@@ -150,14 +178,74 @@ class SessionManager:
             )
 
     @contextlib.contextmanager
-    def _opening(self, master: str, config: tf.ConfigProto | None) -> Iterator[tf.Session]:
+    def _opening(
+        self, kind: type[_Session], master: str, config: tf.ConfigProto | None
+    ) -> Iterator[_Session]:
         """A session that stays open unless the block fails."""
-        sess = tf.Session(master, graph=self._graph, config=config)
+        exit_if_terminated(master)
+        sess = kind(master, self._graph, config)
         try:
             yield sess
         except BaseException:
             sess.close()
             raise
+
+    def _take_charge(
+        self, sess: ChiefSession, set_up: object, directory: str | None, path: str | None
+    ) -> Tenure | None:
+        """None if no variable outlives the session."""
+        # A program that asks for another session has given up the last one, as after a lost task.
+        if earlier := self._tenure():
+            earlier.abandon()
+        checks = [self._ready_op, self._ready_for_local_init_op]
+        variables = variables_behind(self._graph, [set_up, checks]) if sess.sess_str else []
+        if not variables:
+            return None
+        tenure = sess.tenure = Tenure(sess.sess_str, sess._config, variables, directory, path)
+        self._tenure = weakref.ref(tenure)
+        tenure.take(self._recovering)
+        return tenure
+
+    def _resume(
+        self, sess: tf.Session, saver: tf.train.Saver | None, directory: str | None
+    ) -> bool:
+        """Returns whether the model is ready as it is."""
+        try:
+            if self._finish(sess):
+                return False
+        except tf.errors.FailedPreconditionError:  # A local variable needs one that has no value.
+            return False
+        tf.logging.warning(
+            "Keeping the live model, which is whole on its tasks. To start a job afresh instead, "
+            "restart them or call tf.Session.reset."
+        )
+        if saver is not None and directory and (state := tf.train.get_checkpoint_state(directory)):
+            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+        return True
+
+    def _initialise(
+        self,
+        sess: tf.Session,
+        init_op: tf.Operation | None,
+        feeds: Mapping[Any, Any] | None,
+        init_fn: Callable[[tf.Session], object] | None,
+    ) -> None:
+        if init_op is None and init_fn is None and self._local_init_op is None:
+            raise RuntimeError(
+                "Model is not initialized and no init_op or init_fn or local_init_op was given"
+            )
+        if init_op is not None:
+            sess.run(init_op, feeds)
+        if init_fn is not None:
+            init_fn(sess)
+
+    def _require_ready(self, sess: tf.Session) -> None:
+        if missing := self._initialise_locals(sess):
+            raise RuntimeError(
+                f"Init operations did not make model ready for local_init. {missing}"
+            )
+        if missing := _what_is_missing(sess, self._ready_op):
+            raise RuntimeError(f"Init operations did not make model ready. {missing}")
 
     def _restore(
         self,
@@ -167,8 +255,6 @@ class SessionManager:
         path: str | None,
         patience: float,
     ) -> bool:
-        if directory and path:
-            raise ValueError("Give checkpoint_dir or checkpoint_filename_with_path, not both")
         if saver is None:
             return False
         if path:
@@ -185,7 +271,7 @@ class SessionManager:
         return False
 
     def _survived(self, sess: tf.Session) -> bool:
-        """Whether the lost task took none of the model with it."""
+        """Whether the lost task took none of the model with it. If it did, the log says so."""
         check = self._ready_for_local_init_op
         missing = _what_is_missing(sess, self._ready_op if check is None else check)
         if missing:
@@ -198,12 +284,13 @@ class SessionManager:
 
     def _finish(self, sess: tf.Session) -> str:
         """Sets up this process's own variables if it can. Returns what the model still lacks."""
-        if self._local_init_op is not None:
-            if missing := _what_is_missing(sess, self._ready_for_local_init_op):
-                return missing
-            sess.run(
-                self._local_init_op,
-                self._local_init_feed_dict,
-                self._local_init_run_options,
-            )
-        return _what_is_missing(sess, self._ready_op)
+        return self._initialise_locals(sess) or _what_is_missing(sess, self._ready_op)
+
+    def _initialise_locals(self, sess: tf.Session) -> str:
+        """Returns what the model lacks for that, if anything."""
+        if self._local_init_op is None:
+            return ""
+        missing = _what_is_missing(sess, self._ready_for_local_init_op)
+        if not missing:
+            sess.run(self._local_init_op, self._local_init_feed_dict, self._local_init_run_options)
+        return missing

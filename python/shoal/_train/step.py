@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import shoal.v1 as tf
 
 _READS = "global_step_read_op_cache"
@@ -27,16 +29,30 @@ def get_global_step(graph: tf.Graph | None = None) -> Any:
     if len(listed) > 1:
         tf.logging.error("The GLOBAL_STEP collection has %d members; it needs one.", len(listed))
         return None
-    if not listed:
-        # A resource variable's own tensor is only a handle, so look among the variables first.
-        variables = graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        listed = [variable for variable in variables if variable.name == "global_step:0"]
+    step = listed[0] if listed else _named_global_step(graph)
+    if step is not None:
+        assert_global_step(step)
+    return step
+
+
+def find_step_counter(graph: tf.Graph) -> Any:
+    """The global step by a Supervisor's laxer rule: of any shape, and None if it is no integer."""
+    listed = graph.get_collection(tf.GraphKeys.GLOBAL_STEP)
+    if len(listed) == 1:
+        return listed[0]
+    step = _named_global_step(graph)
+    return step if step is not None and step.dtype.base_dtype in (tf.int32, tf.int64) else None
+
+
+def _named_global_step(graph: tf.Graph) -> Any:
+    # A resource variable's own tensor is only a handle, so look among the variables first.
+    for variable in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES):
+        if variable.name == "global_step:0":
+            return variable
     try:
-        step = listed[0] if listed else graph.get_tensor_by_name("global_step:0")
+        return graph.get_tensor_by_name("global_step:0")
     except KeyError:
         return None
-    assert_global_step(step)
-    return step
 
 
 def create_global_step(graph: tf.Graph | None = None) -> Any:
@@ -60,7 +76,7 @@ def get_or_create_global_step(graph: tf.Graph | None = None) -> Any:
 
 
 def global_step(sess: tf.Session, global_step_tensor: tf.Variable | tf.Tensor) -> int:
-    return int(sess.run(global_step_tensor))
+    return int(np.asarray(sess.run(global_step_tensor)).item())
 
 
 def step_reader(user: object) -> Any:

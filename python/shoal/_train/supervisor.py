@@ -12,13 +12,15 @@ from typing import Any
 import shoal.v1 as tf
 from shoal._train.checkpoint_hook import record_checkpoint, record_graph
 from shoal._train.coordinator import Coordinator, LooperThread
+from shoal._train.endings import LOST_TASK, FaultWatch, as_fault
 from shoal._train.queue_runner import QueueRunner
 from shoal._train.report_hooks import report_rate
 from shoal._train.run_hook import Feeds
 from shoal._train.scaffold import standard_part
-from shoal._train.session_manager import LOST_TASK, SessionManager, attempts
-from shoal._train.step import get_global_step
-from shoal._train.sync_tokens import hand_back_tokens
+from shoal._train.session_manager import SessionManager, attempts
+from shoal._train.step import find_step_counter, global_step
+from shoal._train.sync_rounds import rounds_of
+from shoal._train.tenure import end_tenure
 
 _DEFAULT: Any = 0
 
@@ -77,7 +79,7 @@ class Supervisor:
             local_init_op = _or_default(local_init_op, lambda: standard_part("local_init_op"))
             self.saver = _or_default(saver, _default_saver)
             self.summary_op = _or_default(summary_op, lambda: standard_part("summary_op"))
-            self.global_step = _or_default(global_step, get_global_step)
+            self.global_step = _or_default(global_step, lambda: find_step_counter(self._graph))
             self.init_op = _or_default(init_op, lambda: standard_part("init_op"))
         self._graph.finalize()
         self.init_feed_dict = init_feed_dict
@@ -94,6 +96,9 @@ class Supervisor:
         self._init_fn = init_fn
         self._stop_grace_secs = stop_grace_secs
         self._sess: tf.Session | None = None
+        self._faults = FaultWatch()
+        for rounds in rounds_of(self._graph):
+            rounds.is_for_training = True
 
         self._logdir = os.fspath(logdir) if is_chief and logdir else None
         self.save_summaries_secs = save_summaries_secs if is_chief else None
@@ -117,6 +122,8 @@ class Supervisor:
     ) -> tf.Session:
         """Returns a session whose model is ready, with the queue runners started."""
         self.coord.clear_stop()
+        self.coord._owner = threading.current_thread()
+        self._faults = FaultWatch()
         if self.is_chief:
             sess = self.session_manager.prepare_session(
                 master,
@@ -129,13 +136,19 @@ class Supervisor:
                 init_feed_dict=self.init_feed_dict,
                 init_fn=self._init_fn,
             )
-            self._write_graph()
-            if start_standard_services:
-                self.start_standard_services(sess)
         else:
             sess = self.session_manager.wait_for_session(master, config, max_wait_secs)
-        if start_standard_services:
-            self.start_queue_runners(sess)
+        try:
+            if self.is_chief:
+                self._write_graph()
+                if start_standard_services:
+                    self.start_standard_services(sess)
+            if start_standard_services:
+                self.start_queue_runners(sess)
+        except BaseException as failure:
+            self.coord._stop_after(failure)
+            self.coord._close_session(sess, self._stop_grace_secs)
+            raise
         self._sess = sess
         return sess
 
@@ -154,7 +167,13 @@ class Supervisor:
         try:
             yield sess
         except Exception as failure:
-            if self.coord.joined:
+            # The Coordinator ignores what follows a stop, which itself cancels and ends steps.
+            is_heard = not self.should_stop() or self.coord._failure is not None
+            if (
+                not is_heard
+                and as_fault(failure)
+                and not isinstance(failure, tf.errors.CancelledError)
+            ):
                 raise
             self.request_stop(failure)
         finally:
@@ -213,11 +232,13 @@ class Supervisor:
         """Stops and joins the threads, and raises what one of them failed with."""
         sess, self._sess = self._sess, None
         if sess is not None and not self.is_chief:
-            hand_back_tokens(sess)
-        self.coord.request_stop()
+            for rounds in rounds_of(self._graph):
+                rounds.leave(sess)
+        self.coord._stop_after(self._faults.current())
         try:
             self.coord.join(threads, self._stop_grace_secs, ignore_live_threads)
         finally:
+            end_tenure(sess, self.coord._fault)
             if close_summary_writer and self.summary_writer and not self._writer_closed:
                 self.summary_writer.add_session_log(tf.SessionLog(status=tf.SessionLog.STOP))
                 self.summary_writer.close()
@@ -248,7 +269,7 @@ class Supervisor:
         self.summary_writer.add_summary(summary, step)
 
     def _current_step(self, sess: tf.Session) -> int | None:
-        return None if self.global_step is None else int(sess.run(self.global_step))
+        return None if self.global_step is None else global_step(sess, self.global_step)
 
     def _write_graph(self) -> None:
         if self._logdir:
@@ -269,12 +290,12 @@ class Supervisor:
             record_checkpoint(self.summary_writer, self.save_path, step)
 
     def _rate_reporter(self, sess: tf.Session) -> Callable[[], None]:
-        last = time.monotonic(), int(sess.run(self.global_step))
+        last = time.monotonic(), global_step(sess, self.global_step)
 
         def report() -> None:
             nonlocal last
             then, before = last
-            last = now, step = time.monotonic(), int(sess.run(self.global_step))
+            last = now, step = time.monotonic(), global_step(sess, self.global_step)
             if now > then:
                 rate = (step - before) / (now - then)
                 report_rate(self.summary_writer, self.global_step.op.name, rate, step)

@@ -15,7 +15,8 @@ from shoal._train.optimizer import (
     checked_pairs,
     from_slices,
 )
-from shoal._train.sync_tokens import HAND_BACK_OPS, ChiefQueueRunner, SyncReplicasHook
+from shoal._train.sync_rounds import Rounds
+from shoal._train.sync_tokens import ChiefQueueRunner, SyncReplicasHook
 
 
 class SyncReplicasOptimizer(Optimizer):
@@ -88,8 +89,9 @@ class SyncReplicasOptimizer(Optimizer):
             self.chief_init_op = replicas.start_chief
             self.ready_for_local_init_op = tf.report_uninitialized_variables(tf.global_variables())
             tokens = tf.QueueBase([global_step.dtype.base_dtype], [()], None, replicas.tokens)
-            self._chief_queue_runner = ChiefQueueRunner(tokens, [replicas.aggregate])
-            tf.add_to_collection(HAND_BACK_OPS, replicas.leave)
+            per_round = max(self._replicas_to_aggregate, self._total_num_replicas)
+            rounds = Rounds(replicas, tokens, per_round)
+            self._chief_queue_runner = ChiefQueueRunner(tokens, replicas.aggregate, rounds)
         return replicas.train
 
     def make_session_run_hook(self, is_chief: bool, num_tokens: int = -1) -> SyncReplicasHook:

@@ -6,25 +6,22 @@ import threading
 
 import shoal.v1 as tf
 from shoal._train.coordinator import Coordinator
-from shoal._train.queue_runner import QueueRunner, run_if_possible
+from shoal._train.endings import LOST_TASK
+from shoal._train.queue_runner import QueueRunner
 from shoal._train.run_hook import SessionRunHook
-from shoal._train.session_manager import LOST_TASK
-
-# The collection of ops that a worker runs as it leaves.
-HAND_BACK_OPS = "sync_replicas_hand_back"
-
-
-def hand_back_tokens(sess: tf.Session) -> None:
-    """Lets another worker supply the gradient that this one, which is leaving, now never will."""
-    if ops := sess.graph.get_collection(HAND_BACK_OPS):
-        run_if_possible(sess, ops)
+from shoal._train.sync_rounds import Rounds
 
 
 class ChiefQueueRunner(QueueRunner):
     """Applies each round of gradients and deals out the next tokens.
 
-    When it stops it closes the token queue, which ends the other workers with OutOfRangeError.
+    When the job is over it closes the token queue, which ends the other workers with
+    OutOfRangeError.
     """
+
+    def __init__(self, tokens: tf.QueueBase, aggregate: tf.Operation, rounds: Rounds) -> None:
+        super().__init__(tokens, [aggregate])
+        self._rounds = rounds
 
     def _enlist(self, fillers: list[threading.Thread], coord: Coordinator) -> None:
         # The last round waits for gradients that never come, so nobody may wait for that round.
@@ -32,11 +29,11 @@ class ChiefQueueRunner(QueueRunner):
             thread.daemon = True
             coord._session_threads.add(thread)
 
-    def _cancel_on_stop(self, sess: tf.Session, coord: Coordinator) -> None:
-        coord.wait_for_stop()
-        # After a lost task the job goes on, and a closed queue could not be opened again.
+    def _cancel(self, sess: tf.Session, coord: Coordinator) -> None:
+        # A program with a Coordinator of its own may recover by itself.
         if not isinstance(coord._failure, LOST_TASK):
-            run_if_possible(sess, self.cancel_op)
+            self._rounds.finish(sess)
+            super()._cancel(sess, coord)
 
 
 class SyncReplicasHook(SessionRunHook):
@@ -51,6 +48,7 @@ class SyncReplicasHook(SessionRunHook):
 
     def begin(self) -> None:
         self._runner = self._optimizer.get_chief_queue_runner()
+        self._runner._rounds.is_for_training = True
         if self._is_chief:
             self._first_tokens = self._optimizer.get_init_tokens_op(self._num_tokens)
 
@@ -64,4 +62,4 @@ class SyncReplicasHook(SessionRunHook):
 
     def end(self, session: tf.Session) -> None:
         if not self._is_chief:
-            hand_back_tokens(session)
+            self._runner._rounds.leave(session)

@@ -21,8 +21,7 @@ __getattr__ = _face.resolver(
         "shoal._wire.meta_graph_pb2": "SaverDef",
         "shoal._train.checkpoint_hook": "CheckpointSaverHook CheckpointSaverListener",
         "shoal._train.control_hooks": (
-            "FeedFnHook FinalOpsHook GlobalStepWaiterHook NanLossDuringTrainingError "
-            "NanTensorHook StopAtStepHook"
+            "FeedFnHook FinalOpsHook GlobalStepWaiterHook NanTensorHook StopAtStepHook"
         ),
         "shoal._train.coordinator": "Coordinator LooperThread",
         "shoal._train.decay": (
@@ -30,6 +29,7 @@ __getattr__ = _face.resolver(
             "natural_exp_decay piecewise_constant piecewise_constant_decay=piecewise_constant "
             "polynomial_decay"
         ),
+        "shoal._train.endings": "NanLossDuringTrainingError",
         "shoal._train.monitored": "MonitoredSession SingularMonitoredSession",
         "shoal._train.moving_average": "ExponentialMovingAverage",
         "shoal._train.optimizer": "Optimizer",

@@ -38,6 +38,7 @@ IndexedSlices SortedDistinctRows(const IndexedSlices& slices) {
 }
 
 struct Accumulator {
+  Output handle;
   Operation hand_in;
   Gradient mean;
   Operation catch_up;  // With the global step.
@@ -60,6 +61,7 @@ Accumulator Accumulate(const VariableGradient& pair, const Output& local_step,
       graph.AddOp(sparse ? "SparseConditionalAccumulator" : "ConditionalAccumulator", {}, attrs)
           .output();
   Accumulator made;
+  made.handle = handle;
   made.catch_up =
       graph.AddOp("AccumulatorSetGlobalStep", {handle, ops::Cast(global_step, DType::kInt64)});
   if (!sparse) {
@@ -116,6 +118,7 @@ SyncReplicas::SyncReplicas(const Apply& apply, const std::vector<VariableGradien
     if (!pair.gradient) continue;
     const Accumulator accumulator = Accumulate(pair, step_of_gradients, global_step, required);
     means.back().gradient = accumulator.mean;
+    accumulators_.push_back(accumulator.handle);
     hand_ins.push_back(accumulator.hand_in);
     starts.push_back(accumulator.catch_up);
   }

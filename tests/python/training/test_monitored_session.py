@@ -257,3 +257,26 @@ def test_the_global_step_is_found_by_collection_or_name():
     with tf.Graph().as_default(), pytest.raises(TypeError, match="integer"):
         tf.Variable(0.0, name="global_step")
         tf.train.get_global_step()
+
+
+def after_a_threads_failure(tf, session_type, calls):
+    class Spy(tf.train.SessionRunHook):
+        def after_create_session(self, session, coord):
+            self.coord = coord
+
+    spy, nothing, results = Spy(), tf.no_op(), []
+    session = getattr(tf.train, session_type)(hooks=[spy])
+    with spy.coord.stop_on_exception():
+        raise KeyError("from a thread")
+    for call in calls:
+        try:
+            results.append(str(getattr(session, call)(*[nothing] * (call == "run"))))
+        except KeyError:
+            results.append("raised")
+    return results
+
+
+@pytest.mark.parametrize("session_type", ["MonitoredSession", "SingularMonitoredSession"])
+def test_a_threads_failure_is_raised_where_stock_raises_it(stock, session_type):
+    results = stock.check(after_a_threads_failure, session_type, ["should_stop", "run", "close"])
+    assert results == ["True" if session_type == "MonitoredSession" else "raised", "None", "raised"]

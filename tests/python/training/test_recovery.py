@@ -138,3 +138,78 @@ def test_a_synchronous_job_outlives_its_ps(cluster, tmp_path):
         assert list(threads.map(work, range(2), timeout=60)) == [True, True]
     assert 60 <= tf.train.load_variable(tmp_path, "global_step") <= 62
     tf.summary.FileWriterCache.clear()
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_a_fault_that_costs_the_ps_nothing_costs_no_step(cluster, tmp_path, saves):
+    advance, hook = counter(), FailOnce(tf.errors.AbortedError)
+    with cluster.session(0, hooks=[hook], checkpoint_dir=tmp_path if saves else None) as session:
+        assert [session.run(advance) for _ in range(4)] == [1, 2, 3, 4]
+    tf.summary.FileWriterCache.clear()
+
+
+def test_a_supervisors_loop_keeps_the_model_through_a_fault(cluster):
+    advance, seen = counter(), []
+    supervisor = tf.train.Supervisor()
+
+    def step(session):
+        seen.append(session.run(advance))
+        if len(seen) == 2:
+            raise tf.errors.UnavailableError(None, None, "for a moment")
+        if len(seen) == 4:
+            supervisor.request_stop()
+
+    tf.train.basic_train_loop(supervisor, step, master=cluster.workers[0].target)
+    assert seen == [1, 2, 3, 4]
+
+
+def test_a_second_session_after_an_exception_starts_afresh(cluster):
+    advance = counter()
+    for _ in range(2):
+        with pytest.raises(KeyError), cluster.session(0) as session:
+            assert session.run(advance) == 1
+            raise KeyError
+
+
+def named_input(device, element):
+    with tf.device(device):
+        queue = tf.FIFOQueue(2, tf.int64, [()], shared_name="input")
+        tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue(element)]))
+    return queue
+
+
+def test_a_named_queue_stays_open_through_a_recovery(cluster):
+    item = named_input("/job:worker/task:0", 1).dequeue()
+    with tf.device("/job:ps/task:0"):
+        advance = tf.train.get_or_create_global_step().assign_add(item)
+    seen = []
+    with cluster.session(0) as session:
+        session.run(advance)
+        cluster.replace_ps()
+        seen = [session.run(advance) for _ in range(10)]
+    assert seen == list(range(1, 11))
+
+
+@pytest.mark.parametrize("style", ["monitored", "supervisor"])
+def test_a_runners_failure_ends_the_loop_but_not_a_named_queue(cluster, style):
+    counter()
+    queue = named_input("/job:ps/task:0", tf.placeholder(tf.int64, []))
+    item, is_closed, target = queue.dequeue(), queue.is_closed(), cluster.workers[0].target
+    opening = (
+        cluster.session(0)
+        if style == "monitored"
+        else tf.train.Supervisor().managed_session(target)
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Placeholder"), opening as session:
+        session.run(item)
+    assert not tf.Session(target).run(is_closed)
+
+
+def test_a_named_queue_is_closed_by_a_normal_end_alone(cluster):
+    counter()
+    is_closed = named_input("/job:ps/task:0", 1).is_closed()
+    with pytest.raises(KeyError), cluster.session(0):
+        raise KeyError
+    with cluster.session(0) as session:
+        assert not session.run(is_closed)
+    assert tf.Session(cluster.workers[0].target).run(is_closed)

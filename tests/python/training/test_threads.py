@@ -143,3 +143,22 @@ def test_a_managed_session_ends_quietly_with_its_input_and_loudly_otherwise():
     assert taken == [0, 1, 2, 3]
     with pytest.raises(KeyError), supervisor.managed_session():
         raise KeyError
+
+
+def test_a_supervisor_takes_any_integer_variable_named_global_step(tmp_path):
+    with tf.Graph().as_default():
+        tf.Variable(1.0, name="global_step")
+        assert tf.train.Supervisor().global_step is None
+    step = tf.Variable([40], name="global_step")
+    supervisor = tf.train.Supervisor(logdir=tmp_path)
+    assert supervisor.global_step is step
+    with supervisor.managed_session():
+        wait_until(lambda: str(tf.train.latest_checkpoint(tmp_path)).endswith("-40"))
+
+
+def test_a_managed_session_raises_a_failure_that_follows_the_stop():
+    tf.Variable(1)
+    supervisor = tf.train.Supervisor()
+    with pytest.raises(OSError, match="export"), supervisor.managed_session():
+        supervisor.request_stop()
+        raise OSError("the export has failed")
