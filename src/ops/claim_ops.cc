@@ -88,7 +88,7 @@ Status ClaimVariables(KernelContext& context) {
 
   ClaimTable::Note note;
   if (context.input(0).size() > 0) {
-    note = std::make_shared<const Tensor>(TensorStorage::Keep(context.TakeInput(0)));
+    note = std::make_shared<const Tensor>(KeepInput(context.TakeInput(0)));
   }
   const ClaimTable::Answer answer =
       table->Claim(context.attrs()["variables"].AsStrings(), claimant, note);

@@ -77,7 +77,7 @@ class Claims:
                     variables=names,
                     container=site.container,
                     shared_name="claims",
-                    name=f"{names[0].lstrip('_')}/claim",
+                    name="claim_variables",
                 )[0].op
 
     def take(self) -> list[Finding]:

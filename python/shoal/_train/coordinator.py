@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import shoal.v1 as tf
-from shoal._train.endings import as_fault
-from shoal._train.tenure import end_tenure
+from shoal._train.endings import as_fault, unraised_faults
+from shoal._train.tenure import ChiefSession, end_tenure
 
 
 class Coordinator:
@@ -37,9 +37,10 @@ class Coordinator:
         self._shared_fillers: set[threading.Thread] = set()
         # The thread of the monitored session or Supervisor that this serves, if any.
         self._owner: threading.Thread | None = None
-        # What has cut the owner's work short, and whether the owner has yet to hear of it.
+        # What has cut the owner's work short, and whether another thread has reported it.
         self._fault: BaseException | None = None
-        self._owner_is_unaware = False
+        self._is_foreign = False
+        self._is_raised = False
 
     @property
     def joined(self) -> bool:
@@ -65,14 +66,16 @@ class Coordinator:
                 self._failure = failure
                 if self._owner is not None and failure is not None:
                     self._fault = as_fault(failure)
-                    self._owner_is_unaware = threading.current_thread() is not self._owner
+                    self._is_foreign = threading.current_thread() is not self._owner
                 self._stopped.set()
 
     def clear_stop(self) -> None:
         with self._lock:
             self._joined = False
+            if self._failure is not None:
+                unraised_faults.discard(self._failure)
             self._failure = self._fault = None
-            self._owner_is_unaware = False
+            self._is_foreign = self._is_raised = False
             self._stopped.clear()
 
     @contextlib.contextmanager
@@ -85,6 +88,8 @@ class Coordinator:
 
     def raise_requested_exception(self) -> None:
         if self._failure is not None:
+            self._is_raised = True
+            unraised_faults.discard(self._failure)
             raise self._failure
 
     def register_thread(self, thread: threading.Thread) -> None:
@@ -125,6 +130,20 @@ class Coordinator:
                 raise RuntimeError(complaint)
             tf.logging.info(complaint)
 
+    def _serve(self, sess: tf.Session) -> None:
+        """Makes this the Coordinator of `sess`, whose owner is the calling thread."""
+        self._owner = threading.current_thread()
+        if isinstance(sess, ChiefSession):
+            sess.reported_fault = lambda: self._fault
+
+    def _should_owner_stop(self) -> bool:
+        """Unless something raises the fault that ends the loop, the program fails at its exit."""
+        if not self.should_stop():
+            return False
+        if self._is_foreign and self._fault is not None and not self._is_raised:
+            unraised_faults.add(self._fault)
+        return True
+
     def _stop_after(self, fault: BaseException | None) -> None:
         """Stops for the owner, which raises its `fault` itself."""
         self._fault = self._fault or fault
@@ -132,7 +151,7 @@ class Coordinator:
 
     def _wake_owner(self, sess: tf.Session) -> None:
         """Fails the step in which the owner may wait for a queue that nobody fills any more."""
-        if self._owner_is_unaware:
+        if self._is_foreign:
             end_tenure(sess, self._fault)
             sess.close()
 

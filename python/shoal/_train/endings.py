@@ -1,6 +1,9 @@
 """Tells the faults that cut a training loop short from its ordinary ends."""
 
+import atexit
+import ctypes
 import sys
+import traceback
 
 from shoal._framework import errors
 
@@ -19,6 +22,23 @@ def as_fault(ending: BaseException | None) -> BaseException | None:
     """`ending`, unless it is one way for a loop that has done its work to end."""
     is_clean_exit = isinstance(ending, SystemExit) and ending.code in (None, 0)
     return None if is_clean_exit or isinstance(ending, END_OF_INPUT) else ending
+
+
+# Faults of threads that have ended a loop, and that nothing has raised since.
+unraised_faults: set[BaseException] = set()
+
+
+@atexit.register
+def _fail_for_unraised_faults() -> None:
+    """A program that never closes its session or stops its Supervisor must not exit with 0."""
+    if not unraised_faults or hasattr(sys, "last_value"):
+        return
+    print("Training was cut short, because a thread failed:", file=sys.stderr)
+    for fault in unraised_faults:
+        traceback.print_exception(fault)
+    # Python cannot change its status this late. libc can, once Python has finished tidying up.
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
 
 
 class FaultWatch:

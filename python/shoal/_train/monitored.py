@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import threading
 from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, TypeVar
@@ -109,7 +108,7 @@ class MonitoredSession:
         """Whether a hook or a thread has asked to stop. close() raises a thread's failure."""
         if self._sess is None or self._stop_requested:
             return True
-        if not self._coord.should_stop():
+        if not self._coord._should_owner_stop():
             return False
         if isinstance(cause := self._coord._failure, self._recovers_from):
             self._recover(cause)
@@ -164,10 +163,10 @@ class MonitoredSession:
     def _connect(self) -> None:
         for _ in attempts():
             self._coord = Coordinator(clean_stop_exception_types=())
-            self._coord._owner = threading.current_thread()
             try:
                 with self._graph.as_default():
                     self._sess = self._creator.create_session()
+                    self._coord._serve(self._sess)
                     start_queue_runners(self._sess, self._coord)
                     for hook in self._hooks:
                         hook.after_create_session(self._sess, self._coord)

@@ -122,7 +122,6 @@ class Supervisor:
     ) -> tf.Session:
         """Returns a session whose model is ready, with the queue runners started."""
         self.coord.clear_stop()
-        self.coord._owner = threading.current_thread()
         self._faults = FaultWatch()
         if self.is_chief:
             sess = self.session_manager.prepare_session(
@@ -138,6 +137,7 @@ class Supervisor:
             )
         else:
             sess = self.session_manager.wait_for_session(master, config, max_wait_secs)
+        self.coord._serve(sess)
         try:
             if self.is_chief:
                 self._write_graph()
@@ -248,7 +248,7 @@ class Supervisor:
         self.coord.request_stop(ex)
 
     def should_stop(self) -> bool:
-        return self.coord.should_stop()
+        return self.coord._should_owner_stop()
 
     def stop_on_exception(self) -> contextlib.AbstractContextManager[None]:
         return self.coord.stop_on_exception()

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from shoal._client.session import Session
@@ -19,6 +19,7 @@ from shoal._framework import errors, nest
 from shoal._framework.graph import Graph, GraphKeys
 from shoal._framework.tensor import Operation
 from shoal._platform import logging
+from shoal._storage.checkpoint_reader import load_variable
 from shoal._train.chief_note import Ending, Note, this_process
 from shoal._train.claims import Claims, Finding, sites_of
 from shoal._train.endings import LOST_TASK, FaultWatch, NanLossDuringTrainingError, as_fault
@@ -63,6 +64,8 @@ class ChiefSession(Session):
     def __init__(self, master: str, graph: Graph, config: ConfigProto | None) -> None:
         super().__init__(master, graph, config)
         self._faults = FaultWatch()
+        # What a thread that works for the session has failed with.
+        self.reported_fault: Callable[[], BaseException | None] = lambda: None
         _chief_sessions.add(self)
 
     def close(self) -> None:
@@ -83,7 +86,7 @@ _chief_sessions: weakref.WeakSet[ChiefSession] = weakref.WeakSet()
 def end_tenure(sess: object, fault: BaseException | None) -> None:
     """Does nothing for a session that is no chief's, or whose tenure is over."""
     if isinstance(sess, ChiefSession) and (tenure := vars(sess).pop("tenure", None)):
-        tenure.end(sess, fault)
+        tenure.end(sess, sess.reported_fault() or fault)
 
 
 @atexit.register
@@ -141,8 +144,8 @@ class Tenure:
         notes = [n for n in self._earlier if n and n.set_up and self._note.has_model_of(n)]
         was_interrupted = any(note.ending == Ending.INTERRUPTED for note in notes)
         step = _step_of(sess) if was_interrupted else None
-        resumes = is_recovering or all(self._note.resumes(note, step) for note in notes)
-        return notes if resumes else []
+        is_restart = notes and all(self._note.resumes(note, step) for note in notes)
+        return notes if is_recovering or (is_restart and not self._is_outdated(sess)) else []
 
     def keep_if_whole(self, survivors: list[Note]) -> bool:
         """Takes the model over if every site has its part, and all from the same set-up."""
@@ -175,6 +178,17 @@ class Tenure:
                 self._write_last(self._last_note(sess, fault))
         finally:
             self.abandon()
+
+    def _is_outdated(self, sess: Session) -> bool:
+        """Whether the latest checkpoint is ahead, as when the program has run its initializers."""
+        counter = find_step_counter(sess.graph)
+        if counter is None or not self._note.folder or self._note.checkpoint:
+            return False
+        try:
+            saved = load_variable(self._note.folder, counter.op.name).item()
+        except (errors.OpError, ValueError):
+            return False
+        return (step := _step_of(sess)) is not None and bool(step < saved)
 
     def _rivals(self, findings: Iterable[Finding], is_recovering: bool) -> list[Note | None]:
         """The notes of the chiefs that may be alive."""

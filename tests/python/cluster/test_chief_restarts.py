@@ -169,6 +169,48 @@ def test_explicit_initializers_and_resets_act(job):
     assert job.run() == [0, 0]
 
 
+def test_a_model_that_is_behind_its_checkpoint_is_not_kept(job, tmp_path):
+    job.run(folder=str(tmp_path))
+    job.run(folder=str(tmp_path), ending="kill")
+    with tf.device("/job:ps/task:0"):
+        step = tf.train.get_or_create_global_step()
+    job.tasks.session(f"grpc://{job.ps[0].address}").run(step.initializer)
+    assert job.run(folder=str(tmp_path)) == [5, 5]
+
+
+THREAD_FAILS = """
+import threading
+with tf.device("/job:ps/task:0"):
+    advance = tf.train.get_or_create_global_step().assign_add(1)
+failing = threading.Event()
+def work(coord):
+    with coord.stop_on_exception():
+        failing.wait()
+        raise OSError("in a thread")
+class Starter(tf.train.SessionRunHook):
+    def after_create_session(self, session, coord):
+        threading.Thread(target=work, args=[coord]).start()
+if args[1] == "supervisor":
+    loop = tf.train.Supervisor()
+    session = loop.prepare_or_wait_for_session(args[0])
+    Starter().after_create_session(session, loop.coord)
+else:
+    loop = session = tf.train.MonitoredTrainingSession(args[0], hooks=[Starter()])
+print("found", [int(session.run(advance))])
+failing.set()
+while not loop.should_stop():
+    pass
+"""
+
+
+@pytest.mark.parametrize("style", ["monitored", "supervisor"])
+def test_a_loop_that_a_thread_cuts_short_fails_though_nothing_is_closed(job, style):
+    for step in (1, 2):
+        chief = job.tasks.program(THREAD_FAILS, f"grpc://{job.ps[0].address}", style)
+        assert found_by(chief) == [step]
+        assert chief.status() == 1 and "OSError: in a thread" in chief.output
+
+
 def check_that_a_second_chief_is_refused(job, gate, **options):
     first = job.start(until=str(gate), ending="kill")
     first.line_with("trained")
@@ -237,8 +279,10 @@ def test_chiefs_of_different_variables_share_a_ps_and_leave_no_trace_in_their_gr
 
 
 SYNCHRONOUS = """
-import os, signal
+import os, signal, threading, time
 cluster, task, tokens, last, options = args
+resumed = threading.Event()
+signal.signal(signal.SIGUSR1, lambda *_: resumed.set())
 server = tf.train.Server(cluster, "worker", task)
 with tf.device(tf.train.replica_device_setter(2, worker_device=f"/job:worker/task:{task}")):
     step, weight = tf.train.get_or_create_global_step(), tf.Variable(0.0)
@@ -249,10 +293,15 @@ hooks = [optimizer.make_session_run_hook(task == 0, tokens)]
 with tf.train.MonitoredTrainingSession(server.target, task == 0, hooks=hooks) as session:
     print("found", json.dumps([int(session.run(step))]))
     while task != 0 or session.run(step) < last:
-        if session.run(train) >= 10 and options.get("ending") == "kill":
+        ending = options.pop("ending", None) if session.run(train) >= 10 else None
+        if ending == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
-        if session.run(step) >= 10 and options.get("ending") == "raise":
+        if ending == "raise":
             raise OSError
+        if ending == "pause":
+            print("pausing")
+            while not resumed.is_set():
+                time.sleep(0.02)
     print("slope", round(session.run(weight) / session.run(step)))
 """
 
@@ -268,6 +317,18 @@ def test_a_synchronous_job_survives_its_chief(job, tokens, ending):
     chief = start(0)
     assert found_by(chief)[0] >= 10
     assert (chief.status(), worker.status()) == (0, 0), chief.output + worker.output
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_synchronous_job_survives_either_ps(job, lost):
+    worker = job.tasks.program(SYNCHRONOUS, job.cluster, 1, 0, 40, {})
+    chief = job.tasks.program(SYNCHRONOUS, job.cluster, 0, 0, 40, {"ending": "pause"})
+    chief.line_with("pausing")
+    job.ps[lost].kill()
+    job.tasks.serve(job.cluster, "ps", lost)
+    chief.popen.send_signal(signal.SIGUSR1)
+    assert (chief.status(), worker.status()) == (0, 0), chief.output + worker.output
+    assert "slope 1" in chief.output
 
 
 @pytest.mark.parametrize("kind", ["shoal", "stock"])
