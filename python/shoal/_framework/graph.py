@@ -71,6 +71,8 @@ class _Within:
 def as_operation(element: Any) -> Operation:
     """The node behind an Operation, a tensor, a variable or an IndexedSlices."""
     op = element if isinstance(element, Operation) else getattr(element, "op", None)
+    if op is None and hasattr(element, "_as_graph_element"):
+        op = element._as_graph_element().op
     if not isinstance(op, Operation):
         raise TypeError(f"expected an Operation or a Tensor, not {element!r}")
     return op

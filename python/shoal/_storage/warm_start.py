@@ -7,14 +7,14 @@ from typing import Any
 from shoal import _core
 from shoal._platform import logging
 from shoal._storage.checkpoint_reader import resolve_checkpoint
-from shoal._storage.other_keys import locate
+from shoal._storage.other_keys import Finder, finder, locate
 from shoal._storage.paths import Path
 from shoal._storage.var_lists import Entry, entries_under
 from shoal._variables import store
 from shoal._variables.variable import variable_named
 
 
-def _find(name: str) -> Any:
+def _variables_named(name: str) -> Any:
     """The variable `name` or its parts, however it was made; None if there is none."""
     if (found := store.find(name) or variable_named(name)) is not None:
         return found
@@ -22,7 +22,7 @@ def _find(name: str) -> Any:
     return list(itertools.takewhile(lambda part: part and part._save_slice_info, numbered)) or None
 
 
-def _in_scope(source: str, target: str, reader: _core.CheckpointReader) -> list[Entry]:
+def _in_scope(source: str, target: str, find: Finder) -> list[Entry]:
     saved_scope, scope = source.lstrip("/"), target.lstrip("/")
     entries = []
     for name, variable in store.variables_in(scope):
@@ -38,24 +38,24 @@ def _in_scope(source: str, target: str, reader: _core.CheckpointReader) -> list[
     # TensorFlow never asks for the slots of parts, so programs count on their being optional.
     return [
         entry
-        for entry in locate(entries, reader)
-        if _saved(entry, reader)
+        for entry in locate(entries, find)
+        if _saved(entry, find)
         or not (entry.variable._state.slice() and entry.variable._state.primary())
     ]
 
 
-def _resolve(source: str, target: Any, reader: _core.CheckpointReader) -> list[Entry]:
+def _resolve(source: str, target: Any, find: Finder) -> list[Entry]:
     if isinstance(target, str) and source.endswith("/") and target.endswith("/"):
-        return _in_scope(source, target, reader)
-    if (variables := _find(target) if isinstance(target, str) else target) is None:
+        return _in_scope(source, target, find)
+    if (variables := _variables_named(target) if isinstance(target, str) else target) is None:
         raise ValueError(
             f"there is no variable '{target}'. To map the scope '{source}' to it, end both in '/'"
         )
-    return locate(entries_under(source, variables), reader)
+    return locate(entries_under(source, variables), find)
 
 
-def _saved(entry: Entry, reader: _core.CheckpointReader) -> _core.SavedTensor | None:
-    return reader.find(entry.key.partition("\n")[0])
+def _saved(entry: Entry, find: Finder) -> _core.SavedTensor | None:
+    return find(entry.key.partition("\n")[0])
 
 
 def _check_fit(entry: Entry, saved: _core.SavedTensor | None, prefix: str) -> None:
@@ -93,14 +93,14 @@ def init_from_checkpoint(
     A variable's moving averages start from the same value, unless they are given too.
     """
     prefix = resolve_checkpoint(ckpt_dir_or_file)
-    reader = _core.CheckpointReader(prefix)
+    find = finder(prefix)
     pairs = assignment_map.items() if isinstance(assignment_map, Mapping) else assignment_map
     chosen = [
         entry
         for source, target in sorted(pairs, key=lambda pair: pair[0])
-        for entry in _resolve(source, target, reader)
+        for entry in _resolve(source, target, find)
     ]
     for entry in chosen:
-        _check_fit(entry, _saved(entry, reader), prefix)
+        _check_fit(entry, _saved(entry, find), prefix)
     for entry in {entry.variable: entry for entry in chosen}.values():
         _start(prefix, entry)

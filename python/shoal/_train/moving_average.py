@@ -45,7 +45,7 @@ def assign_moving_average(
 
 def _move(
     variable: tf.Variable, value: TensorLike, decay: Any, sums: _Sums | None, name: str | None
-) -> tf.Tensor:
+) -> Any:
     with tf.name_scope(name, "AssignMovingAvg", [variable, value, decay]) as scope:
         dtype = variable.dtype.base_dtype
         wide = tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
@@ -203,7 +203,11 @@ class ExponentialMovingAverage:
 
     def _make_shadow(self, member: Any) -> tf.Variable:
         if not isinstance(member, tf.Variable):
-            return _zeros_like(member, unused_variable_name(f"{member.op.name}/{self.name}"))
+            name = unused_variable_name(f"{member.op.name}/{self.name}")
+            if member.op.type not in ("Variable", "VariableV2"):
+                return _zeros_like(member, name)
+            with tf.colocate_with(member):
+                return _zeros_like(member, name)
         tf.add_to_collection(tf.GraphKeys.MOVING_AVERAGE_VARIABLES, member)
         first_value = member.initialized_value()
         shadow: tf.Variable = _core.create_slot(
@@ -212,7 +216,7 @@ class ExponentialMovingAverage:
         member._copies[shadow] = shadow.initializer
         return shadow
 
-    def _update(self, member: Any, decay: tf.Tensor) -> tf.Tensor:
+    def _update(self, member: Any, decay: tf.Tensor) -> Any:
         value = member
         if is_resource_variable(member):
             with tf.colocate_with(member):

@@ -153,8 +153,8 @@ class Optimizer:
         graph.add_to_collection(tf.GraphKeys.TRAIN_OP, step)
         return step
 
-    def get_slot(self, var: Any, name: str) -> Any:
-        """The state `name`, such as "momentum", that goes with `var`; None if there is none."""
+    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+        """The state `name`, such as "momentum", of `var`. It is partitioned if `var` is."""
         if isinstance(var, PartitionedVariable):
             return var._companion(lambda part: self.get_slot(part, name))
         return self._state.find_slot(var, name)

@@ -23,6 +23,16 @@ class PartitionInfo(NamedTuple):
     full_shape: list[int]
     var_offset: list[int]
 
+    def single_offset(self, shape: Any) -> int:
+        """Where a part of `shape` starts along the axis that is cut."""
+        axis = self.single_slice_dim(shape)
+        return 0 if axis is None else self.var_offset[axis]
+
+    def single_slice_dim(self, shape: Any) -> int | None:
+        """The axis that is cut, for a part of `shape`; None if the part is the whole."""
+        sizes = zip(as_shape(shape).as_list(), self.full_shape, strict=True)
+        return next((axis for axis, (own, full) in enumerate(sizes) if own != full), None)
+
 
 class Initializer:
     """Called with a shape, builds a value. A subclass overrides `__call__`."""

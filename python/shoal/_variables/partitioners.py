@@ -10,7 +10,7 @@ Partitioner = Callable[..., list[int]]
 
 
 def _from_builder(partitioner: _core.Partitioner) -> Partitioner:
-    return lambda shape, dtype: partitioner(as_shape(shape), dtypes.as_dtype(dtype))
+    return lambda shape, dtype=dtypes.float32: partitioner(as_shape(shape), dtypes.as_dtype(dtype))
 
 
 def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:

@@ -6,7 +6,8 @@ import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, ParamSpec
 
 from shoal import _core
 from shoal._framework import dtypes
@@ -22,6 +23,8 @@ __all__ = [
     "AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", "get_variable_scope",
     "no_regularizer", "variable_scope",
 ]  # fmt: skip
+
+_Arguments = ParamSpec("_Arguments")
 
 # What a scope hands to the scopes and the variables inside it, unless they say otherwise.
 _INHERITED = (
@@ -129,7 +132,44 @@ def _opened(scope: VariableScope, is_reentry: bool) -> Iterator[None]:
             scopes.current = outer
 
 
-@contextlib.contextmanager
+class _Reusable:
+    """A context that may be entered any number of times, or decorate a function."""
+
+    def __init__(self, make: Callable[[], AbstractContextManager[VariableScope]]) -> None:
+        self._make = make
+        self._entered: list[AbstractContextManager[VariableScope]] = []
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def within(*args: Any, **kwargs: Any) -> Any:
+            with self._make():
+                return function(*args, **kwargs)
+
+        return within
+
+    def __enter__(self) -> VariableScope:
+        context = self._make()
+        scope = context.__enter__()
+        self._entered.append(context)
+        return scope
+
+    def __exit__(self, *failure: Any) -> None:
+        self._entered.pop().__exit__(*failure)
+
+
+def _reusable(
+    function: Callable[_Arguments, Iterator[VariableScope]],
+) -> Callable[_Arguments, _Reusable]:
+    opener = contextlib.contextmanager(function)
+
+    @functools.wraps(function)
+    def make(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Reusable:
+        return _Reusable(lambda: opener(*args, **kwargs))
+
+    return make
+
+
+@_reusable
 def variable_scope(
     name_or_scope: str | VariableScope | None,
     default_name: str | None = None,
@@ -209,7 +249,7 @@ def get_variable(
     """
     scope = get_variable_scope()
     if dtype is not None:
-        store.check_initial_dtype(initializer, dtypes.as_base_dtype(dtype))
+        initializer = store.of_dtype(initializer, dtypes.as_base_dtype(dtype))
     given = (initializer, regularizer, caching_device, partitioner, dtype, use_resource, constraint)
     pairs = zip(_INHERITED, given, strict=True)
     return _ask(

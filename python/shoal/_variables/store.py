@@ -17,7 +17,7 @@ from shoal._framework.dtypes import DType
 from shoal._framework.graph import GraphKeys, get_default_graph
 from shoal._framework.shapes import TensorShape, as_shape
 from shoal._variables import initializers
-from shoal._variables.partitioned import PartitionedVariable
+from shoal._variables.partitioned import PartitionedVariable, parts_of
 from shoal._variables.variable import Variable
 
 
@@ -51,10 +51,24 @@ def _is_value(initializer: Any) -> bool:
     return initializer is not None and not callable(initializer)
 
 
-def check_initial_dtype(initializer: Any, dtype: DType) -> None:
-    own = symbolic_dtype(initializer) if _is_value(initializer) else None
-    if own is not None and own is not dtype:
+def of_dtype(initializer: Any, dtype: DType) -> Any:
+    """`initializer`, which must have the type `dtype` if it is a value, or fit it without loss."""
+    if not _is_value(initializer):
+        return initializer
+    if symbolic_dtype(initializer) is None:
+        initializer = literals.to_array(initializer, None, _preferred(dtype))
+    if (own := _value_dtype(initializer)) is not dtype:
         raise ValueError(f"the initializer's type, {own.name}, is not the variable's, {dtype.name}")
+    return initializer
+
+
+def _preferred(dtype: DType) -> DType | None:
+    return None if dtype is dtypes.float32 else dtype
+
+
+def _value_dtype(value: Any, preferred: DType | None = None) -> DType:
+    own = symbolic_dtype(value)
+    return own or dtypes.as_dtype(literals.to_array(value, None, preferred).dtype)
 
 
 def _default_initializer(name: str, dtype: DType) -> Any:
@@ -119,8 +133,8 @@ def _create_parts(
     whole = None
     if _is_value(initializer):
         with name_scope(name + "/PartitionedInitializer"), init_scope():
-            whole = convert_to_tensor(initializer, preferred_dtype=dtype)
-        shape, dtype = shape.merge_with(whole.shape), whole.dtype.base_dtype
+            whole = convert_to_tensor(initializer, dtype)
+        shape = shape.merge_with(whole.shape)
     if not shape.is_fully_defined():
         raise ValueError(f"Shape of a new variable ({name}) must be fully defined, not {shape}")
     partitions = [int(count) for count in partitioner(shape=shape, dtype=dtype)]
@@ -168,13 +182,11 @@ def _is_scalar(shape: TensorShape, initializer: Any) -> bool:
     return as_shape(getattr(initializer, "shape", [])).rank == 0
 
 
-def _value_dtype(initializer: Any, dtype: DType) -> DType:
-    """An initial value has its own type; a plain one takes the type that was asked for."""
-    own = symbolic_dtype(initializer)
-    if own is not None:
-        return own
-    preferred = None if dtype is dtypes.float32 else dtype
-    return dtypes.as_dtype(literals.to_array(initializer, None, preferred).dtype)
+def _dtype_for(value: Any, asked: DType, is_partitioned: bool) -> DType:
+    """As in TensorFlow, a first value keeps its own type, unless it is plain numbers to be cut."""
+    own = _value_dtype(value)
+    is_numbers = symbolic_dtype(value) is None and (own.is_floating or own.is_integer)
+    return asked if is_partitioned and is_numbers else own
 
 
 def get(
@@ -188,12 +200,14 @@ def get(
     **options: Any,
 ) -> Any:
     """The getter beneath all custom getters. `options` are those of Variable."""
-    sizes, base_dtype = as_shape(shape), dtypes.as_base_dtype(dtype or dtypes.float32)
+    sizes, asked = as_shape(shape), dtypes.as_base_dtype(dtype or dtypes.float32)
     if isinstance(initializer, type):
         initializer = initializer()
+    found, base_dtype = find(name), asked
+    is_partitioned = partitioner is not None and not _is_scalar(sizes, initializer)
     if _is_value(initializer):
-        base_dtype = _value_dtype(initializer, base_dtype)
-    found = find(name)
+        in_parts = is_partitioned or isinstance(found, PartitionedVariable)
+        base_dtype = _dtype_for(initializer, asked, in_parts)
     if found is not None:
         if not reuse:
             raise ValueError(
@@ -208,11 +222,17 @@ def get(
             "To make it when it is missing, use reuse=tf.AUTO_REUSE."
         )
     options["regularizer"] = regularizer
-    if partitioner is not None and not _is_scalar(sizes, initializer):
-        return _create_parts(name, sizes, base_dtype, initializer, partitioner, **options)
-    if _is_value(initializer):
-        if shape is not None:
-            raise ValueError("If initializer is a constant, do not specify shape.")
-        return _create(name, initializer, base_dtype, **options)
-    value = _initial_value(name, sizes, base_dtype, initializer)
-    return _create(name, value, base_dtype if sizes.is_fully_defined() else None, **options)
+    made: Any
+    if is_partitioned:
+        made = _create_parts(name, sizes, base_dtype, initializer, partitioner, **options)
+    elif not _is_value(initializer):
+        value = _initial_value(name, sizes, base_dtype, initializer)
+        made = _create(name, value, base_dtype if sizes.is_fully_defined() else None, **options)
+    elif shape is None:
+        made = _create(name, initializer, base_dtype, **options)
+    else:
+        raise ValueError("If initializer is a constant, do not specify shape.")
+    if _is_value(initializer) and _value_dtype(initializer, _preferred(asked)) is not base_dtype:
+        for part in parts_of(made):
+            part._had_other_dtype = True
+    return made

@@ -116,6 +116,8 @@ class Variable(Updatable):
     constraint: Callable[[Tensor], Tensor] | None = None
     # Its key in the checkpoints of Shoal 0.1.0, where that cannot be told from its name.
     _former_key: str | None = None
+    # Whether that release gave it another type.
+    _had_other_dtype = False
 
     def __init__(
         self,

@@ -70,6 +70,14 @@ length, weights, start, xs = 3, tf.eye(2), tf.ones([1, 2]), tf.ones([3, 1, 2])
 SAMPLE
 assert (tf.Session(workers[0].target).run(slope) > 0).all()
 """,
+    ("variables", "python"): PYTHON_MODEL
+    + """
+SAMPLE
+assert [part.op.name for part in parts] == [f"model/table/part_{i}" for i in range(4)]
+train = tf.train.GradientDescentOptimizer(0.1).minimize(build_model())
+SAMPLE
+assert len(tf.moving_average_variables()) == 5
+""",
     ("cpp-api", "cpp"): """
 #include <shoal/shoal.h>
 
