@@ -34,7 +34,7 @@ shoal_layer(storage shoal_messages PNG::PNG ${ISAL_LIBRARY})
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})
-shoal_layer(builder absl::flat_hash_map)
+shoal_layer(builder absl::flat_hash_map OpenSSL::Crypto)
 
 shoal_layer(plan)
 shoal_layer(link absl::strings asio::asio OpenSSL::Crypto)

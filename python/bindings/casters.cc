@@ -65,10 +65,6 @@ bool BoolFromPython(nb::handle object) {
 }
 
 std::string StringFromPython(nb::handle object) {
-  if (nb::isinstance<nb::bytes>(object)) {
-    const auto bytes = nb::borrow<nb::bytes>(object);
-    return {bytes.c_str(), bytes.size()};
-  }
   std::string text;
   if (!nb::try_cast(object, text)) RaiseNotA("a string", object);
   return text;

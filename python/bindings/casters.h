@@ -2,8 +2,6 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <functional>
@@ -13,6 +11,7 @@
 #include "gil.h"
 #include "shoal/graph.h"
 #include "shoal/variable.h"
+#include "text_casters.h"
 
 // Lets a binding take and return the builder's own types. A Graph, Operation, Output or Variable
 // is always the same Python object, and a null one is None.

@@ -1,5 +1,7 @@
 #include "shoal/queue.h"
 
+#include <openssl/evp.h>
+
 #include "builder/state.h"
 #include "shoal/ops.h"
 
@@ -16,6 +18,17 @@ Queue Create(const Graph& graph, std::string_view op, std::string_view default_n
   attrs.Set("shared_name", options.shared_name);
   const std::string_view name = options.name.empty() ? default_name : options.name;
   return {graph.AddOp(op, {}, std::move(attrs), name).output(), options.dtypes, options.shapes};
+}
+
+// The op seed that TensorFlow gives a shared queue: the first 32 bits of an MD5 digest, less the
+// highest. Every graph must arrive at the same one, whatever else it holds.
+int64_t SeedOfSharedQueue(int64_t graph_seed, std::string_view shared_name) {
+  const std::string text = StrCat(graph_seed, shared_name);
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  if (EVP_Digest(text.data(), text.size(), digest, nullptr, EVP_md5(), nullptr) != 1) {
+    Refuse("this system has no MD5, so give the shared queue '", shared_name, "' a seed");
+  }
+  return (digest[0] & 0x7F) << 24 | digest[1] << 16 | digest[2] << 8 | digest[3];
 }
 
 // `name`, or else the queue's own last name with `suffix`.
@@ -74,6 +87,9 @@ Queue Queue::PaddingFifo(const Graph& graph, const QueueOptions& options) {
 Queue Queue::RandomShuffle(const Graph& graph, const QueueOptions& options,
                            int64_t min_after_dequeue, std::optional<int64_t> seed) {
   Attrs attrs = ops::SeedAttrs(graph, seed);
+  if (!seed && graph.seed() && !options.shared_name.empty()) {
+    attrs.Set("seed2", SeedOfSharedQueue(attrs["seed"].AsInt(), options.shared_name));
+  }
   attrs.Set("min_after_dequeue", min_after_dequeue);
   return Create(graph, "RandomShuffleQueueV2", "random_shuffle_queue", options, std::move(attrs));
 }
