@@ -5,16 +5,21 @@
 
 #include "exec/abandonment.h"
 #include "ops/data_movement.h"
+#include "ops/map_elements.h"
 
 namespace shoal {
+
+Status GradientAccumulator::CheckDenseShape(const PartialShape& shape) const {
+  const PartialShape& own = spec_.shape;
+  const bool is_longer = spec_.is_sparse && own.has_rank() && shape.rank() > own.rank();
+  if (own.CouldBe(is_longer ? shape.Slice(0, own.rank()) : shape)) return OkStatus();
+  return InvalidArgument("Shape mismatch: the accumulator has shape ", own, ", not ", shape);
+}
 
 Status GradientAccumulator::CheckShape(const GradientValue& gradient) const {
   PartialShape shape = gradient.values.shape();
   if (spec_.is_sparse) shape.set_dim(0, kUnknownDim);
-  if (!spec_.shape.CouldBe(shape)) {
-    return InvalidArgument("Shape mismatch: the accumulator has shape ", spec_.shape, ", not ",
-                           shape);
-  }
+  SHOAL_RETURN_IF_ERROR(CheckDenseShape(shape));
   if (gradient.ids.empty()) return OkStatus();
   const int64_t limit = spec_.shape.dim(0) == kUnknownDim ? INT64_MAX : spec_.shape.dim(0);
   const size_t good = CountGoodIndices(gradient.ids, limit);
@@ -30,6 +35,8 @@ Status GradientAccumulator::Destroyed() const {
 
 Status GradientAccumulator::Apply(int64_t local_step, GradientValue gradient) {
   const Status fits = CheckShape(gradient);
+  // The sum may not fit a narrow type although the mean does.
+  gradient.values = WidenElements(std::move(gradient.values));
   Line ended;
   {
     auto state = state_.Lock();
@@ -103,7 +110,7 @@ Result<std::vector<Tensor>> GradientAccumulator::OutputsOf(GradientSum sum) cons
   GradientValue result = std::move(sum).Take(spec_.takes_mean);
   std::vector<Tensor> outputs;
   if (spec_.is_sparse) outputs.push_back(Tensor::Vector<int64_t>(result.ids));
-  outputs.push_back(std::move(result.values));
+  outputs.push_back(ConvertElements(std::move(result.values), spec_.dtype));
   if (spec_.is_sparse) {
     PartialShape dense = outputs.back().shape();
     dense.set_dim(0, spec_.shape.dim(0));

@@ -34,6 +34,9 @@ class GradientAccumulator final : public Resource {
   int64_t count() const { return state_.Lock()->sum.count(); }
   void set_step(int64_t step) { state_.Lock()->step = step; }
 
+  // Fails unless a dense gradient could have `shape`. A sparse accumulator's own shape says nothing
+  // of any further axes.
+  Status CheckDenseShape(const PartialShape& shape) const;
   // The gradient must have the spec's type and, if sparse, a row for each id.
   Status Apply(int64_t local_step, GradientValue gradient);
   // The rest of a kernel: once it holds `required` gradients, outputs the mean or the sum of all

@@ -27,17 +27,19 @@ Result<ResourceKey> KeyOf(const KernelNode& node) {
   return key;
 }
 
+Result<bool> TakesMean(const Attrs& attrs) {
+  const std::string& reduction = attrs["reduction_type"].AsString();
+  if (reduction == "MEAN" || reduction == "SUM") return reduction == "MEAN";
+  return InvalidArgument("reduction_type must be MEAN or SUM, not '", reduction, "'");
+}
+
 class AccumulatorHandle : public HandleKernel {
  public:
   explicit AccumulatorHandle(const KernelNode& node, bool is_sparse = false)
       : spec_{node.attrs["dtype"].AsType(), node.attrs["shape"].AsShape(), is_sparse} {
     // No sparse gradient is a scalar. SyncReplicasOptimizer says so when it means any shape.
     if (is_sparse && spec_.shape.rank() == 0) spec_.shape = PartialShape::Unknown();
-    const std::string& reduction = node.attrs["reduction_type"].AsString();
-    if (reduction != "MEAN" && reduction != "SUM") {
-      throw Error(InvalidArgument("reduction_type must be MEAN or SUM, not '", reduction, "'"));
-    }
-    spec_.takes_mean = reduction == "MEAN";
+    spec_.takes_mean = TakesMean(node.attrs).ValueOrThrow();
   }
 
  private:
@@ -75,7 +77,12 @@ class AccumulatorRef final : public AccumulatorHandle {
 
 Status RefShape(ShapeContext& context) {
   context.set_output(0, {2});
-  return OkStatus();
+  return TakesMean(context.attrs()).status();
+}
+
+Status AccumulatorHandleShape(ShapeContext& context) {
+  context.set_output(0, {});
+  return TakesMean(context.attrs()).status();
 }
 
 Result<std::shared_ptr<GradientAccumulator>> AccumulatorOf(KernelContext& context) {
@@ -127,8 +134,7 @@ Status SparseApply(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const auto accumulator, AccumulatorOf(context, true));
   if (context.attrs()["has_known_shape"].AsBool()) {
     SHOAL_ASSIGN_OR_RETURN(const PartialShape dense, PartialShapeFromTensor(context.input(4)));
-    SHOAL_RETURN_IF_ERROR(
-        MergeShapes(accumulator->spec().shape, dense, "the accumulator and the gradient").status());
+    SHOAL_RETURN_IF_ERROR(accumulator->CheckDenseShape(dense));
   }
   return accumulator->Apply(IndexAt(context.input(1)),
                             {context.TakeInput(3), Indices(context.input(2))});
@@ -207,7 +213,7 @@ void DefineAccumulatorOps(OpRegistry& ops) {
   constexpr ArgType kNames = Ref(DType::kString);
   constexpr std::string_view kDoc = "Averages the dense gradients that workers give for one step.";
   Creation(ops.Define("ResourceConditionalAccumulator", kDoc), DType::kResource)
-      .Shape(ScalarOutputs)
+      .Shape(AccumulatorHandleShape)
       .Cpu<AccumulatorHandle>();
   DefineDenseOps(ops, "ResourceAccumulator", DType::kResource);
   Creation(ops.Define("ConditionalAccumulator", kDoc), kNames)

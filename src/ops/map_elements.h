@@ -5,8 +5,11 @@
 #include "base/errors.h"
 #include "shoal/tensor.h"
 #include "simd/elementwise.h"
+#include "tensor/type_set.h"
 
 namespace shoal {
+
+inline constexpr TypeSet kHalfTypes = {DType::kFloat16, DType::kBFloat16};
 
 // The shape that both stretch to by NumPy's rules, as far as it is known.
 Result<PartialShape> BroadcastTogether(const PartialShape& x, const PartialShape& y);

@@ -38,11 +38,23 @@ Status AddVariants(KernelContext& context) {
   return OkStatus();
 }
 
+// A running sum of 16-bit floats would soon stop growing, so it is kept in float32.
+Status AddHalves(KernelContext& context) {
+  const DType dtype = context.input(0).dtype();
+  Tensor sum = WidenElements(context.input(0));
+  for (int i = 1; i < context.num_inputs(); ++i) {
+    sum = MapElements(Op::kAdd, std::move(sum), WidenElements(context.input(i)));
+  }
+  context.SetOutput(0, ConvertElements(std::move(sum), dtype));
+  return OkStatus();
+}
+
 // Adds from left to right, a tile at a time, so that memory is passed over once.
 Status AddN(KernelContext& context) {
   if (context.input(0).dtype() == kVariantType) return AddVariants(context);
   constexpr int64_t kTileBytes = 4096;
   const int terms = context.num_inputs();
+  if (terms > 2 && kHalfTypes.Has(context.input(0).dtype())) return AddHalves(context);
   int reused = 0;
   while (terms > 1 && reused < terms && !context.input(reused).IsExclusive()) ++reused;
   Tensor sum = reused < terms ? context.TakeInput(reused)

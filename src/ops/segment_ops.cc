@@ -12,6 +12,7 @@
 #include "ops/array_shapes.h"
 #include "ops/data_movement.h"
 #include "ops/families.h"
+#include "ops/map_elements.h"
 #include "ops/scatter_rows.h"
 #include "ops/window.h"
 #include "simd/accumulate.h"
@@ -67,6 +68,23 @@ Tensor NeutralElement(Op op, DType dtype) {
   });
 }
 
+// Whether one of `ids`, which are below `limit`, has so many rows that their running sum would lose
+// most of its digits in float32.
+bool HasLongSegment(std::span<const int64_t> ids, int64_t limit) {
+  constexpr int64_t kLong = int64_t{1} << 20;
+  if (std::ssize(ids) <= kLong) return false;
+  std::vector<int32_t> counts(limit);
+  return std::any_of(ids.begin(), ids.end(),
+                     [&](int64_t id) { return id >= 0 && ++counts[id] > kLong; });
+}
+
+// The type in which rows of `dtype` are combined by `ids` into a tensor of `shape`.
+DType CombiningType(Op op, DType dtype, std::span<const int64_t> ids, const Shape& shape) {
+  if (!IsFloating(dtype) || (op != Op::kAdd && op != Op::kMul)) return dtype;
+  if (shape.num_elements() > 0 && HasLongSegment(ids, shape.dim(0))) return DType::kFloat64;
+  return kHalfTypes.Has(dtype) ? DType::kFloat32 : dtype;
+}
+
 Status UnsortedSegmentShape(ShapeContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const int64_t count, KnownSize(context, 2, "num_segments"));
   SHOAL_ASSIGN_OR_RETURN(const PartialShape row,
@@ -87,10 +105,11 @@ Status CombineUnsorted(KernelContext& context, Op op) {
     if (ids[i] < shape.dim(0)) continue;
     return IndexOutOfRange("segment_ids", context.input(1).shape(), i, ids[i], shape.dim(0));
   }
-  Tensor out = op == Op::kAdd ? Tensor::Zeros(data.dtype(), shape)
-                              : Filled(NeutralElement(op, data.dtype()), shape);
-  ScatterRows(op, data, ids, shape.Product(1, shape.rank()), out);
-  context.SetOutput(0, std::move(out));
+  const DType wide = CombiningType(op, data.dtype(), ids, shape);
+  Tensor out =
+      op == Op::kAdd ? Tensor::Zeros(wide, shape) : Filled(NeutralElement(op, wide), shape);
+  ScatterRows(op, ConvertElements(data, wide), ids, shape.Product(1, shape.rank()), out);
+  context.SetOutput(0, ConvertElements(std::move(out), data.dtype()));
   return OkStatus();
 }
 
@@ -174,14 +193,19 @@ Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
     return InvalidArgument("segment id ", ids.back(), " is not below num_segments, ", shape.dim(0));
   }
 
-  // Half floats would soon stop growing, so the rows in use are combined as floats.
-  const bool widens = IsFloating(data.dtype()) && SizeOf(data.dtype()) == 2;
+  DType combining = CombiningType(op, data.dtype(), ids, shape);
+  // The sum and the count may not fit an integer type although the mean does.
+  if (divisor != Divisor::kNone && IsInteger(combining)) {
+    combining = kSignedTypes.Has(combining) ? DType::kInt64 : DType::kUInt64;
+  }
+  // Only the rows in use are converted.
+  const bool widens = combining != data.dtype();
   Tensor wide;
   if (widens) {
     const int64_t elements = shape.Product(1, shape.rank());
     wide = Tensor(data.dtype(), {std::ssize(rows), elements});
     GatherRows(RowCopier(wide, elements), BytesOf(data), rows, MutableBytesOf(wide));
-    wide = Converted(wide, DType::kFloat32);
+    wide = Converted(wide, combining);
     std::iota(rows.begin(), rows.end(), 0);
   }
   const Tensor& source = widens ? wide : data;
@@ -195,7 +219,7 @@ Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
 Status SpreadGradient(KernelContext& context, Divisor divisor) {
   const Shape shape = context.output_shape();
   const int64_t elements = shape.Product(1, shape.rank());
-  Tensor grad = context.TakeInput(0);
+  Tensor grad = WidenElements(context.TakeInput(0));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> rows,
                          CheckedIndices(context.input(1), shape.dim(0)));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
@@ -214,7 +238,7 @@ Status SpreadGradient(KernelContext& context, Divisor divisor) {
   GatherRows(copy, BytesOf(grad), ids, MutableBytesOf(shares));
   Tensor out = Tensor::Zeros(grad.dtype(), shape);
   ScatterRows(Op::kAdd, shares, rows, elements, out);
-  context.SetOutput(0, std::move(out));
+  context.SetOutput(0, ConvertElements(std::move(out), OutputType(context)));
   return OkStatus();
 }
 

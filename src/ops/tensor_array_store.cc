@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "ops/data_movement.h"
+#include "ops/map_elements.h"
 #include "simd/accumulate.h"
 
 namespace shoal {
@@ -37,8 +39,7 @@ Result<int64_t> TensorArrayStore::Size() const {
 Result<int64_t> TensorArrayStore::ConcatSize() const {
   const auto state = state_.Lock();
   SHOAL_RETURN_IF_ERROR(CheckOpen(*state));
-  const Options& options = state->options;
-  return options.is_gradient ? state->split_count.value_or(options.size) : options.size;
+  return state->concat_count.value_or(state->options.size);
 }
 
 Result<PartialShape> TensorArrayStore::RefineElementShape(DType dtype, const PartialShape& shape) {
@@ -71,6 +72,7 @@ Result<Tensor> TensorArrayStore::Read(DType dtype, int64_t index) {
     entry.value =
         Tensor::Zeros(dtype, entry.shape ? *entry.shape : options.element_shape.ToShape());
   }
+  if (entry.value.dtype() != dtype) entry.value = Converted(entry.value, dtype);
   entry.was_read = true;
   if (options.clear_after_read) return std::move(entry.value);
   return entry.value;
@@ -106,6 +108,9 @@ Status TensorArrayStore::Write(int64_t index, Tensor value) {
     entry.value = std::move(value);
     return OkStatus();
   }
+  // A sum of 16-bit floats is kept in float32 until it is read.
+  if (kHalfTypes.Has(value.dtype())) value = Converted(value, DType::kFloat32);
+  if (entry.value.dtype() != value.dtype()) entry.value = Converted(entry.value, value.dtype());
   if (!entry.value.IsExclusive()) entry.value = entry.value.Copy();
   simd::Accumulate(simd::Op::kAdd, value.dtype(), entry.value.mutable_raw(), value.raw(),
                    value.size());
@@ -116,7 +121,9 @@ Status TensorArrayStore::BeginSplit(int64_t count) {
   auto state = state_.Lock();
   const Options& options = state->options;
   SHOAL_RETURN_IF_ERROR(CheckOpen(*state));
-  if (options.dynamic_size ? count < options.size : count != options.size) {
+  // The forward array may have grown since it was joined.
+  const bool may_have_more = options.is_gradient && count < options.size;
+  if (!may_have_more && (options.dynamic_size ? count < options.size : count != options.size)) {
     return Refuse("its size is ", options.size, ", but there are ", count, " lengths");
   }
   state->split_count = count;
@@ -134,12 +141,13 @@ Result<Tensor> TensorArrayStore::Gradient(
   state->options.dynamic_size = false;
   Options options = state->options;
   options.element_shape = PartialShape(prefix).Concat(options.element_shape);
-  options.clear_after_read = true;
+  // Each of the writes that added up in a gradient reads that gradient's own gradient.
+  options.clear_after_read = !options.is_gradient;
   options.is_gradient = true;
   const auto gradient = std::make_shared<TensorArrayStore>(std::move(options));
   {
     auto fresh = gradient->state_.Lock();
-    fresh->split_count = state->split_count;
+    fresh->concat_count = state->split_count;
     fresh->entries.resize(state->entries.size());
     for (size_t i = 0; i < state->entries.size(); ++i) {
       if (const std::optional<Shape>& shape = state->entries[i].shape) {

@@ -68,7 +68,11 @@ class TensorArrayStore final : public Resource {
     Options options;
     // No longer than the highest index in use needs.
     CountedVector<Entry> entries;
+    // Into how many elements a value was split.
     std::optional<int64_t> split_count;
+    // In a gradient, the forward array's split_count: the elements that make up that value's
+    // gradient.
+    std::optional<int64_t> concat_count;
     std::map<std::string, Tensor> gradients;
     bool closed = false;
   };

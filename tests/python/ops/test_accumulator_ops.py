@@ -202,3 +202,19 @@ def test_bad_rows_are_refused_and_change_nothing(session):
             session.run(step)
     assert session.run(accumulator.count) == 1
     assert session.run(accumulator.take(1))[1].tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("kind", ["ConditionalAccumulator", "SparseConditionalAccumulator"])
+def test_an_unknown_reduction_is_refused_when_it_is_built(kind):
+    with pytest.raises(ValueError, match="MEAN or SUM"):
+        getattr(tf, kind)(tf.float32, reduction_type="MEDIAN")
+
+
+@pytest.mark.parametrize("dense_shape", [None, [5, 3, 2]])
+def test_a_sparse_accumulators_shape_holds_only_the_axes_that_it_names(dense_shape):
+    accumulator = tf.SparseConditionalAccumulator(tf.float32, shape=[5, 3])
+    with tf.Session() as session:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Shape mismatch"):
+            session.run(accumulator.apply_grad([1], tf.ones([1, 4, 2]), dense_shape))
+        session.run(accumulator.apply_grad([1], tf.ones([1, 3, 2]), dense_shape))
+        assert session.run(accumulator.take_grad(1)).values.shape == (1, 3, 2)
