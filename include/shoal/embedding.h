@@ -62,6 +62,7 @@ struct IdBags {
 enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
 
 // One row for each bag up to the last that has an id. A repeated id's row travels once.
+// Rows of 16-bit floats are combined, and returned, as float32.
 Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
                              const EmbeddingOptions& options = {});
 

@@ -110,9 +110,14 @@ class Backprop {
     return found->second[0];
   }
 
+  // Whether the node that made `tensor` gets a gradient from it.
+  bool Reaches(const Output& tensor) const {
+    return pending_.contains(tensor) && paths_.PassesThrough(tensor);
+  }
+
   // What the node that made `tensor` gets.
   Gradient Arrived(const Output& tensor) {
-    if (!pending_.contains(tensor) || !paths_.PassesThrough(tensor)) return {};
+    if (!Reaches(tensor)) return {};
     const Setting setting = SettingFor(tensor.op());
     return Total(tensor);
   }
@@ -133,7 +138,7 @@ class Backprop {
           VisitLoopVariable(op);
           break;
         case FlowPart::kLoopExit:
-          VisitLoop(*LoopOf(NodeOf(op.input(0)).region));
+          if (Reaches(op.output())) VisitLoop(*LoopOf(NodeOf(op.input(0)).region));
           break;
       }
     }
@@ -164,11 +169,13 @@ class Backprop {
       if (auto results = options_.override_gradient(op, arrived)) return *std::move(results);
     }
     const auto& functions = BuiltinGradients().functions();
-    const auto found = functions.find(op.type());
+    const AttrValue* renamed = op.attrs().Find(kGradientNameAttr);
+    const std::string& type = renamed != nullptr ? renamed->AsString() : op.type();
+    const auto found = functions.find(type);
     if (found == functions.end()) {
       throw Error(Status(
           Code::kNotFound,
-          StrCat("No gradient defined for operation '", op.name(), "' (op type: ", op.type(), ")"),
+          StrCat("No gradient defined for operation '", op.name(), "' (op type: ", type, ")"),
           op.name()));
     }
     if (found->second == nullptr) return {};
@@ -236,12 +243,8 @@ class Backprop {
   }
 
   void VisitLoop(LoopRegion& forward) {
-    const auto has_gradient = [&](const LoopVariable& variable) {
-      return pending_.contains(variable.exit) && paths_.PassesThrough(variable.exit);
-    };
     if (!visited_loops_.insert(&forward).second || !forward.back_prop) return;
     if (forward.forward != nullptr) RefuseLoop(forward, "it is itself a gradient");
-    if (std::none_of(forward.variables.begin(), forward.variables.end(), has_gradient)) return;
     if (const LoopRegion* outer = LoopOf(forward.parent());
         outer != LoopOf(home_) && Encloses(outer, home_)) {
       RefuseLoop(forward, "the gradient is asked for inside a later loop");

@@ -39,6 +39,8 @@ IndexedSlices SumSparse(const std::vector<Gradient>& terms) {
   return {ops::Concat(values, 0), ops::Concat(indices, 0), first.dense_shape};
 }
 
+}  // namespace
+
 IndexedSlices AsSlices(const Gradient& gradient, DType index_type) {
   if (gradient.is_sparse()) {
     return {gradient.values(), ops::Cast(gradient.slices().indices, index_type)};
@@ -46,8 +48,6 @@ IndexedSlices AsSlices(const Gradient& gradient, DType index_type) {
   const Output rows = ops::At(ops::ShapeOf(gradient.values(), index_type), 0);
   return {gradient.values(), ops::Range(0, rows)};
 }
-
-}  // namespace
 
 Gradient SumGradients(const std::vector<Gradient>& terms) {
   if (terms.size() == 1) return terms[0];
@@ -68,12 +68,18 @@ Gradient CaptureGradient(Region* region, const Gradient& gradient) {
 Gradient JoinGradients(const Output& x, BranchRegion& branch, Gradient own, Gradient others) {
   if (!own) return JoinGradients(x, branch.other(), others, own);
   GraphState& graph = *NodeOf(x).graph;
+  const bool is_sparse = own.is_sparse() && (!others || others.is_sparse());
   if (!others) {
     const Scope inside = InRegion(graph, &branch.other());
     others = ops::Zeros(x.graph(), ShapeOfValue(x), own.values().dtype());
   }
-  if (!own.is_sparse() && !others.is_sparse()) {
-    return branch.Join(own.values(), others.values(), "cond_grad");
+  if (!is_sparse) {
+    const auto dense_in = [&](BranchRegion& region, const Gradient& gradient) {
+      const Scope inside = InRegion(graph, &region);
+      return gradient.dense();
+    };
+    const Output dense = dense_in(branch, own);
+    return branch.Join(dense, dense_in(branch.other(), others), "cond_grad");
   }
   const auto is_wide = [](const Gradient& gradient) {
     return gradient.is_sparse() && gradient.slices().indices.dtype() == DType::kInt64;
@@ -100,9 +106,7 @@ void GateGradients(std::vector<Gradient>& gradients) {
   const Operation all = ops::Group(graph, producers);
   for (Gradient& gradient : gradients) {
     if (!gradient) continue;
-    IndexedSlices parts = gradient.slices();
-    parts.values = ops::After({all}, parts.values);
-    gradient = parts;
+    gradient = WithValues(gradient, ops::After({all}, gradient.values()));
   }
 }
 

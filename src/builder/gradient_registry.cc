@@ -28,6 +28,10 @@ void GradientRegistry::DefineNone(std::initializer_list<std::string_view> ops) {
   for (const std::string_view op : ops) Define(op, nullptr);
 }
 
+Gradient WithValues(const Gradient& gradient, const Output& values) {
+  return IndexedSlices{values, gradient.slices().indices, gradient.slices().dense_shape};
+}
+
 Output ShapeOfValue(const Output& x, DType dtype) {
   if (x.dtype() != DType::kResource) return ops::ShapeOf(x, dtype);
   const std::vector<PartialShape> held = builder::HandleShapes(x);

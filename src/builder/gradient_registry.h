@@ -46,6 +46,9 @@ class GradientContext {
 using InputGradients = std::vector<Gradient>;
 using GradientFunction = InputGradients (*)(const GradientContext&);
 
+// A node with this string attr has the gradient of that name in place of its op's.
+inline constexpr std::string_view kGradientNameAttr = "_gradient_op_type";
+
 // The gradient of each op. Gradients flow only along floating, complex and resource edges, so an op
 // with no such input or no such output needs no entry.
 class GradientRegistry {
@@ -64,6 +67,9 @@ class GradientRegistry {
 };
 
 const GradientRegistry& BuiltinGradients();
+
+// `gradient` with other values: the same rows if it is sparse.
+Gradient WithValues(const Gradient& gradient, const Output& values);
 
 // The shape of a tensor or, for a resource handle, of its variable. Constant if it is known.
 Output ShapeOfValue(const Output& x, DType dtype = DType::kInt32);

@@ -39,9 +39,10 @@ bool NeedsPivot(const Region& region, const NodeState& node) {
   for (const Output& input : node.inputs) {
     if (holds_back(NodeOf(input))) return false;
   }
-  // A control edge from a Switch is live whichever way that goes.
+  // A control edge from a Switch is live whichever way that goes, and one from a trigger always is.
   return std::none_of(node.control_inputs.begin(), node.control_inputs.end(), [&](auto& before) {
-    return holds_back(NodeOf(before)) && NodeOf(before).op->role != OpRole::kSwitch;
+    const OpRole role = NodeOf(before).op->role;
+    return holds_back(NodeOf(before)) && role != OpRole::kSwitch && role != OpRole::kControlTrigger;
   });
 }
 
@@ -103,6 +104,20 @@ Output BranchRegion::Join(const Output& own, const Output& others, std::string_v
   const Operation merge = ops::AddOp("Merge", inputs, {}, name);
   Relabel(merge, parent(), FlowPart::kJoin);
   return merge.output();
+}
+
+Operation BranchRegion::TriggerAfter(const Operation& inside) {
+  const Graph graph = inside.graph();
+  {
+    const std::lock_guard lock(graph.state().mutex);
+    if (const auto found = triggers_.find(inside); found != triggers_.end()) return found->second;
+  }
+  const Scope here = InRegion(graph.state(), this);
+  const Scope beside = PlaceLike(inside);
+  const Scope after = graph.ControlDependencies({inside});
+  const Operation trigger = graph.AddOp("ControlTrigger");
+  const std::lock_guard lock(graph.state().mutex);
+  return triggers_.emplace(inside, trigger).first->second;
 }
 
 LoopRegion::LoopRegion(Region* parent, std::string frame_name, int parallel_iterations)
@@ -257,7 +272,16 @@ void JoinRegion(Region* region, NodeState& node) {
   LoopRegion* loop = LoopOf(region);
   for (Operation& before : node.control_inputs) {
     const LoopRegion* home = LoopOf(NodeOf(before).region);
-    if (home == loop) continue;
+    if (home == loop) {
+      // A plain edge from a branch that is not taken would silently skip this node too.
+      auto* branch = dynamic_cast<BranchRegion*>(NodeOf(before).region);
+      if (branch != nullptr && !Encloses(branch, region) &&
+          node.op->role != OpRole::kControlTrigger) {
+        name_after_node();
+        before = branch->TriggerAfter(before);
+      }
+      continue;
+    }
     if (!Encloses(home, region)) RefuseToLeave(*home, before.name());
     name_after_node();
     before = loop->StandInFor(before);

@@ -50,6 +50,8 @@ class BranchRegion final : public Region {
   BranchRegion& other() const { return *other_; }
   // In the parent: `own` if this branch ran, and otherwise `others`, from the other one.
   Output Join(const Output& own, const Output& others, std::string_view name = {});
+  // A node that runs once `inside`, a node of this branch, has run or has been skipped.
+  Operation TriggerAfter(const Operation& inside);
 
  private:
   Output MakeCapture(const Output& outer) override;
@@ -57,6 +59,7 @@ class BranchRegion final : public Region {
   Output predicate_;
   bool when_;
   BranchRegion* other_ = nullptr;
+  std::unordered_map<Operation, Operation> triggers_;
 };
 
 // The nodes that carry one value around a loop, in the order in which they are built.

@@ -2,6 +2,7 @@
 
 #include "builder/gradient_registry.h"
 #include "builder/scopes.h"
+#include "builder/widening.h"
 #include "shoal/tensor_array.h"
 
 namespace shoal::builder {
@@ -130,10 +131,12 @@ Gradient ReverseLoop::Accumulate(const Output& x, const Gradient& gradient) {
     return IndexedSlices{Collect(gradient.values(), no_rows),
                          Collect(indices, ops::Zeros(graph_, {0}, indices.dtype())), shape};
   }
-  const Output zeros = ops::Zeros(graph_, shape, dtype);
+  const Output zeros = ops::Zeros(graph_, shape, SumType(dtype));
   LoopVariable sum = Begin(zeros, zeros.shape());
-  const Scope inside = InRegion(graph_.state(), &loop_);
-  return End(sum, sum.current + gradient.values());
+  Scope inside = InRegion(graph_.state(), &loop_);
+  const Output total = End(sum, sum.current + Widened(gradient.values()));
+  inside.Exit();
+  return ops::Cast(total, dtype);
 }
 
 Output ReverseLoop::Collect(const Output& rows, const Output& empty) {

@@ -11,6 +11,7 @@ void DefineAll(OpRegistry& ops) {
   DefineNumericOps(ops);
   DefineReductionOps(ops);
   DefineMatMulOps(ops);
+  DefineSparseOps(ops);
   DefineRandomOps(ops);
   DefineCheckpointOps(ops);
   DefineFileOps(ops);

@@ -9,6 +9,7 @@ void DefineElementwiseOps(OpRegistry& ops);
 void DefineNumericOps(OpRegistry& ops);
 void DefineReductionOps(OpRegistry& ops);
 void DefineMatMulOps(OpRegistry& ops);
+void DefineSparseOps(OpRegistry& ops);
 void DefineRandomOps(OpRegistry& ops);
 void DefineCheckpointOps(OpRegistry& ops);
 void DefineFileOps(OpRegistry& ops);

@@ -149,10 +149,9 @@ Status AvgPoolGradShape(ShapeContext& context) {
   return GradientShape(context, input);
 }
 
-// The gradient goes to the first of the greatest pixels, or to the last NaN.
-template <typename T>
-void RouteToGreatest(const Cell& cell, int64_t channels, const T* images, const T* gradient,
-                     T* out) {
+// Calls visit(channel, element) for the first of the greatest pixels, or for the last NaN.
+template <typename T, typename Visit>
+void ForEachGreatest(const Cell& cell, int64_t channels, const T* images, const Visit& visit) {
   constexpr int64_t kWidth = 64;
   for (int64_t first = 0; first < channels; first += kWidth) {
     const int64_t width = std::min(kWidth, channels - first);
@@ -165,7 +164,7 @@ void RouteToGreatest(const Cell& cell, int64_t channels, const T* images, const 
         best[i] += (at - best[i]) * static_cast<int64_t>(is_better);
       }
     });
-    for (int64_t i = 0; i < width; ++i) out[best[i]] += gradient[first + i];
+    for (int64_t i = 0; i < width; ++i) visit(first + i, best[i]);
   }
 }
 
@@ -176,8 +175,33 @@ Status MaxPoolGrad(KernelContext& context) {
   Tensor out = Tensor::Zeros(images.dtype(), images.shape());
   VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
     ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
-      RouteToGreatest(cell, window.channels, images.data<T>(),
-                      gradient.data<T>() + pooled * window.channels, out.mutable_data<T>());
+      const T* from = gradient.data<T>() + pooled * window.channels;
+      T* to = out.mutable_data<T>();
+      ForEachGreatest(cell, window.channels, images.data<T>(),
+                      [=](int64_t channel, int64_t element) { to[element] += from[channel]; });
+    });
+  });
+  SetImagesOutput(context, std::move(out));
+  return OkStatus();
+}
+
+Status MaxPoolGradGradShape(ShapeContext& context) {
+  SHOAL_RETURN_IF_ERROR(
+      MergeShapes(context.input(0), context.input(2), "the images and their gradient").status());
+  return PoolShape(context);
+}
+
+Status MaxPoolGradGrad(KernelContext& context) {
+  const Tensor images = ImagesInput(context, 0);
+  const Tensor gradient = ImagesInput(context, 2);
+  const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
+  Tensor out(images.dtype(), PooledShape(window).ToShape());
+  VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
+    ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
+      const T* from = gradient.data<T>();
+      T* to = out.mutable_data<T>() + pooled * window.channels;
+      ForEachGreatest(cell, window.channels, images.data<T>(),
+                      [=](int64_t channel, int64_t element) { to[channel] = from[element]; });
     });
   });
   SetImagesOutput(context, std::move(out));
@@ -230,6 +254,13 @@ void DefinePoolOps(OpRegistry& ops) {
       .In("grad", "T")
       .Shape(MaxPoolGradShape)
       .Cpu(MaxPoolGrad);
+  Pooling(ops.Define("MaxPoolGradGrad", "The element of `grad` at each window's greatest pixel."))
+      .In("orig_input", "T")
+      .In("orig_output", "T")
+      .In("grad", "T")
+      .TypeAttr("T", kFloatTypes)
+      .Shape(MaxPoolGradGradShape)
+      .Cpu(MaxPoolGradGrad);
   Pooling(ops.Define("AvgPool", "The mean of each window, not counting the padding."))
       .In("value", "T")
       .TypeAttr("T", kFloatTypes)

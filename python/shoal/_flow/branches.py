@@ -11,6 +11,7 @@ from shoal._framework.apply import apply_many
 from shoal._framework.context import control_dependencies, name_scope
 from shoal._framework.convert import TensorLike, constant, convert
 from shoal._framework.tensor import Operation, Tensor
+from shoal._ops import elementwise
 
 
 class _Results:
@@ -19,6 +20,9 @@ class _Results:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self._first: Any = None
+        # Indices are joined as int64, as a branch that is built later may need that. This is the
+        # widest type that a branch gave at each such position.
+        self._index_types: dict[int, dtypes.DType] = {}
 
     def of(self, function: Any, what: str, mark: bool) -> Callable[[], list[Tensor]]:
         """A returned Operation becomes a constant, `mark`, that waits for it."""
@@ -41,11 +45,18 @@ class _Results:
                 self._first = results
             nest.assert_same_structure(self._first, results)
             structure.require_same_leaves(self._first, results, "the branches' results")
-            return structure.flatten(results)
+            tensors = structure.flatten(results)
+            for i in structure.index_positions(results):
+                if self._index_types.get(i) is not dtypes.int64:
+                    self._index_types[i] = tensors[i].dtype.base_dtype
+                tensors[i] = elementwise.cast(tensors[i], dtypes.int64)
+            return tensors
 
         return build
 
     def pack(self, tensors: list[Tensor]) -> Any:
+        for i, dtype in self._index_types.items():
+            tensors[i] = elementwise.cast(tensors[i], dtype)
         return structure.pack(self._first, tensors)
 
 

@@ -47,6 +47,16 @@ def flatten(structure: Any) -> list[Tensor]:
     return [tensor for leaf in nest.flatten(structure) for tensor in tensors_of(leaf)]
 
 
+def index_positions(structure: Any) -> list[int]:
+    """Where flatten puts the indices and the dense shapes of IndexedSlices."""
+    are_indices = [
+        isinstance(leaf, IndexedSlices) and part > 0
+        for leaf in nest.flatten(structure)
+        for part in range(len(tensors_of(leaf)))
+    ]
+    return [position for position, is_index in enumerate(are_indices) if is_index]
+
+
 def pack(structure: Any, tensors: Sequence[Tensor]) -> Any:
     """The inverse of flatten."""
     rest = iter(tensors)

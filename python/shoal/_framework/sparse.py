@@ -34,6 +34,8 @@ class SparseTensor:
         count, rank = self.indices.shape.with_rank(2)
         count.assert_is_compatible_with(self.values.shape.with_rank(1)[0])
         rank.assert_is_compatible_with(self.dense_shape.shape.with_rank(1)[0])
+        # A placeholder may know some sizes of which `dense_shape` says nothing.
+        self._declared_shape = TensorShape(None)
 
     @classmethod
     def from_value(cls, sparse_tensor_value: SparseTensor | SparseTensorValue) -> SparseTensor:
@@ -56,16 +58,25 @@ class SparseTensor:
 
     @property
     def shape(self) -> TensorShape:
-        return _core.constant_value_as_shape(self.dense_shape)
+        return _core.constant_value_as_shape(self.dense_shape).merge_with(self._declared_shape)
 
     def get_shape(self) -> TensorShape:
         return self.shape
 
+    def set_shape(self, shape: Any) -> None:
+        """Adds to what is known of the shape. Raises ValueError if the two disagree."""
+        self._declared_shape = self.shape.merge_with(shape)
+
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return defaults.session_for(self.values, session).run(self, feed_dict)
 
+    def _with_entries(self, indices: Tensor, values: Tensor) -> SparseTensor:
+        result = SparseTensor(indices, values, self.dense_shape)
+        result._declared_shape = self._declared_shape
+        return result
+
     def _with_values(self, values: Tensor) -> SparseTensor:
-        return SparseTensor(self.indices, values, self.dense_shape)
+        return self._with_entries(self.indices, values)
 
     def _parts(self) -> list[Tensor]:
         return [self.indices, self.values, self.dense_shape]

@@ -68,13 +68,17 @@ def embedding_lookup_sparse(
     combiner: str | None = None,
     max_norm: TensorLike = None,
 ) -> tf.Tensor:
-    """For each row of `sp_ids`, the "mean", "sum" or "sqrtn" of its ids' embeddings."""
+    """For each row of `sp_ids`, the "mean", "sum" or "sqrtn" of its ids' embeddings.
+
+    A table of 16-bit floats gives float32.
+    """
     if not isinstance(sp_ids, tf.SparseTensor):
         raise TypeError(f"sp_ids must be a SparseTensor, not {sp_ids!r}")
     if sp_weights is not None:
         if not isinstance(sp_weights, tf.SparseTensor):
             raise TypeError(f"sp_weights must be a SparseTensor or None, not {sp_weights!r}")
-        sp_ids.values.shape.assert_is_compatible_with(sp_weights.values.shape)
+        for of_ids, of_weights in zip(sp_ids._parts(), sp_weights._parts(), strict=True):
+            of_ids.shape.assert_is_compatible_with(of_weights.shape)
     with sp_ids.values.graph.as_default():
         return _core.embedding_lookup_sparse(
             _table(shards_of(params)),

@@ -90,10 +90,14 @@ def squeeze(
     return apply("Squeeze", input, squeeze_dims=axes, name=name)
 
 
-def transpose(a: TensorLike, perm: Any = None, name: str | None = "transpose") -> Tensor:
+def transpose(
+    a: TensorLike, perm: Any = None, name: str | None = "transpose", conjugate: bool = False
+) -> Tensor:
     """By default, reverses the order of the axes."""
     with name_scope(name, "transpose", [a]) as scope:
         a = convert(a, name="a")
+        if conjugate and a.dtype.is_complex:
+            a = apply("Conj", a)
         if perm is None and a.shape.rank is not None:
             perm = list(reversed(range(a.shape.rank)))
         elif perm is None:
@@ -130,8 +134,19 @@ def pad(
     if mode.upper() != "CONSTANT":
         raise ValueError(f"Shoal pads with a constant only, and has no mode {mode!r}")
     if isinstance(constant_values, (int, float)) and constant_values == 0:
-        return apply("Pad", tensor, paddings, name=name)
-    return apply("PadV2", tensor, paddings, constant_values, name=name)
+        padded = apply("Pad", tensor, paddings, name=name)
+    else:
+        padded = apply("PadV2", tensor, paddings, constant_values, name=name)
+    sizes = padded.op.inputs[0].shape
+    if isinstance(paddings, (list, tuple)) and sizes.rank is not None:
+        # One axis's padding may be a tensor while the others' are known.
+        padded.set_shape(
+            [
+                None if symbolic_dtype(pair) else size + sum(pair)
+                for size, pair in zip(sizes, paddings, strict=True)
+            ]
+        )
+    return padded
 
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
@@ -237,6 +252,8 @@ def sequence_mask(
         if maxlen is None:
             maxlen = elementwise.maximum(apply("Max", lengths, _core.all_axes(lengths)), 0)
         positions = sources.range(maxlen)
+        if lengths.dtype.is_integer and lengths.dtype.max > positions.dtype.max:
+            positions = elementwise.cast(positions, lengths.dtype)
         limits = elementwise.cast(expand_dims(lengths, -1), positions.dtype)
         return elementwise.cast(positions < limits, dtype)
 

@@ -10,6 +10,7 @@ from shoal._framework import errors
 from shoal._framework.apply import apply
 from shoal._framework.context import name_scope
 from shoal._framework.convert import TensorLike, convert, symbolic_dtype
+from shoal._framework.sparse import SparseTensor, convert_to_tensor_or_sparse_tensor
 from shoal._framework.tensor import Operation, Tensor
 from shoal._ops import arrays, checks, reductions
 
@@ -76,19 +77,24 @@ def assert_rank(
     name: str | None = None,
 ) -> Operation:
     with name_scope(name, "assert_rank", [x, rank, data]):
-        x = convert(x, name="x")
-        text = f"{message or ''} Tensor {x.name} must have rank {rank}.".strip()
-        if isinstance(rank, int) and x.shape.rank not in (None, rank):
-            raise ValueError(f"{text} Its shape is {x.shape}.")
-        shown = [text, "Its shape is", arrays.shape(x)] if data is None else data
-        return _require(apply("Equal", arrays.rank(x), rank), text, shown, summarize)
+        x = convert_to_tensor_or_sparse_tensor(x, name="x")
+        wanted = convert(rank, name="rank")
+        wanted.shape.assert_has_rank(0)
+        known = _core.constant_value(wanted)
+        label = "" if isinstance(x, SparseTensor) else f" {x.name}"
+        text = f"{message or ''} Tensor{label} must have rank {rank if known is None else known}."
+        if known is not None and x.shape.rank not in (None, known):
+            raise ValueError(f"{text.strip()} Its shape is {x.shape}.")
+        shown = [text.strip(), "Its shape is", arrays.shape(x)] if data is None else data
+        holds = apply("Equal", arrays.rank(x), arrays.ensure_shape(wanted, []))
+        return _require(holds, text.strip(), shown, summarize)
 
 
 def assert_type(
     tensor: TensorLike, tf_type: Any, message: str | None = None, name: str | None = None
 ) -> Operation:
     with name_scope(name, "assert_type", [tensor]):
-        tensor = convert(tensor, name="tensor")
+        tensor = convert(tensor.values if isinstance(tensor, SparseTensor) else tensor)
         if tensor.dtype.base_dtype != tf_type:
             raise TypeError(f"{message or ''} {tensor.name} must be of type {tf_type!r}".strip())
         return checks.no_op()

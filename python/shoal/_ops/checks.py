@@ -22,7 +22,8 @@ def no_op(name: str | None = None) -> Operation:
 
 def group(*inputs: Any, name: str | None = None) -> Operation:
     """An op that runs after all of `inputs`, which may be nested."""
-    ops = list(dict.fromkeys(map(as_operation, nest.flatten(inputs))))
+    members = (x._parts() if hasattr(x, "_parts") else x for x in nest.flatten(inputs))
+    ops = list(dict.fromkeys(map(as_operation, nest.flatten(list(members)))))
     return _core.group(graph_of(ops), ops, name or "")
 
 
@@ -72,7 +73,10 @@ def check_numerics(tensor: TensorLike, message: str, name: str | None = None) ->
 
 def verify_tensor_all_finite(t: TensorLike, msg: str, name: str | None = None) -> Tensor:
     with name_scope(name, "VerifyFinite", [t]):
-        return check_numerics(t, msg)
+        tensor = convert(t, name="t")
+        # The gradient passes the check by, and so stays sparse if it is.
+        checked: Tensor = with_dependencies([check_numerics(tensor, msg)], tensor)
+        return checked
 
 
 def Print(

@@ -160,7 +160,7 @@ def div_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 def scalar_mul(scalar: TensorLike, x: Any, name: str | None = None) -> Any:
     """`x` may be an IndexedSlices."""
-    factor = convert_to_tensor(scalar, x.dtype.base_dtype, "scalar")
+    factor = convert_to_tensor(scalar, dtypes.as_base_dtype(x.dtype), "scalar")
     factor.shape.assert_has_rank(0)
     if hasattr(x, "indices"):
         return type(x)(multiply(factor, x.values, name), x.indices, x.dense_shape)
@@ -189,8 +189,10 @@ def accumulate_n(
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Any:
     """`x` itself if it has that type. A SparseTensor or an IndexedSlices stays one."""
     wanted = dtypes.as_base_dtype(dtype)
-    if symbolic_dtype(x) is wanted and not isinstance(x, (list, tuple)):
+    if isinstance(x, Tensor) and x.dtype.base_dtype is wanted:
         return x
+    if isinstance(x, SparseTensor):
+        return x._with_values(cast(x.values, wanted, name))
     if hasattr(x, "dense_shape"):
         values = cast(x.values, wanted, name)
         return type(x)(values=values, indices=x.indices, dense_shape=x.dense_shape)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
+import numbers
 from typing import Any
 
 from shoal._framework import dtypes
 from shoal._framework.apply import apply
 from shoal._framework.context import name_scope
-from shoal._framework.convert import TensorLike, convert, symbolic_dtype
+from shoal._framework.convert import TensorLike, convert, is_tensor, symbolic_dtype
 from shoal._framework.tensor import Tensor
-from shoal._ops import arrays, elementwise, reductions, sources
+from shoal._ops import arrays, elementwise, numerics, reductions, slicing, sources
 from shoal._ops.arguments import either
 
 
@@ -51,28 +51,32 @@ def matmul(
 
 
 def matvec(
-    a: TensorLike, b: TensorLike, transpose_a: bool = False, name: str | None = None
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     with name_scope(name, "MatVec", [a, b]):
-        return arrays.squeeze(matmul(a, arrays.expand_dims(b, -1), transpose_a), -1)
+        column = arrays.expand_dims(convert(b, symbolic_dtype([a, b]), "b"), -1)
+        return arrays.squeeze(matmul(a, column, transpose_a, adjoint_a=adjoint_a), -1)
 
 
-def _rank(x: Tensor) -> int:
-    if x.shape.rank is None:
-        raise ValueError(f"the rank of '{x.name}' must be known")
-    return x.shape.rank
-
-
-def matrix_transpose(a: TensorLike, name: str = "matrix_transpose") -> Tensor:
+def matrix_transpose(
+    a: TensorLike, name: str = "matrix_transpose", conjugate: bool = False
+) -> Tensor:
     """Swaps the last two axes."""
     with name_scope(name, values=[a]):
         a = convert(a, name="a")
-        if a.shape.with_rank_at_least(2).rank is not None:
-            return arrays.transpose(a, [*range(_rank(a) - 2), _rank(a) - 1, _rank(a) - 2])
-        rank = arrays.rank(a)
-        return arrays.transpose(
-            a, arrays.concat([sources.range(rank - 2), [rank - 1, rank - 2]], 0)
-        )
+        known = a.shape.with_rank_at_least(2).rank
+        if known is None:
+            rank = arrays.rank(a)
+            order: Any = arrays.concat([sources.range(rank - 2), [rank - 1, rank - 2]], 0)
+        else:
+            order = [*range(known - 2), known - 1, known - 2]
+        return arrays.transpose(a, order, conjugate=conjugate)
 
 
 def band_part(input: TensorLike, num_lower: Any, num_upper: Any, name: str | None = None) -> Tensor:
@@ -93,36 +97,58 @@ def eye(
         return band_part(sources.ones(shape, dtype), 0, 0)
 
 
-def _as_matrix(x: Tensor, summed: list[int], summed_first: bool) -> tuple[Tensor, list[Any]]:
+def _summed_axes(axes: Any) -> tuple[Any, Any]:
+    """The axes of each operand that tensordot's `axes` stands for."""
+    if isinstance(axes, numbers.Integral):
+        if axes < 0:
+            raise ValueError(f"the number of axes must not be negative, but is {axes}")
+        return list(range(-int(axes), 0)), list(range(int(axes)))
+    if not is_tensor(axes) and len(axes) != 2:
+        raise ValueError(f"axes must be a number, or the axes of each operand, not {axes}")
+    return axes[0], axes[1]
+
+
+def _as_matrix(x: Tensor, summed: Tensor, summed_first: bool) -> tuple[Tensor, Tensor]:
     """`x` with its summed axes joined, and its others too; and the sizes of those others."""
-    free = [axis for axis in range(_rank(x)) if axis not in summed]
-    static = x.shape.as_list()
-    sizes = static if None not in static else arrays.unstack(arrays.shape(x))
-    sizes = [sizes[axis] if size is None else size for axis, size in enumerate(static)]
+    rank, sizes = arrays.rank(x), arrays.shape(x)
+    summed = arrays.where_v2(summed < 0, summed + rank, summed)
+    free = arrays.setdiff1d(sources.range(rank), summed)[0]
     groups = [summed, free] if summed_first else [free, summed]
-    joined = [math.prod(sizes[axis] for axis in group) for group in groups]
-    return arrays.reshape(arrays.transpose(x, groups[0] + groups[1]), joined), [
-        sizes[a] for a in free
-    ]
+    joined = [reductions.reduce_prod(slicing.gather(sizes, group)) for group in groups]
+    matrix = arrays.reshape(arrays.transpose(x, arrays.concat(groups, 0)), joined)
+    return matrix, slicing.gather(sizes, free)
 
 
 def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) -> Tensor:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists."""
     with name_scope(name, "Tensordot", [a, b]) as scope:
-        a, b = convert(a, name="a"), convert(b, name="b")
-        if not isinstance(axes, (list, tuple)):
-            axes = [list(range(-operator.index(axes), 0)), list(range(axes))]
+        a = convert(a, symbolic_dtype([a, b]), "a")
+        b = convert(b, a.dtype.base_dtype, "b")
         of_a, of_b = (
-            [
-                range(_rank(x))[axis]
-                for axis in (side if isinstance(side, (list, tuple)) else [side])
-            ]
-            for x, side in zip((a, b), axes, strict=True)
+            arrays.reshape(
+                elementwise.cast(convert(side, preferred=dtypes.int32), dtypes.int32), [-1]
+            )
+            for side in _summed_axes(axes)
         )
-        if len(of_a) != len(of_b):
+        if not of_a.shape.is_compatible_with(of_b.shape):
             raise ValueError(f"the two lists of axes differ in length: {axes}")
         (left, rows), (right, columns) = _as_matrix(a, of_a, False), _as_matrix(b, of_b, True)
-        return arrays.reshape(matmul(left, right), rows + columns, name=scope)
+        return arrays.reshape(matmul(left, right), arrays.concat([rows, columns], 0), name=scope)
+
+
+def _norm(x: Tensor, ord: Any, axis: Any, keep: bool) -> Tensor:
+    """`ord` is a number, and 2 stands for the root of the sum of squares, of a matrix too."""
+    if ord == 2:
+        return numerics.power(reductions.reduce_sum(elementwise.square(x), axis, keep), 0.5)
+    size = elementwise.abs(x)
+    if isinstance(axis, (list, tuple)):
+        sums = reductions.reduce_sum(size, axis[0 if ord == 1 else 1], True)
+        return reductions.reduce_max(sums, axis, keep)
+    if ord == math.inf:
+        return reductions.reduce_max(size, axis, keep)
+    if ord == 1:
+        return reductions.reduce_sum(size, axis, keep)
+    return numerics.power(reductions.reduce_sum(numerics.power(size, ord), axis, keep), 1 / ord)
 
 
 def norm(
@@ -135,20 +161,18 @@ def norm(
 ) -> Tensor:
     """A vector's p-norm or, over two axes, a matrix's norm "fro", 1 or inf."""
     keep = bool(either(keepdims=keepdims, keep_dims=keep_dims))
-    of_matrix = isinstance(axis, (list, tuple)) and len(axis) == 2
+    if isinstance(axis, (list, tuple)) and len(axis) == 1:
+        axis = axis[0]
+    of_matrix = isinstance(axis, (list, tuple))
+    if of_matrix and (len(axis) != 2 or axis[0] == axis[1]):
+        raise ValueError(f"axis must be one axis, or two different ones, not {axis}")
     usual = ord == "euclidean" or ord == ("fro" if of_matrix else 2)
     if not usual and (ord not in (1, math.inf) if of_matrix else isinstance(ord, str) or ord <= 0):
         raise ValueError(f"Shoal has no {'matrix' if of_matrix else 'vector'} norm {ord!r}")
     with name_scope(name, "norm", [tensor]):
-        size = elementwise.abs(tensor)
-        if usual:
-            return elementwise.sqrt(reductions.reduce_sum(size * size, axis, keep))
-        if of_matrix:
-            size = reductions.reduce_sum(size, axis[0 if ord == 1 else 1], True)
-        if of_matrix or ord == math.inf:
-            return reductions.reduce_max(size, axis, keep)
-        if ord == 1:
-            return reductions.reduce_sum(size, axis, keep)
-        return elementwise.pow(
-            reductions.reduce_sum(elementwise.pow(size, ord), axis, keep), 1 / ord
+        x = convert(tensor, name="tensor")
+        if x.dtype.is_complex:
+            raise TypeError("Shoal has no norm of complex numbers")
+        return elementwise.cast(
+            _norm(numerics.widened(x), 2 if usual else ord, axis, keep), x.dtype
         )

@@ -11,7 +11,7 @@ from shoal._framework.apply import apply
 from shoal._framework.context import name_scope
 from shoal._framework.convert import TensorLike, convert
 from shoal._framework.tensor import Tensor
-from shoal._ops import arrays, elementwise, sources
+from shoal._ops import arrays, elementwise, numerics, sources
 from shoal._ops.arguments import either
 
 __all__ = [
@@ -76,11 +76,18 @@ reduce_any = _reduction("Any")
 def reduce_logsumexp(x: TensorLike, axes: Any, keep: bool, name: str | None) -> Tensor:
     with name_scope(name, "ReduceLogSumExp", [x]):
         x = convert(x)
-        largest = reduce_max(x, axes, True)
-        finite = arrays.where(elementwise.is_finite(largest), largest, sources.zeros_like(largest))
-        shift = arrays.stop_gradient(finite)
-        result = elementwise.log(reduce_sum(elementwise.exp(x - shift), axes, keep))
-        return result + (shift if keep else arrays.reshape(shift, arrays.shape(result)))
+        wide = numerics.widened(x)
+        largest = reduce_max(wide, axes, True)
+        shift = arrays.stop_gradient(arrays.where_v2(elementwise.is_finite(largest), largest, 0))
+        result = elementwise.log(reduce_sum(elementwise.exp(wide - shift), axes, keep))
+        result += shift if keep else arrays.reshape(shift, arrays.shape(result))
+        return elementwise.cast(result, x.dtype)
+
+
+def _wide_variance(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    wide = numerics.widened(x)
+    squares = elementwise.squared_difference(wide, reduce_mean(wide, axis, True))
+    return reduce_mean(squares, axis, keepdims)
 
 
 def reduce_variance(
@@ -88,14 +95,15 @@ def reduce_variance(
 ) -> Tensor:
     with name_scope(name, "reduce_variance", [input_tensor]):
         x = convert(input_tensor)
-        return reduce_mean(elementwise.square(x - reduce_mean(x, axis, True)), axis, keepdims)
+        return elementwise.cast(_wide_variance(x, axis, keepdims), x.dtype)
 
 
 def reduce_std(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     with name_scope(name, "reduce_std", [input_tensor]):
-        return elementwise.sqrt(reduce_variance(input_tensor, axis, keepdims))
+        x = convert(input_tensor)
+        return elementwise.cast(numerics.power(_wide_variance(x, axis, keepdims), 0.5), x.dtype)
 
 
 def count_nonzero(

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from shoal._framework import dtypes
 from shoal._framework.apply import apply
 from shoal._framework.context import name_scope
 from shoal._framework.convert import TensorLike, convert
 from shoal._framework.tensor import Tensor
-from shoal._ops import elementwise, sources
+from shoal._ops import arrays, elementwise, numerics, sources
 
 __all__ = [
     "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
@@ -49,9 +50,15 @@ def _scaled_sum(default_name: str, of_count: Callable[[Tensor], Tensor]) -> Call
     ) -> Tensor:
         with name_scope(name, default_name, [data, segment_ids]):
             data, ids = convert(data), convert(segment_ids)
-            counts = unsorted_segment_sum(sources.ones_like(data), ids, num_segments)
-            total = unsorted_segment_sum(data, ids, num_segments)
-            return total / of_count(elementwise.maximum(counts, 1))
+            total = unsorted_segment_sum(numerics.widened(data), ids, num_segments)
+            counts = unsorted_segment_sum(sources.ones_like(ids, dtypes.int64), ids, num_segments)
+            column = arrays.concat(
+                [arrays.shape(counts), sources.ones([arrays.rank(total) - 1], dtypes.int32)], 0
+            )
+            counts = arrays.reshape(elementwise.maximum(counts, 1), column)
+            result = total / of_count(elementwise.cast(counts, total.dtype))
+            result.set_shape(total.shape)
+            return elementwise.cast(result, data.dtype) if data.dtype.is_floating else result
 
     return function
 

@@ -11,7 +11,7 @@ import numpy as np
 from shoal._framework import dtypes
 from shoal._framework.apply import apply
 from shoal._framework.context import name_scope
-from shoal._framework.convert import TensorLike, convert, is_tensor
+from shoal._framework.convert import TensorLike, constant_value, convert, is_tensor
 from shoal._framework.shapes import Dimension
 from shoal._framework.tensor import Tensor
 from shoal._ops import arrays, sources
@@ -45,7 +45,7 @@ def strided_slice(
 
 
 def _index(value: Any) -> Any:
-    if isinstance(value, (numbers.Integral, Dimension)):
+    if isinstance(value, (numbers.Integral, Dimension)) and not isinstance(value, bool):
         return int(value)
     if isinstance(value, np.ndarray) and value.ndim == 0 and value.dtype.kind in "iu":
         return int(value)
@@ -105,8 +105,34 @@ def gather(
     return apply("GatherV2", params, indices, axis, batch_dims=batch_dims, name=name)
 
 
-def gather_nd(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
-    return apply("GatherNd", params, indices, name=name)
+def _with_batch_coordinates(params: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
+    """`indices`, with each slice's own position along the batch axes in front of it."""
+    params.shape.with_rank_at_least(batch_dims + 1)
+    indices.shape.with_rank_at_least(batch_dims + 1)
+    sizes = arrays.shape(indices, out_type=indices.dtype)
+    ones = sources.ones_like(sizes)
+    column = arrays.concat([sizes[:-1], [1]], 0)
+    coordinates = []
+    for axis in range(batch_dims):
+        along = arrays.concat([ones[:axis], sizes[axis : axis + 1], ones[axis + 1 :]], 0)
+        # The reshaping fails the step unless the two agree in this axis.
+        positions = sources.range(arrays.shape(params, out_type=indices.dtype)[axis])
+        coordinates.append(arrays.broadcast_to(arrays.reshape(positions, along), column))
+    return arrays.concat([*coordinates, indices], -1)
+
+
+def gather_nd(
+    params: TensorLike, indices: TensorLike, name: str | None = None, batch_dims: int = 0
+) -> Tensor:
+    """The slices whose coordinates, after `batch_dims` shared axes, are the rows of `indices`."""
+    if batch_dims == 0:
+        return apply("GatherNd", params, indices, name=name)
+    if batch_dims < 0:
+        raise ValueError(f"batch_dims must not be negative, but is {batch_dims}")
+    with name_scope(name, "BatchGatherND", [params, indices]) as scope:
+        params, indices = convert(params, name="params"), convert(indices, name="indices")
+        whole = _with_batch_coordinates(params, indices, batch_dims)
+        return apply("GatherNd", params, whole, name=scope)
 
 
 def boolean_mask(
@@ -117,7 +143,9 @@ def boolean_mask(
         tensor, mask = convert(tensor, name="tensor"), convert(mask, name="mask")
         if not mask.shape.rank:
             raise ValueError("the rank of the mask must be known, and at least 1")
-        first = axis or 0
+        first = 0 if axis is None else constant_value(axis)
+        if first is None:
+            raise ValueError("the axis of a mask must be known while the graph is built")
         end = first + mask.shape.rank
         static = tensor.shape
         static[first:end].assert_is_compatible_with(mask.shape)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import os
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from shoal import _core
 from shoal._framework import dtypes
@@ -17,8 +20,8 @@ from shoal._framework.sparse import SparseTensor
 from shoal._framework.tensor import Tensor
 
 __all__ = [
-    "fill", "lin_space", "linspace", "ones", "ones_like", "placeholder", "placeholder_with_default",
-    "range", "sparse_placeholder", "zeros", "zeros_like",
+    "fill", "ones", "ones_like", "placeholder", "placeholder_with_default", "range",
+    "sparse_placeholder", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -32,25 +35,32 @@ def placeholder_with_default(input: TensorLike, shape: Any, name: str | None = N
 
 
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
-    def named(part: str) -> str | None:
-        return None if name is None else f"{name}/{part}"
+    """A `shape` that is given in full is a constant, and so is known while the graph is built."""
 
-    sizes = as_shape(shape)
-    if sizes.is_fully_defined():
-        default = convert(sizes, dtypes.int64, named("shape/default"))
-        dense_shape = placeholder_with_default(default, [sizes.rank], named("shape"))
+    def named(part: str) -> str | None:
+        return None if name is None else f"{os.fsdecode(name)}/{part}"
+
+    if isinstance(shape, Tensor):
+        dense_shape, sizes = shape, _core.constant_value_as_shape(shape)
     else:
-        dense_shape = placeholder(dtypes.int64, [sizes.rank], named("shape"))
+        is_list = isinstance(shape, (list, tuple, np.ndarray))
+        sizes = as_shape([None if size == -1 else size for size in shape] if is_list else shape)
+        if sizes.is_fully_defined():
+            dense_shape = convert(sizes, dtypes.int64, named("shape"))
+        else:
+            dense_shape = placeholder(dtypes.int64, [sizes.rank], named("shape"))
     values = placeholder(dtype, [None], named("values"))
     indices = placeholder(dtypes.int64, [None, sizes.rank], named("indices"))
-    return SparseTensor(indices, values, dense_shape)
+    result = SparseTensor(indices, values, dense_shape)
+    result.set_shape(sizes)
+    return result
 
 
 def _filled(build: Callable[..., Tensor], shape: Any, dtype: Any, name: str | None) -> Tensor:
     with graph_of([shape]).as_default() as graph:
         sizes = index_operand(shape)
         if isinstance(sizes, Tensor):
-            sizes = apply("Reshape", sizes, [-1]) if sizes.shape.rank == 0 else sizes
+            sizes = apply("Reshape", sizes, [-1]) if sizes.shape.rank in (0, None) else sizes
         elif sizes.dtype.kind not in "iu":
             sizes = as_shape(sizes.tolist()).as_list()
         else:
@@ -109,20 +119,3 @@ def range(
         pairs = zip(bounds, own, strict=True)
         bounds = [b if t is wanted else apply("Cast", b, DstT=wanted) for b, t in pairs]
         return apply("Range", *bounds, name=scope)
-
-
-def linspace(start: TensorLike, stop: TensorLike, num: Any, name: str | None = None) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`, both included."""
-    with name_scope(name, "LinSpace", [start, stop, num]) as scope:
-        first = convert(start, name="start")
-        dtype, count = first.dtype.base_dtype, convert(num, name="num")
-        last = convert(stop, dtype, "stop")
-        gaps = apply("Maximum", count - 1, 1)
-        positions = range(count)
-        inner = first + apply("Cast", positions, DstT=dtype) * (
-            (last - first) / apply("Cast", gaps, DstT=dtype)
-        )
-        return apply("SelectV2", positions < gaps, inner, last, name=scope)
-
-
-lin_space = linspace

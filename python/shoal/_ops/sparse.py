@@ -8,7 +8,7 @@ from shoal._framework.context import name_scope
 from shoal._framework.convert import TensorLike, convert
 from shoal._framework.sparse import SparseTensor
 from shoal._framework.tensor import Tensor
-from shoal._ops import arrays, elementwise, segments, slicing, sources
+from shoal._ops import arrays, elementwise, slicing, sources
 
 
 def sparse_to_dense(
@@ -48,8 +48,13 @@ def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
 def retain(sp_input: Any, to_retain: TensorLike) -> SparseTensor:
     """Only the entries at which `to_retain` is true."""
     sparse = _as_sparse(sp_input)
-    indices, values = (slicing.boolean_mask(p, to_retain) for p in (sparse.indices, sparse.values))
-    return SparseTensor(indices, values, sparse.dense_shape)
+    mask = convert(to_retain, dtypes.bool, "to_retain")
+    mask.shape.assert_is_compatible_with(sparse.values.shape)
+    # The reshaping fails the step if the two lengths turn out to differ.
+    kept = arrays.where(arrays.reshape(mask, [arrays.size(sparse.values)]))[:, 0]
+    return sparse._with_entries(
+        slicing.gather(sparse.indices, kept), slicing.gather(sparse.values, kept)
+    )
 
 
 def sparse_dense_matmul(
@@ -61,12 +66,7 @@ def sparse_dense_matmul(
 ) -> Tensor:
     """The product of a sparse matrix and a dense one."""
     sparse = _as_sparse(sp_a)
-    if sparse.dtype.is_complex and (adjoint_a or adjoint_b):
-        raise TypeError("Shoal has no adjoint of a complex matrix in a sparse product")
-    rows, columns = (1, 0) if adjoint_a else (0, 1)
-    with name_scope(name, "SparseTensorDenseMatMul", [sparse.values, b]) as scope:
-        dense = arrays.transpose(b) if adjoint_b else b
-        picked = slicing.gather(dense, sparse.indices[:, columns])
-        terms = picked * arrays.expand_dims(sparse.values, 1)
-        count = sparse.dense_shape[rows]
-        return segments.unsorted_segment_sum(terms, sparse.indices[:, rows], count, scope)
+    inputs = sparse.indices, sparse.values, sparse.dense_shape, b
+    adjoints = {"adjoint_a": bool(adjoint_a), "adjoint_b": bool(adjoint_b)}
+    with name_scope(name, "SparseTensorDenseMatMul", inputs):
+        return apply("SparseTensorDenseMatMul", *inputs, name=None, **adjoints)

@@ -8,6 +8,7 @@ from typing import Any
 import shoal.v1 as tf
 from shoal import _core
 from shoal._framework.convert import TensorLike
+from shoal._ops import numerics
 
 
 def _values(t: Any) -> tf.Tensor:
@@ -55,15 +56,24 @@ def clip_by_norm(
         return _changed(t, clip)
 
 
-def global_norm(t_list: Iterable[Any], name: str | None = None) -> tf.Tensor:
-    """The L2 norm of all the tensors' elements together. Nones are skipped."""
+def _global_norms(t_list: Iterable[Any], name: str | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """The norm in the tensors' type, and in one that is sure to hold it."""
     present = [t for t in t_list if t is not None]
     with tf.name_scope(name, "global_norm", present):
+        tensors = [_values(t) for t in present]
+        if len(types := {x.dtype.base_dtype for x in tensors}) > 1:
+            raise TypeError(f"a global norm is of tensors of one type, not of {types}")
         halves = []
-        for x in map(_values, present):
+        for x in tensors:
             with tf.colocate_with(x):
-                halves.append(tf.nn.l2_loss(x))
-        return tf.sqrt(2 * tf.reduce_sum(tf.stack(halves)), name="global_norm")
+                halves.append(tf.nn.l2_loss(numerics.widened(x)))
+        wide = numerics.power(2 * tf.reduce_sum(tf.stack(halves)), 0.5)
+        return tf.identity(tf.cast(wide, next(iter(types), wide.dtype)), "global_norm"), wide
+
+
+def global_norm(t_list: Iterable[Any], name: str | None = None) -> tf.Tensor:
+    """The L2 norm of all the tensors' elements together. Nones are skipped."""
+    return _global_norms(t_list, name)[0]
 
 
 def clip_by_global_norm(
@@ -77,13 +87,20 @@ def clip_by_global_norm(
     If that is not finite they all become NaN.
     """
     tensors = list(t_list)
-    norm = global_norm(tensors, name) if use_norm is None else tf.convert_to_tensor(use_norm)
+    if use_norm is None:
+        norm, wide = _global_norms(tensors, name)
+    else:
+        norm = tf.convert_to_tensor(use_norm)
+        wide = numerics.widened(norm)
     with tf.name_scope(name, "clip_by_global_norm", [norm]):
-        limit = tf.convert_to_tensor(clip_norm, norm.dtype.base_dtype)
-        factor = tf.minimum(limit / norm, 1) + (norm - norm)
+        limit = numerics.widened(tf.convert_to_tensor(clip_norm, norm.dtype.base_dtype))
+        # A norm within the limit takes no part in the quotient, whose gradient may be infinite.
+        is_within = wide <= limit
+        factor = tf.where_v2(is_within, 1, limit) / tf.where_v2(is_within, 1, wide) + (wide - wide)
 
         def scale(x: tf.Tensor) -> tf.Tensor:
             with tf.colocate_with(x):
-                return tf.multiply(x, tf.cast(factor, x.dtype.base_dtype))
+                values = numerics.widened(x)
+                return tf.cast(values * tf.cast(factor, values.dtype), x.dtype)
 
         return [None if t is None else _changed(t, scale) for t in tensors], norm

@@ -47,6 +47,7 @@ from shoal._ops.segments import *
 from shoal._ops.segments import sparse_segment_mean, sparse_segment_sqrt_n, sparse_segment_sum
 from shoal._ops.slicing import *
 from shoal._ops.sources import *
+from shoal._ops.spacing import *
 from shoal._ops.sparse import retain as sparse_retain
 from shoal._ops.sparse import sparse_dense_matmul as sparse_tensor_dense_matmul
 from shoal._ops.sparse import sparse_to_dense

@@ -32,14 +32,21 @@ InputGradients SparseToDenseGradient(const GradientContext& c) {
   const Output grad = c.grad();
   const Output coordinates = ops::Reshape(c.input(0), ops::Stack({-1, ops::RankOf(grad)}));
   const Output picked = ops::Apply("GatherNd", {grad, coordinates});
-  return {{}, {}, SummedToShapeOf(picked, c.input(2)), ops::Sum(grad) - ops::Sum(picked)};
+  InputGradients gradients = {{}, {}, SummedToShapeOf(picked, c.input(2))};
+  if (c.needs(3)) {
+    const Output is_default = ops::Apply("SparseToDense", {c.input(0), c.input(1), false, true},
+                                         {{"validate_indices", false}});
+    gradients.emplace_back(ops::Sum(ops::Select(is_default, grad, 0)));
+  }
+  return gradients;
 }
 
 // `axis` counted from the front, if that is known before the step.
 std::optional<int> KnownAxis(const Output& axis, const PartialShape& shape) {
   const std::optional<Tensor> value = ConstantValue(axis);
-  if (!value || !shape.has_rank()) return std::nullopt;
+  if (!value) return std::nullopt;
   const auto given = static_cast<int>(IndexAt(*value));
+  if (given < 0 && !shape.has_rank()) return std::nullopt;
   return given < 0 ? given + shape.rank() : given;
 }
 
@@ -127,10 +134,12 @@ InputGradients UnpackGradient(const GradientContext& c) {
 }
 
 InputGradients SplitGradient(const GradientContext& c) {
+  if (c.op().num_outputs() == 1) return {{}, c.arrived()};
   return {{}, ops::Concat(AllGrads(c), c.input(0))};
 }
 
 InputGradients SplitVGradient(const GradientContext& c) {
+  if (c.op().num_outputs() == 1) return {c.arrived()};
   return {ops::Concat(AllGrads(c), c.input(2))};
 }
 
@@ -147,7 +156,8 @@ InputGradients PadGradient(const GradientContext& c) {
   const Output before = ops::Gather(c.input(1), 0, 1);
   const Output inside = ops::Slice(grad, before, ops::ShapeOf(c.input(0), before.dtype()));
   if (c.op().num_inputs() == 2 || !c.needs(2)) return {inside};
-  return {inside, {}, ops::Sum(grad) - ops::Sum(inside)};
+  const Output is_padding = ops::Apply("PadV2", {ops::ZerosLike(inside), c.input(1), 1});
+  return {inside, {}, ops::Sum(ops::Select(ops::Equal(is_padding, 1), grad, 0))};
 }
 
 Attrs SubscriptMasks(const GradientContext& c) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shoal/ops.h"
+#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
@@ -25,6 +26,11 @@ std::optional<std::vector<int64_t>> StretchedAxes(const PartialShape& x,
 
 }  // namespace
 
+bool KeepsShape(const PartialShape& x, const PartialShape& other) {
+  const std::optional<std::vector<int64_t>> stretched = StretchedAxes(x, other);
+  return stretched && stretched->empty() && other.rank() <= x.rank();
+}
+
 Output SummedToShapeOf(const Output& grad, const Output& x, const PartialShape& other) {
   if (other.rank() == 0) return grad;
   if (x.shape().rank() == 0) return ops::Sum(grad);
@@ -37,6 +43,19 @@ Output SummedToShapeOf(const Output& grad, const Output& x, const PartialShape& 
   const Output shape = ops::ShapeOf(x);
   const Output axes = ops::Apply("BroadcastGradientArgs", {shape, ops::ShapeOf(grad)});
   return ops::Reshape(ops::Sum(grad, axes), shape);
+}
+
+Output AxisMask(const Output& x, const Output& axes) {
+  const Output column = ops::Reshape(ops::Cast(axes, DType::kInt32), {-1, 1}) % ops::RankOf(x);
+  return ops::Apply("Any", {ops::Equal(column, ops::AllAxes(x)), 0});
+}
+
+Output WithAxesKept(const GradientContext& c, const Output& reduced) {
+  if (c.attr("keep_dims").AsBool() || c.output().shape().rank() == 0) return reduced;
+  const std::optional<Tensor> known = ConstantValue(c.input(1));
+  if (known && known->size() == 1) return ops::ExpandDims(reduced, IndexAt(*known));
+  const Output x = c.input(0);
+  return ops::Reshape(reduced, ops::Select(AxisMask(x, c.input(1)), 1, ops::ShapeOf(x)));
 }
 
 Output Conjugate(const Output& x) {

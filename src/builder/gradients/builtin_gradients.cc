@@ -10,6 +10,7 @@ GradientRegistry DefineAll() {
   DefineTensorArrayGradients(gradients);
   DefineElementwiseGradients(gradients);
   DefineReductionGradients(gradients);
+  DefineProductGradients(gradients);
   DefineNetworkGradients(gradients);
   DefineArrayGradients(gradients);
   DefineLookupGradients(gradients);

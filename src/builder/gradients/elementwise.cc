@@ -1,11 +1,13 @@
 // Gradients of the ops that apply one function to each element.
 
 #include <numbers>
+#include <optional>
 
 #include "base/function_ref.h"
 #include "builder/gradient_registry.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
+#include "builder/widening.h"
 
 namespace shoal {
 namespace {
@@ -47,17 +49,22 @@ InputGradients FromFeatures(Context c) {
   return {ops::Apply(c.op().type() + "Grad", {c.grad(), c.input(0)}, AlphaOf(c))};
 }
 
-InputGradients AddGradient(Context c) {
-  const Output grad = c.grad();
-  return OfBoth(
-      c, [&] { return grad; }, [&] { return grad; });
+// The gradient of an input on which the output depends with slope 1. Rows stay rows if the input is
+// known not to have been stretched.
+Gradient OfTerm(Context c, int input) {
+  if (!c.needs(input)) return {};
+  const PartialShape other = c.input(1 - input).shape();
+  if (KeepsShape(c.input(input).shape(), other)) return c.arrived();
+  return SummedToShapeOf(c.grad(), c.input(input), other);
 }
 
-InputGradients SubGradient(Context c) {
-  const Output grad = c.grad();
-  return OfBoth(
-      c, [&] { return grad; }, [&] { return -grad; });
+Gradient Negated(const Gradient& gradient) {
+  return gradient ? WithValues(gradient, -gradient.values()) : gradient;
 }
+
+InputGradients AddGradient(Context c) { return {OfTerm(c, 0), OfTerm(c, 1)}; }
+
+InputGradients SubGradient(Context c) { return {OfTerm(c, 0), Negated(OfTerm(c, 1))}; }
 
 InputGradients MulGradient(Context c) {
   const Output grad = c.grad();
@@ -65,20 +72,34 @@ InputGradients MulGradient(Context c) {
       c, [&] { return grad * X(c, 1); }, [&] { return grad * X(c, 0); });
 }
 
+// In 16 bits, either quotient may overflow although their product does not.
 InputGradients DivGradient(Context c) {
-  const Output quotient = ops::Apply(c.op().type(), {c.grad(), X(c, 1)});
-  return OfBoth(
-      c, [&] { return quotient; }, [&] { return -quotient * Y(c); });
+  const DType dtype = c.output().dtype();
+  const Output divisor = Widened(X(c, 1));
+  const auto divided = [&](const Output& x) {
+    return ops::Apply(c.op().type(), {Widened(x), divisor});
+  };
+  const Output quotient = divided(c.grad());
+  InputGradients gradients = OfBoth(
+      c, [&] { return quotient; },
+      [&] { return -quotient * (divisor.dtype() == dtype ? Y(c) : divided(X(c))); });
+  for (Gradient& gradient : gradients) {
+    if (gradient) gradient = ops::Cast(gradient.values(), dtype);
+  }
+  return gradients;
 }
 
 InputGradients ModGradient(Context c) {
-  const Output grad = c.grad();
+  if (!c.needs(1)) return {OfTerm(c, 0)};
   const char* division = c.op().type() == "FloorMod" ? "FloorDiv" : "TruncateDiv";
-  return OfBoth(
-      c, [&] { return grad; },
-      [&] {
-        return -grad * ops::Apply(division, {c.input(0), c.input(1)});
-      });
+  const Output of_divisor = -c.grad() * ops::Apply(division, {c.input(0), c.input(1)});
+  return {OfTerm(c, 0), SummedToShapeOf(of_divisor, c.input(1), c.input(0).shape())};
+}
+
+bool IsKnownToBeNonzero(const Output& x) {
+  if (x.shape().rank() != 0 || !ConstantValue(x)) return false;
+  const std::optional<Tensor> is_nonzero = ConstantValue(ops::NotEqual(x, 0));
+  return is_nonzero && is_nonzero->scalar<bool>();
 }
 
 InputGradients PowGradient(Context c) {
@@ -90,8 +111,13 @@ InputGradients PowGradient(Context c) {
     const Output has_log = x.dtype() == DType::kComplex64 ? ops::NotEqual(x, 0) : x > 0;
     return grad * Y(c) * ops::Log(ops::Select(has_log, x, 1));
   };
-  return OfBoth(
-      c, [&] { return grad * y * ops::Pow(x, y - 1); }, of_exponent);
+  const auto of_base = [&] {
+    // The power 0, which repeated differentiation arrives at, is flat at 0 too.
+    const Output base =
+        IsKnownToBeNonzero(y) ? x : ops::Select(ops::Equal(x, 0) & ops::Equal(y, 0), 1, x);
+    return grad * y * ops::Pow(base, y - 1);
+  };
+  return OfBoth(c, of_base, of_exponent);
 }
 
 // A tie goes to x.
@@ -161,8 +187,8 @@ struct Entry {
     op, [](Context c) -> InputGradients { return __VA_ARGS__; } \
   }
 const Entry kFormulas[] = {
-    SHOAL_GRADIENT("Neg", {-c.grad()}),
-    SHOAL_GRADIENT("Conj", {Conjugate(c.grad())}),
+    SHOAL_GRADIENT("Neg", {Negated(c.arrived())}),
+    SHOAL_GRADIENT("Conj", {WithValues(c.arrived(), Conjugate(c.arrived().values()))}),
     SHOAL_GRADIENT("Abs", {c.grad() * ops::Sign(c.input(0))}),
     SHOAL_GRADIENT("Sign", {ops::ZerosLike(c.input(0))}),
     SHOAL_GRADIENT("Square", {c.grad() * (X(c) * 2)}),
@@ -174,7 +200,8 @@ const Entry kFormulas[] = {
     SHOAL_GRADIENT("Cos", {-c.grad() * ops::Apply("Sin", {X(c)})}),
     SHOAL_GRADIENT("Erf",
                    {c.grad() * (2 * std::numbers::inv_sqrtpi) * ops::Exp(-ops::Square(X(c)))}),
-    SHOAL_GRADIENT("Cast", {ops::Cast(c.grad(), c.input(0).dtype())}),
+    SHOAL_GRADIENT("Cast",
+                   {WithValues(c.arrived(), ops::Cast(c.arrived().values(), c.input(0).dtype()))}),
     SHOAL_GRADIENT("AddN", InputGradients(c.op().num_inputs(), c.arrived())),
     SHOAL_GRADIENT("SqrtGrad", OfResultGradient(c, -0.5 / ops::Square(c.input(0)))),
     SHOAL_GRADIENT("RsqrtGrad", OfResultGradient(c, -1.5 * ops::Square(c.input(0)))),

@@ -9,6 +9,7 @@ void DefineStructuralGradients(GradientRegistry& gradients);
 void DefineTensorArrayGradients(GradientRegistry& gradients);
 void DefineElementwiseGradients(GradientRegistry& gradients);
 void DefineReductionGradients(GradientRegistry& gradients);
+void DefineProductGradients(GradientRegistry& gradients);
 void DefineNetworkGradients(GradientRegistry& gradients);
 void DefineArrayGradients(GradientRegistry& gradients);
 void DefineLookupGradients(GradientRegistry& gradients);

@@ -5,7 +5,11 @@
 #include <vector>
 
 #include "builder/gradient_registry.h"
+#include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
+#include "builder/gradients/products.h"
+#include "builder/state.h"
+#include "builder/widening.h"
 #include "tensor/elements.h"
 
 namespace shoal {
@@ -20,11 +24,18 @@ Output TableShape(const Output& table, DType dtype = DType::kInt32) {
   return ops::ShapeOf(table, dtype);
 }
 
+// Shapes are int32, as in TensorFlow, unless the table is known to have too many rows for that.
+DType ShapeTypeOf(const Output& table) {
+  const std::vector<PartialShape> held = builder::HandleShapes(table);
+  return (held.empty() ? table.shape() : held[0]).dim(0) > INT32_MAX ? DType::kInt64
+                                                                     : DType::kInt32;
+}
+
 // The gradient of a table of which the rows at `indices`, of any rank, were read.
 IndexedSlices RowsRead(const Output& table, const Output& indices, const Output& grad) {
-  const Output shape = TableShape(table);
+  const Output shape = TableShape(table, ShapeTypeOf(table));
   if (indices.shape().rank() == 1) return {grad, indices, shape};
-  const Output count = ops::ExpandDims(ops::NumElements(indices), 0);
+  const Output count = ops::ExpandDims(ops::NumElements(indices, shape.dtype()), 0);
   return {ops::Reshape(grad, ops::Concat({count, ops::RowsFrom(shape, 1)}, 0)),
           ops::Reshape(indices, count), shape};
 }
@@ -47,9 +58,7 @@ InputGradients GatherGradient(const GradientContext& c) {
 
 InputGradients GatherV2Gradient(const GradientContext& c) {
   const std::optional<Tensor> axis = ConstantValue(c.input(2));
-  const PartialShape shape = c.input(0).shape();
-  const bool takes_rows =
-      axis && (IndexAt(*axis) == 0 || (shape.has_rank() && IndexAt(*axis) == -shape.rank()));
+  const bool takes_rows = axis && IndexAt(*axis) == 0;
   return takes_rows ? GatherGradient(c) : InputGradients{GatherAlongAxisGradient(c, c.input(2))};
 }
 
@@ -88,12 +97,40 @@ InputGradients DynamicPartitionGradient(const GradientContext& c) {
   return {is_flat ? rows : ops::Reshape(rows, ops::ShapeOf(c.input(0)))};
 }
 
-// As in TensorFlow, a row that a later one overwrote still gets the gradient at its index.
-InputGradients DynamicStitchGradient(const GradientContext& c) {
+// A row of zeros, and then those of `rows`.
+Output AfterZeroRow(const Output& rows) {
+  const Output one_row = ops::Concat({Input({1}), ops::RowsFrom(ops::ShapeOf(rows), 1)}, 0);
+  return ops::Concat({ops::Zeros(rows.graph(), one_row, rows.dtype()), rows}, 0);
+}
+
+// ParallelDynamicStitch is for indices that do not repeat.
+InputGradients ParallelStitchGradient(const GradientContext& c) {
   const int count = c.op().num_inputs() / 2;
   const Output grad = c.grad();
   InputGradients gradients(count);
   for (int i = 0; i < count; ++i) gradients.emplace_back(ops::Gather(grad, c.input(i)));
+  return gradients;
+}
+
+// Stitching the rows' numbers shows which were overwritten by later ones, and so get no gradient.
+InputGradients StitchGradient(const GradientContext& c) {
+  const int count = c.op().num_inputs() / 2;
+  std::vector<Input> inputs;
+  inputs.reserve(c.op().num_inputs());
+  for (int i = 0; i < count; ++i) inputs.emplace_back(c.input(i));
+  Output begin = ops::Constant(c.graph(), 0);
+  for (int i = 0; i < count; ++i) {
+    const Output end = begin + ops::NumElements(c.input(i));
+    inputs.emplace_back(ops::Reshape(ops::Range(begin, end), ops::ShapeOf(c.input(i))));
+    begin = end;
+  }
+  const Output winners = ops::Apply("DynamicStitch", inputs);
+  const Output grad = AfterZeroRow(c.grad());
+  InputGradients gradients(count);
+  for (int i = 0; i < count; ++i) {
+    const Output won = ops::Equal(ops::Gather(winners, c.input(i)), inputs[count + i]);
+    gradients.emplace_back(ops::Gather(grad, ops::Select(won, c.input(i) + 1, 0)));
+  }
   return gradients;
 }
 
@@ -103,18 +140,15 @@ class Segments {
   explicit Segments(const GradientContext& c)
       : ids_(c.input(1)), count_(c.op().num_inputs() == 3 ? c.input(2) : Output()) {}
 
-  // `reduction` is "Sum" or "Prod".
-  Output Reduce(const std::string& reduction, const Output& data) const {
-    if (!count_) return ops::Apply("Segment" + reduction, {data, ids_});
-    return ops::Apply("UnsortedSegment" + reduction, {data, ids_, count_});
+  Output Sum(const Output& data) const {
+    if (!count_) return ops::Apply("SegmentSum", {data, ids_});
+    return ops::UnsortedSegmentSum(data, ids_, count_);
   }
 
   // For each row of the data, its segment's row of `totals`; zeros if its id is negative.
   Output Spread(const Output& totals) const {
     if (!count_) return ops::Gather(totals, ids_);
-    const Output one_row = ops::Concat({Input({1}), ops::RowsFrom(ops::ShapeOf(totals), 1)}, 0);
-    const Output zeros = ops::Zeros(totals.graph(), one_row, totals.dtype());
-    return ops::Gather(ops::Concat({zeros, totals}, 0), ops::Maximum(ids_, -1) + 1);
+    return ops::Gather(AfterZeroRow(totals), ops::Maximum(ids_, -1) + 1);
   }
 
  private:
@@ -141,20 +175,16 @@ InputGradients SegmentMeanGradient(const GradientContext& c) {
 InputGradients SegmentExtremeGradient(const GradientContext& c) {
   const Segments segments(c);
   const Output data = c.input(0);
-  const Output wins = ops::Cast(ops::Equal(data, segments.Spread(c.output())), data.dtype());
-  return {wins * segments.Spread(c.grad() / ops::Maximum(segments.Reduce("Sum", wins), 1))};
+  const Output wins =
+      ops::Cast(ops::Equal(data, segments.Spread(c.output())), SumType(data.dtype()));
+  const Output shares = Widened(c.grad()) / ops::Maximum(segments.Sum(wins), 1);
+  return {ops::Cast(wins * segments.Spread(shares), data.dtype())};
 }
 
-// The product of the other rows, found without dividing by a zero.
 InputGradients SegmentProdGradient(const GradientContext& c) {
-  const Segments segments(c);
-  const Output data = c.input(0);
-  const Output is_zero = ops::Cast(ops::Equal(data, 0), data.dtype());
-  const Output factors = data + is_zero;
-  const Output no_other_zero =
-      ops::Equal(segments.Spread(segments.Reduce("Sum", is_zero)), is_zero);
-  return {ops::Cast(no_other_zero, data.dtype()) *
-          segments.Spread(c.grad() * segments.Reduce("Prod", factors)) / factors};
+  const Output others = ProductsOfOtherRows(Conjugate(c.input(0)), c.input(1));
+  const Output grad = Segments(c).Spread(c.grad());
+  return {ops::Cast(others * ops::Cast(grad, others.dtype()), grad.dtype())};
 }
 
 InputGradients SparseSegmentGradient(const GradientContext& c) {
@@ -167,6 +197,14 @@ InputGradients SparseSegmentGradient(const GradientContext& c) {
   return {ops::Apply(spread, {c.grad(), c.input(1), c.input(2), ops::At(shape, 0)})};
 }
 
+// Spreading a gradient over rows is the transpose of combining those rows.
+InputGradients SparseSegmentGradGradient(const GradientContext& c) {
+  const std::string& op = c.op().type();
+  const Output count = ops::At(ops::ShapeOf(c.input(0)), 0);
+  return {ops::Apply(op.substr(0, op.rfind("Grad")) + "WithNumSegments",
+                     {c.grad(), c.input(1), c.input(2), count})};
+}
+
 }  // namespace
 
 void DefineLookupGradients(GradientRegistry& gradients) {
@@ -176,8 +214,8 @@ void DefineLookupGradients(GradientRegistry& gradients) {
   gradients.Define("GatherNd", GatherNdGradient);
   gradients.Define("ScatterNd", ScatterNdGradient);
   gradients.Define("DynamicPartition", DynamicPartitionGradient);
-  gradients.Define("DynamicStitch", DynamicStitchGradient);
-  gradients.Define("ParallelDynamicStitch", DynamicStitchGradient);
+  gradients.Define("DynamicStitch", StitchGradient);
+  gradients.Define("ParallelDynamicStitch", ParallelStitchGradient);
 
   gradients.Define("SegmentMean", SegmentMeanGradient);
   for (const std::string prefix : {"Segment", "UnsortedSegment"}) {
@@ -189,6 +227,7 @@ void DefineLookupGradients(GradientRegistry& gradients) {
   for (const std::string op : {"SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"}) {
     gradients.Define(op, SparseSegmentGradient);
     gradients.Define(op + "WithNumSegments", SparseSegmentGradient);
+    gradients.Define(op + "Grad", SparseSegmentGradGradient);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "builder/gradient_registry.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
+#include "builder/widening.h"
 
 namespace shoal {
 namespace {
@@ -25,8 +26,8 @@ Output ApplyAlike(Context c, std::string_view op, const std::vector<Input>& inpu
 }
 
 InputGradients BiasAddGradient(Context c) {
-  const Output grad = c.grad();
-  return {grad, ApplyAlike(c, "BiasAddGrad", {grad})};
+  if (!c.needs(1)) return {c.arrived()};
+  return {c.arrived(), ApplyAlike(c, "BiasAddGrad", {c.grad()})};
 }
 
 InputGradients BiasAddGradGradient(Context c) {
@@ -104,6 +105,16 @@ InputGradients MaxPoolGradient(Context c) {
   return {ApplyAlike(c, "MaxPoolGrad", {c.input(0), c.output(), c.grad()})};
 }
 
+// MaxPoolGrad and MaxPoolGradGrad are each other's transposes, and flat in the images.
+InputGradients MaxPoolGradGradient(Context c) {
+  const char* transpose = c.op().type() == "MaxPoolGrad" ? "MaxPoolGradGrad" : "MaxPoolGrad";
+  Attrs settings = SettingsOf(c);
+  settings.Erase("explicit_paddings");
+  return {ops::ZerosLike(c.input(0)),
+          {},
+          ops::Apply(transpose, {c.input(0), c.input(1), c.grad()}, std::move(settings))};
+}
+
 InputGradients AvgPoolGradient(Context c) {
   return {ApplyAlike(c, "AvgPoolGrad", {ops::ShapeOf(c.input(0)), c.grad()})};
 }
@@ -125,6 +136,43 @@ InputGradients BatchNormGradient(Context c) {
   return {op.output(0), op.output(1), op.output(2)};
 }
 
+// With `normal` for the normalised x and `inverse` for 1 over its deviation, the node computes
+//   of_x = scale * inverse * project(dy),  of_scale = sum(dy * normal),  of_offset = sum(dy),
+// where `project` takes away what the batch's own statistics absorb. That map is symmetric.
+InputGradients BatchNormGradGradient(Context c) {
+  const bool channels_first = c.attr("data_format").AsString() == "NCHW";
+  const bool is_training = c.attr("is_training").AsBool();
+  const Input axes = channels_first ? Input({0, 2, 3}) : Input({0, 1, 2});
+  const auto spread = [&](const Output& v) {
+    return channels_first ? ops::Reshape(v, {-1, 1, 1}) : v;
+  };
+  const auto mean = [&](const Output& v) { return ops::Mean(v, axes, true); };
+
+  const Output dy = Widened(c.input(0));
+  const Output x = Widened(c.input(1));
+  // The batch's statistics are worked out again, as their inputs count as constants.
+  const Output centered = x - (is_training ? mean(x) : spread(c.input(3)));
+  const Output variance = is_training ? mean(ops::Square(centered)) : spread(c.input(4));
+  const Output inverse = ops::Rsqrt(variance + c.attr("epsilon").AsFloat());
+  const Output normal = centered * inverse;
+  const Output gain = spread(c.input(2)) * inverse;
+  const auto project = [&](const Output& v) {
+    return is_training ? v - mean(v) - normal * mean(v * normal) : v;
+  };
+
+  const Output at_x = Widened(c.grad(0));
+  const Output at_scale = spread(c.grad(1));
+  const Output of_dy = gain * project(at_x) + at_scale * normal + spread(c.grad(2));
+  const Output of_gain = at_x * project(dy);
+  Output of_x = inverse * project(at_scale * dy);
+  if (is_training) {
+    const Output through_projection = project(at_x * mean(dy * normal) + dy * mean(at_x * normal));
+    of_x = of_x - gain * inverse * (through_projection + normal * mean(of_gain));
+  }
+  const DType dtype = c.input(0).dtype();
+  return {ops::Cast(of_dy, dtype), ops::Cast(of_x, dtype), ops::Sum(of_gain * inverse, axes)};
+}
+
 }  // namespace
 
 void DefineNetworkGradients(GradientRegistry& gradients) {
@@ -140,11 +188,14 @@ void DefineNetworkGradients(GradientRegistry& gradients) {
   gradients.Define("Conv2DBackpropInput", BackpropInputGradient);
   gradients.Define("Conv2DBackpropFilter", BackpropFilterGradient);
   gradients.Define("MaxPool", MaxPoolGradient);
+  gradients.Define("MaxPoolGrad", MaxPoolGradGradient);
+  gradients.Define("MaxPoolGradGrad", MaxPoolGradGradient);
   gradients.Define("AvgPool", AvgPoolGradient);
   gradients.Define("AvgPoolGrad", AvgPoolGradGradient);
   gradients.Define("LRN", LrnGradient);
-  for (const char* op : {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}) {
-    gradients.Define(op, BatchNormGradient);
+  for (const std::string version : {"", "V2", "V3"}) {
+    gradients.Define("FusedBatchNorm" + version, BatchNormGradient);
+    gradients.Define("FusedBatchNormGrad" + version, BatchNormGradGradient);
   }
 }
 

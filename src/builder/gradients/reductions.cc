@@ -1,28 +1,14 @@
 // Gradients of the ops that work along axes, matrix products among them.
 
-#include <optional>
-
 #include "builder/gradient_registry.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
-#include "tensor/elements.h"
+#include "builder/widening.h"
 
 namespace shoal {
 namespace {
 
 using Context = const GradientContext&;
-
-// `reduced`, which has the output's shape, with an axis of size 1 for each that was reduced.
-Output WithAxesKept(Context c, const Output& reduced) {
-  if (c.attr("keep_dims").AsBool() || c.output().shape().rank() == 0) return reduced;
-  const Output x = c.input(0);
-  const std::optional<Tensor> known = ConstantValue(c.input(1));
-  if (known && known->size() == 1) return ops::ExpandDims(reduced, IndexAt(*known));
-  const Output rank = ops::RankOf(x);
-  const Output axes = ops::Reshape(ops::Cast(c.input(1), DType::kInt32), {-1, 1}) % rank;
-  const Output is_reduced = ops::Apply("Any", {ops::Equal(axes, ops::AllAxes(x)), 0});
-  return ops::Reshape(reduced, ops::Select(is_reduced, 1, ops::ShapeOf(x)));
-}
 
 // Sets what the graph knew of the input's shape, which a shape worked out in the step hides.
 InputGradients LikeInput(Context c, const Output& gradient) {
@@ -40,55 +26,22 @@ InputGradients MeanGradient(Context c) {
   const Output grad = c.grad();
   const Output count = ops::NumElements(c.input(0), DType::kInt64) /
                        ops::Maximum(ops::NumElements(grad, DType::kInt64), 1);
-  // A half cannot hold a large count.
-  const DType wide = SizeOf(grad.dtype()) < sizeof(float) ? DType::kFloat32 : grad.dtype();
-  return Spread(c, ops::Cast(ops::Cast(grad, wide) / ops::Cast(count, wide), grad.dtype()));
+  const Output wide = Widened(grad);
+  return Spread(c, ops::Cast(wide / ops::Cast(ops::Maximum(count, 1), wide.dtype()), grad.dtype()));
 }
 
 // Ties share the gradient.
 InputGradients ExtremeGradient(Context c) {
   const Output x = c.input(0);
-  const Output won = ops::Cast(ops::Equal(x, WithAxesKept(c, c.output())), x.dtype());
-  return LikeInput(c, won / ops::Sum(won, c.input(1), true) * WithAxesKept(c, c.grad()));
+  const Output won = ops::Cast(ops::Equal(x, WithAxesKept(c, c.output())), SumType(x.dtype()));
+  const Output shares = won / ops::Sum(won, c.input(1), true) * Widened(WithAxesKept(c, c.grad()));
+  return LikeInput(c, ops::Cast(shares, x.dtype()));
 }
 
-// The product of the others is the whole product over this one, once zeros are set aside.
-InputGradients ProdGradient(Context c) {
-  const Output x = Conjugate(c.input(0));
-  const Output is_zero = ops::Equal(x, 0);
-  const Output zeros = ops::Cast(is_zero, DType::kInt64);
-  const Output no_other_zero = ops::Equal(ops::Sum(zeros, c.input(1), true), zeros);
-  const Output factors = ops::Select(is_zero, 1, x);
-  const Output others =
-      ops::Select(no_other_zero, ops::Prod(factors, c.input(1), true) / factors, 0);
-  return LikeInput(c, others * WithAxesKept(c, c.grad()));
-}
-
-Output Scan(Context c, std::string_view op, const Output& x, bool exclusive, bool backwards) {
-  return ops::Apply(
-      op, {x, c.input(1)},
-      {{"exclusive", exclusive}, {"reverse", c.attr("reverse").AsBool() != backwards}});
-}
-
-// For each element, the sum of `x` over the outputs that it is part of.
-Output SumOverOutputs(Context c, const Output& x) {
-  return Scan(c, "Cumsum", x, c.attr("exclusive").AsBool(), true);
-}
-
-InputGradients CumsumGradient(Context c) { return {SumOverOutputs(c, c.grad())}; }
-
-// Dividing the products by an element works but for a zero, of which only the first matters.
-InputGradients CumprodGradient(Context c) {
-  const Output grad = c.grad();
-  const Output x = Conjugate(c.input(0));
-  const Output is_zero = ops::Equal(x, 0);
-  const Output zeros_before = Scan(c, "Cumsum", ops::Cast(is_zero, DType::kInt64), true, false);
-  const Output is_first_zero = is_zero & ops::Equal(zeros_before, 0);
-  const Output without =
-      Scan(c, "Cumprod", ops::Select(is_first_zero, 1, x), c.attr("exclusive").AsBool(), false);
-  const Output quotient =
-      ops::Apply("DivNoNan", {SumOverOutputs(c, grad * Conjugate(c.output())), x});
-  return LikeInput(c, ops::Select(is_first_zero, SumOverOutputs(c, grad * without), quotient));
+InputGradients CumsumGradient(Context c) {
+  const Attrs attrs = {{"exclusive", c.attr("exclusive")},
+                       {"reverse", !c.attr("reverse").AsBool()}};
+  return {ops::Apply("Cumsum", {c.grad(), c.input(1)}, attrs)};
 }
 
 // MatMul transposes, where the batched ops also conjugate.
@@ -122,6 +75,30 @@ InputGradients BroadcastProductGradient(Context c) {
   return gradients;
 }
 
+// The dense factor's gradient is dense, although many of its rows may be zero.
+InputGradients SparseProductGradient(Context c) {
+  const Output grad = c.grad();
+  const Output indices = c.input(0);
+  const bool flip_a = c.attr("adjoint_a").AsBool();
+  const bool flip_b = c.attr("adjoint_b").AsBool();
+  const auto adjoint = [](const Output& x) { return Conjugate(ops::Transpose(x, {1, 0})); };
+  InputGradients gradients(4);
+  if (c.needs(1)) {
+    const Output b = flip_b ? adjoint(c.input(3)) : c.input(3);
+    const Output of_rows = ops::Gather(grad, ops::Gather(indices, flip_a ? 1 : 0, 1));
+    const Output picked = ops::Gather(b, ops::Gather(indices, flip_a ? 0 : 1, 1));
+    const Output sums =
+        ops::Cast(ops::Sum(Widened(of_rows) * Widened(Conjugate(picked)), 1), b.dtype());
+    gradients[1] = flip_a ? Conjugate(sums) : sums;
+  }
+  if (c.needs(3)) {
+    const Output product = ops::Apply(c.op().type(), {indices, c.input(1), c.input(2), grad},
+                                      {{"adjoint_a", !flip_a}});
+    gradients[3] = flip_b ? adjoint(product) : product;
+  }
+  return gradients;
+}
+
 }  // namespace
 
 void DefineReductionGradients(GradientRegistry& gradients) {
@@ -129,12 +106,11 @@ void DefineReductionGradients(GradientRegistry& gradients) {
   gradients.Define("Mean", MeanGradient);
   gradients.Define("Max", ExtremeGradient);
   gradients.Define("Min", ExtremeGradient);
-  gradients.Define("Prod", ProdGradient);
   gradients.Define("Cumsum", CumsumGradient);
-  gradients.Define("Cumprod", CumprodGradient);
   gradients.Define("MatMul", ProductGradient);
   gradients.Define("BatchMatMul", ProductGradient);
   gradients.Define("BatchMatMulV2", BroadcastProductGradient);
+  gradients.Define("SparseTensorDenseMatMul", SparseProductGradient);
 }
 
 }  // namespace shoal

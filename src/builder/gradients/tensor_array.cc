@@ -80,6 +80,9 @@ InputGradients SplitGradient(const GradientContext& c) {
   return {{}, whole, {}, c.grad()};
 }
 
+// A gradient array is differentiated like any other, so its flow must lead on to its writes.
+InputGradients FindGradientsGradient(const GradientContext& c) { return {{}, c.arrived(1)}; }
+
 }  // namespace
 
 void DefineTensorArrayGradients(GradientRegistry& gradients) {
@@ -89,7 +92,7 @@ void DefineTensorArrayGradients(GradientRegistry& gradients) {
   gradients.Define("TensorArrayWriteV3", WriteGradient);
   gradients.Define("TensorArrayScatterV3", ScatterGradient);
   gradients.Define("TensorArraySplitV3", SplitGradient);
-  gradients.DefineNone({"TensorArrayGradV3"});
+  gradients.Define("TensorArrayGradV3", FindGradientsGradient);
 }
 
 }  // namespace shoal

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "builder/widening.h"
 #include "shoal/ops.h"
 
 namespace shoal {
@@ -54,6 +55,12 @@ Output ReadRows(const Shard& shard, const Output& rows, const EmbeddingOptions& 
   return ClipByNorm(found, *options.max_norm, ops::Range(ops::RankOf(rows), ops::RankOf(found)));
 }
 
+// `numbers` as int32. One that does not fit becomes -1, which the op that takes it refuses.
+Output NarrowedIndices(const Output& numbers) {
+  if (numbers.dtype() == DType::kInt32) return numbers;
+  return ops::Cast(ops::Select(numbers > INT32_MAX, -1, ops::Maximum(numbers, -1)), DType::kInt32);
+}
+
 // For each id, its shard and its row there.
 struct Locations {
   Output shard;
@@ -67,7 +74,7 @@ Locations LocateInRuns(const Output& ids, const Output& size, const Output& extr
   return {shard, ids - shard * size - ops::Minimum(shard, extra)};
 }
 
-Locations LocateByDiv(const std::vector<Shard>& shards, const Output& ids) {
+Locations LocateByDiv(const std::vector<Shard>& shards, Output ids) {
   const auto count = static_cast<int64_t>(shards.size());
   int64_t known_rows = 0;
   std::vector<Output> other_rows;
@@ -78,8 +85,9 @@ Locations LocateByDiv(const std::vector<Shard>& shards, const Output& ids) {
     }
     const Scope beside = ids.graph().ColocateWith(HomeOf(shard));
     const Output value = shard.variable ? shard.variable.value() : shard.tensor;
-    other_rows.push_back(ops::At(ops::ShapeOf(value, ids.dtype()), 0));
+    other_rows.push_back(ops::At(ops::ShapeOf(value, DType::kInt64), 0));
   }
+  if (!other_rows.empty() || known_rows >= INT32_MAX) ids = ops::Cast(ids, DType::kInt64);
   if (!other_rows.empty()) {
     const Output rows = ops::AddN(other_rows) + known_rows;
     return LocateInRuns(ids, ops::FloorDiv(rows, count), rows % count);
@@ -92,10 +100,11 @@ Locations LocateByDiv(const std::vector<Shard>& shards, const Output& ids) {
 Output LookUpVector(const std::vector<Shard>& shards, const Output& ids,
                     const EmbeddingOptions& options) {
   const auto count = static_cast<int64_t>(shards.size());
-  const Locations where = options.strategy == PartitionStrategy::kMod
-                              ? Locations{ids % count, ops::FloorDiv(ids, count)}
-                              : LocateByDiv(shards, ids);
-  const Output shard_numbers = ops::Cast(where.shard, DType::kInt32);
+  const bool by_mod = options.strategy == PartitionStrategy::kMod;
+  const Locations where =
+      by_mod ? Locations{ids % count, ops::FloorDiv(ids, count)} : LocateByDiv(shards, ids);
+  const Output shard_numbers =
+      by_mod ? ops::Cast(where.shard, DType::kInt32) : NarrowedIndices(where.shard);
   const auto deal = [&](const Output& values) {
     return ops::AddOp("DynamicPartition", {values, shard_numbers}, {{"num_partitions", count}})
         .outputs();
@@ -110,6 +119,12 @@ Output LookUpVector(const std::vector<Shard>& shards, const Output& ids,
   return ops::Apply("ParallelDynamicStitch", pieces, {{"N", count}});
 }
 
+// The root of `squares`, whose gradient is zero rather than infinite where they are zero.
+Output RootOf(const Output& squares) {
+  const Output is_zero = ops::Equal(squares, 0);
+  return ops::Select(is_zero, 0, ops::Sqrt(ops::Select(is_zero, 1, squares)));
+}
+
 // `values`, a vector, in a shape that broadcasts along the first axis of `rows`.
 Output AsColumn(const Output& values, const Output& rows) {
   const Output ones = ops::Fill(ops::ExpandDims(ops::RankOf(rows) - 1, 0), 1);
@@ -121,12 +136,14 @@ Output CombineWeighted(const Output& rows, const IdBags& bags, const Output& bag
   const auto sum_by_bag = [&](const Output& x) {
     return ops::Apply("SegmentSum", {x, bag_numbers});
   };
-  const Output weights = AsColumn(ops::Cast(bags.weights, rows.dtype()), rows);
+  // The reshaping fails unless there is a weight for each id, where a product would stretch one.
+  const Output each = ops::Reshape(bags.weights, ops::ShapeOf(bags.ids));
+  const Output weights = AsColumn(ops::Cast(each, rows.dtype()), rows);
   const Output sums = sum_by_bag(rows * weights);
   if (combiner == Combiner::kSum) return sums;
-  return ops::Apply("DivNoNan", {sums, combiner == Combiner::kMean
-                                           ? sum_by_bag(weights)
-                                           : ops::Sqrt(sum_by_bag(ops::Square(weights)))});
+  return ops::Apply("DivNoNan",
+                    {sums, combiner == Combiner::kMean ? sum_by_bag(weights)
+                                                       : RootOf(sum_by_bag(ops::Square(weights)))});
 }
 
 std::string_view ReductionOp(Combiner combiner) {
@@ -175,10 +192,10 @@ Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Co
   const Graph graph = bags.ids.graph();
   const Scope named =
       graph.NameScope(options.name.empty() ? "embedding_lookup_sparse" : options.name);
-  const Output bag_numbers = ops::Cast(bags.bags, DType::kInt32);
+  const Output bag_numbers = NarrowedIndices(bags.bags);
   const Operation unique = ops::AddOp("Unique", {bags.ids});
-  const Output rows = EmbeddingLookup(table, unique.output(0),
-                                      {.strategy = options.strategy, .max_norm = options.max_norm});
+  const Output rows = Widened(EmbeddingLookup(
+      table, unique.output(0), {.strategy = options.strategy, .max_norm = options.max_norm}));
   const Output places = unique.output(1);
   const Output combined = ops::Identity(
       bags.weights ? CombineWeighted(ops::Gather(rows, places), bags, bag_numbers, combiner)
@@ -189,11 +206,20 @@ Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Co
 }
 
 Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes) {
-  const Output squares = ops::Sum(ops::Square(x), axes, /*keep_dims=*/true);
-  // The root never sees a zero, where its gradient is infinite.
-  const Output is_zero = ops::Equal(squares, 0);
-  const Output norm = ops::Select(is_zero, squares, ops::Sqrt(ops::Select(is_zero, 1, squares)));
-  return x * max_norm / ops::Maximum(norm, max_norm);
+  const Output wide = Widened(x);
+  const Output limit = Widened(ops::Constant(x.graph(), max_norm, x.dtype()));
+  const Output squares = ops::Sum(ops::Square(wide), axes, /*keep_dims=*/true);
+  // What is within the limit takes no part in the root or the quotient, whose gradients may be
+  // infinite there.
+  const Output is_within = (ops::Sqrt(squares) < limit) | ops::Equal(squares, 0);
+  const Output factor =
+      ops::Select(is_within, 1, limit) / ops::Sqrt(ops::Select(is_within, 1, squares));
+  const Output clipped = ops::Cast(wide * factor, x.dtype());
+  if (!clipped.shape().CouldBe(x.shape())) {
+    throw Error(InvalidArgument("a limit of shape ", limit.shape(),
+                                " would stretch a tensor of shape ", x.shape()));
+  }
+  return clipped;
 }
 
 }  // namespace shoal

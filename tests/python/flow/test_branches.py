@@ -181,3 +181,54 @@ def test_case_checks_its_predicates(default, exclusive, bad, message):
 @pytest.mark.parametrize("build", ["cond", "while_loop"])
 def test_nodes_have_stock_names_and_edges(stock, build):
     stock.check(node_list, build)
+
+
+@pytest.mark.parametrize(
+    ("types", "joined"),
+    [
+        ((tf.int32, tf.int64), tf.int64),
+        ((tf.int64, tf.int32), tf.int64),
+        ((tf.int32,) * 2, tf.int32),
+    ],
+)
+def test_slices_are_joined_in_the_wider_index_type(types, joined):
+    def rows(index, dtype):
+        parts = tf.constant([index], dtype), tf.constant([9, 2], dtype)
+        return lambda: tf.IndexedSlices(tf.ones([1, 2]), *parts)
+
+    taken = tf.placeholder(tf.bool, [])
+    chosen = tf.cond(taken, rows(4, types[0]), rows(5, types[1]))
+    assert chosen.indices.dtype == chosen.dense_shape.dtype == joined
+    with tf.Session() as session:
+        assert [session.run(chosen, {taken: x}).indices[0] for x in (True, False)] == [4, 5]
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_a_step_that_waits_for_an_update_in_a_branch_runs_whichever_is_taken(taken):
+    count, w, updates = tf.Variable(0), tf.Variable(1.0), []
+    tf.cond(tf.constant(taken), lambda: updates.append(count.assign_add(1)) or 1, lambda: 0)
+    with tf.control_dependencies(updates):
+        train = tf.train.GradientDescentOptimizer(0.25).minimize(w * w, var_list=[w])
+        seen = count.read_value() + 0
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        assert session.run([train, seen])[1] == taken
+        assert session.run(w) == 0.5
+
+
+def test_waiting_for_a_branch_does_not_run_a_node_more_often_than_its_loop():
+    evens, rounds = (tf.Variable(0, use_resource=True) for _ in range(2))
+
+    def body(i):
+        updates = []
+        tf.cond(tf.equal(i % 2, 0), lambda: updates.append(evens.assign_add(1)) or 1, lambda: 0)
+        with tf.control_dependencies(updates):
+            counted = rounds.assign_add(1)
+        with tf.control_dependencies([counted]):
+            return i + 1
+
+    loop = tf.while_loop(lambda i: i < 5, body, [0])
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run(loop)
+        assert session.run([evens, rounds]) == [3, 5]

@@ -41,6 +41,7 @@ CASES = [
     Case("DynamicPartition", tf.dynamic_partition, ROWS, [2, 0, 2, 2], 3),
     Case("DynamicPartition", lambda x: tf.dynamic_partition(x, [[1, 0, 1]] * 2, 2)[1], CUBE),
     Case("DynamicStitch", _stitch, "DynamicStitch", CUBE, ROWS),
+    Case("DynamicStitch", lambda x: tf.dynamic_stitch([[1, 0], [1, 1]], [x[:2], x[2:]]), ROWS),
     Case("ParallelDynamicStitch", _stitch, "ParallelDynamicStitch", CUBE, ROWS),
     Case("SegmentProd", _op("SegmentProd", segment_ids=[0, 0, 0, 1]), WITH_ZEROS),
 ]

@@ -125,6 +125,21 @@ for flip_a, flip_b in itertools.product([False, True], repeat=2):
         Case("BatchMatMulV2", broadcast, spread(2, 1, *a), spread(3, *b)),
     ]
 
+
+def _sparse_product(*adjoints):
+    def function(values, b):
+        return tf.sparse.matmul(tf.SparseTensor([[0, 1], [1, 1]], values, [2, 2]), b, *adjoints)
+
+    return function
+
+
+CASES += [
+    Case(
+        "SparseTensorDenseMatMul", _sparse_product(flip_a, flip_b), spread(2), X.T if flip_b else X
+    )
+    for flip_a, flip_b in itertools.product([False, True], repeat=2)
+]
+
 PARTS = [spread(2, 2, low=0.4, high=1.1, seed=seed).astype(np.float32) for seed in (0, 1)]
 CASES += [
     Case(name, _through_complex(function), *PARTS)
@@ -137,6 +152,8 @@ CASES += [
         "SigmoidGrad": lambda z: tf.raw_ops.SigmoidGrad(y=z, dy=z * z),
         "SqrtGrad": lambda z: tf.raw_ops.SqrtGrad(y=z, dy=z * z),
         "Prod": lambda z: tf.raw_ops.Prod(input=z, axis=0),
+        "Cumprod": lambda z: tf.cumprod(z, 1),
+        "SparseTensorDenseMatMul": lambda z: _sparse_product(True, True)(z[0], z),
         "MatMul": lambda z: tf.raw_ops.MatMul(a=z, b=z, transpose_a=True),
         "BatchMatMulV2": lambda z: tf.raw_ops.BatchMatMulV2(x=z, y=z, adj_x=True),
     }.items()

@@ -283,3 +283,37 @@ def test_an_imported_branch_has_a_gradient_and_an_imported_loop_says_that_it_has
         assert [session.run(slope, {x: value}) for value in (3, -3)] == [6, -1]
     with pytest.raises(LookupError, match="Exit"):
         tf.gradients(loop, x)
+
+
+def test_a_loops_gradient_behind_stop_gradient_is_a_constant():
+    w = tf.constant(3.0)
+    (cube,) = repeat(3, lambda i, product: product * w, 1.0)
+    scale = tf.stop_gradient(tf.gradients(cube, w)[0])
+    with tf.Session() as session:
+        assert session.run(tf.gradients(scale * w + cube, w)) == [54]
+
+
+@pytest.mark.parametrize("values", [[2.0, 3.0, 0.5], [2.0, 0.0, 0.5]])
+def test_running_products_have_gradients_in_loops_and_branches(values):
+    def function(x):
+        return repeat(2, lambda i, a: tf.cond(i > 0, lambda: tf.cumprod(a), lambda: a * x), x)
+
+    check_gradient(function, np.float64(values))
+
+
+def test_what_was_split_into_an_array_that_grew_has_a_gradient_of_its_own_shape():
+    source = tf.constant([5.0, 6.0])
+    array = tf.TensorArray(tf.float32, 2, dynamic_size=True).split(source, [1, 1])
+    (gradient,) = tf.gradients(array.write(2, [7.0]).concat() * [10.0, 20.0, 30.0], source)
+    with tf.Session() as session:
+        assert session.run(gradient).tolist() == [10, 20]
+
+
+def test_a_gradient_that_was_replaced_by_name_is_not_taken_for_the_ops_own():
+    with tf.Graph().as_default() as source:
+        tf.identity(tf.placeholder(tf.float32, name="x"), "y")
+    graph_def = source.as_graph_def()
+    graph_def.node[1].attr["_gradient_op_type"].s = b"Reversal"
+    x, y = tf.import_graph_def(graph_def, return_elements=["x:0", "y:0"])
+    with pytest.raises(LookupError, match="Reversal"):
+        tf.gradients(y, x)

@@ -114,7 +114,13 @@ def _types_between(xs, ys, ops):
         [x.op for x in xs],
         lambda op: [c for t in op.outputs if carries(t) for c in t.consumers()],
     )
-    return {op.type for op in ops if op in before and op in after}
+    return {_gradient_name(op) for op in ops if op in before and op in after}
+
+
+def _gradient_name(op):
+    if op.type == "IdentityN" and "_gradient_op_type" in op.node_def.attr:
+        return op.get_attr("_gradient_op_type").decode()
+    return op.type
 
 
 def check_case(case):

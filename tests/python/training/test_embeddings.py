@@ -115,3 +115,36 @@ def test_only_ids_and_rows_reach_the_worker(kind, resource):
     for tensor, consumer in table_sized:
         assert tensor.device == consumer.device and "/job:ps" in tensor.device
         assert kind == "Adam" or tensor.op.type in ("VariableV2", "Identity")
+
+
+@pytest.mark.parametrize("strategy", ["mod", "div"])
+@pytest.mark.parametrize("bad_id", [2**40 + 3, 2**33, -(2**40), 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("rows", [4, 5])
+def test_a_huge_id_does_not_wrap_into_the_table(strategy, bad_id, rows):
+    shards = [tf.zeros([rows - 2, 1]), tf.zeros([2, 1])]
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(tf.nn.embedding_lookup(shards, np.int64([bad_id]), strategy))
+
+
+def test_a_huge_bag_number_does_not_wrap():
+    ids = tf.SparseTensor([[2**32 + 1, 0]], [0], [2**33, 1])
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(tf.nn.embedding_lookup_sparse(tf.zeros([2, 1]), ids, None))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bags_of_halves_are_summed_and_given_as_float32(weighted):
+    ids = tf.SparseTensor([[0, 0], [0, 1]], [0, 1], [1, 2])
+    weights = tf.SparseTensor(ids.indices, [1.0, 1.0], [1, 2]) if weighted else None
+    table = tf.constant([[60000], [60000]], tf.float16)
+    total = tf.nn.embedding_lookup_sparse(table, ids, weights, combiner="sum")
+    with tf.Session() as session:
+        assert (total.dtype, session.run(total).tolist()) == (tf.float32, [[120000]])
+
+
+def test_one_weight_does_not_stand_for_all():
+    ids = tf.SparseTensor([[0, 0], [0, 1]], [0, 1], [1, 2])
+    weights = tf.sparse_placeholder(tf.float32)
+    total = tf.nn.embedding_lookup_sparse(tf.ones([2, 1]), ids, weights, combiner="sum")
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(total, {weights: ([[0, 0]], [2.0], [1, 2])})
