@@ -1,14 +1,9 @@
 # gRPC is a module that the library loads, from its own folder, when a stock peer first turns up.
 # It holds a private copy of gRPC: the shared one crashes beside TensorFlow's or grpcio's.
-add_library(shoal_grpc MODULE module/channel.cc module/core.cc module/read_buffers.cc
-                              module/server.cc)
+add_library(shoal_grpc MODULE module/channel.cc module/core.cc module/server.cc)
 target_link_libraries(shoal_grpc PRIVATE shoal shoal_internal grpc::static)
 target_link_options(shoal_grpc PRIVATE LINKER:--as-needed LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/module/exports.map)
-# MemoryAllocator::MakeSlice; see module/read_buffers.cc.
-set(make_slice _ZN17grpc_event_engine12experimental15MemoryAllocator9MakeSliceENS0_13MemoryRequestE)
-target_compile_definitions(shoal_grpc PRIVATE SHOAL_MAKE_SLICE="${make_slice}")
-target_link_options(shoal_grpc PRIVATE LINKER:--wrap=${make_slice} LINKER:--undefined=${make_slice})
 set_target_properties(shoal_grpc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/src
                                             LINK_DEPENDS_NO_SHARED ON INSTALL_RPATH $ORIGIN)
 
