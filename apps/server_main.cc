@@ -13,23 +13,30 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
+#include <optional>
 #include <string>
 #include <thread>
 
+#include "base/memory_limit.h"
+#include "base/printable.h"
 #include "server/cluster_argument.h"
 #include "shoal/server.h"
 #include "shoal/status.h"
-#include "storage/file_policy.h"
 
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
+constexpr int kSignalled = 128;
 
 struct Flags {
   std::string cluster;
   std::string job;
   int task = 0;
+  // By the variables that they override.
+  std::map<std::string, std::string> settings;
+  std::optional<std::string> memory_limit;
 };
 
 shoal::ServerDef Define(const Flags& flags) {
@@ -45,12 +52,11 @@ shoal::ServerDef Define(const Flags& flags) {
   return shoal::ServerDef::FromTfConfig(config);
 }
 
-void ServeUntilStopped(const Flags& flags) {
+// Gives the signal that has stopped the server, or 0.
+int ServeUntilStopped(const Flags& flags) {
+  if (flags.memory_limit) shoal::MemoryLimit::SetForProcess(*flags.memory_limit).ThrowIfError();
   shoal::ServerDef def = Define(flags);
-  // A root that is no directory should not go unnoticed until the first save.
-  if (const shoal::Status root = shoal::CheckFileUse(shoal::FileUse::kRead, ".");
-      root.code() == shoal::Code::kInvalidArgument)
-    throw shoal::Error(root);
+  const auto options = shoal::ServerOptions::FromEnvironment(flags.settings);
 
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
@@ -60,7 +66,7 @@ void ServeUntilStopped(const Flags& flags) {
   // A task outlives whatever was reading its log.
   std::signal(SIGPIPE, SIG_IGN);
 
-  shoal::Server server(std::move(def));
+  shoal::Server server(std::move(def), options);
   std::printf("serving /job:%s/task:%d at %s\n", server.def().job.c_str(), server.def().task,
               server.target().c_str());
   std::fflush(stdout);
@@ -76,26 +82,31 @@ void ServeUntilStopped(const Flags& flags) {
   std::array<pollfd, 2> events = {{{signalled, POLLIN, 0}, {stopped, POLLIN, 0}}};
   while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) {
   }
-  if (signalfd_siginfo first{};
-      events[0].revents != 0 && read(signalled, &first, sizeof(first)) > 0) {
+  signalfd_siginfo first{};
+  if (events[0].revents != 0 && read(signalled, &first, sizeof(first)) > 0) {
     // A second signal ends the process at once.
     pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
   }
   server.Stop();
+  return static_cast<int>(first.ssi_signo);
 }
 
-// These settings belong to the process, and the library reads them from the environment.
-void AddProcessFlags(CLI::App& app) {
+void AddSettingFlags(CLI::App& app, Flags& flags) {
   const auto add = [&](const char* flag, const char* type, const char* variable, const char* help) {
-    const auto set = [variable](const std::string& value) { setenv(variable, value.c_str(), 1); };
+    const auto set = [&flags, variable](const std::string& value) {
+      flags.settings[variable] = value;
+    };
     return app.add_option_function<std::string>(flag, set, help)->type_name(type);
   };
   add("--bind", "ADDRESS", "SHOAL_BIND", "Listen on this IP address only");
   add("--token-file", "FILE", "SHOAL_TOKEN_FILE", "Serve only those who know the token in it");
+  add("--allow-hosts", "NETWORKS", "SHOAL_ALLOW_HOSTS",
+      "Serve these hosts, besides those of the cluster");
   add("--allow-grpc", "NETWORKS", "SHOAL_ALLOW_GRPC",
       "Serve stock TensorFlow on these hosts despite a token");
   add("--file-root", "DIR", "SHOAL_FILE_ROOT", "Confine the files of graphs to this directory");
-  add("--memory-limit", "SIZE", "SHOAL_MEMORY_LIMIT", "The most that tensors may take, such as 8G");
+  app.add_option("--memory-limit", flags.memory_limit, "The most that tensors may take, such as 8G")
+      ->type_name("SIZE");
 }
 
 }  // namespace
@@ -113,7 +124,7 @@ int main(int argc, char** argv) {
   app.add_option("--task", flags.task, "This task's number in its job; 0 by default")
       ->type_name("N")
       ->needs(cluster);
-  AddProcessFlags(app);
+  AddSettingFlags(app, flags);
   cluster->needs(job);
   job->needs(cluster);
   try {
@@ -123,10 +134,11 @@ int main(int argc, char** argv) {
   }
 
   try {
-    ServeUntilStopped(flags);
-    return 0;
+    const int signal = ServeUntilStopped(flags);
+    // Whoever runs a launched job must not take an evicted task for one that has finished.
+    return signal != 0 && std::getenv("SHOAL_JOB_NAME") != nullptr ? kSignalled + signal : 0;
   } catch (const shoal::Error& error) {
-    std::fprintf(stderr, "shoal-server: %s\n", error.status().message().c_str());
+    std::fprintf(stderr, "shoal-server: %s\n", shoal::Printable(error.status().message()).c_str());
     return error.code() == shoal::Code::kInvalidArgument ? kMisused : kFailed;
   }
 }

@@ -3,10 +3,12 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "shoal/computation.h"
+#include "shoal/options.h"
 #include "shoal/run_options.h"
 
 // Computations that are compiled once on a server, and data that stays there.
@@ -79,6 +81,8 @@ struct ClientOptions {
   // for goes on.
   std::chrono::milliseconds timeout{0};
   InterruptCheck interrupted;
+  // The token and the kind of link. By default they come from the environment.
+  std::optional<shoal::ClientOptions> link;
 };
 
 // What a server holds for all its clients. Elements that two arrays share count twice.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shoal/cluster_spec.h"
+#include "shoal/options.h"
 #include "shoal/run_options.h"
 
 namespace shoal {
@@ -26,10 +27,11 @@ struct ServerDef {
 // steps and is the master of the sessions that target it. Destroying it stops it. Thread-safe.
 class Server {
  public:
-  // Serves at once. Port 0 picks a free port. Throws Error if the task is not in the cluster or
-  // its address cannot be bound.
-  explicit Server(ServerDef def);
-  Server(ClusterSpec cluster, std::string job, int task);
+  // Serves at once. Port 0 picks a free port. Throws Error if the task is not in the cluster, an
+  // option is bad or its address cannot be bound.
+  explicit Server(ServerDef def, const ServerOptions& options = ServerOptions::FromEnvironment());
+  Server(ClusterSpec cluster, std::string job, int task,
+         const ServerOptions& options = ServerOptions::FromEnvironment());
   Server(Server&& other) noexcept;
   Server& operator=(Server&& other) noexcept;
   ~Server();
@@ -55,7 +57,8 @@ class Server {
 // The jobs "worker" and "ps" in this process, on free loopback ports.
 struct LocalCluster {
   LocalCluster(int num_workers, int num_ps, const SessionOptions& worker_defaults = {},
-               const SessionOptions& ps_defaults = {});
+               const SessionOptions& ps_defaults = {},
+               const ServerOptions& options = ServerOptions::FromEnvironment());
 
   std::vector<Server> workers;
   std::vector<Server> ps;

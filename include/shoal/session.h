@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "shoal/graph.h"
+#include "shoal/options.h"
 #include "shoal/run_options.h"
 #include "shoal/tensor.h"
 
@@ -54,8 +56,10 @@ class PartialRun {
 class Session {
  public:
   // `target` is "grpc://host:port", or empty for a private task in this process. Nothing is
-  // contacted before the first call, which waits for the tasks that it needs to come up.
-  explicit Session(Graph graph, const std::string& target = "", SessionOptions options = {});
+  // contacted before the first call, which waits for the tasks that it needs to come up. Without
+  // `client`, that call reads it from the environment.
+  explicit Session(Graph graph, const std::string& target = "", SessionOptions options = {},
+                   std::optional<ClientOptions> client = std::nullopt);
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   ~Session();
@@ -83,7 +87,8 @@ class Session {
   // Clears `containers`, or the default one if none are named, on every task that `options` lets
   // through, and ends the sessions of the target's task.
   static void Reset(const std::string& target, const std::vector<std::string>& containers = {},
-                    const SessionOptions& options = {}, const InterruptCheck& interrupted = {});
+                    const SessionOptions& options = {}, const InterruptCheck& interrupted = {},
+                    std::optional<ClientOptions> client = std::nullopt);
 
  private:
   std::shared_ptr<detail::SessionState> state_;

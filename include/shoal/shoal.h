@@ -12,6 +12,7 @@
 #include "shoal/initializers.h"
 #include "shoal/ops.h"
 #include "shoal/optimizers.h"
+#include "shoal/options.h"
 #include "shoal/queue.h"
 #include "shoal/remote.h"
 #include "shoal/saver.h"

@@ -22,9 +22,10 @@ std::vector<Visit> VisitAll(const std::vector<std::pair<std::string, std::string
   return WithoutGil([&] {
     const InterruptCheck signals = PythonSignals();
     bool is_interrupted = false;
-    auto outcomes = VisitTasks(visits, stops ? MessageType::kStopTask : MessageType::kReport,
-                               std::chrono::milliseconds(timeout_ms),
-                               [&] { return is_interrupted = signals && signals(); });
+    auto outcomes =
+        VisitTasks(visits, stops ? MessageType::kStopTask : MessageType::kReport,
+                   ClientOptions::FromEnvironment(), std::chrono::milliseconds(timeout_ms),
+                   [&] { return is_interrupted = signals && signals(); });
     if (is_interrupted) throw Error(Cancelled("interrupted"));
     return outcomes;
   });

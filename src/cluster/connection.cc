@@ -32,11 +32,13 @@ std::string DescribePeer(const std::string& task, const std::string& address) {
 }
 
 Connection::Connection(std::shared_ptr<Link> link, std::string address,
-                       std::weak_ptr<Handler> handler, std::shared_ptr<Traffic> traffic)
+                       std::weak_ptr<Handler> handler, std::shared_ptr<Traffic> traffic,
+                       Origin origin)
     : link_(std::move(link)),
       address_(std::move(address)),
       handler_(std::move(handler)),
-      traffic_(std::move(traffic)) {}
+      traffic_(std::move(traffic)),
+      origin_(std::move(origin)) {}
 
 void Connection::Send(Frame frame) {
   Count(frame, traffic_->sent);

@@ -9,6 +9,7 @@
 #include "base/guarded.h"
 #include "cluster/codec.h"
 #include "link/link.h"
+#include "link/origin.h"
 
 namespace shoal {
 
@@ -58,7 +59,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
 
   // `address` may be empty if the peer called us.
   Connection(std::shared_ptr<Link> link, std::string address, std::weak_ptr<Handler> handler,
-             std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>());
+             std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>(), Origin origin = {});
   void Start() { link_->Start(shared_from_this()); }
   void Close() { link_->Close(); }
   // The loss will give `cause`, unless it has happened already.
@@ -67,6 +68,8 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   Link& link() const { return *link_; }
   const PeerIdentity& peer() const { return link_->peer(); }
   bool is_incoming() const { return address_.empty(); }
+  // Of a peer that has called us.
+  const Origin& origin() const { return origin_; }
   bool is_lost() const { return is_lost_.load(); }
   // kUnavailable, naming the peer and what happened. Only once it is_lost().
   Status loss() const;
@@ -113,6 +116,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   const std::string address_;
   const std::weak_ptr<Handler> handler_;
   const std::shared_ptr<Traffic> traffic_;
+  const Origin origin_;
   Guarded<State> state_;
   std::atomic<bool> is_lost_ = false;
   std::atomic<uint64_t> next_request_ = 0;

@@ -12,7 +12,8 @@ using Kind = ClientRequest::Kind;
 
 class Master::Channel final : public MasterChannel {
  public:
-  explicit Channel(std::shared_ptr<Master> master) : master_(std::move(master)) {}
+  Channel(std::shared_ptr<Master> master, Origin origin)
+      : master_(std::move(master)), origin_(std::move(origin)) {}
   ~Channel() override { Close(); }
 
   std::shared_ptr<Call> Submit(ClientRequest request, Runner runner, OnReply on_reply) override {
@@ -36,7 +37,7 @@ class Master::Channel final : public MasterChannel {
 
  private:
   ClientReply Open(SessionOptions& options) {
-    const auto opened = master_->OpenSession(options, {});
+    const auto opened = master_->OpenSession(options, {.origin = origin_});
     if (opened.ok()) *session_.Lock() = *opened;
     return {.status = opened.status(), .timeout = options.operation_timeout};
   }
@@ -47,6 +48,7 @@ class Master::Channel final : public MasterChannel {
   }
 
   const std::shared_ptr<Master> master_;
+  const Origin origin_;
   Guarded<std::shared_ptr<MasterSession>> session_;
 };
 
@@ -95,8 +97,8 @@ class Master::RemoteClient : public std::enable_shared_from_this<RemoteClient> {
   Guarded<std::unordered_map<uint64_t, std::shared_ptr<CallChain>>> calls_;
 };
 
-std::unique_ptr<MasterChannel> Master::NewChannel() {
-  return std::make_unique<Channel>(shared_from_this());
+std::unique_ptr<MasterChannel> Master::NewChannel(Origin origin) {
+  return std::make_unique<Channel>(shared_from_this(), std::move(origin));
 }
 
 Result<std::shared_ptr<MasterSession>> Master::OpenSession(SessionOptions& options,
@@ -132,7 +134,7 @@ void Master::OnMessage(Connection& from, MessageType type, Decoder& message) {
     auto state = state_.Lock();
     std::shared_ptr<RemoteClient>& known = state->clients[&from];
     if (known == nullptr)
-      known = std::make_shared<RemoteClient>(from.shared_from_this(), NewChannel());
+      known = std::make_shared<RemoteClient>(from.shared_from_this(), NewChannel(from.origin()));
     client = known;
   }
   const auto id = message.Read<uint64_t>();

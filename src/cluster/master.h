@@ -18,8 +18,8 @@ class Master : public std::enable_shared_from_this<Master> {
   Master(std::shared_ptr<Worker> worker, SessionOptions defaults)
       : worker_(std::move(worker)), defaults_(std::move(defaults)) {}
 
-  // For a client in this process. Its first request must be kOpen.
-  std::unique_ptr<MasterChannel> NewChannel();
+  // For one session of a client. Its first request must be kOpen.
+  std::unique_ptr<MasterChannel> NewChannel(Origin origin);
 
   // For a service that keeps its clients' sessions itself. `options` gain the server's defaults.
   Result<std::shared_ptr<MasterSession>> OpenSession(SessionOptions& options,

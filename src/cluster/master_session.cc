@@ -64,10 +64,11 @@ MasterSession::MasterSession(std::shared_ptr<Worker> worker, std::shared_ptr<con
       is_isolated_(options.isolate_session_state),
       num_cpu_devices_(options.num_cpu_devices),
       cluster_(setup.cluster),
+      origin_(setup.origin),
       worker_(std::move(worker)),
       tasks_(std::move(tasks)),
       contacts_(std::make_shared<Contacts>(worker_, tasks_, cluster_.ToSpec())),
-      own_(worker_->OpenSession(id_, is_isolated_, nullptr, cluster_)),
+      own_(worker_->OpenSession(id_, is_isolated_, nullptr, cluster_, origin_)),
       graph_(std::make_unique<Graph>(
           Graph{Planner(worker_->ops(), *tasks_, options, setup.placement)})) {}
 
@@ -146,13 +147,15 @@ Result<PlanCache::Entry> MasterSession::Prepare(const PlanKey& key, const Sessio
 
 Result<std::shared_ptr<SessionPlan>> MasterSession::MakePlan(Graph& graph, const PlanKey& key) try {
   const std::set<int> stock_tasks = contacts_->StockTasks();
-  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
-                         graph.planner.Plan(key.signature, key.verbatim, stock_tasks));
+  SHOAL_ASSIGN_OR_RETURN(
+      std::vector<Partition> partitions,
+      graph.planner.Plan(key.signature, key.verbatim || !worker_->rules().optimize, stock_tasks));
   return SessionPlan::Create(key, std::move(partitions), stock_tasks,
                              {.session = id_,
                               .is_isolated = is_isolated_,
                               .plan = graph.next_plan_id++,
-                              .cluster = cluster_},
+                              .cluster = cluster_,
+                              .origin = origin_},
                              *own_);
 } catch (const std::exception&) {
   return CurrentExceptionStatus();

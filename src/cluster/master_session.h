@@ -12,11 +12,12 @@
 
 namespace shoal {
 
-// What a stock client's session has besides its options.
+// What a session has besides its options.
 struct SessionSetup {
   DefaultPlacement placement = DefaultPlacement::kByState;
   // Its members must have valid names and addresses.
   SessionCluster cluster;
+  Origin origin;
 };
 
 // A step's feeds, fetches and targets, by name.
@@ -92,6 +93,7 @@ class MasterSession : public std::enable_shared_from_this<MasterSession> {
   const bool is_isolated_;
   const int num_cpu_devices_;
   const SessionCluster cluster_;
+  const Origin origin_;
   const std::shared_ptr<Worker> worker_;
   const std::shared_ptr<const TaskSet> tasks_;
   const std::shared_ptr<Contacts> contacts_;

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/threads.h"
 #include "cluster/stock_peers.h"
-#include "link/network.h"
 
 namespace shoal {
 namespace {
@@ -29,8 +28,9 @@ std::vector<std::shared_ptr<Connection>> Peers::State::TakeAll(uint64_t incarnat
 }
 
 Result<std::shared_ptr<Connection>> Peers::Adopt(std::shared_ptr<Link> link,
-                                                 const std::string& address) {
-  auto connection = std::make_shared<Connection>(std::move(link), address, handler_, traffic_);
+                                                 const std::string& address, Origin origin) {
+  auto connection =
+      std::make_shared<Connection>(std::move(link), address, handler_, traffic_, std::move(origin));
   const uint64_t incarnation = connection->peer().incarnation;
   std::vector<std::shared_ptr<Connection>> stale;
   const bool is_closed = [&] {
@@ -88,12 +88,13 @@ void Peers::Attempt(const Destination& destination) {
     }
     self->Conclude(destination, self->Adopt(*std::move(link), address));
   };
-  Dial(*address, self_, [this, adopt, address = *address](Result<std::shared_ptr<Link>> link) {
-    // The one place where a caller falls back to gRPC: the server has answered in it.
-    if (link.status().code() == Code::kUnimplemented && stock_ != nullptr)
-      return stock_->Dial(address, self_, adopt);
-    adopt(std::move(link));
-  });
+  Dial(*address, self_, options_,
+       [this, adopt, address = *address](Result<std::shared_ptr<Link>> link) {
+         // The one place where a caller falls back to gRPC: the server has answered in it.
+         if (link.status().code() == Code::kUnimplemented && stock_ != nullptr)
+           return stock_->Dial(address, self_, adopt);
+         adopt(std::move(link));
+       });
 }
 
 void Peers::Conclude(const Destination& destination,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cluster/connection.h"
+#include "link/network.h"
 
 namespace shoal {
 
@@ -20,16 +21,21 @@ class Peers : public std::enable_shared_from_this<Peers> {
   using Persist = std::function<bool(const Status& obstacle)>;
 
   // Without `stock`, a server that speaks only gRPC cannot be reached.
-  Peers(PeerIdentity self, std::weak_ptr<Connection::Handler> handler,
+  Peers(PeerIdentity self, DialOptions options, std::weak_ptr<Connection::Handler> handler,
         std::shared_ptr<StockPeers> stock = nullptr)
-      : self_(std::move(self)), handler_(std::move(handler)), stock_(std::move(stock)) {}
+      : self_(std::move(self)),
+        options_(std::move(options)),
+        handler_(std::move(handler)),
+        stock_(std::move(stock)) {}
 
   StockPeers* stock() const { return stock_.get(); }
   const Traffic& traffic() const { return *traffic_; }
 
   // Takes over a link that a peer opened. A peer calls again only when it has given up all its
   // earlier connections with us, so those are closed.
-  void Accept(std::shared_ptr<Link> link) { Adopt(std::move(link), "").status().IgnoreError(); }
+  void Accept(std::shared_ptr<Link> link, Origin origin) {
+    Adopt(std::move(link), "", std::move(origin)).status().IgnoreError();
+  }
 
   // Reuses or makes our own connection to `address`, where `task` must answer unless it is empty.
   // Without `persist` there is one attempt. `done` may run before this returns.
@@ -67,11 +73,13 @@ class Peers : public std::enable_shared_from_this<Peers> {
     bool is_closed = false;
   };
 
-  Result<std::shared_ptr<Connection>> Adopt(std::shared_ptr<Link> link, const std::string& address);
+  Result<std::shared_ptr<Connection>> Adopt(std::shared_ptr<Link> link, const std::string& address,
+                                            Origin origin = {});
   void Attempt(const Destination& destination);
   void Conclude(const Destination& destination, const Result<std::shared_ptr<Connection>>& result);
 
   const PeerIdentity self_;
+  const DialOptions options_;
   const std::weak_ptr<Connection::Handler> handler_;
   const std::shared_ptr<StockPeers> stock_;
   const std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();

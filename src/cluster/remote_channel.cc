@@ -54,9 +54,10 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
 
 class RemoteChannel final : public MasterChannel {
  public:
-  RemoteChannel(std::string address, std::shared_ptr<StockPeers> stock)
+  RemoteChannel(std::string address, const ClientOptions& options,
+                std::shared_ptr<StockPeers> stock)
       : address_(std::move(address)),
-        peers_(std::make_shared<Peers>(PeerIdentity{"", RandomId()},
+        peers_(std::make_shared<Peers>(PeerIdentity{"", RandomId()}, DialOptions{options},
                                        std::weak_ptr<Connection::Handler>(), std::move(stock))) {}
   ~RemoteChannel() override { peers_->CloseAll(); }
 
@@ -120,9 +121,9 @@ class RemoteChannel final : public MasterChannel {
 
 }  // namespace
 
-std::unique_ptr<MasterChannel> NewRemoteChannel(std::string address,
+std::unique_ptr<MasterChannel> NewRemoteChannel(std::string address, const ClientOptions& options,
                                                 std::shared_ptr<StockPeers> stock) {
-  return std::make_unique<RemoteChannel>(std::move(address), std::move(stock));
+  return std::make_unique<RemoteChannel>(std::move(address), options, std::move(stock));
 }
 
 }  // namespace shoal

@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "cluster/call.h"
 #include "graph/device_name.h"
+#include "link/admission.h"
 
 namespace shoal {
 
@@ -12,15 +13,18 @@ ClusterSpec SessionCluster::ToSpec() const {
   return spec;
 }
 
-Worker::Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Peers> peers)
+Worker::Worker(TaskIdentity identity, SessionRules rules, const OpRegistry& ops,
+               std::shared_ptr<Peers> peers)
     : identity_(std::move(identity)),
+      rules_(std::move(rules)),
       ops_(ops),
       peers_(std::move(peers)),
       resources_(std::make_shared<ResourceStore>(identity_.device)) {}
 
 std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
                                                  std::shared_ptr<Connection> master,
-                                                 const SessionCluster& cluster) {
+                                                 const SessionCluster& cluster,
+                                                 const Origin& origin) {
   if (std::shared_ptr<TaskSession> known = FindSession(id)) return known;
   const bool is_renamed = !cluster.members.empty();
   const std::string task = is_renamed ? TaskName(cluster.job, cluster.index) : identity_.peer.task;
@@ -30,7 +34,7 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
   auto session = std::make_shared<TaskSession>(
       std::make_shared<TaskScope>(
           TaskScope{task, device, identity_.job, is_isolated ? own : resources_, own}),
-      std::move(master));
+      origin.is_guest() ? rules_.guests_files : rules_.owners_files, std::move(master));
   const Status stopped = [&]() -> Status {
     SHOAL_RETURN_IF_ERROR(session->ChargeMemory());
     auto state = state_.Lock();
@@ -130,14 +134,28 @@ void Worker::OnRegistration(Connection& from, Decoder& message) {
   if (message.lacks_tensors())
     return from.Respond(request,
                         NoMemoryForRequest().Prefixed(StrCat("on ", identity_.peer.task, ": ")));
+  // A master that this task trusts may be acting for a guest.
+  const Origin& origin = from.origin().is_guest() ? from.origin() : registration.origin;
   auto session = OpenSession(registration.session, registration.is_isolated,
-                             from.shared_from_this(), registration.cluster);
+                             from.shared_from_this(), registration.cluster, origin);
   if (session->master().get() != &from) return message.Fail();
-  if (graph.nodes.size() <= kMaxInlineNodes)
+  // A guest that brings its own cluster chooses whom the master calls, so the master's standing
+  // here must not let it in.
+  const bool needs_admission =
+      registration.origin.is_guest() && !registration.cluster.members.empty();
+  if (!needs_admission && graph.nodes.size() <= kMaxInlineNodes)
     return Register(session, registration, std::move(graph), request);
-  Schedule(
-      [self = shared_from_this(), session, registration, graph = std::move(graph),
-       request]() mutable { self->Register(session, registration, std::move(graph), request); });
+  auto later = [self = shared_from_this(), session, registration, graph = std::move(graph),
+                request]() mutable {
+    self->Register(session, registration, std::move(graph), request);
+  };
+  if (!needs_admission) return Schedule(std::move(later));
+  rules_.admission->CheckRelayed(
+      registration.origin, [session, request, task = identity_.peer.task,
+                            later = std::move(later)](const Result<Origin>& verdict) mutable {
+        if (verdict.ok()) return Schedule(std::move(later));
+        session->master()->Respond(request, verdict.status().Prefixed(StrCat("on ", task, ": ")));
+      });
 }
 
 // Answers once the partition is compiled and connected to all its peers, so that steps never wait.

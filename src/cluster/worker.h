@@ -21,6 +21,17 @@ struct TaskIdentity {
   std::string device;
 };
 
+class Admission;
+
+// How a task treats the sessions on it.
+struct SessionRules {
+  bool optimize = true;
+  // For the sessions of its own user and of the holders of its token, and for those of guests.
+  std::shared_ptr<const FilePolicy> owners_files;
+  std::shared_ptr<const FilePolicy> guests_files;
+  std::shared_ptr<Admission> admission;
+};
+
 // A cluster that one session has brought along, and a task's name in it.
 struct SessionCluster {
   struct Member {
@@ -55,16 +66,22 @@ struct PlanRegistration {
   // The partition's peers after the first, which is the master.
   std::vector<Peer> peers;
   SessionCluster cluster;
+  // Of the session's client, as the master has seen it.
+  Origin origin;
 };
+SHOAL_FIELDS(Origin, self.guest_address)
 SHOAL_FIELDS(PlanRegistration::Peer, self.job, self.index, self.address, self.incarnation)
-SHOAL_FIELDS(PlanRegistration, self.session, self.is_isolated, self.plan, self.peers, self.cluster)
+SHOAL_FIELDS(PlanRegistration, self.session, self.is_isolated, self.plan, self.peers, self.cluster,
+             self.origin)
 
 // The side of a task that holds state and runs partitions, for any master. Thread-safe.
 class Worker : public std::enable_shared_from_this<Worker> {
  public:
-  Worker(TaskIdentity identity, const OpRegistry& ops, std::shared_ptr<Peers> peers);
+  Worker(TaskIdentity identity, SessionRules rules, const OpRegistry& ops,
+         std::shared_ptr<Peers> peers);
 
   const TaskIdentity& identity() const { return identity_; }
+  const SessionRules& rules() const { return rules_; }
   const OpRegistry& ops() const { return ops_; }
   Peers& peers() const { return *peers_; }
   // Those that sessions share.
@@ -74,7 +91,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // Finds or makes the session's state here. It lasts until it is dropped or `master` is lost.
   std::shared_ptr<TaskSession> OpenSession(uint64_t id, bool is_isolated,
                                            std::shared_ptr<Connection> master,
-                                           const SessionCluster& cluster);
+                                           const SessionCluster& cluster, const Origin& origin);
   void DropSession(uint64_t id, const Status& cause);
   // None means the default container.
   void ClearContainers(const std::vector<std::string>& containers);
@@ -103,6 +120,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
                 const std::string& address, Peers::OnConnected done);
 
   const TaskIdentity identity_;
+  const SessionRules rules_;
   const OpRegistry& ops_;
   const std::shared_ptr<Peers> peers_;
   const std::shared_ptr<ResourceStore> resources_;

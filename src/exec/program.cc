@@ -252,6 +252,7 @@ Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t n
   SHOAL_RETURN_IF_ERROR(program->charge.AddWithReserve(3 * HeldBytes(graph), "a plan"));
   program->graph = std::move(graph);
   program->scope = kernels.scope();
+  program->files = kernels.files();
   SHOAL_RETURN_IF_ERROR(Compiler(*program, frames, num_peers, kernels).Run());
   return program;
 }

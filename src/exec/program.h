@@ -14,17 +14,24 @@
 
 namespace shoal {
 
+class FilePolicy;
+
 // The kernels of one session on one task. A stateful node keeps its kernel from plan to plan, and
 // with it a random stream or an unnamed queue. Thread-safe.
 class KernelCache {
  public:
-  explicit KernelCache(std::shared_ptr<const TaskScope> scope) : scope_(std::move(scope)) {}
+  // Without `files`, the kernels have the process's policy.
+  explicit KernelCache(std::shared_ptr<const TaskScope> scope,
+                       std::shared_ptr<const FilePolicy> files = nullptr)
+      : scope_(std::move(scope)), files_(std::move(files)) {}
 
   const std::shared_ptr<const TaskScope>& scope() const { return scope_; }
+  const std::shared_ptr<const FilePolicy>& files() const { return files_; }
   Result<std::shared_ptr<BoundKernel>> KernelFor(const Node& node);
 
  private:
   std::shared_ptr<const TaskScope> scope_;
+  std::shared_ptr<const FilePolicy> files_;
   Guarded<std::unordered_map<std::string, std::shared_ptr<BoundKernel>>> stateful_;
 };
 
@@ -124,6 +131,7 @@ struct Program {
   Dataflow graph;
   MemoryCharge charge;
   std::shared_ptr<const TaskScope> scope;
+  std::shared_ptr<const FilePolicy> files;
   std::vector<Instruction> instructions;
   std::vector<Wire> wires;
   std::vector<FrameLayout> frames;

@@ -5,6 +5,7 @@
 #include "base/threads.h"
 #include "exec/abandonment.h"
 #include "exec/step_state.h"
+#include "storage/file_policy.h"
 
 namespace shoal {
 namespace {
@@ -201,6 +202,7 @@ bool Step::RunSlowNode(Activation node) {
 void Step::RunOnFileThread(Activation node) {
   ++num_away_;
   ScheduleBlocking([self = shared_from_this(), node] {
+    const ScopedFilePolicy policy(self->program_.files.get());
     if (self->RunSlowNode(node)) self->Drive(Runner::kPassing);
   });
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/errors.h"
@@ -20,18 +19,15 @@ uint64_t Combine(uint64_t a, uint64_t b) {
 
 }  // namespace
 
-Result<Dialect> ChooseDialect(bool looks_like_2) {
-  const char* setting = std::getenv("SHOAL_STOCK_DIALECT");
-  const std::string_view value = setting == nullptr ? "" : setting;
-  if (value.empty()) return looks_like_2 ? Dialect::k2 : Dialect::k1_14;
-  if (value == "1.14" || value == "2") return value == "2" ? Dialect::k2 : Dialect::k1_14;
-  return InvalidArgument("SHOAL_STOCK_DIALECT is '", value, "', but must be 1.14 or 2");
+Dialect ChooseDialect(StockDialect setting, bool looks_like_2) {
+  const bool is_2 = setting == StockDialect::kAuto ? looks_like_2 : setting == StockDialect::k2;
+  return is_2 ? Dialect::k2 : Dialect::k1_14;
 }
 
-Result<Dialect> DialectOfProducer(int producer) {
+Dialect DialectOfProducer(StockDialect setting, int producer) {
   constexpr int kProducerOf1_14 = 38;
   // A graph that was written by hand may have no version.
-  return ChooseDialect(producer == 0 || producer > kProducerOf1_14);
+  return ChooseDialect(setting, producer == 0 || producer > kProducerOf1_14);
 }
 
 void FitAttrs(NodeDef& node, Dialect dialect) {

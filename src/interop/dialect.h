@@ -7,16 +7,17 @@
 
 #include "exec/keyed_edges.h"
 #include "shoal/graph_def.h"
+#include "shoal/options.h"
 
 // Where the releases of TensorFlow differ on the wire, and the keys of edges, which they affect.
 namespace shoal::interop {
 
 enum class Dialect : uint8_t { k1_14, k2 };
 
-// What a peer's traffic suggests, unless SHOAL_STOCK_DIALECT says otherwise.
-Result<Dialect> ChooseDialect(bool looks_like_2);
+// What a peer's traffic suggests, unless `setting` says otherwise.
+Dialect ChooseDialect(StockDialect setting, bool looks_like_2);
 // Of the client that wrote a graph with this `producer` version.
-Result<Dialect> DialectOfProducer(int producer);
+Dialect DialectOfProducer(StockDialect setting, int producer);
 
 // Drops the attrs that a stock task of that dialect does not know, where that changes no result.
 void FitAttrs(NodeDef& node, Dialect dialect);

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "base/descriptor.h"
 #include "cluster/master.h"
 #include "cluster/stock_peers.h"
+#include "link/network.h"
 
 namespace shoal::interop {
 
@@ -12,7 +12,7 @@ namespace shoal::interop {
 // peer turns up. Thread-safe.
 class Gateway {
  public:
-  static std::shared_ptr<Gateway> Create();
+  static std::shared_ptr<Gateway> Create(ClientOptions options);
   virtual ~Gateway() = default;
 
   // The calling side.
@@ -20,9 +20,8 @@ class Gateway {
 
   // The serving side. Call Serve before Accept.
   virtual void Serve(std::shared_ptr<Worker> worker, std::shared_ptr<Master> master) = 0;
-  // Takes a connection whose caller speaks gRPC.
-  virtual void Accept(Descriptor connection) = 0;
-  // Closes those connections.
+  virtual void Accept(GrpcConnection connection) = 0;
+  // Closes the connections that it has accepted.
   virtual void Stop() = 0;
 };
 

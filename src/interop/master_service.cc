@@ -17,9 +17,10 @@ std::vector<std::string> ToVector(const List& list) {
 }
 
 Status NoSuchSession(const std::string& handle) {
-  return Aborted("session ", handle,
-                 " is not found: its master has restarted, or it was closed or reset. "
-                 "Make a new session.");
+  return Aborted(
+      "session ", handle,
+      " is not found: its master has restarted, or it was closed or reset, or lost its connection. "
+      "Make a new session.");
 }
 
 // Those that would change what a program sees; the rest only tune stock's own runtime.
@@ -97,24 +98,38 @@ OnReply AnswerWithDevices(const CallPtr& call, bool has_session) {
 
 }  // namespace
 
-Result<std::shared_ptr<StockSession>> MasterService::FindSession(const std::string& handle,
+Result<std::shared_ptr<StockSession>> MasterService::FindSession(const CallerPtr& caller,
+                                                                 const std::string& handle,
                                                                  int64_t request_id) {
   SHOAL_RETURN_IF_ERROR(recent_.Admit(request_id));
   const auto sessions = sessions_.Lock();
   const auto found = sessions->find(handle);
-  if (found == sessions->end()) return NoSuchSession(handle);
-  return found->second;
+  // A guest that has learnt the handle of the owner's session must not gain the owner's files.
+  if (found == sessions->end() || (caller->origin.is_guest() && !found->second.is_guests))
+    return NoSuchSession(handle);
+  found->second.users.Add(caller);
+  return found->second.session;
 }
 
-Status MasterService::CreateSession(const CallPtr& call, const rpc::Received& bytes) {
+void MasterService::DropAbandonedSessions() {
+  std::vector<std::shared_ptr<StockSession>> abandoned;
+  std::erase_if(*sessions_.Lock(), [&](const auto& entry) {
+    if (!entry.second.users.HaveAllLeft()) return false;
+    abandoned.push_back(entry.second.session);
+    return true;
+  });
+  for (const auto& session : abandoned) session->Close();
+}
+
+Status MasterService::CreateSession(const CallerPtr& caller, const CallPtr& call,
+                                    const rpc::Received& bytes) {
   CreateSessionRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   const wire::ConfigProto& config = request.config();
   WarnOfIgnoredOptions(config);
-  SessionSetup setup;
+  SessionSetup setup{.origin = caller->origin};
   SHOAL_ASSIGN_OR_RETURN(setup.cluster, ClusterOf(request));
-  SHOAL_ASSIGN_OR_RETURN(const Dialect dialect,
-                         DialectOfProducer(request.graph_def().versions().producer()));
+  const Dialect dialect = DialectOfProducer(dialect_, request.graph_def().versions().producer());
   setup.placement =
       dialect == Dialect::k2 ? DefaultPlacement::kOwnTask : DefaultPlacement::kFirstTask;
   const bool hides_cluster_state =
@@ -137,15 +152,22 @@ Status MasterService::CreateSession(const CallPtr& call, const rpc::Received& by
   CreateSessionResponse response;
   response.set_session_handle(Hex(RandomId()));
   response.set_graph_version(version);
-  sessions_.Lock()->emplace(response.session_handle(), session);
+  {
+    auto sessions = sessions_.Lock();
+    Entry& entry = (*sessions)[response.session_handle()];
+    entry.session = session;
+    entry.is_guests = caller->origin.is_guest();
+    entry.users.Add(caller);
+  }
   Respond(*call, response);
   return OkStatus();
 }
 
-Status MasterService::ExtendSession(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::ExtendSession(const CallerPtr& caller, const CallPtr& call,
+                                    const rpc::Received& bytes) {
   ExtendSessionRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
-  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(request.session_handle()));
+  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(caller, request.session_handle()));
   SHOAL_ASSIGN_OR_RETURN(const int64_t version,
                          session->Extend(request.graph_def(), request.current_graph_version()));
   ExtendSessionResponse response;
@@ -154,7 +176,8 @@ Status MasterService::ExtendSession(const CallPtr& call, const rpc::Received& by
   return OkStatus();
 }
 
-Status MasterService::RunStep(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::RunStep(const CallerPtr& caller, const CallPtr& call,
+                              const rpc::Received& bytes) {
   RunStepRequest request;
   auto feeds = ReadMessage(bytes, request, {RunStepRequest::kFeedFieldNumber, true});
   if (feeds.status().code() == Code::kInternal) return feeds.status();
@@ -162,7 +185,7 @@ Status MasterService::RunStep(const CallPtr& call, const rpc::Received& bytes) {
   const Status refusal = [&] {
     SHOAL_RETURN_IF_ERROR(feeds.status());
     SHOAL_ASSIGN_OR_RETURN(const auto session,
-                           FindSession(request.session_handle(), request.request_id()));
+                           FindSession(caller, request.session_handle(), request.request_id()));
     SHOAL_ASSIGN_OR_RETURN(const auto settings, SettingsOf(request.options()));
     StepNames names{.targets = ToVector(request.target())};
     std::vector<Tensor> values;
@@ -187,11 +210,12 @@ Status MasterService::RunStep(const CallPtr& call, const rpc::Received& bytes) {
   return OkStatus();
 }
 
-Status MasterService::PartialRunSetup(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::PartialRunSetup(const CallerPtr& caller, const CallPtr& call,
+                                      const rpc::Received& bytes) {
   PartialRunSetupRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   SHOAL_ASSIGN_OR_RETURN(const auto session,
-                         FindSession(request.session_handle(), request.request_id()));
+                         FindSession(caller, request.session_handle(), request.request_id()));
   const StepNames names{ToVector(request.feed()), ToVector(request.fetch()),
                         ToVector(request.target())};
   return session->StartPartialRun(call, names, [call](const ClientReply& reply) {
@@ -207,19 +231,20 @@ Status MasterService::CloseSession(const CallPtr& call, const rpc::Received& byt
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   const auto closed = sessions_.Lock()->extract(request.session_handle());
   if (closed.empty()) return NoSuchSession(request.session_handle());
-  closed.mapped()->Close();
+  closed.mapped().session->Close();
   call->Respond({});
   return OkStatus();
 }
 
-Status MasterService::ListDevices(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::ListDevices(const CallerPtr& caller, const CallPtr& call,
+                                  const rpc::Received& bytes) {
   ListDevicesRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   if (request.session_handle().empty()) {
     AskOnce(call, {}, {.kind = Kind::kListDevices}, AnswerWithDevices(call, false));
     return OkStatus();
   }
-  const auto session = FindSession(request.session_handle());
+  const auto session = FindSession(caller, request.session_handle());
   if (!session.ok()) return InvalidArgument(session.status().message());
   (*session)->Submit(call, {.kind = Kind::kListDevices}, {}, AnswerWithDevices(call, true));
   return OkStatus();
@@ -239,9 +264,10 @@ Status MasterService::Reset(const CallPtr& call, const rpc::Received& bytes) {
   return OkStatus();
 }
 
+// The session has no graph, so its origin does not matter.
 void MasterService::AskOnce(const CallPtr& call, SessionOptions options, ClientRequest request,
                             OnReply on_reply) {
-  const std::shared_ptr<MasterChannel> channel = master_->NewChannel();
+  const std::shared_ptr<MasterChannel> channel = master_->NewChannel(Origin());
   Status opened;
   channel->Submit({.kind = Kind::kOpen, .options = std::move(options)}, Runner::kPassing,
                   [&](const ClientReply& reply) { opened = reply.status; });
@@ -253,11 +279,12 @@ void MasterService::AskOnce(const CallPtr& call, SessionOptions options, ClientR
   CancelWith(*call, work);
 }
 
-Status MasterService::MakeCallable(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::MakeCallable(const CallerPtr& caller, const CallPtr& call,
+                                   const rpc::Received& bytes) {
   MakeCallableRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   SHOAL_ASSIGN_OR_RETURN(const auto session,
-                         FindSession(request.session_handle(), request.request_id()));
+                         FindSession(caller, request.session_handle(), request.request_id()));
   const CallableOptions& options = request.options();
   if (options.tensor_connection_size() != 0)
     return Unimplemented("Shoal's callables take no tensor_connection; feed the tensor instead");
@@ -273,12 +300,13 @@ Status MasterService::MakeCallable(const CallPtr& call, const rpc::Received& byt
   return OkStatus();
 }
 
-Status MasterService::RunCallable(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::RunCallable(const CallerPtr& caller, const CallPtr& call,
+                                  const rpc::Received& bytes) {
   RunCallableRequest request;
   SHOAL_ASSIGN_OR_RETURN(auto feeds,
                          ReadMessage(bytes, request, {RunCallableRequest::kFeedFieldNumber}));
   SHOAL_ASSIGN_OR_RETURN(const auto session,
-                         FindSession(request.session_handle(), request.request_id()));
+                         FindSession(caller, request.session_handle(), request.request_id()));
   std::vector<Tensor> values;
   for (NamedValue& feed : feeds) values.push_back(std::move(feed.tensor));
   return session->RunCallable(call, request.handle(), std::move(values), [call](ClientReply reply) {
@@ -288,10 +316,11 @@ Status MasterService::RunCallable(const CallPtr& call, const rpc::Received& byte
   });
 }
 
-Status MasterService::ReleaseCallable(const CallPtr& call, const rpc::Received& bytes) {
+Status MasterService::ReleaseCallable(const CallerPtr& caller, const CallPtr& call,
+                                      const rpc::Received& bytes) {
   ReleaseCallableRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
-  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(request.session_handle()));
+  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(caller, request.session_handle()));
   session->ReleaseCallable(request.handle());
   call->Respond({});
   return OkStatus();

@@ -8,7 +8,6 @@
 #include "interop/methods.h"
 #include "interop/worker_stand_in.h"
 #include "link/in_process_link.h"
-#include "link/settings.h"
 #include "shoal/_interop/worker.pb.h"
 
 namespace shoal::interop {
@@ -38,6 +37,24 @@ class StandIn final : public Connection::Handler {
   const std::shared_ptr<WorkerStandIn> worker_;
 };
 
+// The near end of a link hears only that the far end has closed. This adds why, if that is known.
+class LossExplainer final : public LinkReceiver {
+ public:
+  LossExplainer(std::shared_ptr<LinkReceiver> receiver, std::weak_ptr<WatchedChannel> channel)
+      : receiver_(std::move(receiver)), channel_(std::move(channel)) {}
+
+  void OnFrame(Frame frame) override { receiver_->OnFrame(std::move(frame)); }
+  void OnClosed(const Status& cause) override {
+    const auto channel = channel_.lock();
+    const Status silence = channel != nullptr ? channel->silence() : OkStatus();
+    receiver_->OnClosed(silence.ok() ? cause : silence);
+  }
+
+ private:
+  const std::shared_ptr<LinkReceiver> receiver_;
+  const std::weak_ptr<WatchedChannel> channel_;
+};
+
 class StockLink final : public Link {
  public:
   explicit StockLink(StockServer server)
@@ -47,7 +64,9 @@ class StockLink final : public Link {
     const auto far = std::make_shared<Connection>(std::move(far_end), "", stand_in_);
     far->Start();
     // Stock may have lost its sessions with the connection, so the link ends with it.
-    server_.stub->channel()->WhenDisconnected([weak = std::weak_ptr(far)] {
+    const std::shared_ptr<WatchedChannel> channel = server_.stub->channel();
+    channel_ = channel;
+    channel->WhenDisconnected([weak = std::weak_ptr(far)] {
       if (const auto lost = weak.lock()) lost->Close();
     });
   }
@@ -56,7 +75,7 @@ class StockLink final : public Link {
   const StockServer& server() const { return server_; }
 
   void Start(std::shared_ptr<LinkReceiver> receiver) override {
-    near_end_->Start(std::move(receiver));
+    near_end_->Start(std::make_shared<LossExplainer>(std::move(receiver), channel_));
   }
   Status Send(Frame frame) override { return near_end_->Send(std::move(frame)); }
   void Close() override { near_end_->Close(); }
@@ -67,15 +86,16 @@ class StockLink final : public Link {
   const StockServer server_;
   const std::shared_ptr<StandIn> stand_in_;
   std::shared_ptr<Link> near_end_;
+  std::weak_ptr<WatchedChannel> channel_;
 };
 
-Status Identify(const GetStatusResponse& response, StockServer& server) {
+Status Identify(const GetStatusResponse& response, StockDialect setting, StockServer& server) {
   for (const wire::DeviceAttributes& device : response.device_attributes()) {
     const Result<DeviceName> name = DeviceName::Parse(device.name());
     if (!name.ok() || !name->job || !name->task || name->type != "CPU" || name->index != 0)
       continue;
     server.identity = {TaskName(*name->job, *name->task), device.incarnation()};
-    SHOAL_ASSIGN_OR_RETURN(server.dialect, ChooseDialect(device.xla_global_id() != 0));
+    server.dialect = ChooseDialect(setting, device.xla_global_id() != 0);
     return OkStatus();
   }
   return FailedPrecondition("the gRPC server at ", server.address, " has no CPU device");
@@ -85,14 +105,17 @@ class GrpcPeers final : public StockPeers {
  public:
   using OnDialed = std::function<void(Result<std::shared_ptr<Link>>)>;
 
-  explicit GrpcPeers(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
+  GrpcPeers(std::shared_ptr<Exchange> exchange, ClientOptions options)
+      : exchange_(std::move(exchange)), options_(std::move(options)) {}
 
   void Dial(const Address& address, const PeerIdentity& self, OnDialed done) override {
     rpc::WithRuntime([server = StockServer{.address = ToString(address), .caller = self},
+                      options = options_,
                       done = std::move(done)](const Result<rpc::Runtime*>& runtime) mutable {
       if (!runtime.ok()) return done(runtime.status());
-      server.stub = std::make_shared<Stub>(**runtime, server.address, server.address);
-      Greet(std::move(server), std::move(done));
+      server.stub =
+          std::make_shared<Stub>(**runtime, server.address, server.address, options.peer_timeout);
+      Greet(std::move(server), options, std::move(done));
     });
   }
 
@@ -117,32 +140,33 @@ class GrpcPeers final : public StockPeers {
   }
 
  private:
-  static void Greet(StockServer server, OnDialed done) {
-    const Result<LinkSettings> settings = LinkSettings::FromEnvironment();
-    if (!settings.ok()) return done(settings.status());
+  static void Greet(StockServer server, const ClientOptions& options, OnDialed done) {
     const std::shared_ptr<Stub> stub = server.stub;
-    const auto on_response = [server = std::move(server), done = std::move(done)](
-                                 const Status& status, GetStatusResponse& response, auto) mutable {
+    const auto on_response = [server = std::move(server), setting = options.stock_dialect,
+                              done = std::move(done)](const Status& status,
+                                                      GetStatusResponse& response, auto) mutable {
       if (status.code() == Code::kUnimplemented)
         return done(Unimplemented("the gRPC server at ", server.address, " is no TensorFlow task"));
       if (status.code() == Code::kDeadlineExceeded)
         return done(Unavailable("the gRPC server at ", server.address, " did not answer in time"));
-      const Status known = status.ok() ? Identify(response, server) : status;
+      const Status known = status.ok() ? Identify(response, setting, server) : status;
       if (!known.ok()) return done(known);
       server.stub->Rename(DescribePeer(server.identity.task, server.address));
       done(std::make_shared<StockLink>(std::move(server)));
     };
     stub->Call<GetStatusResponse>(method::kGetStatus, Empty(), on_response,
-                                  {.timeout = settings->peer_timeout});
+                                  {.timeout = options.peer_timeout});
   }
 
   const std::shared_ptr<Exchange> exchange_;
+  const ClientOptions options_;
 };
 
 }  // namespace
 
-std::shared_ptr<StockPeers> NewStockPeers(std::shared_ptr<Exchange> exchange) {
-  return std::make_shared<GrpcPeers>(std::move(exchange));
+std::shared_ptr<StockPeers> NewStockPeers(std::shared_ptr<Exchange> exchange,
+                                          ClientOptions options) {
+  return std::make_shared<GrpcPeers>(std::move(exchange), std::move(options));
 }
 
 }  // namespace shoal::interop

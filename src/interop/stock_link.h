@@ -21,6 +21,7 @@ struct StockServer {
 };
 
 // `exchange` is where the caller's own tensors wait for stock tasks.
-std::shared_ptr<StockPeers> NewStockPeers(std::shared_ptr<Exchange> exchange);
+std::shared_ptr<StockPeers> NewStockPeers(std::shared_ptr<Exchange> exchange,
+                                          ClientOptions options);
 
 }  // namespace shoal::interop

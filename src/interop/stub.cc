@@ -5,9 +5,10 @@
 
 namespace shoal::interop {
 
-std::shared_ptr<rpc::Channel> Stub::channel() {
+std::shared_ptr<WatchedChannel> Stub::channel() {
   auto channel = channel_.Lock();
-  if (*channel == nullptr) *channel = runtime_.NewChannel(address_);
+  if (*channel == nullptr || !(*channel)->silence().ok())
+    *channel = std::make_shared<WatchedChannel>(runtime_, address_, peer_timeout_);
   return *channel;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/guarded.h"
 #include "interop/tensor_io.h"
+#include "interop/watched_channel.h"
 
 namespace shoal::interop {
 
@@ -19,20 +20,24 @@ struct CallOptions {
   std::chrono::milliseconds timeout{0};
 };
 
-// Calls the services of one server. After the connection has broken, the next call makes a new one.
-// Thread-safe.
+// Calls the services of one server. After the connection has broken or fallen silent, the next call
+// makes a new one. Thread-safe.
 class Stub : public std::enable_shared_from_this<Stub> {
  public:
   template <typename Response>
   using OnResponse = std::function<void(const Status&, Response&, std::vector<NamedValue>)>;
 
   // `name` is the server's in messages.
-  Stub(rpc::Runtime& runtime, std::string address, std::string name)
-      : runtime_(runtime), address_(std::move(address)), name_(std::move(name)) {}
+  Stub(rpc::Runtime& runtime, std::string address, std::string name,
+       std::chrono::milliseconds peer_timeout)
+      : runtime_(runtime),
+        address_(std::move(address)),
+        name_(std::move(name)),
+        peer_timeout_(peer_timeout) {}
 
   // While no call is under way.
   void Rename(std::string name) { name_ = std::move(name); }
-  std::shared_ptr<rpc::Channel> channel();
+  std::shared_ptr<WatchedChannel> channel();
 
   // Returns null if the request cannot be written, after calling `done`.
   template <typename Response>
@@ -58,7 +63,8 @@ class Stub : public std::enable_shared_from_this<Stub> {
   rpc::Runtime& runtime_;
   const std::string address_;
   std::string name_;
-  Guarded<std::shared_ptr<rpc::Channel>> channel_;
+  const std::chrono::milliseconds peer_timeout_;
+  Guarded<std::shared_ptr<WatchedChannel>> channel_;
 };
 
 // Calls that are under way, to be cancelled together or by their ids. Thread-safe.

@@ -23,6 +23,7 @@ struct WorkerService::Session {
   std::string master_task;
   int64_t master_incarnation = 0;
   Guarded<Graphs> graphs;
+  SessionUsers users;
 };
 
 Status WorkerService::GetStatus(const CallPtr& call, const rpc::Received& bytes) {
@@ -42,30 +43,33 @@ Status WorkerService::Acknowledge(const CallPtr& call, const rpc::Received& byte
   return OkStatus();
 }
 
-Status WorkerService::CreateWorkerSession(const CallPtr& call, const rpc::Received& bytes) {
+Status WorkerService::CreateWorkerSession(const CallerPtr& caller, const CallPtr& call,
+                                          const rpc::Received& bytes) {
   CreateWorkerSessionRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   if (request.session_handle().empty()) return InvalidArgument("the session's handle is empty");
-  SHOAL_RETURN_IF_ERROR(OpenSession(request));
+  SHOAL_RETURN_IF_ERROR(OpenSession(caller, request));
 
-  std::vector<std::string> orphans;
+  std::vector<SessionKey> orphans;
   if (const auto state = state_.Lock(); !request.master_task().empty()) {
-    for (const auto& [handle, session] : state->sessions) {
+    for (const auto& [key, session] : state->sessions) {
       if (session->master_task == request.master_task() &&
           session->master_incarnation != request.master_incarnation()) {
-        orphans.push_back(handle);
+        orphans.push_back(key);
       }
     }
   }
-  for (const std::string& handle : orphans)
-    DropSession(handle, Aborted("the session's master ", request.master_task(), " has restarted"));
+  for (const SessionKey& key : orphans)
+    DropSession(key, Aborted("the session's master ", request.master_task(), " has restarted"));
   call->Respond({});
   return OkStatus();
 }
 
-Status WorkerService::OpenSession(const CreateWorkerSessionRequest& request) {
+Status WorkerService::OpenSession(const CallerPtr& caller,
+                                  const CreateWorkerSessionRequest& request) {
   SHOAL_ASSIGN_OR_RETURN(SessionCluster cluster, ReadCluster(request.server_def().cluster()));
   const auto session = std::make_shared<Session>();
+  session->users.Add(caller);
   session->master_task = request.master_task();
   session->master_incarnation = request.master_incarnation();
   if (cluster.members.empty()) {
@@ -79,49 +83,67 @@ Status WorkerService::OpenSession(const CreateWorkerSessionRequest& request) {
     if (session->cluster.FindAddress(cluster.job, cluster.index) == nullptr)
       return InvalidArgument("the session's cluster has no ", TaskName(cluster.job, cluster.index));
   }
-  session->state =
-      worker_->OpenSession(session->id, request.isolate_session_state(), nullptr, cluster);
-  const bool is_new = state_.Lock()->sessions.emplace(request.session_handle(), session).second;
+  session->state = worker_->OpenSession(session->id, request.isolate_session_state(), nullptr,
+                                        cluster, caller->origin);
+  const SessionKey key{request.session_handle(), caller->origin.is_guest()};
+  const bool is_new = state_.Lock()->sessions.emplace(key, session).second;
   if (!is_new) worker_->DropSession(session->id, Cancelled("the session exists already"));
   return OkStatus();
 }
 
-Status WorkerService::DeleteWorkerSession(const CallPtr& call, const rpc::Received& bytes) {
+Status WorkerService::DeleteWorkerSession(const CallerPtr& caller, const CallPtr& call,
+                                          const rpc::Received& bytes) {
   DeleteWorkerSessionRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   if (!request.session_handle().empty())
-    DropSession(request.session_handle(), Cancelled("the session was closed"));
+    DropSession({request.session_handle(), caller->origin.is_guest()},
+                Cancelled("the session was closed"));
   call->Respond({});
   return OkStatus();
 }
 
-void WorkerService::DropSession(const std::string& handle, const Status& cause) {
-  const auto dropped = state_.Lock()->sessions.extract(handle);
+void WorkerService::DropAbandonedSessions() {
+  std::vector<SessionKey> abandoned;
+  {
+    const auto state = state_.Lock();
+    for (const auto& [key, session] : state->sessions) {
+      if (session->users.HaveAllLeft()) abandoned.push_back(key);
+    }
+  }
+  for (const SessionKey& key : abandoned) DropSession(key, Aborted("the session's master is gone"));
+}
+
+void WorkerService::DropSession(const SessionKey& key, const Status& cause) {
+  const auto dropped = state_.Lock()->sessions.extract(key);
   if (dropped.empty()) return;
   worker_->DropSession(dropped.mapped()->id, cause);
   exchange_->EndAllOf(dropped.mapped()->state.get(), cause);
 }
 
 Result<std::shared_ptr<WorkerService::Session>> WorkerService::FindSession(
-    const std::string& handle, bool was_created) {
+    const CallerPtr& caller, const std::string& handle, bool was_created) {
   const bool is_default = !was_created || handle.empty();
   {
     const auto state = state_.Lock();
-    const auto found = state->sessions.find(is_default ? "" : handle);
-    if (found != state->sessions.end()) return found->second;
+    const auto found = state->sessions.find({is_default ? "" : handle, caller->origin.is_guest()});
+    if (found != state->sessions.end()) {
+      found->second->users.Add(caller);
+      return found->second;
+    }
   }
   if (!is_default) {
     return Aborted("session ", handle, " is not found on ", worker_->identity().peer.task,
                    ": the task has restarted, or the session was closed. Make a new session.");
   }
-  SHOAL_RETURN_IF_ERROR(OpenSession({}));
-  return FindSession("", false);
+  SHOAL_RETURN_IF_ERROR(OpenSession(caller, {}));
+  return FindSession(caller, "", false);
 }
 
-Status WorkerService::RegisterGraph(const CallPtr& call, const rpc::Received& bytes) {
+Status WorkerService::RegisterGraph(const CallerPtr& caller, const CallPtr& call,
+                                    const rpc::Received& bytes) {
   RegisterGraphRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
-  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(request.session_handle(),
+  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(caller, request.session_handle(),
                                                          request.create_worker_session_called()));
   Result<std::shared_ptr<StockGraph>> graph = Compile(*session, request);
   if (!graph.ok())
@@ -129,7 +151,8 @@ Status WorkerService::RegisterGraph(const CallPtr& call, const rpc::Received& by
   RegisterGraphResponse response;
   {
     auto graphs = session->graphs.Lock();
-    response.set_graph_handle(Hex(++graphs->num_registered));
+    // The default session may be dropped and made again, and must not repeat its handles.
+    response.set_graph_handle(Hex(session->id + ++graphs->num_registered));
     graphs->by_handle.emplace(response.graph_handle(), *std::move(graph));
   }
   Respond(*call, response);
@@ -138,8 +161,8 @@ Status WorkerService::RegisterGraph(const CallPtr& call, const rpc::Received& by
 
 Result<std::shared_ptr<StockGraph>> WorkerService::Compile(Session& session,
                                                            const RegisterGraphRequest& request) {
-  SHOAL_ASSIGN_OR_RETURN(const Dialect dialect,
-                         ChooseDialect(!session.master_task.empty() || request.has_config_proto()));
+  const Dialect dialect = ChooseDialect(options_.stock_dialect,
+                                        !session.master_task.empty() || request.has_config_proto());
   SHOAL_ASSIGN_OR_RETURN(const DeviceName device, DeviceName::Parse(session.device));
   const std::string task = TaskName(device.job.value_or(""), device.task.value_or(0));
   SHOAL_ASSIGN_OR_RETURN(std::vector<NodeDef> nodes,
@@ -177,15 +200,17 @@ Result<std::shared_ptr<Stub>> WorkerService::StubFor(const Session& session,
   if (auto stub = state->stubs[{*address, incarnation}].lock()) return stub;
   std::erase_if(state->stubs, [](const auto& entry) { return entry.second.expired(); });
   auto stub = std::make_shared<Stub>(runtime_, *address,
-                                     DescribePeer(TaskName(*name.job, *name.task), *address));
+                                     DescribePeer(TaskName(*name.job, *name.task), *address),
+                                     options_.peer_timeout);
   state->stubs[{*address, incarnation}] = stub;
   return stub;
 }
 
-Status WorkerService::DeregisterGraph(const CallPtr& call, const rpc::Received& bytes) {
+Status WorkerService::DeregisterGraph(const CallerPtr& caller, const CallPtr& call,
+                                      const rpc::Received& bytes) {
   DeregisterGraphRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
-  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(request.session_handle(),
+  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(caller, request.session_handle(),
                                                          request.create_worker_session_called()));
   const auto graph = session->graphs.Lock()->by_handle.extract(request.graph_handle());
   if (graph.empty()) return Aborted("graph ", request.graph_handle(), " is not registered");
@@ -193,20 +218,21 @@ Status WorkerService::DeregisterGraph(const CallPtr& call, const rpc::Received& 
   return OkStatus();
 }
 
-Status WorkerService::RunGraph(const CallPtr& call, const rpc::Received& bytes) {
+Status WorkerService::RunGraph(const CallerPtr& caller, const CallPtr& call,
+                               const rpc::Received& bytes) {
   RunGraphRequest request;
   auto feeds = ReadMessage(bytes, request, {RunGraphRequest::kSendFieldNumber, true});
   if (feeds.status().code() == Code::kInternal) return feeds.status();
-  const Status status = feeds.ok() ? Run(call, request, *std::move(feeds)) : feeds.status();
+  const Status status = feeds.ok() ? Run(caller, call, request, *std::move(feeds)) : feeds.status();
   if (!status.ok())
     FailInBody<RunGraphResponse>(*call, status, request.store_errors_in_response_body());
   return OkStatus();
 }
 
-Status WorkerService::Run(const CallPtr& call, const RunGraphRequest& request,
-                          std::vector<NamedValue> feeds) {
+Status WorkerService::Run(const CallerPtr& caller, const CallPtr& call,
+                          const RunGraphRequest& request, std::vector<NamedValue> feeds) {
   SHOAL_RETURN_IF_ERROR(recent_.Admit(request.request_id()));
-  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(request.session_handle(),
+  SHOAL_ASSIGN_OR_RETURN(const auto session, FindSession(caller, request.session_handle(),
                                                          request.create_worker_session_called()));
   std::shared_ptr<StockGraph> graph;
   {

@@ -56,6 +56,11 @@ bool Address::IsLoopback() const {
   return !endpoints.empty() && endpoints.front().IsLoopback();
 }
 
+std::string WithoutBrackets(std::string_view host) {
+  const bool has_both = host.starts_with('[') && host.ends_with(']');
+  return std::string(has_both ? host.substr(1, host.size() - 2) : host);
+}
+
 std::string ToString(const Address& address) {
   if (Contains(address.host, ":")) return StrCat("[", address.host, "]:", address.port);
   return StrCat(address.host, ":", address.port);

@@ -22,4 +22,7 @@ struct Address {
 
 std::string ToString(const Address& address);
 
+// "::1" for "[::1]"; any other host as it is.
+std::string WithoutBrackets(std::string_view host);
+
 }  // namespace shoal

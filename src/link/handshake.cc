@@ -64,7 +64,11 @@ Result<Greeting> Decode(std::string_view bytes) {
   greeting.peer_timeout = std::clamp(std::chrono::milliseconds(in.Fixed<int64_t>()),
                                      kShortestPeerTimeout, kLongestPeerTimeout);
   greeting.meeting_point = in.Fixed<uint64_t>();
-  greeting.credentials = in.String();
+  greeting.host = in.String();
+  const auto code = static_cast<Code>(in.Fixed<uint8_t>());
+  const std::string why(in.String());
+  if (code != Code::kOk)
+    greeting.refusal = {code == Code::kUnavailable ? code : Code::kPermissionDenied, why};
   if (!in.ok()) return InvalidArgument("its greeting is cut short");
   return greeting;
 }
@@ -113,7 +117,9 @@ std::string Encode(const Greeting& greeting) {
   PutFixed(body, greeting.identity.incarnation);
   PutFixed<int64_t>(body, greeting.peer_timeout.count());
   PutFixed(body, greeting.meeting_point);
-  PutString(body, greeting.credentials);
+  PutString(body, greeting.host);
+  PutFixed(body, static_cast<uint8_t>(greeting.refusal.code()));
+  PutString(body, greeting.refusal.message());
 
   std::string bytes(kMagic);
   PutFixed(bytes, kProtocolVersion);

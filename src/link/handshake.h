@@ -36,8 +36,10 @@ struct Greeting {
   // From the caller, the meeting point at which it offers to share memory. The listener repeats it
   // to accept. Zero for TCP.
   uint64_t meeting_point = 0;
-  // Reserved.
-  std::string credentials;
+  // From a caller that is a task: its host, as its cluster spec names it.
+  std::string host;
+  // From a listener that does not admit the caller: kPermissionDenied or kUnavailable.
+  Status refusal;
 };
 
 std::string Encode(const Greeting& greeting);

@@ -2,10 +2,8 @@
 
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
-#include <asio/ip/tcp.hpp>
 #include <asio/posix/basic_stream_descriptor.hpp>
 #include <asio/steady_timer.hpp>
-#include <cstring>
 
 #include "base/errors.h"
 #include "base/log.h"
@@ -19,7 +17,6 @@ namespace {
 using Executor = asio::io_context::executor_type;
 using Clock = std::chrono::steady_clock;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
-using Resolver = asio::ip::basic_resolver<asio::ip::tcp, Executor>;
 using Stream = asio::posix::basic_stream_descriptor<Executor>;
 
 struct NetworkThread {
@@ -41,54 +38,11 @@ struct NetworkThread {
 
 Executor NetworkExecutor() { return PerProcess<NetworkThread>().context.get_executor(); }
 
-// Asio's look-up thread inherits the signal mask of the thread that first calls this.
-void ResolveOnNetworkThread(const Address& address, Deadline deadline,
-                            std::function<void(Result<std::vector<SocketAddress>>)> done) {
-  // A look-up cannot be interrupted, so it races a timer for the callback.
-  struct Race {
-    void Finish(Result<std::vector<SocketAddress>> result) {
-      timer.cancel();
-      if (done) std::exchange(done, nullptr)(std::move(result));
-    }
-    std::function<void(Result<std::vector<SocketAddress>>)> done;
-    Resolver resolver{NetworkExecutor()};
-    Timer timer{NetworkExecutor()};
-  };
-  const auto race = std::make_shared<Race>();
-  race->done = std::move(done);
-  race->timer.expires_at(deadline);
-  race->timer.async_wait([race](asio::error_code /*cancelled*/) {
-    race->Finish(Unavailable("looking up the host's name took too long"));
-  });
-  race->resolver.async_resolve(
-      address.host, StrCat(address.port), Resolver::numeric_service,
-      [race](asio::error_code error, const Resolver::results_type& results) {
-        if (error) {
-          return race->Finish(Unavailable("looking up the host's name failed: ", error.message()));
-        }
-        std::vector<SocketAddress> endpoints;
-        for (const auto& result : results) {
-          const asio::ip::tcp::endpoint found = result.endpoint();
-          std::memcpy(&endpoints.emplace_back().v6, found.data(), found.size());
-        }
-        race->Finish(std::move(endpoints));
-      });
-}
-
 }  // namespace
 
 void RunAfter(std::chrono::nanoseconds delay, std::function<void()> task) {
   const auto timer = std::make_shared<Timer>(NetworkExecutor(), delay);
   timer->async_wait([timer, task = std::move(task)](asio::error_code /*error*/) { task(); });
-}
-
-void Resolve(const Address& address, Deadline deadline,
-             std::function<void(Result<std::vector<SocketAddress>>)> done) {
-  RunAfter({}, [address, deadline, done = std::move(done)] {
-    std::vector<SocketAddress> known = EndpointsWithoutLookUp(address);
-    if (!known.empty()) return done(std::move(known));
-    ResolveOnNetworkThread(address, deadline, done);
-  });
 }
 
 struct WaitableSocket::Watch {

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <vector>
 
 #include "link/socket.h"
 
@@ -12,10 +11,6 @@
 namespace shoal {
 
 using Deadline = std::chrono::steady_clock::time_point;
-
-// Fails with kUnavailable, since a host's name may appear later than its peers start.
-void Resolve(const Address& address, Deadline deadline,
-             std::function<void(Result<std::vector<SocketAddress>>)> done);
 
 // A socket that the network thread can wait for, one wait at a time. Not thread-safe.
 class WaitableSocket {

@@ -12,6 +12,7 @@
 #include "base/per_process.h"
 #include "link/challenge.h"
 #include "link/in_process_link.h"
+#include "link/settings.h"
 #include "link/shared_memory_channel.h"
 #include "link/stream_link.h"
 #include "link/tcp_channel.h"
@@ -29,14 +30,6 @@ std::vector<std::string> LoopbackHostsOf(const Address& socket) {
   return {};
 }
 
-void WarnOnceOfOpenPort(const Address& address) {
-  static std::atomic<bool> has_warned = false;
-  if (has_warned.exchange(true)) return;
-  Log(LogLevel::kWarning, address,
-      " has no token and listens beyond this host: whoever reaches it can read its variables and "
-      "write its user's files. Set SHOAL_TOKEN or SHOAL_TOKEN_FILE for every task and client");
-}
-
 class PortListener final : public Listener {
  public:
   explicit PortListener(std::shared_ptr<Port> port) : port_(std::move(port)) {}
@@ -45,8 +38,9 @@ class PortListener final : public Listener {
   }
 
   const Address& address() const override { return port_->address(); }
-  void Accept(PeerIdentity self, OnLink on_link, OnGrpc on_grpc) override {
-    port_->Accept(std::move(self), std::move(on_link), std::move(on_grpc));
+  void Accept(PeerIdentity self, std::shared_ptr<Admission> admission, OnLink on_link,
+              OnGrpc on_grpc) override {
+    port_->Accept(std::move(self), std::move(admission), std::move(on_link), std::move(on_grpc));
   }
 
  private:
@@ -57,9 +51,10 @@ class PortListener final : public Listener {
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> Listener::Bind(const Address& address) {
+Result<std::unique_ptr<Listener>> Listener::Bind(const Address& address,
+                                                 const ServerOptions& options) {
   try {
-    SHOAL_ASSIGN_OR_RETURN(std::shared_ptr<Port> port, Port::Open(address));
+    SHOAL_ASSIGN_OR_RETURN(std::shared_ptr<Port> port, Port::Open(address, options));
     return std::make_unique<PortListener>(std::move(port));
   } catch (const std::exception& error) {
     return Unknown("could not listen on ", address, ": ", error.what());
@@ -71,16 +66,13 @@ uint64_t LocalIncarnationAt(const Address& address) {
   return port == nullptr ? 0 : port->incarnation();
 }
 
-Result<std::shared_ptr<Port>> Port::Open(const Address& address) {
-  SHOAL_ASSIGN_OR_RETURN(const LinkSettings settings, LinkSettings::FromEnvironment());
-  SHOAL_ASSIGN_OR_RETURN(Access access, Access::FromEnvironment());
-  const Address wanted{access.bind.value_or(address.host), address.port};
-  SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets,
-                         ListenOn(wanted, access.bind.has_value()));
+Result<std::shared_ptr<Port>> Port::Open(const Address& address, const ServerOptions& options) {
+  SHOAL_RETURN_IF_ERROR(CheckOptions(options));
+  const bool is_exact = !options.bind.empty();
+  const Address wanted{is_exact ? WithoutBrackets(options.bind) : address.host, address.port};
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets, ListenOn(wanted, is_exact));
   Address bound{address.host, SocketAddress::LocalOf(sockets.front()).ToAddress().port};
-  if (access.token.empty() && !wanted.IsLoopback()) WarnOnceOfOpenPort(bound);
-  auto port =
-      std::make_shared<Port>(std::move(bound), settings, std::move(access), std::move(sockets));
+  auto port = std::make_shared<Port>(std::move(bound), options, std::move(sockets));
   auto ports = PerProcess<PortsByName>().Lock();
   for (const std::string& name : port->names_) ports->emplace(name, port);
   return port;
@@ -93,11 +85,8 @@ std::shared_ptr<Port> Port::Find(const Address& address) {
   return found == ports->end() ? nullptr : found->second;
 }
 
-Port::Port(Address address, LinkSettings settings, Access access, std::vector<Descriptor> sockets)
-    : address_(std::move(address)),
-      settings_(settings),
-      access_(std::move(access)),
-      names_{ToString(address_)} {
+Port::Port(Address address, ServerOptions options, std::vector<Descriptor> sockets)
+    : address_(std::move(address)), options_(std::move(options)), names_{ToString(address_)} {
   for (Descriptor& socket : sockets) {
     for (std::string& host : LoopbackHostsOf(SocketAddress::LocalOf(socket).ToAddress())) {
       names_.push_back(ToString(Address{std::move(host), address_.port}));
@@ -106,9 +95,11 @@ Port::Port(Address address, LinkSettings settings, Access access, std::vector<De
   }
 }
 
-void Port::Accept(PeerIdentity self, Listener::OnLink on_link, Listener::OnGrpc on_grpc) {
+void Port::Accept(PeerIdentity self, std::shared_ptr<Admission> admission, Listener::OnLink on_link,
+                  Listener::OnGrpc on_grpc) {
   const std::lock_guard lock(mutex_);
   self_ = std::move(self);
+  admission_ = std::move(admission);
   on_link_ = std::move(on_link);
   on_grpc_ = std::move(on_grpc);
   incarnation_ = self_.incarnation;
@@ -119,7 +110,7 @@ std::shared_ptr<Link> Port::ConnectInProcess(const PeerIdentity& caller) {
   const std::lock_guard lock(mutex_);
   if (!on_link_) return nullptr;
   auto [callers_end, our_end] = MakeInProcessLink(caller, self_);
-  HandOver(std::move(our_end));
+  HandOver(std::move(our_end), Origin());
   return callers_end;
 }
 
@@ -160,15 +151,15 @@ void Port::AdmitCallers(size_t socket_index) {
     AwaitCallers(socket_index);
   }
   if (!connection) return;
-  const Address caller = SocketAddress::PeerOf(connection).ToAddress();
+  const Address caller = SocketAddress::PeerOf(connection).Unmapped().ToAddress();
   // The system hands out the lowest free descriptor, so this one counts those of every protocol.
-  if (connection.get() >= access_.max_connections) {
+  if (connection.get() >= options_.max_connections) {
     return LogRefusal(
-        caller, ResourceExhausted("the process has ", access_.max_connections,
+        caller, ResourceExhausted("the process has ", options_.max_connections,
                                   " connections and files open, which is SHOAL_MAX_CONNECTIONS"));
   }
   Triage(std::make_shared<WaitableSocket>(std::move(connection)), caller,
-         Deadline::clock::now() + settings_.peer_timeout);
+         Deadline::clock::now() + options_.peer_timeout);
 }
 
 // Tells gRPC from our own link by the first bytes, which are left for either to read.
@@ -179,7 +170,7 @@ void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& 
   const ssize_t got = recv(socket->descriptor().get(), start.data(), start.size(), MSG_PEEK);
   const bool is_empty = got < 0 && errno == EAGAIN;
   const std::string_view seen(start.data(), std::max<ssize_t>(got, 0));
-  if (seen == kHttp2Start) return AdmitGrpc(socket, caller, deadline);
+  if (seen == kHttp2Start) return AdmitGrpc(socket, caller);
   if (Deadline::clock::now() < deadline) {
     const auto again = [=, self = shared_from_this()](auto...) {
       self->Triage(socket, caller, deadline);
@@ -192,28 +183,33 @@ void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& 
   Authenticate(socket, caller, deadline);
 }
 
-void Port::AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-                     Deadline deadline) {
-  const auto decide = [self = shared_from_this(), socket, caller](bool is_allowed) {
+void Port::AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Address& caller) {
+  Applicant seen = Applicant::At(socket->descriptor());
+  seen.speaks_grpc = true;
+  Applicant as_task = seen;
+  as_task.is_task = true;
+  const auto appeal = [admission = admission_, as_task](Admission::OnVerdict done) {
+    admission->Check(as_task, std::move(done));
+  };
+  admission_->Check(seen, [=, self = shared_from_this()](Result<Origin> verdict) {
     const std::lock_guard lock(self->mutex_);
     if (!self->on_grpc_) return self->LogRefusal(caller, Unimplemented("it speaks gRPC"));
-    if (!is_allowed) {
-      return self->LogRefusal(caller, {Code::kUnauthenticated,
-                                       "it speaks gRPC, which cannot prove the token. To serve it, "
-                                       "list its host in --allow-grpc or SHOAL_ALLOW_GRPC"});
+    if (verdict.ok()) {
+      Log(LogLevel::kDebug, self->address_, " serves gRPC to ", caller);
+    } else {
+      self->LogRefusal(caller, verdict.status());
+      // Behind a token, not a byte of a stranger's is parsed.
+      if (!self->options_.token.empty()) return;
     }
-    Log(LogLevel::kDebug, self->address_, " serves gRPC to ", caller);
     SetSocketOption(socket->descriptor(), IPPROTO_TCP, TCP_NODELAY, 1);
-    self->on_grpc_(socket->Release());
-  };
-  if (access_.token.empty()) return decide(true);
-  access_.grpc_callers.Check(SocketAddress::PeerOf(socket->descriptor()), deadline, decide);
+    self->on_grpc_({socket->Release(), std::move(verdict), appeal});
+  });
 }
 
 void Port::Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
                         Deadline deadline) {
-  if (access_.token.empty()) return Greet(socket, caller, deadline);
-  ChallengeCaller(socket, access_.token, deadline,
+  if (options_.token.empty()) return Greet(socket, caller, deadline);
+  ChallengeCaller(socket, options_.token, deadline,
                   [=, self = shared_from_this()](const Status& proved) {
                     if (!proved.ok()) return self->LogRefusal(caller, proved);
                     self->Greet(socket, caller, deadline);
@@ -221,7 +217,7 @@ void Port::Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Add
 }
 
 void Port::LogRefusal(const Address& caller, const Status& cause) const {
-  // Health checks connect and hang up all day.
+  // Health checks connect and hang up all day, and a caller that must try again logs why itself.
   const bool hung_up = cause.code() == Code::kUnavailable;
   Log(hung_up ? LogLevel::kDebug : LogLevel::kWarning, address_, " closed a connection from ",
       caller, ": ", cause.message());
@@ -230,39 +226,57 @@ void Port::LogRefusal(const Address& caller, const Status& cause) const {
 void Port::Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
                  Deadline deadline) {
   ReceiveGreeting(socket, deadline,
-                  [self = shared_from_this(), socket, caller](const Result<Greeting>& greeting) {
-                    const Status answered = self->Answer(*socket, greeting);
-                    if (!answered.ok()) self->LogRefusal(caller, answered);
+                  [=, self = shared_from_this()](const Result<Greeting>& greeting) {
+                    if (greeting.ok()) return self->Admit(socket, caller, *greeting);
+                    if (const Code code = greeting.status().code();
+                        code == Code::kFailedPrecondition || code == Code::kUnauthenticated) {
+                      // Tells the caller which version is spoken here, and that there is no token.
+                      SendGreeting(socket->descriptor(), {.is_answer = true}).IgnoreError();
+                    }
+                    self->LogRefusal(caller, greeting.status());
                   });
 }
 
-Status Port::Answer(WaitableSocket& connection, const Result<Greeting>& greeting) {
+void Port::Admit(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
+                 const Greeting& greeting) {
+  if (greeting.is_answer)
+    return LogRefusal(caller, InvalidArgument("it sent an answer in place of a greeting"));
+  const auto answer = [=, self = shared_from_this()](const Result<Origin>& verdict) {
+    const Status answered = self->Answer(*socket, greeting, verdict);
+    if (!answered.ok()) self->LogRefusal(caller, answered);
+  };
+  if (!options_.token.empty()) return answer(Origin());
+  Applicant seen = Applicant::At(socket->descriptor());
+  seen.is_task = !greeting.host.empty();
+  seen.host = greeting.host;
+  admission_->Check(seen, answer);
+}
+
+Status Port::Answer(WaitableSocket& connection, const Greeting& greeting,
+                    const Result<Origin>& verdict) {
   const std::lock_guard lock(mutex_);
   if (!on_link_) return Unavailable("the task has stopped");
-  Greeting answer{.is_answer = true, .identity = self_, .peer_timeout = settings_.peer_timeout};
-  if (const Code code = greeting.status().code();
-      code == Code::kFailedPrecondition || code == Code::kUnauthenticated) {
-    // Tells the caller which version is spoken here, and that there is no token.
-    SendGreeting(connection.descriptor(), answer).IgnoreError();
+  if (!verdict.ok()) {
+    SendGreeting(connection.descriptor(), {.is_answer = true, .refusal = verdict.status()})
+        .IgnoreError();
+    return verdict.status();
   }
-  SHOAL_RETURN_IF_ERROR(greeting.status());
-  if (greeting->is_answer) return InvalidArgument("it sent an answer in place of a greeting");
-
+  Greeting answer{.is_answer = true, .identity = self_, .peer_timeout = options_.peer_timeout};
   std::unique_ptr<Channel> channel;
-  if (greeting->meeting_point != 0 && settings_.nearest != LinkKind::kTcp) {
-    channel = OfferSharedMemory(greeting->meeting_point);
-    if (channel != nullptr) answer.meeting_point = greeting->meeting_point;
+  if (greeting.meeting_point != 0 && options_.transport != Transport::kTcp) {
+    channel = OfferSharedMemory(greeting.meeting_point);
+    if (channel != nullptr) answer.meeting_point = greeting.meeting_point;
   }
   SHOAL_RETURN_IF_ERROR(SendGreeting(connection.descriptor(), answer));
   if (channel == nullptr) channel = MakeTcpChannel(connection.Release());
-  HandOver(MakeStreamLink(std::move(channel), *greeting, settings_.peer_timeout));
+  HandOver(MakeStreamLink(std::move(channel), greeting, options_.peer_timeout), *verdict);
   return OkStatus();
 }
 
-void Port::HandOver(std::shared_ptr<Link> link) {
+void Port::HandOver(std::shared_ptr<Link> link, Origin origin) {
   // A copy, in case it closes the port.
   const Listener::OnLink on_link = on_link_;
-  on_link(std::move(link));
+  on_link(std::move(link), std::move(origin));
 }
 
 }  // namespace shoal

@@ -1,29 +1,23 @@
 #pragma once
 
 #include <chrono>
+#include <string>
 
-#include "link/link.h"
+#include "shoal/options.h"
+#include "shoal/status.h"
 
 namespace shoal {
 
 inline constexpr std::chrono::milliseconds kShortestPeerTimeout{100};
 inline constexpr std::chrono::milliseconds kLongestPeerTimeout = std::chrono::hours(24 * 365);
 
-struct LinkSettings {
-  // Reads SHOAL_TRANSPORT and SHOAL_PEER_TIMEOUT. Fails with kInvalidArgument.
-  static Result<LinkSettings> FromEnvironment();
+// Options may have been built by hand. These fail with kInvalidArgument.
+Status CheckOptions(const ClientOptions& options);
+Status CheckOptions(const ServerOptions& options);
 
-  // The nearest kind of link that may be used.
-  LinkKind nearest = LinkKind::kInProcess;
-  // How long a peer may be silent, during the handshake or after it.
-  std::chrono::milliseconds peer_timeout = std::chrono::seconds(15);
-};
-
-// An environment variable without the space around it; empty if it is not set.
-std::string Setting(const char* name);
-
-// A variable that holds seconds, within the bounds of a peer timeout. Fails with kInvalidArgument.
-Result<std::chrono::milliseconds> SecondsSetting(const char* name, std::chrono::milliseconds usual);
+// For a task that has no port and no peers, which the variables about those must not stop. Throws
+// Error(kInvalidArgument).
+ServerOptions PrivateTaskOptionsFromEnvironment();
 
 // "15 s" or "0.25 s".
 std::string InSeconds(std::chrono::milliseconds duration);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 
 #include "base/errors.h"
 
@@ -39,9 +40,8 @@ std::vector<Descriptor> TryListening(const Address& address, bool is_exact) {
                              *SocketAddress::FromLiteral("0.0.0.0", address.port)};
   std::vector<Descriptor> sockets;
   for (SocketAddress endpoint : endpoints) {
-    // Both families keep their port in the same place.
     if (!sockets.empty())
-      endpoint.v4.sin_port = SocketAddress::LocalOf(sockets.front()).v4.sin_port;
+      endpoint.set_port(SocketAddress::LocalOf(sockets.front()).ToAddress().port);
     Descriptor socket = ListenAt(endpoint);
     if (!socket && HostLacksAddress(errno)) continue;
     if (!socket) return {};
@@ -89,9 +89,22 @@ bool SocketAddress::IsLoopback() const {
 
 Address SocketAddress::ToAddress() const {
   std::array<char, INET6_ADDRSTRLEN> host{};
-  const void* number = is_v6() ? static_cast<const void*>(&v6.sin6_addr) : &v4.sin_addr;
-  inet_ntop(is_v6() ? AF_INET6 : AF_INET, number, host.data(), host.size());
+  inet_ntop(is_v6() ? AF_INET6 : AF_INET, host_bytes().data(), host.data(), host.size());
   return {host.data(), ntohs(v4.sin_port)};
+}
+
+SocketAddress SocketAddress::Unmapped() const {
+  if (!is_v6() || !IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) return *this;
+  SocketAddress plain;
+  plain.v4.sin_family = AF_INET;
+  plain.v4.sin_port = v6.sin6_port;
+  std::memcpy(&plain.v4.sin_addr, &v6.sin6_addr.s6_addr[12], sizeof(in_addr));
+  return plain;
+}
+
+std::string_view SocketAddress::host_bytes() const {
+  if (is_v6()) return {reinterpret_cast<const char*>(&v6.sin6_addr), sizeof(in6_addr)};
+  return {reinterpret_cast<const char*>(&v4.sin_addr), sizeof(in_addr)};
 }
 
 std::vector<SocketAddress> EndpointsWithoutLookUp(const Address& address) {
@@ -112,9 +125,11 @@ Descriptor AcceptConnection(const Descriptor& listening) {
   return Descriptor::Open([&] { return accept4(listening.get(), nullptr, nullptr, kSocketFlags); });
 }
 
-Descriptor StartConnecting(const SocketAddress& endpoint) {
+Descriptor StartConnecting(const SocketAddress& endpoint,
+                           const std::optional<SocketAddress>& source) {
   Descriptor socket = OpenTcpSocket(endpoint);
   if (!socket) return {};
+  if (source && bind(socket.get(), &source->any, source->size()) != 0) return {};
   if (connect(socket.get(), &endpoint.any, endpoint.size()) != 0 && errno != EINPROGRESS) return {};
   return socket;
 }

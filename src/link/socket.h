@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/descriptor.h"
@@ -23,6 +24,12 @@ union SocketAddress {
   socklen_t size() const { return is_v6() ? sizeof(v6) : sizeof(v4); }
   bool IsLoopback() const;
   Address ToAddress() const;
+  // The IPv4 address that an IPv6 socket shows as ::ffff:a.b.c.d; any other as it is.
+  SocketAddress Unmapped() const;
+  // The 4 or 16 bytes of the IP address.
+  std::string_view host_bytes() const;
+  // Both families keep their port in the same place.
+  void set_port(uint16_t port) { v4.sin_port = htons(port); }
 
   sockaddr_in6 v6{};
   sockaddr_in v4;
@@ -36,8 +43,10 @@ std::vector<SocketAddress> EndpointsWithoutLookUp(const Address& address);
 // cause in errno, on failure.
 Descriptor OpenSocket(int family, int type);
 Descriptor AcceptConnection(const Descriptor& listening);
-// The socket turns writable once the attempt has ended; ConnectError then tells how.
-Descriptor StartConnecting(const SocketAddress& endpoint);
+// The socket turns writable once the attempt has ended; ConnectError then tells how. Without a
+// `source`, the system chooses the address to call from.
+Descriptor StartConnecting(const SocketAddress& endpoint,
+                           const std::optional<SocketAddress>& source = std::nullopt);
 int ConnectError(const Descriptor& socket);
 
 void SetSocketOption(const Descriptor& socket, int level, int option, int value);

@@ -1,7 +1,5 @@
 #include "plan/planner.h"
 
-#include <cstdlib>
-
 #include "base/log.h"
 #include "exec/keyed_edges.h"
 #include "graph/frames.h"
@@ -14,13 +12,6 @@
 
 namespace shoal {
 namespace {
-
-Result<bool> RewritesAreOn() {
-  const char* setting = std::getenv("SHOAL_OPTIMIZE");
-  const std::string_view value = setting == nullptr ? "" : setting;
-  if (value.empty() || value == "1" || value == "0") return value != "0";
-  return InvalidArgument("SHOAL_OPTIMIZE is '", value, "', but must be 0 or 1");
-}
 
 Status CheckOutsideLoops(const PrunedGraph& pruned, const Frames& frames) {
   std::vector<int> wanted = pruned.targets;
@@ -95,13 +86,12 @@ Status Planner::Extend(std::vector<NodeDef> nodes) {
 
 Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, bool verbatim,
                                              const std::set<int>& stock_tasks) const {
-  SHOAL_ASSIGN_OR_RETURN(const bool may_rewrite, RewritesAreOn());
   SHOAL_ASSIGN_OR_RETURN(PrunedGraph pruned,
                          Prune(graph_.dataflow(), placer_, signature, tasks_.own(), ops_));
   SHOAL_ASSIGN_OR_RETURN(const Frames frames, Frames::Of(pruned.graph));
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
-  if (may_rewrite && !verbatim) Rewrite(pruned, ops_, stock_tasks);
+  if (!verbatim) Rewrite(pruned, ops_, stock_tasks);
   SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
                          PartitionGraph(std::move(pruned.graph), tasks_, ops_));
   if (!stock_tasks.empty()) {

@@ -34,7 +34,7 @@ class Planner {
   // this call unless the session has place_pruned_graph.
   Status Extend(std::vector<NodeDef> nodes);
 
-  // With `verbatim`, or with SHOAL_OPTIMIZE=0, every node that the step needs stays a node of its
+  // With `verbatim`, every node that the step needs stays a node of its
   // own. `stock_tasks` run TensorFlow: they get none of Shoal's own ops, and their edges are keyed.
   Result<std::vector<Partition>> Plan(const StepSignature& signature, bool verbatim,
                                       const std::set<int>& stock_tasks = {}) const;

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "graph/device_name.h"
 #include "link/in_process_link.h"
+#include "link/settings.h"
 
 namespace shoal::remote {
 namespace {
@@ -48,10 +49,12 @@ class Question final : public shoal::Call {
   const std::function<void(Answer)> on_answer_;
 };
 
-Result<std::shared_ptr<Connection>> Connect(const std::string& address, bool waits_for_server,
+Result<std::shared_ptr<Connection>> Connect(const std::string& address,
+                                            const shoal::ClientOptions& link, bool waits_for_server,
                                             Patience patience) {
-  const auto peers =
-      std::make_shared<Peers>(PeerIdentity{"", RandomId()}, std::weak_ptr<Connection::Handler>());
+  SHOAL_RETURN_IF_ERROR(CheckOptions(link));
+  const auto peers = std::make_shared<Peers>(PeerIdentity{"", RandomId()}, DialOptions{link},
+                                             std::weak_ptr<Connection::Handler>());
   const auto found = std::make_shared<std::shared_ptr<Connection>>();
   const auto start = [&](std::function<void(Status)> done) {
     auto gathering = std::make_shared<Gathering>(std::vector{StrCat("the server at ", address)},
@@ -93,10 +96,11 @@ Status ClientClosed() { return FailedPrecondition("the client has been closed");
 Attachment::Attachment(std::string address, ClientOptions options, bool waits_for_server)
     : address_(std::move(address)), options_(std::move(options)) {
   if (address_.empty()) {
-    private_server_ = std::make_shared<Service>("localhost", 0);
+    private_server_ = std::make_shared<Service>(
+        Site{"localhost", 0, PrivateTaskOptionsFromEnvironment().optimize});
     connection_ = ConnectDirectly(private_server_, TaskName("localhost", 0));
   } else {
-    connection_ = Connect(address_, waits_for_server, BeginWait()).ValueOrThrow();
+    connection_ = Connect(address_, *options_.link, waits_for_server, BeginWait()).ValueOrThrow();
   }
 }
 
@@ -135,7 +139,7 @@ Status Attachment::Restarted() const {
 
 Status Attachment::ExplainLoss() const {
   const std::string server = DescribePeer(connection_->peer().task, address_);
-  const auto now = Connect(address_, /*waits_for_server=*/false, BeginWait());
+  const auto now = Connect(address_, *options_.link, /*waits_for_server=*/false, BeginWait());
   if (now.status().code() == Code::kCancelled) return now.status();
   if (!now.ok()) {
     return Unavailable("lost ", server, ", and with it this client's buffers and executables; ",

@@ -16,7 +16,8 @@ namespace shoal::remote {
 // Destroying it closes it. Failures are thrown. Thread-safe.
 class Attachment {
  public:
-  // `address` is empty for a private server. Without `waits_for_server` there is one attempt.
+  // `address` is empty for a private server; otherwise `options` have a link. Without
+  // `waits_for_server` there is one attempt.
   Attachment(std::string address, ClientOptions options, bool waits_for_server);
   ~Attachment() { Close(); }
 

@@ -32,18 +32,17 @@ Status CheckPure(const GraphDef& graph) {
   return OkStatus();
 }
 
-Result<std::shared_ptr<const Program>> Compile(Source source, const std::string& job,
-                                               int task) try {
+Result<std::shared_ptr<const Program>> Compile(Source source, const Site& site) try {
   SHOAL_RETURN_IF_ERROR(CheckPure(source.graph));
-  const TaskSet alone({{job, task}}, {job, task});
+  const TaskSet alone({{site.job, site.task}}, {site.job, site.task});
   Planner planner(BuiltinOps(), alone, SessionOptions());
   SHOAL_RETURN_IF_ERROR(planner.Extend(std::move(source.graph.nodes)));
-  SHOAL_ASSIGN_OR_RETURN(
-      std::vector<Partition> partitions,
-      planner.Plan({std::move(source.parameters), std::move(source.results)}, /*verbatim=*/false));
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
+                         planner.Plan({std::move(source.parameters), std::move(source.results)},
+                                      /*verbatim=*/!site.optimize));
   const auto no_resources = std::make_shared<ResourceStore>(alone[0].device);
   KernelCache kernels(std::make_shared<TaskScope>(
-      TaskScope{alone[0].name, alone[0].device, job, no_resources, no_resources}));
+      TaskScope{alone[0].name, alone[0].device, site.job, no_resources, no_resources}));
   return Program::Compile(std::move(partitions[0].graph), /*num_peers=*/0, kernels);
 } catch (const std::exception&) {
   return CurrentExceptionStatus();
@@ -51,11 +50,10 @@ Result<std::shared_ptr<const Program>> Compile(Source source, const std::string&
 
 }  // namespace
 
-Result<std::shared_ptr<const Compiled>> Compiled::Create(Source source, const std::string& job,
-                                                         int task) {
+Result<std::shared_ptr<const Compiled>> Compiled::Create(Source source, const Site& site) {
   auto compiled = std::make_shared<Compiled>();
   compiled->name_ = source.name;
-  auto program = Compile(std::move(source), job, task);
+  auto program = Compile(std::move(source), site);
   if (!program.ok())
     return program.status().Prefixed(StrCat("cannot compile '", compiled->name_, "': "));
   compiled->executable_ = std::make_shared<shoal::Executable>(*std::move(program));

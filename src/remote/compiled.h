@@ -7,6 +7,7 @@
 
 #include "exec/step.h"
 #include "remote/protocol.h"
+#include "remote/site.h"
 
 namespace shoal::remote {
 
@@ -17,8 +18,7 @@ class Compiled {
   using OnResults = std::function<void(Result<std::vector<Tensor>>)>;
 
   // `source` may be hostile. It is refused if a node has state or touches a file.
-  static Result<std::shared_ptr<const Compiled>> Create(Source source, const std::string& job,
-                                                        int task);
+  static Result<std::shared_ptr<const Compiled>> Create(Source source, const Site& site);
 
   size_t num_parameters() const { return executable_->program().num_feeds; }
 

@@ -86,8 +86,7 @@ bool OrderQueue::CarryOut(Pending pending) {
       holdings_.PutArrays(order.results, std::move(order.arrays));
       break;
     case Kind::kCompile:
-      holdings_.PutCompiled(order.results[0],
-                            Compiled::Create(std::move(order.source), job_, task_));
+      holdings_.PutCompiled(order.results[0], Compiled::Create(std::move(order.source), site_));
       break;
     case Kind::kExecute:
       return Execute(std::move(order));

@@ -8,6 +8,7 @@
 
 #include "cluster/connection.h"
 #include "remote/holdings.h"
+#include "remote/site.h"
 
 namespace shoal::remote {
 
@@ -16,12 +17,8 @@ namespace shoal::remote {
 // Thread-safe; call it with no lock held.
 class OrderQueue : public std::enable_shared_from_this<OrderQueue> {
  public:
-  OrderQueue(std::shared_ptr<Connection> client, std::string job, int task,
-             std::shared_ptr<Guarded<Usage>> usage)
-      : client_(std::move(client)),
-        job_(std::move(job)),
-        task_(task),
-        holdings_(std::move(usage)) {}
+  OrderQueue(std::shared_ptr<Connection> client, Site site, std::shared_ptr<Guarded<Usage>> usage)
+      : client_(std::move(client)), site_(std::move(site)), holdings_(std::move(usage)) {}
 
   void Add(uint64_t request, Order order);
   // Stops the running execution and drops the orders that wait. The client's buffers go with the
@@ -51,8 +48,7 @@ class OrderQueue : public std::enable_shared_from_this<OrderQueue> {
   Result<std::vector<Tensor>> ArgumentsFor(const Compiled& compiled, const Order& order) const;
 
   const std::shared_ptr<Connection> client_;
-  const std::string job_;
-  const int task_;
+  const Site site_;
   Guarded<State> state_;
   Holdings holdings_;
   // Set by the first of two events: an execution's Start returns, or it ends. The second goes on.

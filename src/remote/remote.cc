@@ -194,6 +194,8 @@ Client::Client(const std::string& target, ClientOptions options)
     : state_(std::make_shared<detail::ClientState>()) {
   state_->address = AddressOf(target);
   state_->options = std::move(options);
+  if (!state_->address.empty() && !state_->options.link)
+    state_->options.link = shoal::ClientOptions::FromEnvironment();
   auto attachment =
       std::make_shared<Attachment>(state_->address, state_->options, /*waits_for_server=*/true);
   state_->current.Lock()->attachment = std::move(attachment);

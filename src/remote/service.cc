@@ -13,8 +13,7 @@ bool IsWellFormed(const Order& order) {
 
 }  // namespace
 
-Service::Service(std::string job, int task)
-    : job_(std::move(job)), task_(task), usage_(std::make_shared<Guarded<Usage>>()) {}
+Service::Service(Site site) : site_(std::move(site)), usage_(std::make_shared<Guarded<Usage>>()) {}
 
 Service::~Service() {
   const auto clients = std::exchange(*clients_.Lock(), {});
@@ -34,7 +33,7 @@ void Service::OnMessage(Connection& from, MessageType type, Decoder& message) {
     const auto clients = clients_.Lock();
     std::shared_ptr<OrderQueue>& known = (*clients)[&from];
     if (known == nullptr)
-      known = std::make_shared<OrderQueue>(from.shared_from_this(), job_, task_, usage_);
+      known = std::make_shared<OrderQueue>(from.shared_from_this(), site_, usage_);
     return known;
   }();
   queue->Add(request, std::move(order));

@@ -6,6 +6,7 @@
 
 #include "base/guarded.h"
 #include "cluster/connection.h"
+#include "remote/site.h"
 
 namespace shoal::remote {
 
@@ -16,7 +17,7 @@ struct Usage;
 // connection. Thread-safe.
 class Service final : public Connection::Handler {
  public:
-  Service(std::string job, int task);
+  explicit Service(Site site);
   ~Service() override;
 
   // Takes MessageType::kRemoteOrder.
@@ -24,8 +25,7 @@ class Service final : public Connection::Handler {
   void OnLost(Connection& lost) override;
 
  private:
-  const std::string job_;
-  const int task_;
+  const Site site_;
   const std::shared_ptr<Guarded<Usage>> usage_;
   Guarded<std::map<const Connection*, std::shared_ptr<OrderQueue>>> clients_;
 };

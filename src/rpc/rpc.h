@@ -45,14 +45,27 @@ class IncomingCall {
   virtual void OnCancel(std::function<void()> callback) = 0;
 };
 
-// Destroying it closes its connections and cancels their calls.
+// Serves one connection. Destroying it closes the connection and cancels its calls.
 class Server {
  public:
   using Handler = std::function<void(const std::shared_ptr<IncomingCall>& call, Received request)>;
+  // Sees each call before its request is read, and lets it pass or fails it, at any later time.
+  using Gate = std::function<void(std::string_view method, std::function<void(Status)> decide)>;
+
+  struct Setup {
+    Handler handler;
+    // With a gate the caller is not trusted yet, so little of what it sends ahead is buffered.
+    Gate gate;
+    // How often the caller is pinged while it has calls open. Nothing is done if it does not
+    // answer.
+    std::chrono::milliseconds ping_period{0};
+  };
 
   virtual ~Server() = default;
-  // Takes over a connected, non-blocking socket from which nothing has been read.
-  virtual void Adopt(int socket) = 0;
+  // Those that have begun and not ended.
+  virtual int open_calls() const = 0;
+  // All that have begun.
+  virtual uint64_t total_calls() const = 0;
 };
 
 class OutgoingCall {
@@ -81,8 +94,11 @@ class Channel {
 class Runtime {
  public:
   virtual ~Runtime() = default;
-  virtual std::unique_ptr<Server> NewServer(Server::Handler handler) = 0;
-  virtual std::shared_ptr<Channel> NewChannel(const std::string& address) = 0;
+  // Takes over a connected, non-blocking socket from which nothing has been read.
+  virtual std::unique_ptr<Server> NewServer(int socket, Server::Setup setup) = 0;
+  // The connection breaks if what is sent on it goes unacknowledged for `send_timeout`.
+  virtual std::shared_ptr<Channel> NewChannel(const std::string& address,
+                                              std::chrono::milliseconds send_timeout) = 0;
 };
 
 // Gives the process's runtime, which is never destroyed. `done` runs before this returns if the

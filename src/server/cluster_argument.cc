@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "storage/file.h"
+#include "storage/file_policy.h"
 
 namespace shoal {
 
@@ -10,6 +11,9 @@ ClusterSpec ClusterFromArgument(const std::string& json_or_path) {
   if (first != std::string::npos && json_or_path[first] == '{') {
     return ClusterSpec::FromJson(json_or_path);
   }
+  // The file root is for graphs, and this file is the operator's own choice.
+  const FilePolicy anywhere;
+  const ScopedFilePolicy policy(&anywhere);
   try {
     File file = File::OpenForReading(json_or_path).ValueOrThrow();
     return ClusterSpec::FromJson(file.ReadToEnd().ValueOrThrow());

@@ -14,16 +14,17 @@ namespace {
 // Ample for what the threads that all servers share open for themselves.
 constexpr int kSharedDescriptors = 8;
 
-std::unique_ptr<Listener> BindTask(const std::string& job, int task, const std::string& address) {
+std::unique_ptr<Listener> BindTask(const std::string& job, int task, const std::string& address,
+                                   const ServerOptions& options) {
   Result<std::unique_ptr<Listener>> listener =
-      Listener::Bind(Address::Parse(address).ValueOrThrow());
+      Listener::Bind(Address::Parse(address).ValueOrThrow(), options);
   listener.status().Prefixed(StrCat("cannot start ", TaskName(job, task), ": ")).ThrowIfError();
   return *std::move(listener);
 }
 
-std::unique_ptr<Listener> BindOwnAddress(const ServerDef& def) {
+std::unique_ptr<Listener> BindOwnAddress(const ServerDef& def, const ServerOptions& options) {
   if (const std::string* address = def.cluster.FindAddress(def.job, def.task))
-    return BindTask(def.job, def.task, *address);
+    return BindTask(def.job, def.task, *address, options);
   std::vector<std::string> tasks;
   for (const auto& [job, addresses] : def.cluster.jobs()) {
     for (const auto& [index, address] : addresses) tasks.push_back(TaskName(job, index));
@@ -36,21 +37,26 @@ std::unique_ptr<Listener> BindOwnAddress(const ServerDef& def) {
 
 class Server::Impl {
  public:
-  static std::shared_ptr<Impl> Start(ServerDef def, std::unique_ptr<Listener> listener) {
+  static std::shared_ptr<Impl> Start(ServerDef def, const ServerOptions& options,
+                                     std::unique_ptr<Listener> listener) {
     const std::string address = ToString(listener->address());
     def.cluster.SetTask(def.job, def.task, address);
     auto server = std::make_shared<Impl>();
     server->def_ = std::move(def);
     server->target_ = "grpc://" + address;
-    const auto task = Task::Start(server->def_, [weak = std::weak_ptr(server)](const auto& freed) {
-      if (const auto self = weak.lock()) self->Stop(freed);
-    });
+    const auto task =
+        Task::Start(server->def_, options, [weak = std::weak_ptr(server)](const auto& freed) {
+          if (const auto self = weak.lock()) self->Stop(freed);
+        });
     server->task_ = task;
     // Locked first, since a visitor may stop the server as soon as it accepts.
     auto state = server->state_.Lock();
     listener->Accept(
-        task->identity(), [task](std::shared_ptr<Link> link) { task->Accept(std::move(link)); },
-        [task](Descriptor caller) { task->AcceptGrpc(std::move(caller)); });
+        task->identity(), task->admission(),
+        [task](std::shared_ptr<Link> link, Origin origin) {
+          task->Accept(std::move(link), std::move(origin));
+        },
+        [task](GrpcConnection caller) { task->AcceptGrpc(std::move(caller)); });
     state->listener = std::move(listener);
     return server;
   }
@@ -98,13 +104,13 @@ class Server::Impl {
   std::condition_variable stopped_;
 };
 
-Server::Server(ServerDef def) {
-  std::unique_ptr<Listener> listener = BindOwnAddress(def);
-  impl_ = Impl::Start(std::move(def), std::move(listener));
+Server::Server(ServerDef def, const ServerOptions& options) {
+  std::unique_ptr<Listener> listener = BindOwnAddress(def, options);
+  impl_ = Impl::Start(std::move(def), options, std::move(listener));
 }
 
-Server::Server(ClusterSpec cluster, std::string job, int task)
-    : Server(ServerDef{std::move(cluster), std::move(job), task}) {}
+Server::Server(ClusterSpec cluster, std::string job, int task, const ServerOptions& options)
+    : Server(ServerDef{std::move(cluster), std::move(job), task}, options) {}
 Server::Server(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Server::Server(Server&& other) noexcept = default;
 Server& Server::operator=(Server&& other) noexcept = default;
@@ -119,7 +125,7 @@ void Server::Join(const InterruptCheck& interrupted) const {
 
 // Every port is bound before any task starts, so none can be taken in between.
 LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& worker_defaults,
-                           const SessionOptions& ps_defaults) {
+                           const SessionOptions& ps_defaults, const ServerOptions& options) {
   if (num_workers < 0 || num_ps < 0)
     throw Error(
         InvalidArgument("a cluster cannot have ", num_workers, " workers and ", num_ps, " ps"));
@@ -128,7 +134,7 @@ LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& wo
   const auto bind = [&](const std::string& job, int count) {
     std::vector<std::unique_ptr<Listener>> listeners;
     for (int task = 0; task < count; ++task) {
-      listeners.push_back(BindTask(job, task, "127.0.0.1:0"));
+      listeners.push_back(BindTask(job, task, "127.0.0.1:0", options));
       cluster.SetTask(job, task, ToString(listeners.back()->address()));
     }
     return listeners;
@@ -138,7 +144,7 @@ LocalCluster::LocalCluster(int num_workers, int num_ps, const SessionOptions& wo
     std::vector<Server> servers;
     for (std::unique_ptr<Listener>& listener : listeners) {
       const ServerDef def{cluster, job, static_cast<int>(servers.size()), defaults};
-      servers.push_back(Server(Server::Impl::Start(def, std::move(listener))));
+      servers.push_back(Server(Server::Impl::Start(def, options, std::move(listener))));
     }
     return servers;
   };

@@ -160,9 +160,10 @@ std::vector<Tensor> PartialRun::Run(const std::vector<Output>& fetches, const Fe
   return TakeFetches(reply, fetches.size());
 }
 
-Session::Session(Graph graph, const std::string& target, SessionOptions options)
-    : state_(std::make_shared<detail::SessionState>(std::move(graph), target, std::move(options))) {
-}
+Session::Session(Graph graph, const std::string& target, SessionOptions options,
+                 std::optional<ClientOptions> client)
+    : state_(std::make_shared<detail::SessionState>(std::move(graph), target, std::move(options),
+                                                    std::move(client))) {}
 
 Session::Session(Session&& other) noexcept = default;
 
@@ -228,8 +229,9 @@ std::vector<DeviceInfo> Session::ListDevices(const InterruptCheck& interrupted) 
 }
 
 void Session::Reset(const std::string& target, const std::vector<std::string>& containers,
-                    const SessionOptions& options, const InterruptCheck& interrupted) {
-  const Session session(Graph(), target, options);
+                    const SessionOptions& options, const InterruptCheck& interrupted,
+                    std::optional<ClientOptions> client) {
+  const Session session(Graph(), target, options, std::move(client));
   Patience patience = session.state_->BeginCall(interrupted);
   session.state_->Synchronize(patience);
   session.state_->Ask({.kind = Kind::kReset, .containers = containers}, patience);

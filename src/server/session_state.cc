@@ -4,6 +4,7 @@
 #include "cluster/remote_channel.h"
 #include "graph/graph_size.h"
 #include "link/network.h"
+#include "link/settings.h"
 
 namespace shoal::detail {
 namespace {
@@ -26,9 +27,14 @@ class Counted {
 
 }  // namespace
 
-SessionState::SessionState(Graph graph, const std::string& target, SessionOptions options)
-    : graph_(std::move(graph)), options_(std::move(options)), timeout_(options_.operation_timeout) {
+SessionState::SessionState(Graph graph, const std::string& target, SessionOptions options,
+                           std::optional<ClientOptions> client)
+    : graph_(std::move(graph)),
+      options_(std::move(options)),
+      client_(std::move(client)),
+      timeout_(options_.operation_timeout) {
   constexpr std::string_view kScheme = "grpc://";
+  if (client_) CheckOptions(*client_).ThrowIfError();
   if (target.empty()) return;
   if (!target.starts_with(kScheme)) {
     throw Error(
@@ -62,15 +68,20 @@ void SessionState::FindMaster() {
   if (is_closed_) throw Error(Closed());
   failed_attempt = std::move(ties->channel);
   if (!address_) {
-    if (ties->private_task == nullptr) ties->private_task = Task::Start({.job = "localhost"});
-    ties->channel = ties->private_task->master().NewChannel();
+    if (ties->private_task == nullptr)
+      ties->private_task = Task::Start({.job = "localhost"}, PrivateTaskOptionsFromEnvironment());
+    ties->channel = ties->private_task->master().NewChannel(Origin());
     return;
   }
   const std::shared_ptr<Task> task = Task::Find(LocalIncarnationAt(*address_));
   ties->local_incarnation = task != nullptr ? task->identity().incarnation : 0;
-  ties->channel = task != nullptr ? task->master().NewChannel()
-                                  : NewRemoteChannel(ToString(*address_),
-                                                     interop::Gateway::Create()->stock_peers());
+  if (task != nullptr) {
+    ties->channel = task->master().NewChannel(Origin());
+    return;
+  }
+  if (!client_) client_ = ClientOptions::FromEnvironment();
+  ties->channel = NewRemoteChannel(ToString(*address_), *client_,
+                                   interop::Gateway::Create(*client_)->stock_peers());
 }
 
 void SessionState::Open(Patience& patience) {

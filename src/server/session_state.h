@@ -18,7 +18,8 @@ namespace shoal::detail {
 // Failures are thrown. Thread-safe.
 class SessionState {
  public:
-  SessionState(Graph graph, const std::string& target, SessionOptions options);
+  SessionState(Graph graph, const std::string& target, SessionOptions options,
+               std::optional<ClientOptions> client);
 
   const Graph& graph() const { return graph_; }
 
@@ -43,6 +44,8 @@ class SessionState {
 
   const Graph graph_;
   const SessionOptions options_;
+  // If it was not given, it is filled when a master in another process is first called.
+  std::optional<ClientOptions> client_;
   // Empty for a private task.
   std::optional<Address> address_;
   std::atomic<std::chrono::milliseconds> timeout_;

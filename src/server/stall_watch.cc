@@ -1,13 +1,13 @@
 #include "server/stall_watch.h"
 
 #include <cmath>
+#include <map>
 
 #include "base/log.h"
 #include "base/per_process.h"
 #include "base/threads.h"
 #include "cluster/call.h"
 #include "link/network.h"
-#include "link/settings.h"
 #include "server/task_report.h"
 
 namespace shoal {
@@ -65,11 +65,9 @@ class StallWatch {
 
 }  // namespace
 
-Status WatchForStalls(std::weak_ptr<const Worker> worker) {
-  SHOAL_ASSIGN_OR_RETURN(const auto patience,
-                         SecondsSetting("SHOAL_STALL_SECONDS", std::chrono::seconds(30)));
-  PerProcess<StallWatch>().Add(std::move(worker), patience);
-  return OkStatus();
+void WatchForStalls(std::weak_ptr<const Worker> worker, std::chrono::milliseconds patience) {
+  auto watches = PerProcess<Guarded<std::map<std::chrono::milliseconds, StallWatch>>>().Lock();
+  (*watches)[patience].Add(std::move(worker), patience);
 }
 
 }  // namespace shoal

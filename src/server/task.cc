@@ -8,30 +8,59 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "graph/device_name.h"
+#include "link/admission.h"
 #include "ops/builtin_ops.h"
 #include "server/stall_watch.h"
 #include "server/task_report.h"
+#include "storage/file_policy.h"
 
 namespace shoal {
 namespace {
 
 struct RunningTasks : Guarded<std::unordered_map<uint64_t, std::weak_ptr<Task>>> {};
 
+SessionRules RulesFor(const ClusterSpec& cluster, const ServerOptions& options) {
+  const auto list_tasks = [cluster] {
+    std::vector<std::string> addresses;
+    for (const auto& [job, tasks] : cluster.jobs()) {
+      for (const auto& [index, address] : tasks) addresses.push_back(address);
+    }
+    return addresses;
+  };
+  const auto files = std::make_shared<const FilePolicy>(
+      options.file_root ? FilePolicy::Within(*options.file_root).ValueOrThrow() : FilePolicy());
+  return {.optimize = options.optimize,
+          .owners_files = files,
+          .guests_files = options.file_root
+                              ? files
+                              : std::make_shared<const FilePolicy>(FilePolicy::ForGuest()),
+          .admission = std::make_shared<Admission>(options, list_tasks)};
+}
+
+std::string OwnHost(const ServerDef& def) {
+  const std::string* address = def.cluster.FindAddress(def.job, def.task);
+  return address == nullptr ? "" : Address::Parse(*address).ValueOrThrow().host;
+}
+
 }  // namespace
 
-std::shared_ptr<Task> Task::Start(const ServerDef& def, StopOwner stop_owner) {
+std::shared_ptr<Task> Task::Start(const ServerDef& def, const ServerOptions& options,
+                                  StopOwner stop_owner) {
   MemoryLimit::OfProcess().validity.ThrowIfError();
   auto task = std::make_shared<Task>();
   task->stop_owner_ = std::move(stop_owner);
   const PeerIdentity self{TaskName(def.job, def.task), RandomId()};
-  task->gateway_ = interop::Gateway::Create();
+  task->gateway_ = interop::Gateway::Create(options);
   task->worker_ = std::make_shared<Worker>(
       TaskIdentity{def.cluster, def.job, def.task, self, CpuDeviceName(def.job, def.task)},
-      BuiltinOps(), std::make_shared<Peers>(self, task, task->gateway_->stock_peers()));
-  WatchForStalls(task->worker_).ThrowIfError();
+      RulesFor(def.cluster, options), BuiltinOps(),
+      std::make_shared<Peers>(self, DialOptions{options, OwnHost(def)}, task,
+                              task->gateway_->stock_peers()));
+  WatchForStalls(task->worker_, options.stall_time);
   task->master_ = std::make_shared<Master>(task->worker_, def.session_defaults);
   task->gateway_->Serve(task->worker_, task->master_);
-  task->computations_ = std::make_unique<remote::Service>(def.job, def.task);
+  task->computations_ =
+      std::make_unique<remote::Service>(remote::Site{def.job, def.task, options.optimize});
   PerProcess<RunningTasks>().Lock()->emplace(self.incarnation, task);
   return task;
 }
@@ -53,6 +82,9 @@ void Task::Stop() {
 }
 
 void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
+  // Whoever answers at an address that this task has called was never admitted. It may take part in
+  // steps, and ask for nothing.
+  if (!from.is_incoming() && type != MessageType::kStep) return message.Fail();
   if (type == MessageType::kClientRequest || type == MessageType::kCancelRequest) {
     master_->OnMessage(from, type, message);
   } else if (type == MessageType::kRemoteOrder) {

@@ -18,15 +18,19 @@ class Task final : public Connection::Handler {
   using StopOwner = std::function<void(const std::function<void()>& port_is_free)>;
 
   // Without `stop_owner`, a visitor cannot stop it. Throws Error if a setting is bad.
-  static std::shared_ptr<Task> Start(const ServerDef& def, StopOwner stop_owner = nullptr);
+  static std::shared_ptr<Task> Start(const ServerDef& def, const ServerOptions& options,
+                                     StopOwner stop_owner = nullptr);
   // The task of this process with that incarnation, or null.
   static std::shared_ptr<Task> Find(uint64_t incarnation);
   ~Task() override { Stop(); }
 
   const PeerIdentity& identity() const { return worker_->identity().peer; }
   Master& master() { return *master_; }
-  void Accept(std::shared_ptr<Link> link) { worker_->peers().Accept(std::move(link)); }
-  void AcceptGrpc(Descriptor connection) { gateway_->Accept(std::move(connection)); }
+  const std::shared_ptr<Admission>& admission() const { return worker_->rules().admission; }
+  void Accept(std::shared_ptr<Link> link, Origin origin) {
+    worker_->peers().Accept(std::move(link), std::move(origin));
+  }
+  void AcceptGrpc(GrpcConnection connection) { gateway_->Accept(std::move(connection)); }
   void Stop();
 
  private:

@@ -62,11 +62,11 @@ class Round final : public Call, public std::enable_shared_from_this<Round> {
 }  // namespace
 
 std::vector<Visit> VisitTasks(std::vector<Visit> visits, MessageType request,
-                              std::chrono::milliseconds timeout,
+                              const ClientOptions& options, std::chrono::milliseconds timeout,
                               const InterruptCheck& interrupted) {
   if (visits.empty()) return visits;
-  const auto peers =
-      std::make_shared<Peers>(PeerIdentity{"", RandomId()}, std::weak_ptr<Connection::Handler>());
+  const auto peers = std::make_shared<Peers>(PeerIdentity{"", RandomId()}, DialOptions{options},
+                                             std::weak_ptr<Connection::Handler>());
   const auto start = [&](Round::OnEnd on_end) {
     auto round = std::make_shared<Round>(visits, std::move(on_end));
     for (size_t i = 0; i < visits.size(); ++i) {

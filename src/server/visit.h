@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cluster/connection.h"
+#include "shoal/options.h"
 #include "shoal/run_options.h"
 
 namespace shoal {
@@ -23,6 +24,7 @@ struct Visit {
 
 // Sends kReport or kStopTask to all at once, with one attempt each, and fills in the outcomes.
 std::vector<Visit> VisitTasks(std::vector<Visit> visits, MessageType request,
-                              std::chrono::milliseconds timeout, const InterruptCheck& interrupted);
+                              const ClientOptions& options, std::chrono::milliseconds timeout,
+                              const InterruptCheck& interrupted);
 
 }  // namespace shoal

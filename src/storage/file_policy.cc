@@ -128,7 +128,7 @@ FilePolicy FilePolicy::ForGuest() {
 Status FilePolicy::Check(FileUse use, const std::string& path) const {
   if (is_for_guest_) return CheckForGuest(use, path);
   const bool is_about_name = use == FileUse::kReplace || use == FileUse::kMakeDirectory;
-  if (!has_root() || (IsUnder(root_, path) && (!is_about_name || IsUnder(root_, DirName(path)))))
+  if (root_.empty() || (IsUnder(root_, path) && (!is_about_name || IsUnder(root_, DirName(path)))))
     return OkStatus();
   return {Code::kPermissionDenied,
           StrCat("'", path, "' leads outside '", root_, "', to which files are confined")};

@@ -28,7 +28,6 @@ class FilePolicy {
   // may change checkpoint files only, and use nothing that has a dot-name in its path.
   static FilePolicy ForGuest();
 
-  bool has_root() const { return !root_.empty(); }
   // Fails with kPermissionDenied.
   Status Check(FileUse use, const std::string& path) const;
 

@@ -85,8 +85,15 @@ class Watch {
 
 class GrpcChannel final : public Channel, public std::enable_shared_from_this<GrpcChannel> {
  public:
-  GrpcChannel(grpc_completion_queue* queue, const std::string& address) : queue_(queue) {
-    std::vector<grpc_arg> settings = TransportSettings();
+  GrpcChannel(grpc_completion_queue* queue, const std::string& address,
+              std::chrono::milliseconds send_timeout)
+      : queue_(queue) {
+    std::vector<grpc_arg> settings = TransportSettings(/*trusts_peer=*/true);
+    // gRPC sets TCP_USER_TIMEOUT only along with pings, for which stock hangs up if they are
+    // frequent. So they are as rare as can be.
+    settings.push_back(
+        DurationSetting(GRPC_ARG_KEEPALIVE_TIME_MS, std::chrono::milliseconds::max()));
+    settings.push_back(DurationSetting(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, send_timeout));
     settings.insert(settings.end(), {IntegerSetting(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
                                      IntegerSetting(GRPC_ARG_ENABLE_RETRIES, 0),
                                      IntegerSetting(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT32_MAX),
@@ -128,8 +135,9 @@ class GrpcChannel final : public Channel, public std::enable_shared_from_this<Gr
 
 }  // namespace
 
-std::shared_ptr<Channel> OpenChannel(grpc_completion_queue* queue, const std::string& address) {
-  return std::make_shared<GrpcChannel>(queue, address);
+std::shared_ptr<Channel> OpenChannel(grpc_completion_queue* queue, const std::string& address,
+                                     std::chrono::milliseconds send_timeout) {
+  return std::make_shared<GrpcChannel>(queue, address, send_timeout);
 }
 
 }  // namespace shoal::rpc

@@ -29,11 +29,12 @@ class GrpcRuntime final : public Runtime {
     for (int i = 0; i < num_threads; ++i) StartThread("shoal-grpc", [this] { Poll(); });
   }
 
-  std::unique_ptr<Server> NewServer(Server::Handler handler) override {
-    return StartServer(queue_, std::move(handler));
+  std::unique_ptr<Server> NewServer(int socket, Server::Setup setup) override {
+    return StartServer(queue_, socket, std::move(setup));
   }
-  std::shared_ptr<Channel> NewChannel(const std::string& address) override {
-    return OpenChannel(queue_, address);
+  std::shared_ptr<Channel> NewChannel(const std::string& address,
+                                      std::chrono::milliseconds send_timeout) override {
+    return OpenChannel(queue_, address, send_timeout);
   }
 
  private:
@@ -69,19 +70,27 @@ grpc_arg IntegerSetting(const char* name, int value) {
   return {.type = GRPC_ARG_INTEGER, .key = const_cast<char*>(name), .value = {.integer = value}};
 }
 
-std::vector<grpc_arg> TransportSettings() {
+grpc_arg DurationSetting(const char* name, std::chrono::milliseconds value) {
+  // INT32_MAX itself would mean "never".
+  return IntegerSetting(name, static_cast<int>(std::min<int64_t>(value.count(), INT32_MAX - 1)));
+}
+
+std::vector<grpc_arg> TransportSettings(bool trusts_peer) {
   constexpr int kLargestFrame = (1 << 24) - 1;
   constexpr int kWindowBytes = 256 << 20;
-  return {
+  std::vector<grpc_arg> settings = {
       IntegerSetting(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, INT32_MAX),
       IntegerSetting(GRPC_ARG_MAX_SEND_MESSAGE_LENGTH, INT32_MAX),
       IntegerSetting(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20),
       IntegerSetting(GRPC_ARG_ENABLE_CHANNELZ, 0),
-      IntegerSetting(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kLargestFrame),
-      // A message is always wanted whole, so the window starts wide and no pings measure it.
-      IntegerSetting(GRPC_ARG_HTTP2_BDP_PROBE, 0),
-      IntegerSetting(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes),
   };
+  if (!trusts_peer) return settings;
+  // A message is always wanted whole, so the window starts wide and no pings measure it.
+  settings.insert(settings.end(),
+                  {IntegerSetting(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kLargestFrame),
+                   IntegerSetting(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+                   IntegerSetting(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes)});
+  return settings;
 }
 
 grpc_byte_buffer* ToByteBuffer(Outgoing message) {

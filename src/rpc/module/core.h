@@ -35,8 +35,9 @@ class OwnedCompletion final : public Completion {
 };
 
 grpc_arg IntegerSetting(const char* name, int value);
-// The settings of both ends of a connection.
-std::vector<grpc_arg> TransportSettings();
+grpc_arg DurationSetting(const char* name, std::chrono::milliseconds value);
+// The settings of both ends of a connection. A trusted peer may send far ahead of what is read.
+std::vector<grpc_arg> TransportSettings(bool trusts_peer);
 
 grpc_byte_buffer* ToByteBuffer(Outgoing message);
 // Takes `buffer` over.
@@ -45,7 +46,8 @@ std::string_view ViewOf(const grpc_slice& slice);
 
 void StartBatch(grpc_call* call, std::initializer_list<grpc_op> operations, Completion* tag);
 
-std::unique_ptr<Server> StartServer(grpc_completion_queue* queue, Server::Handler handler);
-std::shared_ptr<Channel> OpenChannel(grpc_completion_queue* queue, const std::string& address);
+std::unique_ptr<Server> StartServer(grpc_completion_queue* queue, int socket, Server::Setup setup);
+std::shared_ptr<Channel> OpenChannel(grpc_completion_queue* queue, const std::string& address,
+                                     std::chrono::milliseconds send_timeout);
 
 }  // namespace shoal::rpc

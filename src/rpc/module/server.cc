@@ -2,6 +2,8 @@
 #include <grpc/grpc_posix.h>
 #include <grpc/grpc_security.h>
 
+#include <atomic>
+
 #include "base/errors.h"
 #include "base/guarded.h"
 #include "rpc/module/core.h"
@@ -10,16 +12,22 @@ namespace shoal::rpc {
 namespace {
 
 // Calls that come while none is asked for wait inside gRPC.
-constexpr int kCallsAskedFor = 16;
+constexpr int kCallsAskedFor = 8;
 
-// A grpc_server, which must outlive its calls and be shut down before it is destroyed.
+// A grpc_server, which must outlive its calls and be shut down before it is destroyed. gRPC
+// does not say which connection a call came on, so each connection has its own.
 class Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Listener(grpc_completion_queue* queue, Server::Handler handler)
-      : queue_(queue), handler_(std::move(handler)) {
-    std::vector<grpc_arg> settings = TransportSettings();
-    // Callers may ping as they like, and we never do.
-    settings.push_back(IntegerSetting(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0));
+  Listener(grpc_completion_queue* queue, Server::Setup setup)
+      : queue_(queue), setup_(std::move(setup)) {
+    std::vector<grpc_arg> settings = TransportSettings(/*trusts_peer=*/!setup_.gate);
+    // Callers may ping as they like. Our own pings have no deadline, since the answer to one may
+    // be queued behind a large message.
+    settings.insert(settings.end(),
+                    {IntegerSetting(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+                     IntegerSetting(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+                     DurationSetting(GRPC_ARG_KEEPALIVE_TIME_MS, setup_.ping_period),
+                     IntegerSetting(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, INT32_MAX)});
     const grpc_channel_args arguments{settings.size(), settings.data()};
     server_ = grpc_server_create(&arguments, nullptr);
     grpc_server_register_completion_queue(server_, queue_, nullptr);
@@ -29,7 +37,14 @@ class Listener : public std::enable_shared_from_this<Listener> {
   Listener& operator=(const Listener&) = delete;
   ~Listener() { grpc_server_destroy(server_); }
 
-  const Server::Handler& handler() const { return handler_; }
+  const Server::Setup& setup() const { return setup_; }
+  int open_calls() const { return open_calls_; }
+  uint64_t total_calls() const { return total_calls_; }
+  void NoteBegun() {
+    ++open_calls_;
+    ++total_calls_;
+  }
+  void NoteEnded() { --open_calls_; }
   void AskForCall();
 
   void Adopt(int socket) {
@@ -48,7 +63,9 @@ class Listener : public std::enable_shared_from_this<Listener> {
   void OnShutDown(bool /*ok*/) {}
 
   grpc_completion_queue* const queue_;
-  const Server::Handler handler_;
+  const Server::Setup setup_;
+  std::atomic<int> open_calls_ = 0;
+  std::atomic<uint64_t> total_calls_ = 0;
   grpc_server* server_;
   Guarded<bool> is_open_{true};
   OwnedCompletion<Listener, &Listener::OnShutDown> shut_down_;
@@ -125,19 +142,29 @@ class ServerCall : public std::enable_shared_from_this<ServerCall> {
 
   void OnBegun(bool ok) {
     if (!ok) return;
+    listener_->NoteBegun();
     listener_->AskForCall();
-    StartBatch(call_, {{.op = GRPC_OP_RECV_MESSAGE, .data = {.recv_message = {&request_}}}},
-               received_.Arm(shared_from_this()));
     StartBatch(
         call_,
         {{.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data = {.recv_close_on_server = {&was_cancelled_}}}},
         ended_.Arm(shared_from_this()));
+    const Server::Gate& gate = listener_->setup().gate;
+    if (!gate) return Receive();
+    gate(method(), [self = shared_from_this()](const Status& verdict) {
+      verdict.ok() ? self->Receive() : self->Fail(verdict.code(), verdict.message());
+    });
+  }
+
+  void Receive() {
+    StartBatch(call_, {{.op = GRPC_OP_RECV_MESSAGE, .data = {.recv_message = {&request_}}}},
+               received_.Arm(shared_from_this()));
   }
 
   void OnReceived(bool ok);
   void OnAnswered(bool /*ok*/) { grpc_byte_buffer_destroy(std::exchange(response_, nullptr)); }
 
   void OnEnded(bool /*ok*/) {
+    listener_->NoteEnded();
     std::function<void()> on_cancel;
     {
       auto state = state_.Lock();
@@ -180,7 +207,7 @@ class CallHandle final : public IncomingCall {
 void ServerCall::OnReceived(bool /*ok*/) {
   Result<Received> request = FromByteBuffer(std::exchange(request_, nullptr));
   if (!request.ok()) return Fail(request.status().code(), request.status().message());
-  listener_->handler()(std::make_shared<CallHandle>(shared_from_this()), *std::move(request));
+  listener_->setup().handler(std::make_shared<CallHandle>(shared_from_this()), *std::move(request));
 }
 
 void Listener::AskForCall() {
@@ -190,12 +217,14 @@ void Listener::AskForCall() {
 
 class GrpcServer final : public Server {
  public:
-  explicit GrpcServer(std::shared_ptr<Listener> listener) : listener_(std::move(listener)) {
+  GrpcServer(std::shared_ptr<Listener> listener, int socket) : listener_(std::move(listener)) {
     for (int i = 0; i < kCallsAskedFor; ++i) listener_->AskForCall();
+    listener_->Adopt(socket);
   }
   ~GrpcServer() override { listener_->ShutDown(); }
 
-  void Adopt(int socket) override { listener_->Adopt(socket); }
+  int open_calls() const override { return listener_->open_calls(); }
+  uint64_t total_calls() const override { return listener_->total_calls(); }
 
  private:
   const std::shared_ptr<Listener> listener_;
@@ -203,8 +232,8 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-std::unique_ptr<Server> StartServer(grpc_completion_queue* queue, Server::Handler handler) {
-  return std::make_unique<GrpcServer>(std::make_shared<Listener>(queue, std::move(handler)));
+std::unique_ptr<Server> StartServer(grpc_completion_queue* queue, int socket, Server::Setup setup) {
+  return std::make_unique<GrpcServer>(std::make_shared<Listener>(queue, std::move(setup)), socket);
 }
 
 }  // namespace shoal::rpc

@@ -36,10 +36,10 @@ class StarvedLink final : public Link {
 TEST(Peers, ACallersNewConnectionOutlivesItsOldOne) {
   const auto handler = std::make_shared<Forgetter>();
   const PeerIdentity self{"/job:ps/task:0", 1};
-  handler->peers = std::make_shared<Peers>(self, handler);
+  handler->peers = std::make_shared<Peers>(self, DialOptions(), handler);
   const auto call = [&] {
     auto [callers_end, our_end] = MakeInProcessLink({"/job:worker/task:0", kCaller}, self);
-    handler->peers->Accept(our_end);
+    handler->peers->Accept(our_end, Origin());
     return callers_end;
   };
   const std::shared_ptr<Link> old_end = call();

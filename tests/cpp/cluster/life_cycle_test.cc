@@ -82,7 +82,8 @@ TEST_P(ClusterTest, DeviceFiltersHideTasks) {
 TEST_P(ClusterTest, AMasterSurvivesAClientsNonsense) {
   using Kind = ClientRequest::Kind;
   const auto channel =
-      NewRemoteChannel(*cluster_->workers[0].def().cluster.FindAddress("worker", 0));
+      NewRemoteChannel(*cluster_->workers[0].def().cluster.FindAddress("worker", 0),
+                       ClientOptions::FromEnvironment());
   const InterruptCheck never;
   Patience patience(never);
   const auto ask = [&](ClientRequest request) {

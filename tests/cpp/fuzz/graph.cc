@@ -51,8 +51,8 @@ bool Run(std::string_view input) {
   }
   const int size = static_cast<int>(graph->nodes.size());
   // It has no port, and knows of no other task.
-  const std::shared_ptr<Task> task = Task::Start({.job = "localhost"});
-  const std::shared_ptr<MasterChannel> master = task->master().NewChannel();
+  const std::shared_ptr<Task> task = Task::Start({.job = "localhost"}, {});
+  const std::shared_ptr<MasterChannel> master = task->master().NewChannel(Origin());
   Ask(*master, {.kind = Kind::kOpen}).status.ThrowIfError();
   bool ran = Ask(*master, {.kind = Kind::kExtend, .nodes = std::move(graph->nodes)}).status.ok();
   if (ran) {

@@ -104,10 +104,10 @@ class Listening final : public LinkReceiver {
 bool RunMessages(std::string_view input) {
   if (MentionsFileOp(input)) return false;
   // It has no port, and knows of no other task.
-  const std::shared_ptr<Task> task = Task::Start({.job = "localhost"});
+  const std::shared_ptr<Task> task = Task::Start({.job = "localhost"}, {});
   const auto [ours, theirs] = MakeInProcessLink({"/job:peer/task:0", 1}, task->identity());
   const auto listening = std::make_shared<Listening>();
-  task->Accept(theirs);
+  task->Accept(theirs, Origin());
   ours->Start(listening);
   for (const std::string_view message : Split(input, kMessageMark)) {
     const std::vector<std::string_view> parts = Split(message, kTensorMark);

@@ -117,11 +117,18 @@ std::shared_ptr<Recorder> Echo(const std::shared_ptr<Link>& link) {
   return Recorder::On(*link, [link](Frame frame) { link->Send(std::move(frame)).IgnoreError(); });
 }
 
-TestTask::TestTask(const Address& address) : listener_(Listener::Bind(address).ValueOrThrow()) {
-  listener_->Accept({"/job:ps/task:0", 11}, [this](std::shared_ptr<Link> link) {
+TestTask::TestTask(const Address& address) {
+  const ServerOptions options = ServerOptions::FromEnvironment();
+  listener_ = Listener::Bind(address, options).ValueOrThrow();
+  const auto keep = [this](std::shared_ptr<Link> link, const Origin& /*origin*/) {
     const std::lock_guard lock(mutex_);
     links_.push_back(std::move(link));
-  });
+  };
+  listener_->Accept({"/job:ps/task:0", 11}, AdmissionOfLoneTask(options), keep, nullptr);
+}
+
+std::shared_ptr<Admission> AdmissionOfLoneTask(const ServerOptions& options) {
+  return std::make_shared<Admission>(options, [] { return std::vector<std::string>(); });
 }
 
 std::shared_ptr<Link> TestTask::NextLink() {
@@ -139,7 +146,7 @@ std::shared_ptr<Link> TestTask::NextLink() {
 Result<std::shared_ptr<Link>> DialAndWait(const Address& address) {
   const auto promise = std::make_shared<std::promise<Result<std::shared_ptr<Link>>>>();
   auto future = promise->get_future();
-  Dial(address, {"/job:worker/task:1", 22},
+  Dial(address, {"/job:worker/task:1", 22}, {ClientOptions::FromEnvironment()},
        [promise](Result<std::shared_ptr<Link>> link) { promise->set_value(std::move(link)); });
   Require(future.wait_for(kPatience) == std::future_status::ready);
   return future.get();

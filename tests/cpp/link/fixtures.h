@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/descriptor.h"
+#include "link/admission.h"
 #include "link/network.h"
 #include "support/status_checks.h"
 
@@ -74,6 +75,8 @@ class TestTask {
 };
 
 // Calls as "/job:worker/task:1" with incarnation 22.
+std::shared_ptr<Admission> AdmissionOfLoneTask(const ServerOptions& options = {});
+
 Result<std::shared_ptr<Link>> DialAndWait(const Address& address);
 
 // Two ends that are not yet started.

@@ -74,7 +74,7 @@ TEST(Listener, ATakenPortIsNamedAndFreedAtOnce) {
   std::optional<TestTask> task(std::in_place);
   const Address address = task->address();
   EXPECT_EQ(LocalIncarnationAt(address), 11);
-  EXPECT_TRUE(FailsWith(Listener::Bind(address).status(), Code::kUnknown,
+  EXPECT_TRUE(FailsWith(Listener::Bind(address, {}).status(), Code::kUnknown,
                         ToString(address) + ": Address already in use"));
   const ScopedVariable transport("SHOAL_TRANSPORT", "tcp");
   const std::shared_ptr<Link> lingering = DialAndWait(address).ValueOrThrow();
@@ -82,20 +82,21 @@ TEST(Listener, ATakenPortIsNamedAndFreedAtOnce) {
   EXPECT_EQ(LocalIncarnationAt(address), 0);
   EXPECT_TRUE(FailsWith(DialAndWait(address).status(), Code::kUnavailable,
                         ToString(address) + ": Connection refused"));
-  EXPECT_TRUE(IsOk(Listener::Bind(address).status()));
+  EXPECT_TRUE(IsOk(Listener::Bind(address, {}).status()));
 }
 
 TEST(Listener, ServesCallersFromBeforeAcceptAndMayGoInsideItsCallback) {
   for (const LinkKind kind : {LinkKind::kInProcess, LinkKind::kTcp}) {
     const ScopedVariable transport("SHOAL_TRANSPORT", TransportFor(kind));
-    std::unique_ptr<Listener> listener = Listener::Bind({"localhost", 0}).ValueOrThrow();
+    std::unique_ptr<Listener> listener = Listener::Bind({"localhost", 0}, {}).ValueOrThrow();
     auto link = std::async(std::launch::async, DialAndWait, listener->address());
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     std::atomic<bool> gone = false;
-    listener->Accept({"late", 1}, [&](const std::shared_ptr<Link>& /*link*/) {
+    const auto leave = [&](const std::shared_ptr<Link>& /*link*/, const Origin& /*origin*/) {
       listener.reset();
       gone = true;
-    });
+    };
+    listener->Accept({"late", 1}, AdmissionOfLoneTask(), leave, nullptr);
     EXPECT_EQ(link.get().ValueOrThrow()->kind(), kind);
     WaitUntil([&] { return gone.load(); });
   }
@@ -136,8 +137,10 @@ TEST(Settings, BadValuesAreNamed) {
   for (const auto& [name, value] : cases) {
     const ScopedVariable variable(name, value);
     const std::string text = StrCat(name, " is '", value, "'");
-    EXPECT_TRUE(FailsWith(Listener::Bind({"localhost", 0}).status(), Code::kInvalidArgument, text));
-    EXPECT_TRUE(FailsWith(DialAndWait({"localhost", 0}).status(), Code::kInvalidArgument, text));
+    EXPECT_TRUE(
+        FailsWith(Thrown([] { ServerOptions::FromEnvironment(); }), Code::kInvalidArgument, text));
+    EXPECT_TRUE(
+        FailsWith(Thrown([] { ClientOptions::FromEnvironment(); }), Code::kInvalidArgument, text));
   }
 }
 

@@ -172,7 +172,7 @@ TEST_P(StreamLinkTest, AForkedChildKeepsNeitherPortNorLink) {
   ours.reset();
   EXPECT_TRUE(FailsWith(there->WaitUntilClosed(), Code::kUnavailable, "the peer closed"));
   task.reset();
-  EXPECT_TRUE(IsOk(Listener::Bind(address).status()));
+  EXPECT_TRUE(IsOk(Listener::Bind(address, {}).status()));
 }
 
 TEST_P(StreamLinkTest, AForkedChildCannotUseItsParentsLink) {

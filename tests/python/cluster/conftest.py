@@ -145,13 +145,28 @@ def pair(tasks, link):
     return cluster, tasks.serve(cluster, "ps"), tasks.session(tasks.here(cluster, "worker").target)
 
 
-@pytest.fixture
-def network():
-    """A private network: `tasks.serve(..., host=network.add_host())`."""
+@contextlib.contextmanager
+def private_network(**options):
     with contextlib.ExitStack() as cleanup:
         try:
-            yield Network(cleanup)
+            yield Network(cleanup, **options)
         except NoNamespaces as error:
             reason = f"NOT TESTED: network namespaces cannot be made here ({error})"
             warnings.warn(reason, stacklevel=1)
             pytest.skip(reason)
+
+
+@pytest.fixture
+def network():
+    """A private network: `tasks.serve(..., host=network.add_host())`."""
+    with private_network() as made:
+        yield made
+
+
+@pytest.fixture
+def network_with_users():
+    """The same, on whose hosts a program may call `os.setuid`."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can become another user")
+    with private_network(has_users=True) as made:
+        yield made

@@ -134,6 +134,7 @@ def test_under_a_token_grpc_is_served_only_to_listed_hosts(tasks, allowed, is_se
         (["--token-file", os.devnull], {"SHOAL_TOKEN": TOKEN}, "not both"),
         ([], {"SHOAL_TOKEN": " "}, "SHOAL_TOKEN is empty"),
         (["--allow-grpc", "127.0.0.0/33"], {}, "'127.0.0.0/33' is not"),
+        (["--allow-hosts", "w0,w 1"], {}, "--allow-hosts: 'w 1' is not"),
         (["--bind", "localhost:1"], {}, "without a port"),
         (["--file-root", os.devnull], {}, "no directory"),
         ([], {"SHOAL_MAX_CONNECTIONS": "0"}, "positive number"),
@@ -146,6 +147,20 @@ def test_a_bad_setting_stops_the_server_from_starting(tasks, flags, env, words):
     assert words in ps.output
 
 
+def test_a_flag_overrides_its_variable(tasks, tmp_path):
+    flags = ("--bind", "127.0.0.1", "--file-root", tmp_path, "--memory-limit", "1G")
+    bad = {"SHOAL_BIND": "nowhere", "SHOAL_FILE_ROOT": os.devnull, "SHOAL_MEMORY_LIMIT": "lots"}
+    tasks.session(f"grpc://{serve(tasks, *flags, **bad).address}").run(save(f"{tmp_path}/model"))
+    assert (tmp_path / "model.index").exists()
+
+
+def test_the_cluster_file_may_lie_outside_the_root(tasks, tmp_path):
+    (tmp_path / "root").mkdir()
+    (tmp_path / "cluster.json").write_text('{"ps": ["localhost:0"]}')
+    flags = ("--cluster", tmp_path / "cluster.json", "--job", "ps")
+    assert tasks.command("shoal-server", *flags, SHOAL_FILE_ROOT=tmp_path / "root").served_address()
+
+
 REACH = """
 import socket
 servers = [tf.train.Server({"ps": [args[0] + ":0"]}) for _ in range(2)]
@@ -155,22 +170,21 @@ print("reached", [socket.socket().connect_ex((ip, port)) == 0 for ip in ("127.0.
 
 
 @pytest.mark.parametrize(
-    ("address", "env", "reached", "warnings"),
+    ("address", "env", "reached"),
     [
-        ("localhost", {}, [True, False], 0),
-        ("{ip}", {}, [True, True], 1),
-        ("{ip}", {"SHOAL_TOKEN": TOKEN}, [True, True], 0),
-        ("{ip}", {"SHOAL_BIND": "127.0.0.1"}, [True, False], 0),
-        ("localhost", {"SHOAL_BIND": "{ip}"}, [False, True], 1),
+        ("localhost", {}, [True, False]),
+        ("{ip}", {}, [True, True]),
+        ("{ip}", {"SHOAL_TOKEN": TOKEN}, [True, True]),
+        ("{ip}", {"SHOAL_BIND": "127.0.0.1"}, [True, False]),
+        ("localhost", {"SHOAL_BIND": "{ip}"}, [False, True]),
     ],
 )
-def test_where_a_task_listens_and_when_it_warns(tasks, network, address, env, reached, warnings):
+def test_where_a_task_listens(tasks, network, address, env, reached):
     host = network.add_host()
     env = {name: value.format(ip=host.ip) for name, value in env.items()}
     program = tasks.program(REACH, address.format(ip=host.ip), host.ip, host=host, **env)
     assert program.status() == 0, program.output
     assert f"reached {reached}" in program.output
-    assert program.output.count("has no token") == warnings
 
 
 def test_connections_beyond_the_limit_are_closed_and_the_task_goes_on(tasks, link):
@@ -196,7 +210,7 @@ print("before", links())
 os.setuid(65534)
 print("after", links())
 """
-    client = tasks.program(source, serve(tasks).address)
+    client = tasks.program(source, serve(tasks, SHOAL_TOKEN=TOKEN).address, SHOAL_TOKEN=TOKEN)
     assert "shared-memory" in client.line_with("before")
     after = client.line_with("after")
     assert "tcp" in after

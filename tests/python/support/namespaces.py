@@ -1,7 +1,7 @@
 """Hosts with network stacks of their own, on a switch that nothing else can reach.
 
-All of it lives in a user namespace of the test's own, so it needs no privileges, changes nothing on
-the machine and ends with its processes.
+All of it lives in namespaces of the test's own, so it changes nothing on the machine and ends with
+its processes. Only a network with several users needs privileges.
 """
 
 import dataclasses
@@ -27,10 +27,6 @@ def _hold(cleanup, *prefix):
     return holder.pid
 
 
-def _inside(pid):
-    return ("nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials")
-
-
 def _ip(prefix, *commands):
     done = subprocess.run(
         [*prefix, "sh", "-c", 'PATH="$PATH:/usr/sbin:/sbin" ip -batch -'],
@@ -50,13 +46,22 @@ class Host:
     # Its cable's end at the switch.
     socket: str
 
+    @property
+    def ipv6(self):
+        return "2001:db8::" + self.ip.rpartition(".")[2]
+
 
 class Network:
-    """Hosts at 192.0.2.1 and up. `cleanup` is an ExitStack that ends them."""
+    """Hosts at 192.0.2.1 and up. `cleanup` is an ExitStack that ends them.
 
-    def __init__(self, cleanup):
+    With `has_users`, which only root may ask for, a program on a host can become another user.
+    """
+
+    def __init__(self, cleanup, *, has_users=False):
         self._cleanup = cleanup
-        self._switch = _inside(_hold(cleanup, "unshare", "--user", "--map-root-user", "--net"))
+        self._entry = () if has_users else ("--user", "--preserve-credentials")
+        own_user = () if has_users else ("--user", "--map-root-user")
+        self._switch = self._inside(_hold(cleanup, "unshare", *own_user, "--net"))
         self._num_hosts = 0
         try:
             _ip(
@@ -68,10 +73,13 @@ class Network:
         except OSError as error:
             raise NoNamespaces(str(error)) from error
 
-    def add_host(self):
+    def _inside(self, pid):
+        return ("nsenter", f"--target={pid}", "--net", *self._entry)
+
+    def add_host(self, *, ipv6=False):
         self._num_hosts += 1
         pid = _hold(self._cleanup, *self._switch, "unshare", "--net")
-        host = Host(f"192.0.2.{self._num_hosts}", _inside(pid), f"socket{self._num_hosts}")
+        host = Host(f"192.0.2.{self._num_hosts}", self._inside(pid), f"socket{self._num_hosts}")
         _ip(
             self._switch,
             f"link add name {host.socket} type veth peer name eth0 netns {pid}",
@@ -83,7 +91,13 @@ class Network:
             f"address add {host.ip}/24 dev eth0",
             "link set dev eth0 up",
         )
+        if ipv6:
+            _ip(host.prefix, f"address add {host.ipv6}/64 dev eth0 nodad")
         return host
+
+    def add_address(self, host, ip):
+        """Gives `host` a second address, which it does not call from unless it is made to."""
+        _ip(host.prefix, f"address add {ip}/24 dev eth0")
 
     def cut(self, host):
         """Drops all packets to and from `host`. No host sees its cable go down."""
