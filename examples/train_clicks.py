@@ -61,7 +61,6 @@ def main() -> None:
             tf.sparse_placeholder(tf.int64),
             tf.placeholder(tf.float32, [None]),
         )
-        # With "div", a checkpoint can be restored into any other number of partitions.
         features = [
             tf.nn.embedding_lookup(table("users", args.users), users, "div"),
             tf.nn.embedding_lookup_sparse(table("items", args.items), bags, None, "div"),

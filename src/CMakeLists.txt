@@ -30,7 +30,7 @@ shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
 target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
 # The compiler vectorises the conversions, which are too many to write out for each target.
 set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-shoal_layer(storage shoal_messages PNG::PNG ${ISAL_LIBRARY})
+shoal_layer(storage shoal_messages absl::strings PNG::PNG ${ISAL_LIBRARY} ${RE2_LIBRARY})
 shoal_layer(exec absl::flat_hash_map)
 
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,9 @@ struct SavedTensor {
   // More than 1 for a partitioned variable.
   int num_slices = 1;
   uint64_t stored_bytes = 0;
+  // The order of a table's rows: that of a `mod` look-up of so many shards. With 1, row i is id
+  // i's. With 0, the checkpoint does not say.
+  int64_t mod_shards = 0;
 };
 
 // Reads tensors without a graph or a session. Thread-safe. A missing file or name throws
@@ -45,8 +49,17 @@ class CheckpointReader {
   std::shared_ptr<const StoredCheckpoint> stored_;
 };
 
+// Adds the order of a table's rows to a checkpoint that does not record it, so that the table can
+// be restored into another number of shards. `mod_shards` is as in SavedTensor; by default it is
+// the number of parts that the table was saved in. The table's slots and averages, which have its
+// shape and are named after it, get the same order. Only the index changes, and atomically. Returns
+// the names of all these tensors.
+std::vector<std::string> RecordRowOrder(const std::string& prefix, const std::string& table,
+                                        std::optional<int64_t> mod_shards = std::nullopt);
+
 bool CheckpointExists(const std::string& prefix);
-// Removes the index first, so that a kill leaves no checkpoint that seems whole and is not.
+// Removes the index before the data, so that a kill leaves no checkpoint that seems whole and is
+// not.
 void RemoveCheckpoint(const std::string& prefix, const std::string& meta_graph_suffix = "meta");
 
 // What a directory's state file says.
@@ -59,8 +72,9 @@ struct CheckpointState {
   double last_preserved_timestamp = 0;
 };
 
-// The prefixes are ready for use, with `directory` in front of those stored relative to it. Empty
-// if there is no such file; throws Error(kDataLoss) if it is damaged.
+// The prefixes are ready for use, with `directory` in front of those stored relative to it. In a
+// directory that was copied or moved, they name its own checkpoints. Empty if there is no such
+// file; throws Error(kDataLoss) if it is damaged.
 std::optional<CheckpointState> ReadCheckpointState(const std::string& directory,
                                                    const std::string& state_file = "checkpoint");
 // Replaces the file atomically. The prefixes are stored as they are given.
@@ -75,15 +89,16 @@ std::optional<std::string> LatestCheckpoint(const std::string& directory,
                                             const std::string& state_file = "checkpoint");
 
 struct RetentionOptions {
-  // How many of the newest checkpoints stay; 0 removes none.
+  // How many of a directory's newest checkpoints stay; 0 removes none.
   int max_to_keep = 5;
   // One checkpoint for each such period stays for good.
   double keep_every_hours = 10000;
-  // Whether the state file names checkpoints relative to itself, so that the directory can move.
+  // Whether the state file names checkpoints relative to itself, which TensorFlow needs in order to
+  // use a directory that has moved.
   bool relative_paths = false;
 };
 
-// The checkpoints that one writer has saved and will remove in time. Not thread-safe.
+// The checkpoints that one writer has saved and will remove in time. Thread-safe.
 class CheckpointHistory {
  public:
   struct Entry {
@@ -94,17 +109,21 @@ class CheckpointHistory {
 
   explicit CheckpointHistory(const RetentionOptions& options = {});
 
-  // Makes `prefix` the newest in its directory's state file, and only then removes old checkpoints.
+  // Makes `prefix` the newest in its directory's state file, and only then removes old checkpoints,
+  // in that directory alone. Throws Error(kNotFound) if there is no such checkpoint.
   void Record(const std::string& prefix, const std::string& state_file = "checkpoint",
               const std::string& meta_graph_suffix = "meta");
   // Takes over those of an earlier run's checkpoints that still exist, oldest first.
   void Recover(const std::vector<std::string>& prefixes);
 
   // Oldest first.
-  const std::vector<Entry>& entries() const { return entries_; }
-  void set_entries(std::vector<Entry> entries) { entries_ = std::move(entries); }
+  std::vector<Entry> entries() const;
+  void set_entries(std::vector<Entry> entries);
 
  private:
+  // Writes the state file, and returns the prefixes to remove.
+  std::vector<std::string> Advance(const std::string& prefix, const std::string& state_file);
+
   RetentionOptions options_;
   double next_kept_time_;
   std::vector<Entry> entries_;

@@ -47,9 +47,6 @@ struct SaverNodes {
   // Writes the checkpoint, and gives its prefix.
   Output save;
   Operation restore;
-  // Unless this is empty, shards wait in the directory `prefix + staging_suffix` until all are
-  // written. Whoever runs `save` removes it after a failure.
-  std::string staging_suffix;
 };
 
 // Throws Error(kInvalidArgument) if there are no variables, or two that would be saved as one.
@@ -57,9 +54,10 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
                            const SaverOptions& options = {});
 // Makes the variable's initializer read it from a checkpoint, on the variable's own task. An
 // initializer op that was built earlier, such as GlobalVariablesInitializer's, does not change.
+// A table's rows move as in Saver::Restore, for its look-ups so far and those to come.
 void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable);
 
-// Saves variables as checkpoints, removes old ones, and restores them. Not thread-safe.
+// Saves variables as checkpoints, removes old ones, and restores them. Thread-safe.
 //
 //   Saver saver(graph);
 //   if (const auto latest = LatestCheckpoint("run")) saver.Restore(session, *latest);
@@ -72,10 +70,14 @@ class Saver {
         const SaverOptions& options = {});
 
   // Returns the new checkpoint's prefix: `path`, or "<path>-<step>". Creates its directory. If this
-  // fails or any process dies, the directory's latest checkpoint is still whole.
+  // fails or any process dies, the directory's latest checkpoint is still whole. Old
+  // checkpoints, and what killed saves have left, are removed from that directory alone. Throws
+  // Error(kNotFound) if this host cannot see what the tasks wrote.
   std::string Save(Session& session, const std::string& path,
                    std::optional<int64_t> step = std::nullopt);
-  // The checkpoint may hold other tensors too, and be partitioned in any way.
+  // The checkpoint may hold other tensors too, and be partitioned in any way. Each id of an
+  // embedding table keeps its row; where the checkpoint does not say enough for that, this throws
+  // Error(kInvalidArgument). See RecordRowOrder.
   void Restore(Session& session, const std::string& prefix) const;
 
   CheckpointHistory& history() { return history_; }

@@ -11,13 +11,18 @@
 namespace shoal {
 
 // Writes an event file that TensorBoard reads. Each event is in the file when its call returns, so
-// a kill loses none. Copies share the file. Thread-safe. Failures are thrown as Error.
+// a kill loses none. Copies share the file, and so does a forked child. Thread-safe.
+//
+// An event that the file cannot take, as on a full disk, is no error: it waits in memory, and is
+// tried again with the next one, at Flush and when the last copy goes. Beyond 64 MiB of those, new
+// ones are dropped. The log tells of both. Other failures are thrown as Error.
 class SummaryWriter {
  public:
   // Starts a new file "events.out.tfevents.<time>.<host><suffix>", creating `directory` if need be.
   explicit SummaryWriter(const std::string& directory, const std::string& suffix = "");
 
-  const std::string& path() const;
+  // Empty while the disk is too full to start the file.
+  std::string path() const;
 
   void AddScalar(const std::string& tag, float value, int64_t step) const;
   // `summary` is what an op such as ScalarSummary or MergeSummary gave.
@@ -25,7 +30,9 @@ class SummaryWriter {
   void AddGraph(const GraphDef& graph) const;
   // A serialised Event message.
   void AddEvent(std::string_view event) const;
-  // Makes the events so far survive a power cut too.
+  // Tries again to write the events that wait, and says whether none is left.
+  bool Flush() const;
+  // Makes the events so far survive a power cut too. Throws if some still wait.
   void Sync() const;
 
  private:

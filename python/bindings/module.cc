@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
   BindSchemas(module);
   BindServer(module);
   BindSession(module);
+  BindFileSystem(module);
   BindStorage(module);
   BindVariables(module);
   BindTraining(module);

@@ -2,6 +2,8 @@
 #include <nanobind/stl/tuple.h>
 
 #include "areas.h"
+#include "base/errors.h"
+#include "builder/row_moves.h"
 #include "casters.h"
 #include "gil.h"
 #include "lower/lowering.h"
@@ -9,9 +11,8 @@
 #include "shoal/checkpoint.h"
 #include "shoal/saver.h"
 #include "shoal/summary_writer.h"
-#include "storage/file.h"
-#include "storage/file_system.h"
 #include "storage/records.h"
+#include "storage/save_sequence.h"
 #include "wire/encoding.h"
 
 namespace shoal::python {
@@ -35,17 +36,7 @@ auto Waiting(void (Class::*method)(Args...)) {
 
 std::string_view View(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-void BindFiles(nb::module_& module) {
-  module.def("local_path", [](std::string_view path) {
-    return WithoutGil([&] { return LocalPath(path).ValueOrThrow(); });
-  });
-  module.def("matching_paths", [](std::string_view pattern) {
-    return WithoutGil([&] { return MatchingPaths(pattern).ValueOrThrow(); });
-  });
-  module.def("replace_file", [](std::string_view path, const nb::bytes& contents) {
-    const std::string_view bytes = View(contents);
-    WithoutGil([&] { ReplaceFile(LocalPath(path).ValueOrThrow(), bytes).ThrowIfError(); });
-  });
+void BindEventFiles(nb::module_& module) {
   nb::class_<RecordReader>(module, "RecordReader")
       .def("__init__",
            [](RecordReader* self, std::string_view path) {
@@ -60,10 +51,12 @@ void BindFiles(nb::module_& module) {
            [](SummaryWriter* self, const std::string& directory, const std::string& suffix) {
              WithoutGil([&] { new (self) SummaryWriter(directory, suffix); });
            })
-      .def("add_event", [](const SummaryWriter& self, const nb::bytes& event) {
-        const std::string_view bytes = View(event);
-        WithoutGil([&] { self.AddEvent(bytes); });
-      });
+      .def("add_event",
+           [](const SummaryWriter& self, const nb::bytes& event) {
+             const std::string_view bytes = View(event);
+             WithoutGil([&] { self.AddEvent(bytes); });
+           })
+      .def("flush", Waiting(&SummaryWriter::Flush));
 }
 
 void BindReader(nb::module_& module) {
@@ -76,7 +69,10 @@ void BindReader(nb::module_& module) {
                                                  self.shape.dims().end());
                    })
       .def_ro("num_slices", &SavedTensor::num_slices)
-      .def_ro("stored_bytes", &SavedTensor::stored_bytes);
+      .def_ro("stored_bytes", &SavedTensor::stored_bytes)
+      .def_ro("mod_shards", &SavedTensor::mod_shards);
+  module.def("record_row_order", Waiting(&RecordRowOrder), nb::arg("prefix"), nb::arg("table"),
+             nb::arg("mod_shards").none());
   nb::class_<CheckpointReader>(module, "CheckpointReader")
       .def("__init__",
            [](CheckpointReader* self, const std::string& prefix) {
@@ -109,19 +105,20 @@ void BindCheckpointState(nb::module_& module) {
            [](CheckpointHistory* self, int max_to_keep, double hours, bool relative_paths) {
              new (self) CheckpointHistory({max_to_keep, hours, relative_paths});
            })
-      .def("record", Waiting(&CheckpointHistory::Record))
       .def("recover", Waiting(&CheckpointHistory::Recover))
       .def_prop_rw(
           "entries",
           [](const CheckpointHistory& self) {
             Entries entries;
-            for (const auto& [prefix, time] : self.entries()) entries.emplace_back(prefix, time);
+            for (const auto& [prefix, time] : WithoutGil([&] { return self.entries(); })) {
+              entries.emplace_back(prefix, time);
+            }
             return entries;
           },
           [](CheckpointHistory& self, const Entries& given) {
             std::vector<CheckpointHistory::Entry> entries;
             for (const auto& [prefix, time] : given) entries.push_back({prefix, time});
-            self.set_entries(std::move(entries));
+            WithoutGil([&] { self.set_entries(entries); });
           });
 }
 
@@ -137,13 +134,59 @@ void BindSaverNodes(nb::module_& module) {
     const SaverNodes nodes = BuildSaverNodes(
         graph, variables,
         {sharded, reshape, restore_sequentially, std::move(name), std::move(default_prefix)});
-    return std::tuple(nodes.prefix, nodes.save, nodes.restore, nodes.staging_suffix);
+    return std::tuple(nodes.prefix, nodes.save, nodes.restore);
   });
   module.def("name_in_checkpoint",
              [](const Variable& variable) { return NamedVariable(variable).name; });
   module.def("initialize_from_checkpoint", [](const std::string& prefix, const Entry& entry) {
     InitializeFromCheckpoint(prefix, std::make_from_tuple<NamedVariable>(entry));
   });
+}
+
+// The callback is Python's, and what it raises ends the save.
+void SaveWithCallback(const Operation& save, SaveRequest request, const nb::callable& write) {
+  WithoutGil([&] {
+    request.row_orders = builder::RowOrdersToRecord(save);
+    SaveCheckpoint(request, [&](const std::string& staged) {
+      CallingPython([&] {
+        const PyGILState_STATE state = PyGILState_Ensure();
+        Py_XDECREF(PyObject_CallFunction(write.ptr(), "s", staged.c_str()));
+        const bool raised = PyErr_Occurred() != nullptr;
+        PyGILState_Release(state);
+        // WithoutGil raises the pending exception in place of this one.
+        if (raised) throw Error(Cancelled("the save was interrupted"));
+      });
+    });
+  });
+}
+
+void BindSaving(nb::module_& module) {
+  module.def(
+      "save_checkpoint",
+      [](const Operation& save, std::string prefix, CheckpointHistory* history,
+         std::string state_file, std::string meta_graph_suffix, const nb::callable& write) {
+        SaveWithCallback(
+            save,
+            {std::move(prefix), {}, history, std::move(state_file), std::move(meta_graph_suffix)},
+            write);
+      },
+      nb::arg("save"), nb::arg("prefix"), nb::arg("history").none(), nb::arg("state_file"),
+      nb::arg("meta_graph_suffix"), nb::arg("write"));
+
+  using builder::RestorePlan;
+  using Feeds = std::vector<std::pair<Output, std::vector<std::string>>>;
+  nb::class_<RestorePlan>(module, "RestorePlan")
+      .def("__init__",
+           [](RestorePlan* self, const Operation& restore, const std::string& prefix,
+              const Feeds& feeds) {
+             WithoutGil([&] {
+               new (self) RestorePlan(restore, prefix, {feeds.begin(), feeds.end()});
+             });
+           })
+      .def_prop_ro(
+          "feeds",
+          [](const RestorePlan& self) { return Feeds(self.feeds().begin(), self.feeds().end()); })
+      .def("commit", &RestorePlan::Commit);
 }
 
 void BindGraphTransfer(nb::module_& module) {
@@ -167,10 +210,11 @@ void BindGraphTransfer(nb::module_& module) {
 }  // namespace
 
 void BindStorage(nb::module_& module) {
-  BindFiles(module);
+  BindEventFiles(module);
   BindReader(module);
   BindCheckpointState(module);
   BindSaverNodes(module);
+  BindSaving(module);
   BindGraphTransfer(module);
 }
 

@@ -69,8 +69,10 @@ void Graph::Finalize(bool finalized) const { state_->finalized = finalized; }
 bool Graph::finalized() const { return state_->finalized; }
 
 GraphDef Graph::ToGraphDef() const {
-  GraphDef graph{ExportNodes(*this, 0, num_operations())};
-  for (NodeDef& node : graph.nodes) DropLaterAttrs(node, BuiltinOps());
+  GraphDef graph;
+  for (const Operation& op : operations()) {
+    DropLaterAttrs(graph.nodes.emplace_back(op.ToNodeDef()), BuiltinOps());
+  }
   return graph;
 }
 
@@ -114,6 +116,10 @@ Status AwaitFinished(const Operation& op) {
 }
 
 std::vector<NodeDef> ExportNodes(const Graph& graph, size_t begin, size_t end) {
+  {
+    const std::lock_guard lock(graph.state().mutex);
+    graph.state().exported = std::max<size_t>(graph.state().exported, end);
+  }
   std::vector<NodeDef> defs;
   defs.reserve(end - begin);
   for (size_t id = begin; id < end; ++id) {

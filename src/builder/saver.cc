@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/random.h"
+#include "builder/row_moves.h"
 #include "builder/state.h"
 #include "graph/device_name.h"
 #include "shoal/ops.h"
@@ -76,7 +77,9 @@ Output Write(const Graph& graph, const Output& prefix, Variables variables) {
 }
 
 Output WriteShards(const Graph& graph, const SaverNodes& nodes, const Shards& shards) {
-  const Output staged = ops::Apply("StringJoin", {nodes.prefix, nodes.staging_suffix + "/part"});
+  // Unique, so that no merge takes up a shard that another process wrote, or left behind.
+  const Output staged =
+      ops::Apply("StringJoin", {nodes.prefix, StrCat("_temp_", RandomId(), "/part")});
   const Output count =
       ops::Constant(graph, static_cast<int32_t>(shards.size()), DType::kInt32, "num_shards");
   std::vector<Input> written;
@@ -159,8 +162,6 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
   if (options.sharded) {
     Shards shards;
     for (const NamedVariable& entry : sorted) shards[CpuBeside(entry.variable)].push_back(entry);
-    // Unique, so that no merge takes up a shard that another process wrote, or left behind.
-    nodes.staging_suffix = StrCat("_temp_", RandomId());
     nodes.save = WriteShards(graph, nodes, shards);
     for (const auto& [device, shard] : shards) {
       const Scope on_device = graph.Device(device);
@@ -181,8 +182,15 @@ void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& va
   const Scope outside_loops = graph.InitScope();
   const Scope named = graph.NameScope("checkpoint_initializer");
   const Scope on_device = graph.Device(CpuBeside(target));
-  const Operation assign =
-      Assign(graph, target, Read(graph, prefix, {&variable, 1}).output(), false);
+  const Input spec =
+      builder::WarmStartSpec(prefix, variable.name, SliceText(variable.slice()), target.op());
+  const Output read =
+      graph
+          .AddOp("RestoreV2", {prefix, Tensor::Vector<std::string>({variable.name}), spec},
+                 {{"dtypes", std::vector{target.dtype()}}})
+          .output();
+  if (const VariableSlice* slice = variable.slice()) read.set_shape(slice->shape);
+  const Operation assign = Assign(graph, target, read, false);
   const Output value = assign.input(1);
   value.set_shape(target.shape());
   target.set_initializer(assign, value);

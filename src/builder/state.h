@@ -21,6 +21,7 @@ namespace shoal::builder {
 
 class Region;
 struct ControlFrame;
+struct RestoredRows;
 struct ThreadScopes;
 
 struct OutputState {
@@ -98,6 +99,8 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   // Never reused, unlike the address.
   const uint64_t serial;
   std::atomic<size_t> finished = 0;
+  // How many nodes, from the first, a session may have seen. It does not see later changes to them.
+  std::atomic<size_t> exported = 0;
   std::atomic<bool> finalized = false;
 
   // Guards what follows, and the changeable parts of nodes and regions. No callback runs under it.
@@ -113,6 +116,7 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   std::vector<std::unique_ptr<VariableState>> variable_states;
   std::vector<Variable> variables;
   std::shared_ptr<const VariableGetter> variable_getter;
+  std::shared_ptr<builder::RestoredRows> restored_rows;
   std::optional<int64_t> seed;
   absl::flat_hash_map<std::thread::id, std::unique_ptr<builder::ThreadScopes>,
                       std::hash<std::thread::id>>

@@ -4,6 +4,7 @@
 #include "storage/checkpoint_index.h"
 #include "storage/checkpoint_writer.h"
 #include "storage/file_system.h"
+#include "storage/restore.h"
 #include "storage/stored_checkpoint.h"
 
 namespace shoal {
@@ -31,8 +32,8 @@ Status RestoreShape(ShapeContext& context) {
   SHOAL_RETURN_IF_ERROR(CheckDescription(context));
   const Tensor* slices = context.value(kSlices);
   for (int i = 0; slices != nullptr && i < context.num_outputs(); ++i) {
-    SHOAL_ASSIGN_OR_RETURN(const auto slice, SliceSpec::Parse(slices->strings()[i].str()));
-    if (slice) context.set_output(i, ShapeOfRegion(slice->Resolved()));
+    SHOAL_ASSIGN_OR_RETURN(const auto spec, RestoreSpec::Parse(slices->strings()[i]));
+    if (spec.slice) context.set_output(i, ShapeOfRegion(spec.slice->Resolved()));
   }
   return OkStatus();
 }
@@ -57,14 +58,14 @@ Status Save(KernelContext& context) {
 }
 
 Status Restore(KernelContext& context) {
-  std::vector<TensorToRead> wanted;
+  std::vector<TensorToRestore> wanted;
   for (int i = 0; i < context.num_outputs(); ++i) {
-    SHOAL_ASSIGN_OR_RETURN(auto slice, SliceSpec::Parse(StringAt(context, kSlices, i)));
+    SHOAL_ASSIGN_OR_RETURN(auto spec, RestoreSpec::Parse(StringAt(context, kSlices, i)));
     wanted.push_back(
-        {StringAt(context, kNames, i), std::move(slice), context.node().types.outputs[i].dtype});
+        {StringAt(context, kNames, i), std::move(spec), context.node().types.outputs[i].dtype});
   }
   SHOAL_ASSIGN_OR_RETURN(const auto checkpoint, StoredCheckpoint::Open(StringAt(context, kPrefix)));
-  SHOAL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, checkpoint.Read(wanted));
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, RestoreTensors(checkpoint, wanted));
   for (int i = 0; i < context.num_outputs(); ++i) context.SetOutput(i, std::move(tensors[i]));
   return OkStatus();
 }

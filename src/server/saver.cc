@@ -2,11 +2,11 @@
 
 #include "shoal/saver.h"
 
-#include <filesystem>
-
 #include "base/errors.h"
+#include "builder/row_moves.h"
 #include "shoal/session.h"
 #include "storage/file_system.h"
+#include "storage/save_sequence.h"
 
 namespace shoal {
 namespace {
@@ -27,23 +27,22 @@ Saver::Saver(const Graph& graph, const std::vector<NamedVariable>& variables,
 
 std::string Saver::Save(Session& session, const std::string& path, std::optional<int64_t> step) {
   std::string prefix = step ? StrCat(path, "-", *step) : path;
-  const std::string local = LocalPath(prefix).ValueOrThrow();
-  MakeDirectories(DirName(local)).ThrowIfError();
-  try {
-    session.Eval(nodes_.save, {{nodes_.prefix, Tensor::Scalar(prefix)}});
-  } catch (const Error&) {
-    std::error_code ignored;
-    if (!nodes_.staging_suffix.empty()) {
-      std::filesystem::remove_all(local + nodes_.staging_suffix, ignored);
-    }
-    throw;
-  }
-  history_.Record(prefix);
+  MakeDirectories(DirName(LocalPath(prefix).ValueOrThrow())).ThrowIfError();
+  SaveCheckpoint({prefix, builder::RowOrdersToRecord(nodes_.save.op()), &history_},
+                 [&](const std::string& staged) {
+                   session.Eval(nodes_.save, {{nodes_.prefix, Tensor::Scalar(staged)}});
+                 });
   return prefix;
 }
 
 void Saver::Restore(Session& session, const std::string& prefix) const {
-  session.Run(nodes_.restore, {{nodes_.prefix, Tensor::Scalar(prefix)}});
+  const builder::RestorePlan plan(nodes_.restore, prefix);
+  Feeds feeds = {{nodes_.prefix, Tensor::Scalar(prefix)}};
+  for (const auto& [input, strings] : plan.feeds()) {
+    feeds.emplace_back(input, Tensor::Vector<std::string>(strings));
+  }
+  session.Run(nodes_.restore, feeds);
+  plan.Commit();
 }
 
 }  // namespace shoal

@@ -63,8 +63,9 @@ class SessionState {
   };
   Guarded<Ties> ties_;
 
-  // Held while the master is brought up to date, which may mean waiting for it.
-  std::timed_mutex synchronizing_;
+  // Held while the master is brought up to date, which may mean waiting for it. A signal handler
+  // that runs during that wait may use the session too.
+  std::recursive_timed_mutex synchronizing_;
   bool is_open_ = false;
   size_t num_sent_ = 0;
 };

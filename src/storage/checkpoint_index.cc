@@ -57,7 +57,11 @@ std::optional<IndexEntry> DecodeEntry(std::string_view bytes, int num_shards) {
                       .shard = message.shard_id(),
                       .offset = static_cast<uint64_t>(message.offset()),
                       .size = static_cast<uint64_t>(message.size()),
-                      .masked_crc = message.crc32c()};
+                      .masked_crc = message.crc32c(),
+                      .mod_shards = message.shoal_mod_shards()};
+  if (entry.mod_shards != kUnknownRowOrder && !FitsRowOrder(entry.shape, entry.mod_shards)) {
+    return std::nullopt;
+  }
   for (const wire::TensorSliceProto& slice : message.slices()) {
     Region& region = entry.slices.emplace_back();
     for (const auto& extent : slice.extent()) {
@@ -77,6 +81,7 @@ Result<std::string> EncodeEntry(const IndexEntry& entry) {
   message.set_offset(static_cast<int64_t>(entry.offset));
   message.set_size(static_cast<int64_t>(entry.size));
   message.set_crc32c(entry.masked_crc);
+  message.set_shoal_mod_shards(entry.mod_shards);
   for (const Region& region : entry.slices) {
     wire::TensorSliceProto& slice = *message.add_slices();
     for (const auto& [start, length] : region) {
@@ -192,6 +197,7 @@ Status CheckpointIndex::Add(const std::string& key, IndexEntry entry) {
     return InvalidArgument("the slices of '", key, "' disagree: it is both ", whole.type_name(),
                            whole.shape, " and ", entry.type_name(), entry.shape);
   }
+  if (whole.mod_shards != entry.mod_shards) whole.mod_shards = kUnknownRowOrder;
   whole.slices.insert(whole.slices.end(), entry.slices.begin(), entry.slices.end());
   return OkStatus();
 }

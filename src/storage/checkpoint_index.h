@@ -8,6 +8,7 @@
 
 #include "shoal/dtype.h"
 #include "storage/file.h"
+#include "storage/row_order.h"
 #include "storage/slice.h"
 
 // The names of a checkpoint's files, and what its index says. See docs/checkpoints.md.
@@ -34,6 +35,8 @@ struct IndexEntry {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t masked_crc = 0;
+  // The order of the whole tensor's rows, which fits its shape if it is known.
+  int64_t mod_shards = kUnknownRowOrder;
 };
 
 struct CheckpointIndex {

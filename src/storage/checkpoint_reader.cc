@@ -19,6 +19,7 @@ std::optional<SavedTensor> CheckpointReader::Find(const std::string& name) const
   const auto& entries = stored_->index().entries;
   const auto& entry = entries.at(name);
   SavedTensor tensor = {name, entry.dtype(), entry.type_name(), entry.shape, 1, entry.size};
+  tensor.mod_shards = entry.mod_shards;
   if (!entry.slices.empty()) tensor.num_slices = static_cast<int>(entry.slices.size());
   for (const Region& slice : entry.slices) {
     tensor.stored_bytes += entries.at(SliceKey(name, slice)).size;

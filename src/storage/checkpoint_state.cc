@@ -37,6 +37,43 @@ std::filesystem::path Normalized(const std::string& path) {
   return std::filesystem::absolute(local.empty() ? "." : local).lexically_normal();
 }
 
+// All up to the last separator, which may be Windows's.
+std::string_view FolderOf(std::string_view prefix) {
+  return prefix.substr(0, prefix.find_last_of("/\\") + 1);
+}
+
+// Turns the prefixes that a state file holds into those to use.
+class PrefixResolver {
+ public:
+  // A Saver writes the state file beside its newest checkpoint. So if that one is said to lie
+  // elsewhere, the directory was copied or moved from there, or the file was written by hand.
+  PrefixResolver(std::string directory, const std::string& latest)
+      : directory_(std::move(directory)) {
+    const std::string folder(FolderOf(latest));
+    const Result<std::string> local = LocalPath(AsStored(folder));
+    if (!local.ok() || !IsSameDirectory(*local, LocalPath(directory_).ValueOrThrow())) {
+      const bool is_link = !IsAbsolute(latest) && local.ok() && IsDirectory(*local);
+      if (!is_link) origin_ = folder;
+    }
+  }
+
+  std::string operator()(const std::string& prefix) const {
+    if (origin_ && FolderOf(prefix) == *origin_) {
+      std::string own = JoinPath(directory_, prefix.substr(origin_->size()));
+      if (CheckpointExists(own)) return own;
+    }
+    return AsStored(prefix);
+  }
+
+ private:
+  std::string AsStored(const std::string& prefix) const {
+    return IsAbsolute(prefix) ? prefix : JoinPath(directory_, prefix);
+  }
+
+  std::string directory_;
+  std::optional<std::string> origin_;
+};
+
 }  // namespace
 
 std::optional<CheckpointState> ReadCheckpointState(const std::string& directory,
@@ -54,9 +91,7 @@ std::optional<CheckpointState> ReadCheckpointState(const std::string& directory,
     throw Error(DataLoss("the state file '", path, "' is damaged or cut off: ",
                          error.text.empty() ? "it names no checkpoint" : error.text));
   }
-  const auto usable = [&](const std::string& prefix) {
-    return IsAbsolute(prefix) ? prefix : JoinPath(directory, prefix);
-  };
+  const PrefixResolver usable(directory, message.model_checkpoint_path());
   CheckpointState state = {.latest = usable(message.model_checkpoint_path()),
                            .last_preserved_timestamp = message.last_preserved_timestamp()};
   for (const auto& prefix : message.all_model_checkpoint_paths())

@@ -171,7 +171,7 @@ Status WriteCheckpoint(std::string_view prefix, std::vector<TensorToSave> tensor
 }
 
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
-                        bool remove_directories) {
+                        bool remove_directories, const RowOrders& row_orders) {
   SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(prefix));
   CheckpointIndex merged;
   merged.num_shards = 0;
@@ -180,6 +180,12 @@ Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_vie
   for (const std::string& source : sources) {
     SHOAL_ASSIGN_OR_RETURN(local_sources.emplace_back(), LocalPath(source));
     SHOAL_RETURN_IF_ERROR(Absorb(local_sources.back(), merged, data_files));
+  }
+  for (const auto& [name, mod_shards] : row_orders) {
+    const auto found = merged.entries.find(name);
+    if (found != merged.entries.end() && FitsRowOrder(found->second.shape, mod_shards)) {
+      found->second.mod_shards = mod_shards;
+    }
   }
   SHOAL_RETURN_IF_ERROR(MakeDirectory(DirName(local)));
   SHOAL_RETURN_IF_ERROR(Publish(local, merged, data_files));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shoal/tensor.h"
+#include "storage/row_order.h"
 #include "storage/slice.h"
 
 // Whenever these fail or the process dies, `prefix` names either the checkpoint that it named
@@ -23,8 +24,9 @@ struct TensorToSave {
 Status WriteCheckpoint(std::string_view prefix, std::vector<TensorToSave> tensors);
 
 // Makes one checkpoint of `sources`, whose data files it takes over in that order. With
-// `remove_directories`, it also removes the directories that this empties.
+// `remove_directories`, it also removes the directories that this empties. The index records
+// `row_orders`, for the tensors that they fit.
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
-                        bool remove_directories);
+                        bool remove_directories, const RowOrders& row_orders = {});
 
 }  // namespace shoal

@@ -9,9 +9,9 @@
 #include <cerrno>
 
 #include "base/errors.h"
-#include "base/random.h"
 #include "storage/file_policy.h"
 #include "storage/file_system.h"
+#include "storage/temporary_names.h"
 
 namespace shoal {
 namespace {
@@ -38,7 +38,7 @@ Result<File> File::OpenForReading(const std::string& path) {
 
 Result<File> File::Create(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
-  const int descriptor = open(path.c_str(), kCreateFlags, 0666);
+  const int descriptor = open(path.c_str(), kCreateFlags | O_APPEND, 0666);
   if (descriptor < 0) return FileError("create", path);
   return File(descriptor, path);
 }
@@ -97,6 +97,15 @@ Status File::WriteAt(uint64_t offset, std::string_view bytes) {
   return OkStatus();
 }
 
+Status File::Append(std::string_view bytes, uint64_t& written) {
+  for (written = 0; written < bytes.size();) {
+    const ssize_t count = write(descriptor_, bytes.data() + written, bytes.size() - written);
+    if (count < 0 && errno != EINTR) return FileError("write", path_);
+    written += std::max<ssize_t>(count, 0);
+  }
+  return OkStatus();
+}
+
 Status File::Truncate(uint64_t size) {
   if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) return FileError("truncate", path_);
   return OkStatus();
@@ -104,17 +113,39 @@ Status File::Truncate(uint64_t size) {
 
 Status File::Sync() { return fsync(descriptor_) == 0 ? OkStatus() : FileError("sync", path_); }
 
+void File::Lock() {
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+File::LockState File::TryLockShared() {
+  if (flock(descriptor_, LOCK_SH | LOCK_NB) == 0) return LockState::kTaken;
+  return errno == EWOULDBLOCK ? LockState::kHeldByOther : LockState::kUnsupported;
+}
+
+void File::Unlock() { flock(descriptor_, LOCK_UN); }
+
 Result<PendingFile> PendingFile::Create(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
-  std::string temporary = StrCat(path, ".tmp", RandomId());
+  const auto new_name = [&] { return StrCat(path, ".tmp", NewTemporaryId()); };
   File nameless(OpenDirectoryOf(DirName(path), O_WRONLY | O_TMPFILE), path);
   if (nameless.descriptor_ >= 0 &&
       access(PathOfDescriptor(nameless.descriptor_).c_str(), F_OK) == 0) {
-    return PendingFile(std::move(nameless), std::move(temporary), false);
+    nameless.Lock();
+    return PendingFile(std::move(nameless), new_name(), false);
   }
-  const int descriptor = open(temporary.c_str(), kCreateFlags, 0666);
-  if (descriptor < 0) return FileError("create", path);
-  return PendingFile(File(descriptor, path), std::move(temporary), true);
+  constexpr int kMaxAttempts = 8;
+  for (int attempt = 1;; ++attempt) {
+    std::string temporary = new_name();
+    const int descriptor = open(temporary.c_str(), kCreateFlags, 0666);
+    if (descriptor < 0) return FileError("create", path);
+    File named(descriptor, path);
+    named.Lock();
+    // Before it had the lock, another process may have taken it for a leftover.
+    if (access(temporary.c_str(), F_OK) == 0 || attempt == kMaxAttempts) {
+      return PendingFile(std::move(named), std::move(temporary), true);
+    }
+  }
 }
 
 Result<PendingFile> PendingFile::WithContents(const std::string& path, std::string_view contents) {
@@ -168,6 +199,7 @@ Status PendingFile::Seal() {
 Status PendingFile::Publish() {
   SHOAL_RETURN_IF_ERROR(RenameFile(temporary_path_, file_.path()));
   has_name_ = false;
+  file_.Unlock();
   return SyncDirectory(DirName(file_.path()));
 }
 
@@ -175,12 +207,11 @@ DirectoryLock::DirectoryLock(const std::string& directory)
     : directory_(
           CheckFileUse(FileUse::kRead, directory).ok() ? OpenDirectoryOf(directory, O_RDONLY) : -1,
           directory) {
-  while (flock(directory_.descriptor_, LOCK_EX) != 0 && errno == EINTR) {
-  }
+  directory_.Lock();
 }
 
 // Closing would not release the lock if the process has forked meanwhile.
-DirectoryLock::~DirectoryLock() { flock(directory_.descriptor_, LOCK_UN); }
+DirectoryLock::~DirectoryLock() { directory_.Unlock(); }
 
 Result<std::string> ReadWholeFile(const std::string& path) {
   SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(path));

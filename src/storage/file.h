@@ -13,7 +13,7 @@ namespace shoal {
 class File {
  public:
   static Result<File> OpenForReading(const std::string& path);
-  // Fails with kAlreadyExists if there is one.
+  // For appending. Fails with kAlreadyExists if there is one.
   static Result<File> Create(const std::string& path);
 
   File(File&& other) noexcept
@@ -31,8 +31,18 @@ class File {
   Result<std::string> ReadToEnd();
 
   Status WriteAt(uint64_t offset, std::string_view bytes);
+  // Adds to the end, wherever another process has left that. `written` counts the bytes that went
+  // in, even if this fails.
+  Status Append(std::string_view bytes, uint64_t& written);
   Status Truncate(uint64_t size);
   Status Sync();
+
+  enum class LockState : uint8_t { kTaken, kHeldByOther, kUnsupported };
+  // Waits for the exclusive lock, if the file system has locks. The file must be open for writing.
+  // A lock lasts until Unlock, or until this process and its forked children have closed the file.
+  void Lock();
+  LockState TryLockShared();
+  void Unlock();
 
  private:
   friend class PendingFile;
@@ -45,7 +55,7 @@ class File {
 
 // A file that appears at its path whole or not at all, and leaves nothing behind if it is dropped
 // before that. Where the file system allows it has no name until Seal, so that a kill leaves
-// nothing behind either.
+// nothing behind either. Any that a kill does leave is for RemoveLeftovers.
 class PendingFile {
  public:
   static Result<PendingFile> Create(const std::string& path);

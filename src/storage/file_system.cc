@@ -10,11 +10,13 @@
 #include <cctype>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
 #include "base/errors.h"
 #include "storage/file_policy.h"
+#include "storage/temporary_names.h"
 
 namespace shoal {
 namespace {
@@ -113,8 +115,20 @@ Status FileError(std::string_view action, const std::string& path) {
   std::string reason = std::generic_category().message(error);
   if (error == ENOENT && !IsDirectory(DirName(path))) {
     reason = StrCat("host ", HostName(), " has no directory '", DirName(path), "'");
+    if (IsStagingPath(path)) {
+      reason += ". The tasks and their client must see checkpoints on one shared file system";
+    }
   }
   return {CodeOf(error), StrCat("cannot ", action, " '", path, "': ", reason)};
+}
+
+Result<FileInfo> StatPath(const std::string& path) {
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kRead, path));
+  struct stat info = {};
+  if (stat(path.c_str(), &info) != 0) return FileError("find", path);
+  return FileInfo{static_cast<uint64_t>(info.st_size),
+                  info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec,
+                  S_ISDIR(info.st_mode)};
 }
 
 bool PathExists(const std::string& path) {
@@ -131,6 +145,10 @@ bool IsSameFile(const std::string& a, const std::string& b) {
   struct stat second = {};
   return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool IsSameDirectory(const std::string& a, const std::string& b) {
+  return a == b || IsSameFile(OrCurrent(a), OrCurrent(b));
 }
 
 Status MakeDirectory(const std::string& path) {
@@ -182,6 +200,22 @@ Status RenameFile(const std::string& from, const std::string& to) {
 Status RemovePath(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   return std::remove(path.c_str()) == 0 || errno == ENOENT ? OkStatus() : FileError("remove", path);
+}
+
+Status RemoveFile(const std::string& path) {
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
+  return unlink(path.c_str()) == 0 ? OkStatus() : FileError("remove", path);
+}
+
+Status RemoveTree(const std::string& path) {
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
+  // With a slash at its end, a link's name would stand for what the link leads to.
+  const std::string name = path.substr(0, path.find_last_not_of('/') + 1);
+  std::error_code error;
+  const bool found = std::filesystem::remove_all(name, error) != 0;
+  if (found && !error) return OkStatus();
+  errno = error ? error.value() : ENOENT;
+  return FileError("remove", path);
 }
 
 Result<std::vector<std::string>> MatchingPaths(std::string_view pattern) {

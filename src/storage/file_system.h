@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,10 +25,19 @@ std::string HostName();
 // it says so and names this host.
 Status FileError(std::string_view action, const std::string& path);
 
+struct FileInfo {
+  uint64_t size = 0;
+  // Unix time.
+  int64_t modified_nanos = 0;
+  bool is_directory = false;
+};
+
 // The functions below take local paths; an empty directory is the current one.
+Result<FileInfo> StatPath(const std::string& path);
 bool PathExists(const std::string& path);
 bool IsDirectory(const std::string& path);
 bool IsSameFile(const std::string& a, const std::string& b);
+bool IsSameDirectory(const std::string& a, const std::string& b);
 // Both succeed if it exists. The first creates only the last level.
 Status MakeDirectory(const std::string& path);
 Status MakeDirectories(const std::string& path);
@@ -38,6 +48,9 @@ Status SyncDirectory(const std::string& directory);
 Status RenameFile(const std::string& from, const std::string& to);
 // Removes a file or an empty directory. Succeeds if there is none.
 Status RemovePath(const std::string& path);
+// These two fail if there is none. A symbolic link is removed, and never followed.
+Status RemoveFile(const std::string& path);
+Status RemoveTree(const std::string& path);
 
 // The paths that fit a pattern of *, ? and [...], sorted. A wildcard matches a leading dot too.
 Result<std::vector<std::string>> MatchingPaths(std::string_view pattern);

@@ -1,5 +1,7 @@
 #include "storage/records.h"
 
+#include <algorithm>
+
 #include "base/bytes.h"
 #include "base/errors.h"
 #include "storage/checksum.h"
@@ -32,19 +34,28 @@ Result<std::string> ReadChecksummed(const File& file, uint64_t offset, uint64_t 
 }  // namespace
 
 Status RecordWriter::Write(std::string_view record) {
+  SHOAL_RETURN_IF_ERROR(RemoveTornRecord());
   std::string length;
   PutFixed<uint64_t>(length, record.size());
   std::string framed;
   framed.reserve(kHeaderBytes + record.size() + kChecksumBytes);
   PutChecksummed(framed, length);
   PutChecksummed(framed, record);
-  Status status = file_.WriteAt(size_, framed);
-  if (status.ok()) {
-    size_ += framed.size();
-  } else {
-    file_.Truncate(size_).IgnoreError();
+  uint64_t written = 0;
+  Status status = file_.Append(framed, written);
+  if (!status.ok()) {
+    torn_bytes_ = written;
+    RemoveTornRecord().IgnoreError();
   }
   return status;
+}
+
+Status RecordWriter::RemoveTornRecord() {
+  if (torn_bytes_ == 0) return OkStatus();
+  SHOAL_ASSIGN_OR_RETURN(const uint64_t size, file_.Size());
+  SHOAL_RETURN_IF_ERROR(file_.Truncate(size - std::min(size, torn_bytes_)));
+  torn_bytes_ = 0;
+  return OkStatus();
 }
 
 Result<RecordReader> RecordReader::Open(std::string_view path) {

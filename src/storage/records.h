@@ -11,7 +11,7 @@ namespace shoal {
 
 class RecordWriter {
  public:
-  // `file` is empty.
+  // `file` is from File::Create. A forked child may go on writing beside its parent.
   explicit RecordWriter(File file) : file_(std::move(file)) {}
 
   const std::string& path() const { return file_.path(); }
@@ -20,8 +20,11 @@ class RecordWriter {
   Status Sync() { return file_.Sync(); }
 
  private:
+  Status RemoveTornRecord();
+
   File file_;
-  uint64_t size_ = 0;
+  // The bytes of a failed write that are still at the end of the file.
+  uint64_t torn_bytes_ = 0;
 };
 
 class RecordReader {

@@ -1,8 +1,12 @@
 #include "shoal/summary_writer.h"
 
+#include <deque>
 #include <mutex>
+#include <optional>
 
 #include "base/errors.h"
+#include "base/log.h"
+#include "base/per_process.h"
 #include "shoal/_wire/summary.pb.h"
 #include "shoal/tensor.h"
 #include "storage/file_system.h"
@@ -14,6 +18,11 @@
 
 namespace shoal {
 namespace {
+
+constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
+
+// Guards every writer. A forked child gets a new one, which no vanished thread holds.
+struct EventFileMutex : std::mutex {};
 
 Result<File> CreateEventFile(const std::string& directory, const std::string& suffix) {
   SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(directory));
@@ -34,20 +43,80 @@ std::string Stamped(wire::Event& event) {
 }  // namespace
 
 struct SummaryWriter::State {
-  explicit State(File file) : records(std::move(file)) {}
+  State(std::string directory, std::string suffix)
+      : directory(std::move(directory)), suffix(std::move(suffix)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (const Status status = WriteWaiting(); !status.ok()) {
+      Log(LogLevel::kError, waiting.size() + dropped, " events are lost: ", status.message());
+    }
+  }
 
-  std::mutex mutex;
-  RecordWriter records;
+  // What waited at a fork is the parent's to write.
+  void ForgetParentsEvents() {
+    if (generation == ForkGeneration()) return;
+    generation = ForkGeneration();
+    waiting.clear();
+    waiting_bytes = 0;
+    dropped = 0;
+  }
+
+  Status StartFile() {
+    SHOAL_ASSIGN_OR_RETURN(File file, CreateEventFile(directory, suffix));
+    records.emplace(std::move(file));
+    wire::Event event;
+    event.set_file_version("brain.Event:2");
+    waiting_bytes += waiting.emplace_front(Stamped(event)).size();
+    return OkStatus();
+  }
+
+  Status WriteWaiting() {
+    ForgetParentsEvents();
+    if (!records && !waiting.empty()) SHOAL_RETURN_IF_ERROR(StartFile());
+    for (; !waiting.empty(); waiting.pop_front()) {
+      SHOAL_RETURN_IF_ERROR(records->Write(waiting.front()));
+      waiting_bytes -= waiting.front().size();
+    }
+    return OkStatus();
+  }
+
+  // Logs only when writing stops working, and when it works again.
+  Status WriteAndReport() {
+    Status status = WriteWaiting();
+    if (!status.ok() && !is_failing) {
+      Log(LogLevel::kWarning,
+          "events wait in memory until their file takes them again: ", status.message());
+    } else if (status.ok() && is_failing) {
+      Log(dropped == 0 ? LogLevel::kInfo : LogLevel::kError, "the event file in '", directory,
+          "' takes events again; ", dropped, " were lost");
+      dropped = 0;
+    }
+    is_failing = !status.ok();
+    return status;
+  }
+
+  const std::string directory;
+  const std::string suffix;
+  std::optional<RecordWriter> records;
+  std::deque<std::string> waiting;
+  size_t waiting_bytes = 0;
+  size_t dropped = 0;
+  bool is_failing = false;
+  uint32_t generation = ForkGeneration();
 };
 
 SummaryWriter::SummaryWriter(const std::string& directory, const std::string& suffix)
-    : state_(std::make_shared<State>(CreateEventFile(directory, suffix).ValueOrThrow())) {
-  wire::Event event;
-  event.set_file_version("brain.Event:2");
-  AddEvent(Stamped(event));
+    : state_(std::make_shared<State>(directory, suffix)) {
+  const Status started = state_->StartFile();
+  if (started.code() != Code::kResourceExhausted) started.ThrowIfError();
+  Flush();
 }
 
-const std::string& SummaryWriter::path() const { return state_->records.path(); }
+std::string SummaryWriter::path() const {
+  const std::lock_guard lock(PerProcess<EventFileMutex>());
+  return state_->records ? state_->records->path() : "";
+}
 
 void SummaryWriter::AddScalar(const std::string& tag, float value, int64_t step) const {
   AddSummary(SummarizeScalars(Tensor::Scalar(tag).strings(), {&value, 1}).ValueOrThrow(), step);
@@ -67,10 +136,27 @@ void SummaryWriter::AddGraph(const GraphDef& graph) const {
 }
 
 void SummaryWriter::AddEvent(std::string_view event) const {
-  const std::lock_guard lock(state_->mutex);
-  state_->records.Write(event).ThrowIfError();
+  const std::lock_guard lock(PerProcess<EventFileMutex>());
+  State& state = *state_;
+  state.ForgetParentsEvents();
+  state.waiting_bytes += state.waiting.emplace_back(event).size();
+  if (state.WriteAndReport().ok() || state.waiting_bytes <= kMaxWaitingBytes) return;
+  state.waiting_bytes -= event.size();
+  state.waiting.pop_back();
+  if (state.dropped++ == 0) {
+    Log(LogLevel::kError, "too many events wait for '", state.directory, "'; new ones are lost");
+  }
 }
 
-void SummaryWriter::Sync() const { state_->records.Sync().ThrowIfError(); }
+bool SummaryWriter::Flush() const {
+  const std::lock_guard lock(PerProcess<EventFileMutex>());
+  return state_->WriteAndReport().ok();
+}
+
+void SummaryWriter::Sync() const {
+  const std::lock_guard lock(PerProcess<EventFileMutex>());
+  state_->WriteAndReport().ThrowIfError();
+  if (state_->records) state_->records->Sync().ThrowIfError();
+}
 
 }  // namespace shoal

@@ -1,7 +1,9 @@
 """The logger named "tensorflow", under the names of tf.logging."""
 
 import collections
+import contextlib
 import logging
+import os
 import sys
 from collections.abc import Callable
 from logging import DEBUG, ERROR, FATAL, INFO, WARN
@@ -14,12 +16,21 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _write_line(line: str) -> None:
+    # A line that cannot be written, as on a full disk, is no reason to end a program.
+    with contextlib.suppress(OSError):
+        try:
+            print(line, end="", file=sys.stderr, flush=True)
+        except RuntimeError:  # A signal handler has interrupted a write to the same stream.
+            os.write(sys.stderr.fileno(), line.encode(errors="backslashreplace"))
+
+
 class _UnlessConfigured(logging.Handler):
     """Writes on standard error, unless the program has set up a handler that the record reaches."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if not (_logger.propagate and logging.root.handlers) and len(_logger.handlers) == 1:
-            print(self.format(record), file=sys.stderr, flush=True)
+            _write_line(self.format(record) + "\n")
 
 
 _logger = logging.getLogger("tensorflow")

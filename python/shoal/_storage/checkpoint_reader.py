@@ -54,8 +54,8 @@ def load_checkpoint(ckpt_dir_or_file: Path) -> CheckpointReader:
     return CheckpointReader(resolve_checkpoint(ckpt_dir_or_file))
 
 
-def load_variable(ckpt_dir_or_file: Path, name: str) -> Any:
-    return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+def load_variable(ckpt_dir_or_file: Path, name: str | bytes) -> Any:
+    return load_checkpoint(ckpt_dir_or_file).get_tensor(os.fsdecode(name).removesuffix(":0"))
 
 
 def list_variables(ckpt_dir_or_file: Path) -> list[tuple[str, list[int]]]:

@@ -12,6 +12,10 @@ from shoal._wire.meta_graph_pb2 import SaverDef
 STATE_FILE = "checkpoint"
 
 
+def _state_file(name: Path | None) -> str:
+    return os.fsdecode(name or STATE_FILE)
+
+
 def _to_message(state: _core.CheckpointState) -> CheckpointState:
     return CheckpointState(
         model_checkpoint_path=state.latest,
@@ -72,20 +76,20 @@ def update_checkpoint_state(
         all_model_checkpoint_timestamps,
         last_preserved_timestamp,
     )
-    _core.write_checkpoint_state(os.fsdecode(save_dir), state, latest_filename or STATE_FILE)
+    _core.write_checkpoint_state(os.fsdecode(save_dir), state, _state_file(latest_filename))
 
 
 def get_checkpoint_state(
     checkpoint_dir: Path, latest_filename: str | None = None
 ) -> CheckpointState | None:
     """The directory's state, or None if it has no state file. A damaged one is a DataLossError."""
-    state = _core.read_checkpoint_state(os.fsdecode(checkpoint_dir), latest_filename or STATE_FILE)
+    state = _core.read_checkpoint_state(os.fsdecode(checkpoint_dir), _state_file(latest_filename))
     return None if state is None else _to_message(state)
 
 
 def latest_checkpoint(checkpoint_dir: Path, latest_filename: str | None = None) -> str | None:
     """The prefix of the directory's newest checkpoint, or None."""
-    return _core.latest_checkpoint(os.fsdecode(checkpoint_dir), latest_filename or STATE_FILE)
+    return _core.latest_checkpoint(os.fsdecode(checkpoint_dir), _state_file(latest_filename))
 
 
 def checkpoint_exists(checkpoint_prefix: Path) -> bool:
@@ -112,4 +116,4 @@ def remove_checkpoint(
     meta_graph_suffix: str = "meta",
 ) -> None:
     require_v2_format(checkpoint_format_version)
-    _core.remove_checkpoint(os.fsdecode(checkpoint_prefix), meta_graph_suffix)
+    _core.remove_checkpoint(os.fsdecode(checkpoint_prefix), os.fsdecode(meta_graph_suffix))

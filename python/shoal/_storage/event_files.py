@@ -1,9 +1,11 @@
 """Writes and reads the event files that TensorBoard shows."""
 
+import atexit
 import os
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import ClassVar, Self, SupportsInt
 
@@ -20,7 +22,8 @@ class FileWriter:
     """Writes a new event file in `logdir`.
 
     Each event is in the file when its call returns, which is sooner than any `max_queue` or
-    `flush_secs` asks for.
+    `flush_secs` asks for. One that the file cannot take, as on a full disk, is no error: it waits
+    in memory, and is tried again with the next one, at flush(), at close() and at exit.
     """
 
     def __init__(
@@ -37,7 +40,7 @@ class FileWriter:
         if session is not None:
             raise NotImplementedError("Shoal's FileWriter cannot write through a `session`")
         self._logdir = os.fsdecode(logdir)
-        self._suffix = filename_suffix or ""
+        self._suffix = os.fsdecode(filename_suffix or "")
         self._writer: _core.SummaryWriter | None = None
         self._run_tags: set[str] = set()
         self.reopen()
@@ -103,15 +106,18 @@ class FileWriter:
         self._add(Event(tagged_run_metadata=tagged), global_step)
 
     def flush(self) -> None:
-        """Has nothing to do, as no event is ever held back."""
+        if writer := self._writer:
+            writer.flush()
 
     def close(self) -> None:
+        self.flush()
         self._writer = None
 
     def reopen(self) -> None:
         """After close(), starts another file."""
         if self._writer is None:
             self._writer = _core.SummaryWriter(self._logdir, self._suffix)
+            _open_writers.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -120,11 +126,23 @@ class FileWriter:
         self.close()
 
 
+_open_writers: weakref.WeakSet[FileWriter] = weakref.WeakSet()
+
+
+@atexit.register
+def _flush_open_writers() -> None:
+    # An exiting interpreter does not destroy what a daemon thread or a cycle still holds.
+    for writer in list(_open_writers):
+        if writer._writer is not None and not writer._writer.flush():
+            writer.close()  # This logs how many events are lost.
+
+
 class FileWriterCache:
     """One FileWriter for each directory, as TensorBoard follows only one file in each."""
 
     _writers: ClassVar[dict[str, FileWriter]] = {}
-    _lock = threading.Lock()
+    # A signal handler may come here while its own thread holds the lock.
+    _lock = threading.RLock()
 
     @classmethod
     def get(cls, logdir: Path) -> FileWriter:
@@ -132,15 +150,22 @@ class FileWriterCache:
         key = os.fsdecode(logdir)
         with cls._lock:
             if key not in cls._writers:
-                cls._writers[key] = FileWriter(key, get_default_graph())
+                cls._writers.setdefault(key, FileWriter(key, get_default_graph()))
             return cls._writers[key]
 
     @classmethod
     def clear(cls) -> None:
         with cls._lock:
-            for writer in cls._writers.values():
-                writer.close()
-            cls._writers.clear()
+            writers, cls._writers = cls._writers, {}
+        for writer in writers.values():
+            writer.close()
+
+
+def _renew_cache_lock() -> None:
+    FileWriterCache._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_cache_lock)
 
 
 class _Events:
@@ -148,7 +173,7 @@ class _Events:
 
     def __init__(self, path: Path) -> None:
         self._records = _core.RecordReader(os.fsdecode(path))
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __iter__(self) -> Self:
         return self

@@ -2,20 +2,23 @@
 
 import dataclasses
 import os
-import shutil
-import stat as file_modes
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
 from shoal import _core
 from shoal._framework import errors
-from shoal._storage.paths import Path, as_op_error, local_path, using
+from shoal._storage.paths import Path, local_path
 
 _Listing = tuple[str, list[str], list[str]]
+_COPY_BYTES = 1 << 20
 
 
 class GFile:
-    """A file that is opened on first use. Text is UTF-8."""
+    """A file that is opened on first use. Text is UTF-8.
+
+    What is written goes to the file at once. So a full disk fails that call, and nothing is left
+    for an exit to lose or for a forked child to write again.
+    """
 
     def __init__(self, name: Path, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -32,7 +35,8 @@ class GFile:
             mode = self.mode.replace("b", "")
             if self._was_opened:
                 mode = mode.replace("w", "a")  # Use after close() must not wipe what was written.
-            self._file = open(local_path(self.name), mode + "b")  # noqa: SIM115
+            buffering = -1 if mode == "r" else 0
+            self._file = open(local_path(self.name), mode + "b", buffering)  # noqa: SIM115
             self._was_opened = True
         return self._file
 
@@ -40,7 +44,8 @@ class GFile:
         try:
             return getattr(self._opened(), method)(*args)
         except OSError as error:
-            raise as_op_error(error, os.fsdecode(self.name)) from None
+            number = error.errno or 0
+        _core.raise_file_error(number, method if self._file else "open", os.fsencode(self.name))
 
     def _require(self, purpose: str, modes: str) -> None:
         if not any(letter in self.mode for letter in modes):
@@ -68,9 +73,11 @@ class GFile:
 
     def write(self, file_content: str | bytes) -> None:
         self._require("writing", "wa+")
-        self._call(
-            "write", file_content.encode() if isinstance(file_content, str) else file_content
-        )
+        given = file_content.encode() if isinstance(file_content, str) else file_content
+        data = memoryview(given).cast("B")
+        written = self._call("write", data)
+        while written < len(data):
+            written += self._call("write", data[written:])
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:
         if (offset is None) == (position is None):
@@ -84,12 +91,10 @@ class GFile:
         return int(self._call("tell"))
 
     def size(self) -> int:
-        self.flush()
         return stat(self.name).length
 
     def flush(self) -> None:
-        if self._file is not None:
-            self._call("flush")
+        """Has nothing to do, as nothing is ever held back."""
 
     def close(self) -> None:
         if self._file is not None:
@@ -123,17 +128,15 @@ class FileStatistics:
 
 
 def stat(path: Path) -> FileStatistics:
-    with using(path) as local:
-        info = os.stat(local)
-    return FileStatistics(info.st_size, info.st_mtime_ns, file_modes.S_ISDIR(info.st_mode))
+    return FileStatistics(*_core.stat_path(os.fsencode(path)))
 
 
 def exists(path: Path) -> bool:
-    return os.path.exists(local_path(path))
+    return _core.path_exists(os.fsencode(path))
 
 
 def isdir(path: Path) -> bool:
-    return os.path.isdir(local_path(path))
+    return _core.is_directory(os.fsencode(path))
 
 
 def join(path: Path, *paths: Path) -> str:
@@ -143,68 +146,68 @@ def join(path: Path, *paths: Path) -> str:
 def glob(pattern: Path | list[Path] | tuple[Path, ...]) -> list[str]:
     """The paths that fit a pattern of *, ? and [...], or any of a list of patterns."""
     patterns = pattern if isinstance(pattern, list | tuple) else [pattern]
-    return [path for each in patterns for path in _core.matching_paths(os.fsdecode(each))]
+    return [os.fsdecode(p) for each in patterns for p in _core.matching_paths(os.fsencode(each))]
 
 
 def listdir(path: Path) -> list[str]:
     if not isdir(path):
         raise errors.NotFoundError(None, None, f"there is no directory {os.fsdecode(path)}")
-    with using(path) as local:
-        return sorted(os.listdir(local))
+    return list(map(os.fsdecode, _core.list_directory(os.fsencode(path))))
 
 
 def walk(
     top: Path, topdown: bool = True, onerror: Callable[[errors.OpError], object] | None = None
 ) -> Iterator[_Listing]:
     """Yields (directory, its subdirectories, its files) for a whole tree, following links."""
-    local = local_path(top)
-
-    def report(error: OSError) -> None:
+    directory = local_path(top)
+    listing: _Listing = directory, [], []
+    try:
+        for name in listdir(directory):
+            listing[1 if isdir(join(directory, name)) else 2].append(name)
+    except errors.OpError as error:
         if onerror is not None:
-            onerror(as_op_error(error, local))
-
-    return os.walk(local, topdown, report, followlinks=True)
+            onerror(error)
+        return
+    if topdown:
+        yield listing
+    for name in listing[1]:
+        yield from walk(join(directory, name), topdown, onerror)
+    if not topdown:
+        yield listing
 
 
 def mkdir(path: Path) -> None:
     """Creates one level. It may exist already."""
-    with using(path) as local:
-        try:
-            os.mkdir(local)
-        except FileExistsError:
-            if not os.path.isdir(local):
-                raise
+    _core.make_directory(os.fsencode(path))
 
 
 def makedirs(path: Path) -> None:
-    with using(path) as local:
-        os.makedirs(local or ".", exist_ok=True)
+    _core.make_directories(os.fsencode(path))
 
 
 def remove(path: Path) -> None:
-    with using(path) as local:
-        os.remove(local)
+    _core.remove_file(os.fsencode(path))
 
 
 def rmtree(path: Path) -> None:
-    with using(path) as local:
-        if os.path.isdir(local) and not os.path.islink(local):
-            shutil.rmtree(local)
-        else:
-            os.remove(local)
+    _core.remove_tree(os.fsencode(path))
 
 
-def _destination(path: Path, overwrite: bool) -> str:
+def _destination(path: Path, overwrite: bool) -> bytes:
     if not overwrite and exists(path):
         raise errors.AlreadyExistsError(None, None, f"{os.fsdecode(path)} already exists")
-    return local_path(path)
+    return os.fsencode(path)
 
 
 def copy(src: Path, dst: Path, overwrite: bool = False) -> None:
-    with using(src) as local:
-        shutil.copyfile(local, _destination(dst, overwrite))
+    with GFile(src, "rb") as source, GFile(_destination(dst, overwrite), "wb") as target:
+        chunk = source.read(_COPY_BYTES)
+        if exists(dst) and os.path.samefile(local_path(src), local_path(dst)):
+            raise errors.InvalidArgumentError(None, None, f"{os.fsdecode(dst)} is its own source")
+        target.write(chunk)
+        while chunk := source.read(_COPY_BYTES):
+            target.write(chunk)
 
 
 def rename(src: Path, dst: Path, overwrite: bool = False) -> None:
-    with using(src) as local:
-        os.replace(local, _destination(dst, overwrite))
+    _core.rename_file(os.fsencode(src), _destination(dst, overwrite))

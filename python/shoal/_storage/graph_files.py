@@ -10,7 +10,7 @@ from shoal import _core
 from shoal._framework import errors
 from shoal._framework.graph import Graph
 from shoal._storage import gfile
-from shoal._storage.paths import Path, using
+from shoal._storage.paths import Path
 
 _M = TypeVar("_M", bound=Message)
 
@@ -27,7 +27,7 @@ def write_graph(
         contents = message.SerializeToString(deterministic=True)
     gfile.makedirs(logdir)
     path = gfile.join(logdir, name)
-    _core.replace_file(path, contents)
+    _core.replace_file(os.fsencode(path), contents)
     return path
 
 
@@ -35,7 +35,7 @@ def read_message(path: Path, message_class: type[_M]) -> _M:
     """Raises OSError if there is no such file, and DataLossError if it does not parse."""
     if not gfile.exists(path):
         raise FileNotFoundError(f"there is no file '{os.fsdecode(path)}'")
-    with using(path) as local, open(local, "rb") as file:
+    with gfile.GFile(path, "rb") as file:
         contents = file.read()
     try:
         return message_class.FromString(contents)
@@ -47,5 +47,5 @@ def read_message(path: Path, message_class: type[_M]) -> _M:
         return text_format.Parse(text, message_class(), allow_unknown_field=True)
     except (UnicodeDecodeError, text_format.ParseError):
         raise errors.DataLossError(
-            None, None, f"'{local}' is damaged, cut off, or no {message_class.__name__}"
+            None, None, f"'{os.fsdecode(path)}' is damaged, cut off, or no {message_class.__name__}"
         ) from None

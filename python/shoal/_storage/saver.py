@@ -1,8 +1,6 @@
 """Saves variables as checkpoints, and restores them."""
 
 import os
-import shutil
-import threading
 import time
 from collections.abc import Iterable
 from typing import Any, Self
@@ -10,15 +8,22 @@ from typing import Any, Self
 from shoal import _core
 from shoal._framework import errors
 from shoal._framework.graph import GraphKeys, get_default_graph, graph_of
-from shoal._framework.tensor import Tensor
+from shoal._framework.tensor import Operation, Tensor
 from shoal._storage import gfile
 from shoal._storage.checkpoint_state import STATE_FILE, checkpoint_exists, require_v2_format
 from shoal._storage.meta_graph import export_meta_graph
 from shoal._storage.other_keys import feeds_for_other_keys
-from shoal._storage.paths import Path, local_path
+from shoal._storage.paths import Path
 from shoal._storage.var_lists import Entry, named_variables
 from shoal._variables.variable import Variable
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
+
+
+def _operation(sess: Any, name: str) -> Operation:
+    """The node of the session's graph that a SaverDef names, as a node or by its output."""
+    graph = getattr(sess, "graph", None) or get_default_graph()
+    found: Operation = graph.get_operation_by_name(name.partition(":")[0])
+    return found
 
 
 class Saver:
@@ -35,7 +40,7 @@ class Saver:
         sharded: bool = False,
         max_to_keep: int | None = 5,
         keep_checkpoint_every_n_hours: float = 10000.0,
-        name: str | None = None,
+        name: str | bytes | None = None,
         restore_sequentially: bool = False,
         saver_def: SaverDef | None = None,
         builder: object = None,
@@ -44,7 +49,7 @@ class Saver:
         write_version: int = SaverDef.V2,
         pad_step_number: bool = False,
         save_relative_paths: bool = False,
-        filename: str | None = None,
+        filename: Path | None = None,
     ) -> None:
         require_v2_format(write_version)
         if builder is not None:
@@ -57,7 +62,7 @@ class Saver:
         self._allow_empty = allow_empty
         self._pad_step_number = pad_step_number
         self._layout = bool(sharded), bool(reshape), bool(restore_sequentially)
-        self._names = name or "save", filename or "model"
+        self._names = os.fsdecode(name or "save"), os.fsdecode(filename or "model")
         self._settings = saver_def or SaverDef(
             max_to_keep=max_to_keep,
             sharded=bool(sharded),
@@ -69,8 +74,6 @@ class Saver:
             self._settings.keep_checkpoint_every_n_hours,
             bool(save_relative_paths),
         )
-        self._staging_suffix = ""
-        self._lock = threading.Lock()
         self._is_built = saver_def is not None
         if not defer_build:
             self.build()
@@ -84,7 +87,7 @@ class Saver:
         named = self._entries = named_variables(self._var_list)
         if named or not self._allow_empty:
             graph = graph_of(entry.variable for entry in named)
-            prefix, save, restore, self._staging_suffix = _core.build_saver_nodes(
+            prefix, save, restore = _core.build_saver_nodes(
                 graph, named, *self._layout, *self._names
             )
             self.saver_def = self._settings
@@ -106,8 +109,7 @@ class Saver:
     @property
     def last_checkpoints(self) -> list[str]:
         """The checkpoints that this Saver will remove in time, oldest first."""
-        with self._lock:
-            return [prefix for prefix, _ in self._history.entries]
+        return [prefix for prefix, _ in self._history.entries]
 
     def set_last_checkpoints(self, last_checkpoints: Iterable[str]) -> None:
         self.set_last_checkpoints_with_time((prefix, time.time()) for prefix in last_checkpoints)
@@ -115,13 +117,13 @@ class Saver:
     def set_last_checkpoints_with_time(
         self, last_checkpoints_with_time: Iterable[tuple[str, float]]
     ) -> None:
-        with self._lock:
-            self._history.entries = list(last_checkpoints_with_time)
+        self._history.entries = [
+            (os.fsdecode(prefix), when) for prefix, when in last_checkpoints_with_time
+        ]
 
     def recover_last_checkpoints(self, checkpoint_paths: Iterable[Path]) -> None:
         """Takes over those of an earlier run's checkpoints that still exist."""
-        with self._lock:
-            self._history.recover([os.fsdecode(path) for path in checkpoint_paths])
+        self._history.recover([os.fsdecode(path) for path in checkpoint_paths])
 
     def save(
         self,
@@ -138,7 +140,7 @@ class Saver:
         """Returns the new checkpoint's prefix, or None if there are no variables.
 
         The state file names it only once all its files are on the disk, and old checkpoints go
-        only after that.
+        only after that, in its directory alone. A signal handler may call this during another save.
         """
         if not self._is_built:
             raise RuntimeError("call build() before save() on a Saver made with defer_build")
@@ -147,23 +149,35 @@ class Saver:
         if save_debug_info:
             raise NotImplementedError("Shoal records no stack traces for save_debug_info to write")
         prefix = self._prefix(sess, os.fsdecode(save_path), global_step)
-        state_file = latest_filename or STATE_FILE
+        state_file = os.fsdecode(latest_filename or STATE_FILE)
         if os.path.dirname(state_file):
             raise ValueError(f"latest_filename must be a plain name, not '{state_file}'")
         if os.path.basename(prefix) == state_file:
             raise ValueError(f"the checkpoint '{prefix}' would have its state file's name")
-        with self._lock:
-            if self.saver_def is not None:
-                self._write(sess, self.saver_def, prefix)
+        suffix = os.fsdecode(meta_graph_suffix)
+
+        def export(path: str) -> None:
             if write_meta_graph:
                 with sess.graph.as_default():
-                    self.export_meta_graph(
-                        f"{prefix}.{meta_graph_suffix}", strip_default_attrs=strip_default_attrs
-                    )
-            if self.saver_def is None:
-                return None
-            if write_state:
-                self._history.record(prefix, state_file, meta_graph_suffix)
+                    self.export_meta_graph(path, strip_default_attrs=strip_default_attrs)
+
+        if (nodes := self.saver_def) is None:
+            export(f"{prefix}.{suffix}")
+            return None
+        require_v2_format(nodes.version)
+
+        def write(staged: str) -> None:
+            sess.run(nodes.save_tensor_name, {nodes.filename_tensor_name: staged})
+            export(f"{staged}.meta")
+
+        save = _operation(sess, nodes.save_tensor_name)
+        history = self._history if write_state else None
+        try:
+            _core.save_checkpoint(save, prefix, history, state_file, suffix, write)
+        except errors.NotFoundError as error:
+            if gfile.isdir(os.path.dirname(prefix) or "."):
+                raise
+            raise ValueError(f"Parent directory of {prefix} doesn't exist, can't save.") from error
         return prefix
 
     def _prefix(self, sess: Any, path: str, global_step: Any) -> str:
@@ -173,24 +187,12 @@ class Saver:
         step = int(sess.run(global_step) if in_graph else global_step)
         return f"{path}-{step:08d}" if self._pad_step_number else f"{path}-{step}"
 
-    def _write(self, sess: Any, saver_def: SaverDef, prefix: str) -> None:
-        require_v2_format(saver_def.version)
-        local = local_path(prefix)
-        try:
-            sess.run(saver_def.save_tensor_name, {saver_def.filename_tensor_name: prefix})
-        except BaseException as error:
-            if self._staging_suffix:
-                shutil.rmtree(local + self._staging_suffix, ignore_errors=True)
-            if isinstance(error, errors.NotFoundError) and not gfile.isdir(
-                os.path.dirname(local) or "."
-            ):
-                raise ValueError(
-                    f"Parent directory of {prefix} doesn't exist, can't save."
-                ) from error
-            raise
-
     def restore(self, sess: Any, save_path: Path | None) -> None:
-        """Sets the variables, which need not be initialised, from the checkpoint `save_path`."""
+        """Sets the variables, which need not be initialised, from the checkpoint `save_path`.
+
+        Each id of an embedding table keeps its row, whatever the number of shards. Where the
+        checkpoint does not say enough for that, this raises InvalidArgumentError.
+        """
         if not self._is_built:
             raise RuntimeError("call build() before restore() on a Saver made with defer_build")
         if self.saver_def is None:
@@ -202,10 +204,13 @@ class Saver:
             raise ValueError(
                 f"The passed save_path is not a valid checkpoint: there is no '{prefix}.index'"
             )
-        restore = sess.graph.as_graph_element(self.saver_def.restore_op_name)
-        feeds: dict[Any, Any] = {self.saver_def.filename_tensor_name: prefix}
-        feeds |= feeds_for_other_keys(self._entries, restore, prefix)
+        restore = _operation(sess, self.saver_def.restore_op_name)
+        other_keys = feeds_for_other_keys(self._entries, restore, prefix)
+        texts = [(x, list(map(bytes.decode, v))) for x, v in other_keys.items() if type(v) is list]
+        plan = _core.RestorePlan(restore, prefix, texts)
+        feeds = {self.saver_def.filename_tensor_name: prefix, **other_keys, **dict(plan.feeds)}
         sess.run(restore, feeds)
+        plan.commit()
 
     def export_meta_graph(
         self,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "builder/row_moves.h"
 #include "builder/widening.h"
 #include "shoal/ops.h"
 
@@ -181,6 +182,10 @@ Output EmbeddingLookup(const EmbeddingTable& table, const Output& ids,
     const Input row_dims = row_shape.IsFullyKnown() ? Input(row_shape.ToShape())
                                                     : Input(ops::RowsFrom(ops::ShapeOf(flat), 1));
     found = ops::Reshape(flat, ops::Concat({ops::ShapeOf(ids), row_dims}, 0));
+  }
+  for (const Shard& shard : shards) {
+    const Operation variable = builder::VariableBehind(HomeOf(shard).output());
+    if (variable) builder::NoteLookup(variable);
   }
   found = ops::Identity(found, graph.name_scope());
   found.set_shape(ids.shape().Concat(row_shape));

@@ -46,6 +46,42 @@ TEST_F(Saving, RestoresIntoAnotherPartitionAndInPart) {
       FailsWith(Thrown([&] { Saver(other).Restore(local, latest); }), Code::kNotFound, "Variable"));
 }
 
+TEST_F(Saving, AnIdKeepsItsRowInAnotherNumberOfShards) {
+  const auto make_table = [](const Graph& graph, int shards) {
+    return PartitionedVariable(graph, {7, 2}, initializers::RandomUniform(-1, 1),
+                               FixedSizePartitioner(shards), {.name = "table"});
+  };
+  const auto all_rows = [](const PartitionedVariable& table) {
+    return EmbeddingLookup(table, ops::Constant(table.parts()[0].graph(), {0, 1, 2, 3, 4, 5, 6}));
+  };
+  const Graph first;
+  const PartitionedVariable halves = make_table(first, 2);
+  Saver saver(first);
+  Session saving(first);
+  saving.Run(GlobalVariablesInitializer(first));
+  const std::string unrecorded = saver.Save(saving, prefix, 0);
+  const Tensor rows = saving.Eval(all_rows(halves));
+  saver.Save(saving, prefix);
+  EXPECT_EQ(CheckpointReader(prefix).List().at(0).mod_shards, 2);
+
+  const Graph second;
+  const Output restored = all_rows(make_table(second, 3));
+  Session restoring(second);
+  Saver(second).Restore(restoring, prefix);
+  EXPECT_TRUE(Identical(restoring.Eval(restored), rows));
+  EXPECT_TRUE(FailsWith(Thrown([&] { Saver(second).Restore(restoring, unrecorded); }),
+                        Code::kInvalidArgument, "--mod table"));
+
+  RecordRowOrder(unrecorded, "table");
+  const Graph third;
+  const PartitionedVariable quarters = make_table(third, 4);
+  for (const Variable& part : quarters.parts()) InitializeFromCheckpoint(unrecorded, part);
+  const Output started = all_rows(quarters);
+  Session starting(third);
+  starting.Run(GlobalVariablesInitializer(third));
+  EXPECT_TRUE(Identical(starting.Eval(started), rows));
+}
+
 TEST_F(Saving, SummaryWritersNeverShareAFile) {
   const SummaryWriter first(directory);
   const SummaryWriter second(directory);

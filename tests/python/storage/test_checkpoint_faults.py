@@ -137,12 +137,12 @@ def test_a_full_disk_keeps_the_state_file_and_whole_events(tmp_path):
     before = contents(tmp_path)
     with pytest.raises(tf.errors.ResourceExhaustedError), file_size_limit(1 << 19):
         tf.train.update_checkpoint_state(tmp_path, "new" * (1 << 19))
-    with pytest.raises(tf.errors.ResourceExhaustedError), file_size_limit(1 << 19):
+    with file_size_limit(1 << 19):
         writer.add_event(tf.Event(graph_def=bytes(1 << 20)))
     assert contents(tmp_path) == before
     writer.add_event(tf.Event(step=4))
     [path] = tmp_path.glob("events*")
-    assert [event.step for event in tf.train.summary_iterator(path)] == [0, 4]
+    assert [event.step for event in tf.train.summary_iterator(path)] == [0, 0, 4]
 
 
 @pytest.fixture
@@ -169,16 +169,13 @@ def split_disks(tmp_path, monkeypatch):
         server.stop()
 
 
-def test_errors_name_the_task_that_does_not_share_the_directory(split_disks, tmp_path, capfd):
+def test_errors_name_the_task_that_does_not_share_the_directory(split_disks, tmp_path):
     sess, saver = split_disks, tf.train.Saver(sharded=True)
-    with pytest.raises(tf.errors.NotFoundError, match=r"(?s)/job:ps/task:0.*no directory 'run'"):
+    unshared = r"(?s)/job:ps/task:0.*no directory 'run/m_temp_\d+'.*shared file system"
+    with pytest.raises(tf.errors.NotFoundError, match=unshared):
         saver.save(sess, "run/m")
-
     (tmp_path / "theirs/run").mkdir()
-    with pytest.raises(
-        tf.errors.NotFoundError,
-        match=r"(?s)/job:ps/task:1.*'run/m_temp_\d+/part-00000.*/job:ps/task:0.*shared",
-    ):
+    with pytest.raises(tf.errors.NotFoundError, match=unshared):
         saver.save(sess, "run/m")
     assert os.listdir("run") == []
 
@@ -186,5 +183,14 @@ def test_errors_name_the_task_that_does_not_share_the_directory(split_disks, tmp
     with pytest.raises(tf.errors.NotFoundError, match=r"(?s)/job:ps/task:0.*'run/m.index'"):
         saver.restore(sess, "run/m")
 
-    tf.train.Saver(tf.global_variables("v0"), sharded=True).save(sess, "run/away")
-    assert re.search("'run/away' was saved, but host .* cannot see it", capfd.readouterr().err)
+
+def test_a_checkpoint_that_the_client_cannot_see_is_an_error(split_disks, tmp_path):
+    (tmp_path / "theirs/run").mkdir()
+    # An older checkpoint of the same name must not pass for the new one.
+    tf.train.Saver().save(split_disks, "run/m")
+    before = contents(tmp_path / "ours")
+    with tf.device("/job:ps/task:0"):
+        saver = tf.train.Saver()
+    with pytest.raises(tf.errors.NotFoundError, match=r"'run/m', but host .* cannot see it"):
+        saver.save(split_disks, "run/m")
+    assert contents(tmp_path / "ours") == before

@@ -60,6 +60,27 @@ def test_a_release_opens(run):
     assert (event.step, total.simple_value, table.histo.num) == (12, TABLE.sum(), TABLE.size)
 
 
+def test_a_batch_normalization_that_was_saved_in_float16_restores():
+    """Release 0.1.0 wrote the fixture, and gave the layer's variables the type of its input."""
+    prefix = FIXTURES.parent / "half_batch_norm_fixture" / "model"
+    tf.layers.batch_normalization(tf.zeros([2, 2], tf.float16))
+    sess = tf.Session()
+    tf.train.Saver().restore(sess, prefix)
+    values = np.array(sess.run(tf.global_variables()))
+    assert (values.dtype, values.tolist()) == (np.float32, [[1, 1], [0, 0], [1, 2], [1, 2.5]])
+
+
+def test_a_metric_that_was_saved_in_float32_restores(tmp_path):
+    with tf.Graph().as_default(), tf.Session() as sess:
+        saved = {"mean/total": tf.Variable(6.0), "mean/count": tf.Variable(4.0)}
+        sess.run(tf.global_variables_initializer())
+        prefix = tf.train.Saver(saved).save(sess, tmp_path / "m")
+    mean, _ = tf.metrics.mean([0.0])
+    sess = tf.Session()
+    tf.train.Saver(tf.local_variables()).restore(sess, prefix)
+    assert sess.run(mean) == 1.5
+
+
 def command(*args):
     line = [sys.executable, "-m", "shoal", "checkpoint", *map(str, args)]
     result = subprocess.run(line, capture_output=True, text=True, timeout=60, check=False)

@@ -1,0 +1,90 @@
+// The file system, for tf.gfile. Paths are bytes, since a name need not be UTF-8.
+
+#include <nanobind/stl/tuple.h>
+
+#include <cerrno>
+
+#include "areas.h"
+#include "casters.h"
+#include "errors.h"
+#include "gil.h"
+#include "storage/file.h"
+#include "storage/file_policy.h"
+#include "storage/file_system.h"
+
+namespace shoal::python {
+namespace {
+
+std::string AsString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::vector<nb::bytes> AsBytes(const std::vector<std::string>& strings) {
+  std::vector<nb::bytes> all;
+  all.reserve(strings.size());
+  for (const std::string& text : strings) all.emplace_back(text.data(), text.size());
+  return all;
+}
+
+// Returns work(local path). A file root confines graphs, and not the program's own calls.
+template <typename Work>
+auto AtLocalPath(const nb::bytes& path, const Work& work) {
+  const std::string given = AsString(path);
+  return WithoutGil([&] {
+    const FilePolicy allows_all;
+    const ScopedFilePolicy unconfined(&allows_all);
+    return work(LocalPath(given).ValueOrThrow());
+  });
+}
+
+auto OnePath(Status (*change)(const std::string&)) {
+  return [change](const nb::bytes& path) {
+    AtLocalPath(path, [&](const std::string& local) { change(local).ThrowIfError(); });
+  };
+}
+
+}  // namespace
+
+void BindFileSystem(nb::module_& module) {
+  module.def("local_path", [](const nb::bytes& path) {
+    const std::string local = AtLocalPath(path, [](std::string same) { return same; });
+    return nb::bytes(local.data(), local.size());
+  });
+  module.def("raise_file_error", [](int number, std::string_view action, const nb::bytes& path) {
+    const std::string name = AsString(path);
+    errno = number;
+    ThrowOpError(FileError(action, name));
+  });
+  module.def("path_exists", [](const nb::bytes& path) { return AtLocalPath(path, PathExists); });
+  module.def("is_directory", [](const nb::bytes& path) {
+    return AtLocalPath(
+        path, [](const std::string& local) { return !local.empty() && IsDirectory(local); });
+  });
+  module.def("stat_path", [](const nb::bytes& path) {
+    const FileInfo info =
+        AtLocalPath(path, [](const std::string& local) { return StatPath(local).ValueOrThrow(); });
+    return std::tuple(info.size, info.modified_nanos, info.is_directory);
+  });
+  module.def("list_directory", [](const nb::bytes& path) {
+    return AsBytes(AtLocalPath(
+        path, [](const std::string& local) { return ListDirectory(local).ValueOrThrow(); }));
+  });
+  module.def("matching_paths", [](const nb::bytes& pattern) {
+    return AsBytes(AtLocalPath(
+        pattern, [](const std::string& local) { return MatchingPaths(local).ValueOrThrow(); }));
+  });
+  module.def("make_directory", OnePath(MakeDirectory));
+  module.def("make_directories", OnePath(MakeDirectories));
+  module.def("remove_file", OnePath(RemoveFile));
+  module.def("remove_tree", OnePath(RemoveTree));
+  module.def("rename_file", [](const nb::bytes& from, const nb::bytes& to) {
+    const std::string target = AsString(to);
+    AtLocalPath(from, [&](const std::string& local) {
+      RenameFile(local, LocalPath(target).ValueOrThrow()).ThrowIfError();
+    });
+  });
+  module.def("replace_file", [](const nb::bytes& path, const nb::bytes& contents) {
+    const std::string_view bytes(contents.c_str(), contents.size());
+    AtLocalPath(path, [&](const std::string& local) { ReplaceFile(local, bytes).ThrowIfError(); });
+  });
+}
+
+}  // namespace shoal::python
