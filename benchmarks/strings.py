@@ -4,7 +4,7 @@
 
 A step feeds distinct strings of 8 to 13 bytes, passes them through the ps and fetches them.
 Checking and freeing the result are not timed. The target is for a peer that is Shoal 0.1.0: it
-exits 1 unless a step takes at most a third of the peer's time. Stock TensorFlow can be the peer too.
+exits 1 unless a step takes at most a third of the peer's time. TensorFlow can be the peer too.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/memory_limit.h"
 #include "exec/op_registry.h"
 #include "ops/families.h"
 #include "storage/file.h"
@@ -15,7 +16,9 @@ Status ReadFileShape(ShapeContext& context) {
 
 Status ReadFile(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(context.input(0).scalar<std::string>()));
-  SHOAL_ASSIGN_OR_RETURN(std::string contents, ReadWholeFile(path));
+  SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(path));
+  MemoryCharge charge;
+  SHOAL_ASSIGN_OR_RETURN(std::string contents, file.ReadToEnd(&charge));
   context.SetOutput(0, Tensor::Scalar(std::move(contents)));
   return OkStatus();
 }

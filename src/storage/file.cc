@@ -71,12 +71,18 @@ Status File::ReadAt(uint64_t offset, void* to, size_t size) const {
   return OkStatus();
 }
 
-Result<std::string> File::ReadToEnd() {
+Result<std::string> File::ReadToEnd(MemoryCharge* charge) {
   // The size is only a hint: the file may be growing, or be no regular file.
   SHOAL_ASSIGN_OR_RETURN(const uint64_t hint, Size());
-  std::string bytes(IsDirectory(path_) ? 1 : hint + 1, '\0');
+  std::string bytes;
   for (size_t done = 0;;) {
-    if (done == bytes.size()) bytes.resize(2 * done + 4096);
+    if (done == bytes.size()) {
+      const size_t size = done > 0 ? 2 * done + 4096 : IsDirectory(path_) ? 1 : hint + 1;
+      if (charge != nullptr) {
+        SHOAL_RETURN_IF_ERROR(charge->Resize(size, StrCat("the contents of '", path_, "'")));
+      }
+      bytes.resize(size);
+    }
     const ssize_t count = read(descriptor_, bytes.data() + done, bytes.size() - done);
     if (count == 0) {
       bytes.resize(done);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/memory_limit.h"
 #include "shoal/status.h"
 
 // Files at local paths (see LocalPath). Every failure names its file.
@@ -28,7 +29,8 @@ class File {
 
   // Fails with kDataLoss if the file ends too soon. Thread-safe.
   Status ReadAt(uint64_t offset, void* to, size_t size) const;
-  Result<std::string> ReadToEnd();
+  // A `charge` is made to cover the bytes as they come, which fails if they pass the memory limit.
+  Result<std::string> ReadToEnd(MemoryCharge* charge = nullptr);
 
   Status WriteAt(uint64_t offset, std::string_view bytes);
   // Adds to the end, wherever another process has left that. `written` counts the bytes that went

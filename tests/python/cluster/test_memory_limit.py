@@ -136,6 +136,17 @@ def test_a_string_variable_gives_back_what_it_overwrites(limited):
     assert session.run(table).tolist() == [b"", bytes([99]) * MIB, b"", b""]
 
 
+def test_a_file_that_does_not_fit_is_not_read(limited, tmp_path):
+    _, session = limited
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(100 * MIB)
+    for path in (str(tmp_path / "large"), "/dev/zero"):
+        with tf.device(PS):
+            contents = tf.raw_ops.ReadFile(filename=path)
+        with exhausts("out of memory for the contents of"):
+            session.run(contents)
+
+
 def test_a_fetch_that_does_not_fit_fails_only_its_step(tasks, link):
     ps = tasks.serve(tasks.free_cluster(ps=1), "ps")
     client = tasks.program(
