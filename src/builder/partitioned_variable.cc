@@ -159,7 +159,7 @@ Output PartitionedVariable::value() const {
     joined = ops::Concat({parts_.begin(), parts_.end()}, axis());
   }
   const Scope at_root = graph.NameScope("");
-  return ops::Identity(joined, graph.FindOperation(name()) ? name() : name() + '/');
+  return ops::Identity(joined, name());
 }
 
 }  // namespace shoal

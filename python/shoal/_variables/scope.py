@@ -226,7 +226,7 @@ def _ask(custom_getter: Any, **request: Any) -> Any:
 
 
 def get_variable(
-    name: str,
+    name: str | bytes,
     shape: Any = None,
     dtype: Any = None,
     initializer: Any = None,
@@ -254,7 +254,7 @@ def get_variable(
     pairs = zip(_INHERITED, given, strict=True)
     return _ask(
         scope.custom_getter if custom_getter is None else custom_getter,
-        name=scope._qualify(name),
+        name=scope._qualify(name.decode() if isinstance(name, bytes) else name),
         shape=shape,
         reuse=scope.reuse,
         trainable=trainable,

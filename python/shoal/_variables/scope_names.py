@@ -49,10 +49,10 @@ class ScopeNames:
 
     @contextlib.contextmanager
     def entered_again(self, name: str) -> Iterator[None]:
-        """Takes `name`, and afterwards leaves all names as they were."""
+        """Takes `name`, and afterwards leaves all other names as they were."""
+        self._change(vars(self._find(name.split("/"))), "was_opened", True)
         outer_changes, self._changes = self._changes, []
         changes = self._changes
-        self._change(vars(self._find(name.split("/"))), "was_opened", True)
         try:
             yield
         finally:

@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from shoal import _core
 from shoal._framework import dtypes, literals
 from shoal._framework.apply import apply
@@ -182,11 +184,14 @@ def _is_scalar(shape: TensorShape, initializer: Any) -> bool:
     return as_shape(getattr(initializer, "shape", [])).rank == 0
 
 
-def _dtype_for(value: Any, asked: DType, is_partitioned: bool) -> DType:
-    """As in TensorFlow, a first value keeps its own type, unless it is plain numbers to be cut."""
+def _dtype_of_parts(name: str, value: Any, asked: DType) -> DType:
+    """As in TensorFlow, plain numbers that are cut to a given shape take the type asked for."""
     own = _value_dtype(value)
-    is_numbers = symbolic_dtype(value) is None and (own.is_floating or own.is_integer)
-    return asked if is_partitioned and is_numbers else own
+    if symbolic_dtype(value) is not None or not (own.is_floating or own.is_integer):
+        return own
+    if own.is_integer and not np.array_equal(literals.to_array(value, asked).astype(int), value):
+        raise ValueError(f"the integers that {name} starts from do not fit {asked.name}: set dtype")
+    return asked
 
 
 def get(
@@ -206,8 +211,9 @@ def get(
     found, base_dtype = find(name), asked
     is_partitioned = partitioner is not None and not _is_scalar(sizes, initializer)
     if _is_value(initializer):
-        in_parts = is_partitioned or isinstance(found, PartitionedVariable)
-        base_dtype = _dtype_for(initializer, asked, in_parts)
+        base_dtype = _value_dtype(initializer)
+        if shape is not None and (is_partitioned or isinstance(found, PartitionedVariable)):
+            base_dtype = _dtype_of_parts(name, initializer, asked)
     if found is not None:
         if not reuse:
             raise ValueError(

@@ -78,7 +78,7 @@ def names(d):
 
 @case("get_variable", order=0)
 def sharing(d):
-    lines, halves = ["seen = []"], "tf.fixed_size_partitioner(2)"
+    lines, halves = ["seen, kind = [], tf.as_dtype(dtype)"], "tf.fixed_size_partitioner(2)"
     for _ in range(d.integer(2, 5)):
         name, shape, cut = d.choice(("w", [3], halves), ("b", [], halves), ("t/v", [2, 1], None))
         reuse = "tf.AUTO_REUSE"
@@ -87,7 +87,7 @@ def sharing(d):
             shape = d.choice(shape, shape, [4])
         lines += [
             f"with tf.variable_scope({d.choice('s', 's/t')!r}, reuse={reuse}, partitioner={cut}):",
-            f" seen.append(tf.get_variable({name!r}, {shape}, dtype, tf.ones_initializer()).name)",
+            f" seen.append(tf.get_variable({name!r}, {shape}, kind, tf.ones_initializer()).name)",
         ]
     return Call("\n".join([*lines, KEYS, "tf.constant(seen), keys"]), dtype=d.dtype)
 

@@ -50,6 +50,12 @@ def test_it_is_an_operand(pair):
         np.testing.assert_array_equal(ours, expected, strict=True)
 
 
+def test_an_op_that_reads_it_may_have_its_name():
+    table = halves()
+    assert tf.reduce_sum(table, name="table").op.name == "table"
+    assert run(tf.summary.histogram("other", halves("other")))
+
+
 UPDATES = {
     "assign": lambda x: tf.assign(x, -VALUE),
     "assign_lists": lambda x: tf.assign(x, (-VALUE).tolist()),

@@ -39,3 +39,25 @@ def test_a_type_that_is_asked_for_is_never_ignored():
     for dtype in (tf.float32, tf.int32):
         with pytest.raises(ValueError, match="float64"):
             tf.get_variable("b", dtype=dtype, initializer=np.ones(2))
+
+
+def test_partitioned_integers_are_never_rounded():
+    ids, cut = np.array([1, 2**24 + 1]), tf.fixed_size_partitioner(2)
+    assert tf.get_variable("a", initializer=ids, partitioner=cut).dtype == tf.int64
+    assert tf.get_variable("b", [2], tf.int64, ids, partitioner=cut).dtype == tf.int64
+    with pytest.raises(ValueError, match="do not fit float32"):
+        tf.get_variable("c", [2], initializer=ids, partitioner=cut)
+
+
+def test_a_name_may_be_bytes():
+    with tf.variable_scope("s"):
+        assert tf.get_variable(b"w", []).name == "s/w:0"
+
+
+def test_a_scope_that_is_entered_again_keeps_its_name_taken():
+    with tf.variable_scope("model"), tf.variable_scope(None, "layer") as first:
+        pass
+    with tf.variable_scope(first):
+        pass
+    with tf.variable_scope("model"), tf.variable_scope(None, "layer") as second:
+        assert second.name == "model/layer_1"
