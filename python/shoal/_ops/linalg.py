@@ -91,7 +91,8 @@ def eye(
     name: str | None = None,
 ) -> Tensor:
     with name_scope(name, "eye", [num_rows, num_columns, batch_shape]):
-        shape: Any = [num_rows, num_rows if num_columns is None else num_columns]
+        sizes = num_rows, num_rows if num_columns is None else num_columns
+        shape: Any = [arrays.reshape(size, []) if is_tensor(size) else size for size in sizes]
         if batch_shape is not None:
             shape = arrays.concat([convert(batch_shape, dtypes.int32), shape], 0)
         return band_part(sources.ones(shape, dtype), 0, 0)
