@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
 #include "builder/gradient_algebra.h"
 #include "builder/gradient_paths.h"
 #include "builder/gradient_registry.h"
 #include "builder/reverse_loop.h"
 #include "builder/scopes.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace builder {
@@ -123,6 +124,15 @@ class Backprop {
   }
 
   void VisitNodesIn(const LoopRegion* loop) {
+    // A loop is visited at its oldest Exit, when the consumers of all of them have been.
+    const auto loop_left_by = [](const Operation& exit) {
+      return LoopOf(NodeOf(exit.input(0)).region);
+    };
+    std::unordered_map<const LoopRegion*, std::vector<Output>> exits;
+    for (const Operation& op : paths_.NodesIn(loop)) {
+      if (NodeOf(op).part == FlowPart::kLoopExit) exits[loop_left_by(op)].push_back(op.output());
+    }
+    const auto reaches = [this](const Output& exit) { return Reaches(exit); };
     for (const Operation& op : paths_.NodesIn(loop)) {
       switch (NodeOf(op).part) {
         case FlowPart::kNone:
@@ -138,7 +148,10 @@ class Backprop {
           VisitLoopVariable(op);
           break;
         case FlowPart::kLoopExit:
-          if (Reaches(op.output())) VisitLoop(*LoopOf(NodeOf(op.input(0)).region));
+          if (const std::vector<Output>& all = exits[loop_left_by(op)];
+              op == all.back().op() && std::any_of(all.begin(), all.end(), reaches)) {
+            VisitLoop(*loop_left_by(op));
+          }
           break;
       }
     }
@@ -243,7 +256,7 @@ class Backprop {
   }
 
   void VisitLoop(LoopRegion& forward) {
-    if (!visited_loops_.insert(&forward).second || !forward.back_prop) return;
+    if (!forward.back_prop) return;
     if (forward.forward != nullptr) RefuseLoop(forward, "it is itself a gradient");
     if (const LoopRegion* outer = LoopOf(forward.parent());
         outer != LoopOf(home_) && Encloses(outer, home_)) {
@@ -258,12 +271,15 @@ class Backprop {
     mirrors_[&forward] = &reverse.region();
 
     std::vector<std::pair<const LoopVariable*, LoopVariable>> carried;
-    for (const LoopVariable& variable : forward.variables) {
+    for (LoopVariable& variable : forward.variables) {
       if (!paths_.Includes(variable.merge)) continue;
-      if (variable.merge.dtype() == DType::kResource) {
-        RefuseLoop(forward, "one of its variables is a resource handle");
+      if (variable.merge.dtype() == DType::kResource || variable.merge.dtype() == kVariantType) {
+        RefuseLoop(forward, "one of its variables is a resource handle or a list");
       }
       const Scope beside = PlacedFor(variable.merge.op());
+      // An imported loop may have been pruned of these.
+      if (!variable.fork) forward.Fork(variable);
+      if (!variable.exit) forward.AddExit(variable);
       const Gradient last = Arrived(variable.exit);
       const LoopVariable backward = reverse.Begin(
           last ? last.dense() : ops::ZerosLike(variable.exit), variable.merge.shape());
@@ -301,7 +317,6 @@ class Backprop {
   GradientPaths paths_;
   std::unordered_map<Output, std::vector<Gradient>> pending_;
   std::unordered_map<const Region*, Region*> mirrors_;
-  std::set<const LoopRegion*> visited_loops_;
 };
 
 }  // namespace

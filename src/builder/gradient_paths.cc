@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "tensor/variant.h"
+
 namespace shoal::builder {
 
 bool IsDifferentiable(DType dtype) {
-  return IsFloating(dtype) || dtype == DType::kComplex64 || dtype == DType::kResource;
+  // A list has no gradient, but a path through one must be found, and so be an error.
+  return IsFloating(dtype) || dtype == DType::kComplex64 || dtype == DType::kResource ||
+         dtype == kVariantType;
 }
 
 GradientPaths::GradientPaths(const std::vector<Output>& ys, const std::vector<Output>& xs,

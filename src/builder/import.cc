@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "builder/imported_loops.h"
 #include "builder/inference.h"
 #include "builder/region.h"
 #include "builder/scopes.h"
@@ -61,11 +62,14 @@ class Importer {
       imported.emplace_back(nodes_[id].get());
     }
     std::vector<int> order = TopologicalOrder(source_.dataflow()).ValueOrThrow();
-    std::erase_if(order, [&](int id) { return IsStandIn(id); });
     if (IsInOrder()) std::sort(order.begin(), order.end());
+    const ImportedLoops loops(source_.dataflow());
+    loops.PutEntersFirst(order);
+    std::erase_if(order, [&](int id) { return IsStandIn(id); });
     for (const int id : order) Connect(source_.dataflow()[id], *nodes_[id]);
 
     const ThreadScopes& scopes = ScopesOf(graph_.state());
+    loops.MakeRegions(nodes_, scopes.region);
     std::vector<std::unique_ptr<NodeState>> ordered;
     for (const int id : order) {
       ApplyScopes(scopes, *nodes_[id]);

@@ -131,6 +131,15 @@ LoopRegion& LoopRegion::Make(GraphState& graph, int parallel_iterations) {
       graph, scopes.region, ClaimName(graph, scopes.name + "while_context"), parallel_iterations);
 }
 
+LoopRegion& LoopRegion::Adopt(Region* parent, const Operation& enter, const Output& condition) {
+  const NodeState& node = NodeOf(enter);
+  auto& loop = AddRegion<LoopRegion>(*node.graph, parent, node.attrs["frame_name"].AsString(),
+                                     static_cast<int>(node.attrs["parallel_iterations"].AsInt()));
+  loop.condition_ = condition;
+  loop.back_prop = NodeOf(condition).attrs.Find(kBackPropAttr) == nullptr;
+  return loop;
+}
+
 Output LoopRegion::Enter(const Output& outer, bool is_constant) {
   return ops::Apply(is_constant && outer.is_ref() ? "RefEnter" : "Enter", {outer},
                     {{"frame_name", frame_name_},
@@ -170,6 +179,7 @@ LoopVariable LoopRegion::Begin(const Output& initial, const PartialShape& invari
 
 void LoopRegion::SetCondition(const Output& proceed) {
   condition_ = AddPart("LoopCond", {proceed}).output();
+  if (!back_prop) condition_.op().SetAttr(kBackPropAttr, false);
 }
 
 void LoopRegion::Fork(LoopVariable& variable) {

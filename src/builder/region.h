@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -74,10 +75,17 @@ struct LoopVariable {
   Output exit;
 };
 
+// Set to false on the LoopCond of a loop without `back_prop`, so that an import knows it too.
+inline constexpr std::string_view kBackPropAttr = "_back_prop";
+
 class LoopRegion final : public Region {
  public:
   // Adds a loop with no nodes to the current region.
   static LoopRegion& Make(GraphState& graph, int parallel_iterations);
+
+  // Adds a loop whose nodes exist, from one of its Enters and its LoopCond. The caller labels those
+  // nodes and fills in `variables`.
+  static LoopRegion& Adopt(Region* parent, const Operation& enter, const Output& condition);
 
   LoopRegion(Region* parent, std::string frame_name, int parallel_iterations);
 

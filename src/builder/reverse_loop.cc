@@ -13,7 +13,8 @@ ReverseLoop::ReverseLoop(LoopRegion& forward, Region* home, std::function<Region
       forward_(forward),
       loop_(LoopRegion::Make(graph_.state(), forward.parallel_iterations())),
       home_(home),
-      mirror_(std::move(mirror)) {
+      mirror_(std::move(mirror)),
+      plain_branches_(forward) {
   loop_.forward = &forward;
   CountForwardIterations();
 
@@ -61,6 +62,7 @@ Output ReverseLoop::Recall(const Output& value) {
     recalled = ops::Constant(graph_, source.attrs["value"].AsTensor());
   } else {
     const Scope beside = PlaceLike(value.op());
+    const PlainBranches::Conditions conditions = plain_branches_.Around(value);
     const Output history = Save(value);
     Output no_flow;
     {
@@ -69,7 +71,12 @@ Output ReverseLoop::Recall(const Output& value) {
       no_flow = ops::Constant(graph_, 0.0F);
     }
     const Scope inside = InRegion(graph_.state(), mirror_(source.region));
-    recalled = ops::Apply("TensorArrayReadV3", {history, index_, no_flow},
+    // Nothing was saved in the iterations in which the value was dead.
+    Output index = index_;
+    for (const auto& [predicate, when] : conditions) {
+      index = ops::AddOp("Switch", {index, predicate}).output(when ? 1 : 0);
+    }
+    recalled = ops::Apply("TensorArrayReadV3", {history, index, no_flow},
                           {{"dtype", value.dtype()}}, "f_read");
     const std::lock_guard lock(graph_.state().mutex);
     StateOf(recalled).shape = StateOf(value).shape;
@@ -91,7 +98,7 @@ Output ReverseLoop::Save(const Output& value) {
   Operation written =
       ops::AddOp("TensorArrayWriteV3",
                  {history.output(0), forward_index_, value, history.output(1)}, {}, "f_write");
-  if (region != &forward_) {
+  if (region != &forward_ || plain_branches_.were_seen()) {
     // A write in a branch that is not taken must not end the loop.
     const Scope in_body = InRegion(graph_.state(), &forward_);
     const Scope after = graph_.ControlDependencies({written});

@@ -3,6 +3,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "builder/plain_branches.h"
 #include "builder/region.h"
 #include "shoal/gradients.h"
 
@@ -44,6 +45,7 @@ class ReverseLoop {
   LoopRegion& loop_;
   Region* home_;
   std::function<Region*(Region*)> mirror_;
+  PlainBranches plain_branches_;
 
   // The iteration's number, in the forward loop and in this one.
   Output forward_index_;

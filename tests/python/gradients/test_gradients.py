@@ -270,19 +270,73 @@ def test_bad_grad_ys_are_refused():
         tf.gradients(x, x, grad_ys=tf.constant(1.0, tf.float64))
 
 
-def test_an_imported_branch_has_a_gradient_and_an_imported_loop_says_that_it_has_none():
+def _imported(function, x, w, rearrange=lambda graph_def, names: graph_def):
+    """`function` of `x` and `w`, built in another graph."""
     with tf.Graph().as_default() as source:
-        x = tf.placeholder(tf.float32, [], "x")
-        names = [
-            tf.cond(x > 0, lambda: x * x, lambda: -x).name,
-            repeat(2, lambda i, a: a * x, x)[0].name,
-        ]
-    x, branch, loop = tf.import_graph_def(source.as_graph_def(), return_elements=["x:0", *names])
-    (slope,) = tf.gradients(branch, x)
+        ys = function(*(tf.placeholder(tf.float64, [3, 2], name) for name in "xw"))
+        names = [y.name for y in tf.nest.flatten(ys)]
+    return tf.import_graph_def(rearrange(source.as_graph_def(), names), {"x": x, "w": w}, names)
+
+
+def _pruned_and_reversed(graph_def, names):
+    nodes = {node.name: node for node in graph_def.node}
+    kept, waiting = {}, ["x", "w", *names]
+    while waiting:
+        name = waiting.pop().lstrip("^").partition(":")[0]
+        if name not in kept:
+            kept[name] = nodes[name]
+            waiting += nodes[name].input
+    return tf.GraphDef(node=kept.values())
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_imported_control_flow_matches_finite_differences(graph):
+    check_gradient(lambda x, w: _imported(graph, x, w), X, W)
+    check_gradient(lambda x, w: _imported(graph, x, w, _pruned_and_reversed), X, W)
+
+
+def test_a_branch_that_is_imported_into_a_loop_has_a_gradient():
+    def function(x, w):
+        def body(i, a):
+            return tf.reshape(_imported(branches, a + 20 * tf.to_double(i % 2), w)[0], [3, 2]) / 9
+
+        return repeat(3, body, x)
+
+    check_gradient(function, X, W)
+
+
+def loop_from_stock(tf):
+    x = tf.placeholder(tf.float32, [3], "x")
+
+    def step(total, row):
+        return tf.cond(row > 0, lambda: total * row, lambda: tf.sin(total) + x[0])
+
+    y = tf.identity(tf.scan(step, x, 2.0), "y")
+    slope = tf.identity(tf.gradients(y, x)[0], "slope")
     with tf.Session() as session:
-        assert [session.run(slope, {x: value}) for value in (3, -3)] == [6, -1]
+        expected = session.run(slope, {x: [1.5, -1, 3]})
+    return tf.get_default_graph().as_graph_def().SerializeToString(), expected
+
+
+def test_a_loop_that_stock_built_has_stocks_gradient(stock):
+    encoded, expected = stock.run(loop_from_stock)
+    x, y, slope = tf.import_graph_def(
+        tf.GraphDef.FromString(encoded), None, ["x:0", "y:0", "slope:0"]
+    )
+    with tf.Session() as session:
+        found = session.run(tf.gradients(y, x)[0], {x: [1.5, -1, 3]})
+    np.testing.assert_allclose(found, expected, 1e-6)
     with pytest.raises(LookupError, match="Exit"):
-        tf.gradients(loop, x)
+        tf.gradients(slope * slope, [x, y])
+
+
+def test_an_import_keeps_what_has_no_gradient_from_getting_one():
+    x, w = tf.constant(X), tf.constant(W)
+    frozen = _imported(lambda x, w: repeat(2, lambda i, a: a * w, x, back_prop=False), x, w)
+    assert tf.gradients(frozen, w) == [None]
+    slope = _imported(lambda x, w: tf.gradients(plain_loop(x, w), w), x, w)
+    with pytest.raises(LookupError, match="Exit"):
+        tf.gradients(slope, w)
 
 
 def test_a_loops_gradient_behind_stop_gradient_is_a_constant():

@@ -220,15 +220,9 @@ def branching_graph(tf):
     return tf.get_default_graph().as_graph_def().SerializeToString()
 
 
-def test_gradients_pass_imported_branches_but_not_loops(stock):
+def test_gradients_pass_imported_branches(stock):
     graph_def = tf.GraphDef.FromString(stock.run(branching_graph))
     x, y, z = tf.import_graph_def(graph_def, None, ["x:0", "y:0", "z:0"])
     sess, gradients = tf.Session(), tf.gradients(z, [x, y])
     for point, slopes in [((2, 5), [6, 3]), ((2, -5), [1, -9]), ((-2, 5), [4, 1])]:
         assert sess.run(gradients, {(x, y): point}) == slopes
-
-    tf.identity(tf.while_loop(lambda v: v < 9, lambda v: v * 2, [x]), name="doubled")
-    graph_def = tf.get_default_graph().as_graph_def()
-    start, end = tf.import_graph_def(graph_def, None, [x.name, "doubled:0"])
-    with pytest.raises(LookupError, match="Exit"):
-        tf.gradients(end, start)
