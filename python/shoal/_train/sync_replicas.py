@@ -108,7 +108,7 @@ class SyncReplicasOptimizer(Optimizer):
         count = self._replicas_to_aggregate if num_tokens == -1 else num_tokens
         return self._built().add_first_tokens(count)
 
-    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+    def get_slot(self, var: Any, name: str) -> Any:
         return self._opt.get_slot(var, name)
 
     def get_slot_names(self) -> list[str]:

@@ -137,3 +137,19 @@ def test_a_full_disk_hides_no_ending_and_stops_no_restart_or_removal(user):
     failed, succeeded, none = [line for line in done.stdout.splitlines() if "STATE" not in line]
     assert "failed (7)" in failed and "succeeded" in succeeded and none == "There are no jobs."
     user.assert_nothing_runs()
+
+
+def test_a_ps_may_exit_once_nobody_needs_it(user):
+    program = """
+import pathlib, sys, time
+if sys.argv[1] == "ps":
+    pathlib.Path("gone").touch()
+while not pathlib.Path("gone").exists():
+    time.sleep(0.02)
+time.sleep(0.5 * (sys.argv[1] != "ps"))
+"""
+    done = user.shoal(
+        "launch", "--ps", 1, "--max-restarts", 1, user.write("a.py", program), "{job_name}"
+    )
+    assert "restart" not in done.out
+    user.assert_nothing_runs()

@@ -213,3 +213,17 @@ def test_a_named_queue_is_closed_by_a_normal_end_alone(cluster):
     with cluster.session(0) as session:
         assert not session.run(is_closed)
     assert tf.Session(cluster.workers[0].target).run(is_closed)
+
+
+def test_of_chiefs_that_start_at_once_exactly_one_gets_in(cluster):
+    def open_session(task):
+        with tf.Graph().as_default():
+            counter()
+            try:
+                return tf.train.MonitoredTrainingSession(cluster.workers[task].target)
+            except tf.errors.FailedPreconditionError:
+                return None
+
+    with ThreadPoolExecutor() as threads:
+        (session,) = filter(None, list(threads.map(open_session, [0, 1, 1])))
+    session.close()
