@@ -140,6 +140,23 @@ def test_grpc_despite_a_token_is_for_the_tasks_own_user(tasks, network_with_user
     assert [outcome == "served" for outcome in outcomes.values()] == [bool(hosts)] * 2
 
 
+STOCK_CLIENT = """
+import sys, tensorflow.compat.v1 as tf
+try:
+    tf.Session(sys.argv[1]).list_devices()
+except tf.errors.OpError as error:
+    print("outcome", type(error).__name__, " ".join(error.message.split()))
+"""
+
+
+def test_a_stock_client_is_told_why_it_is_refused(tasks, network, oracle_python):
+    home, away = network.add_host(), network.add_host()
+    ps = tasks.serve({"ps": [at(home.ip)]}, "ps", host=home)
+    command = (oracle_python, "-c", STOCK_CLIENT, f"grpc://{ps.address}")
+    outcome = tasks.command(*command, host=away, PYTHONPATH="").line_with("outcome")
+    assert_refused({"grpc master": outcome}, away.ip)
+
+
 HANG_UP = """
 import os, socket, sys
 os.setuid(int(sys.argv[1]))
