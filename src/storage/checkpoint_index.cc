@@ -158,13 +158,16 @@ bool IndexEntry::HasPlainChecksum() const {
 
 Result<CheckpointIndex> CheckpointIndex::Read(File& file) {
   SHOAL_ASSIGN_OR_RETURN(const std::string bytes, file.ReadToEnd());
+  return Decode(bytes, file.path());
+}
+
+Result<CheckpointIndex> CheckpointIndex::Decode(std::string_view bytes, std::string_view path) {
   Result<CheckpointIndex> index = DecodeIndex(bytes);
   if (index.ok()) return index;
   const bool damaged = index.status().code() == Code::kDataLoss;
-  return Status(
-      index.status().code(),
-      StrCat("'", file.path(), damaged ? "' is damaged or cut off: " : "' is unreadable: ",
-             index.status().message()));
+  return Status(index.status().code(),
+                StrCat("'", path, damaged ? "' is damaged or cut off: " : "' is unreadable: ",
+                       index.status().message()));
 }
 
 Result<std::string> CheckpointIndex::Encode() const {

@@ -43,6 +43,8 @@ struct CheckpointIndex {
   // The file is untrusted. In what this returns, every shard exists, every size fits its type and
   // shape, and every slice lies within its tensor and has a matching entry. Fails with kDataLoss.
   static Result<CheckpointIndex> Read(File& file);
+  // The same for the contents of the file at `path`.
+  static Result<CheckpointIndex> Decode(std::string_view bytes, std::string_view path);
   Result<std::string> Encode() const;
 
   // Fails with kInvalidArgument if the key is taken, except that the slices of one tensor add up.

@@ -53,6 +53,16 @@ Result<uint64_t> File::Size() const {
   return static_cast<uint64_t>(info.st_size);
 }
 
+Result<FileStamp> File::Stamp() const {
+  struct stat info = {};
+  if (fstat(descriptor_, &info) != 0) return FileError("measure", path_);
+  const auto nanos = [](const timespec& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+  };
+  return FileStamp{info.st_dev, info.st_ino, static_cast<uint64_t>(info.st_size),
+                   nanos(info.st_mtim), nanos(info.st_ctim)};
+}
+
 bool File::IsStillAtPath() const {
   struct stat ours = {};
   struct stat current = {};
@@ -172,6 +182,13 @@ Status PendingFile::Append(std::string_view bytes) {
   return OkStatus();
 }
 
+Status PendingFile::Seek(uint64_t offset) {
+  if (offset == size()) return OkStatus();
+  SHOAL_RETURN_IF_ERROR(Flush());
+  written_ = offset;
+  return OkStatus();
+}
+
 Status PendingFile::Flush() {
   SHOAL_RETURN_IF_ERROR(Write(buffer_));
   buffer_.clear();
@@ -182,11 +199,10 @@ Status PendingFile::Write(std::string_view bytes) {
   SHOAL_RETURN_IF_ERROR(file_.WriteAt(written_, bytes));
   written_ += bytes.size();
   // The disk works while we do, which leaves little for Seal to wait for.
-  if (written_ - sent_to_disk_ >= kWritebackBytes) {
-    const uint64_t size = (written_ - sent_to_disk_) / kWritebackBytes * kWritebackBytes;
-    sync_file_range(file_.descriptor_, static_cast<off_t>(sent_to_disk_), static_cast<off_t>(size),
-                    SYNC_FILE_RANGE_WRITE);
-    sent_to_disk_ += size;
+  unsent_to_disk_ += bytes.size();
+  if (unsent_to_disk_ >= kWritebackBytes) {
+    sync_file_range(file_.descriptor_, 0, /*nbytes: to the end*/ 0, SYNC_FILE_RANGE_WRITE);
+    unsent_to_disk_ = 0;
   }
   return OkStatus();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,18 @@
 
 // Files at local paths (see LocalPath). Every failure names its file.
 namespace shoal {
+
+// Tells one state of a file from a later one, as finely as its file system keeps time.
+struct FileStamp {
+  auto operator<=>(const FileStamp& other) const = default;
+
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified_nanos = 0;
+  // No program can set this one back.
+  int64_t changed_nanos = 0;
+};
 
 class File {
  public:
@@ -24,6 +37,7 @@ class File {
 
   const std::string& path() const { return path_; }
   Result<uint64_t> Size() const;
+  Result<FileStamp> Stamp() const;
   // False once its path has been removed or given to another file.
   bool IsStillAtPath() const;
 
@@ -67,7 +81,9 @@ class PendingFile {
   PendingFile(PendingFile&& other) noexcept = default;
   ~PendingFile();
 
+  // Where the next bytes go, which is the file's size unless Seek has moved it.
   uint64_t size() const { return written_ + buffer_.size(); }
+  Status Seek(uint64_t offset);
   // Only small pieces are buffered.
   Status Append(std::string_view bytes);
   // Puts all the bytes on the disk, at temporary_path().
@@ -87,7 +103,7 @@ class PendingFile {
   bool has_name_;
   std::string buffer_;
   uint64_t written_ = 0;
-  uint64_t sent_to_disk_ = 0;
+  uint64_t unsent_to_disk_ = 0;
 };
 
 // Makes writers to one directory take turns, across processes, if its file system has such locks.

@@ -3,26 +3,10 @@
 #include "base/errors.h"
 #include "storage/data_reader.h"
 #include "storage/file_system.h"
+#include "storage/index_cache.h"
 
 namespace shoal {
 namespace {
-
-// An entry that has data, and the part of its tensor that it holds.
-struct Part {
-  const IndexEntry* entry;
-  Region region;
-};
-
-std::vector<Part> PartsOf(const CheckpointIndex& index, const std::string& name,
-                          const IndexEntry& whole) {
-  if (whole.slices.empty()) return {{&whole, WholeRegion(whole.shape)}};
-  std::vector<Part> parts;
-  parts.reserve(whole.slices.size());
-  for (const Region& slice : whole.slices) {
-    parts.push_back({&index.entries.at(SliceKey(name, slice)), *ResolveRegion(slice, whole.shape)});
-  }
-  return parts;
-}
 
 Result<const IndexEntry*> Find(const StoredCheckpoint& checkpoint, const std::string& name) {
   const auto found = checkpoint.index().entries.find(name);
@@ -33,8 +17,8 @@ Result<const IndexEntry*> Find(const StoredCheckpoint& checkpoint, const std::st
 }
 
 // Adds the pieces that make up `wanted`, and then allocates `target`.
-Status PlanRead(const StoredCheckpoint& checkpoint, const TensorToRead& wanted, DataReader& reader,
-                Tensor& target) {
+Status PlanRead(const StoredCheckpoint& checkpoint, const LoadedIndex& loaded,
+                const TensorToRead& wanted, DataReader& reader, Tensor& target) {
   SHOAL_ASSIGN_OR_RETURN(const IndexEntry* whole, Find(checkpoint, wanted.name));
   const auto described = [&] {
     return StrCat("'", wanted.name, "' in checkpoint '", checkpoint.prefix(), "'");
@@ -52,7 +36,7 @@ Status PlanRead(const StoredCheckpoint& checkpoint, const TensorToRead& wanted, 
 
   const Region region = wanted.slice ? wanted.slice->Resolved() : WholeRegion(whole->shape);
   std::vector<Region> covered;
-  for (const Part& part : PartsOf(checkpoint.index(), wanted.name, *whole)) {
+  for (const LoadedIndex::Part& part : loaded.PartsNear(*whole, region)) {
     std::optional<Region> shared = Intersect(part.region, region);
     if (!shared) continue;
     covered.push_back(*std::move(shared));
@@ -91,15 +75,17 @@ Result<StoredCheckpoint> StoredCheckpoint::Open(std::string_view prefix) {
                               "single-file V1 checkpoints cannot be read"
                             : "");
   }
-  SHOAL_ASSIGN_OR_RETURN(CheckpointIndex index, CheckpointIndex::Read(*file));
-  return StoredCheckpoint(std::move(local), *std::move(file), std::move(index));
+  SHOAL_ASSIGN_OR_RETURN(std::shared_ptr<const LoadedIndex> loaded, LoadIndex(*file));
+  return StoredCheckpoint(std::move(local), *std::move(file), std::move(loaded));
 }
+
+const CheckpointIndex& StoredCheckpoint::index() const { return loaded_->index(); }
 
 Result<std::vector<Tensor>> StoredCheckpoint::Read(std::span<const TensorToRead> wanted) const {
   std::vector<Tensor> tensors(wanted.size());
-  DataReader reader(prefix_, index_.num_shards);
+  DataReader reader(prefix_, index().num_shards, loaded_->chunk_checksums());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    SHOAL_RETURN_IF_ERROR(Explain(PlanRead(*this, wanted[i], reader, tensors[i])));
+    SHOAL_RETURN_IF_ERROR(Explain(PlanRead(*this, *loaded_, wanted[i], reader, tensors[i])));
   }
   SHOAL_RETURN_IF_ERROR(Explain(reader.ReadAll()));
   for (Tensor& tensor : tensors) {
@@ -113,8 +99,8 @@ Status StoredCheckpoint::Verify(const std::string& name) const {
   if (!whole->HasPlainChecksum() && whole->dtype() != DType::kString) {
     return Unimplemented("'", name, "' is ", whole->type_name(), ", which Shoal cannot check");
   }
-  DataReader reader(prefix_, index_.num_shards);
-  for (const Part& part : PartsOf(index_, name, *whole)) {
+  DataReader reader(prefix_, index().num_shards, loaded_->chunk_checksums());
+  for (const LoadedIndex::Part& part : loaded_->PartsOf(*whole)) {
     SHOAL_RETURN_IF_ERROR(Explain(reader.Add({name, part.entry})));
   }
   return Explain(reader.ReadAll());

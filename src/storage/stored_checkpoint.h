@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,8 @@
 #include "storage/checkpoint_index.h"
 
 namespace shoal {
+
+class LoadedIndex;
 
 struct TensorToRead {
   std::string name;
@@ -28,22 +31,25 @@ class StoredCheckpoint {
   static Result<StoredCheckpoint> Open(std::string_view prefix);
 
   const std::string& prefix() const { return prefix_; }
-  const CheckpointIndex& index() const { return index_; }
+  const CheckpointIndex& index() const;
 
   // Reads straight into the results, from whichever slices the tensors were saved in, and checks
-  // the checksum of every slice that it touches.
+  // the checksum of every slice that it touches. Of a slice that has lately passed that check, it
+  // reads and checks only the chunks that it needs.
   Result<std::vector<Tensor>> Read(std::span<const TensorToRead> wanted) const;
   // Checks one tensor's checksums without keeping its elements.
   Status Verify(const std::string& name) const;
 
  private:
-  StoredCheckpoint(std::string prefix, File index_file, CheckpointIndex index)
-      : prefix_(std::move(prefix)), index_file_(std::move(index_file)), index_(std::move(index)) {}
+  StoredCheckpoint(std::string prefix, File index_file, std::shared_ptr<const LoadedIndex> loaded)
+      : prefix_(std::move(prefix)),
+        index_file_(std::move(index_file)),
+        loaded_(std::move(loaded)) {}
   Status Explain(Status failure) const;
 
   std::string prefix_;
   File index_file_;
-  CheckpointIndex index_;
+  std::shared_ptr<const LoadedIndex> loaded_;
 };
 
 }  // namespace shoal
