@@ -1,5 +1,7 @@
 #include "exec/kernel.h"
 
+#include <typeinfo>
+
 #include "exec/resource.h"
 #include "exec/variable.h"
 
@@ -20,6 +22,18 @@ Result<VariableCell*> KernelContext::InputVariable(int index) {
                            " must be a variable, but a value was fed in its place");
   }
   return InputResource<VariableCell>(index);
+}
+
+Result<Table*> KernelContext::InputTable(int index) {
+  if (inputs_[index].variable != nullptr || node_.types.inputs[index].is_ref) {
+    SHOAL_ASSIGN_OR_RETURN(Table * variable, InputVariable(index));
+    return variable;
+  }
+  SHOAL_ASSIGN_OR_RETURN(Resource * resource, ResolveHandle(index));
+  // Comparing types is quicker than a cast to a base class.
+  if (typeid(*resource) == typeid(VariableCell)) return static_cast<Table*>(resource);
+  if (auto* table = dynamic_cast<Table*>(resource)) return table;
+  return WrongResourceKind(*resource);
 }
 
 Result<Resource*> KernelContext::ResolveHandle(int index) {

@@ -14,6 +14,7 @@ namespace shoal {
 
 class Resource;
 class ResourceStore;
+class Table;
 class VariableCell;
 struct ResourceKey;
 
@@ -93,6 +94,11 @@ class KernelContext {
   Tensor TakeInput(int index) { return std::move(inputs_[index].tensor); }
   // The variable behind an input that takes a ref or a variable's handle.
   Result<VariableCell*> InputVariable(int index);
+  // The same for any kind of table.
+  Result<Table*> InputTable(int index);
+  // The variable that stands in for an input's tensor, or null. One does at a ref input, and may at
+  // an input that the op names in TakesVariablesUnread.
+  VariableCell* unread_variable(int index) const { return inputs_[index].variable; }
   // The resource behind an input that takes a handle; it lives at least as long as this run.
   // Fails if it is gone, on another task or of another class.
   template <typename R>

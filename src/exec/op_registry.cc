@@ -101,6 +101,12 @@ OpBuilder& OpBuilder::ReadsVariableInPlace() {
   return *this;
 }
 
+OpBuilder& OpBuilder::TakesVariablesUnread(size_t first, size_t end) {
+  op_.first_unread_input = first;
+  op_.end_unread_inputs = end;
+  return *this;
+}
+
 OpRegistry::OpRegistry() { DefineStructuralOps(*this); }
 
 OpBuilder OpRegistry::Define(std::string name, std::string_view doc) {

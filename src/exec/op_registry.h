@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,6 +22,12 @@ struct OpDefinition : OpSchema {
   bool kernel_checks_shapes = false;
   bool waits_for_files = false;
   bool reads_variable_in_place = false;
+  size_t first_unread_input = 0;
+  size_t end_unread_inputs = 0;
+
+  bool TakesUnread(size_t input) const {
+    return input >= first_unread_input && input < end_unread_inputs;
+  }
 };
 
 // Fills in one OpDefinition. Every string but the op's name must be a literal.
@@ -64,6 +71,8 @@ class OpBuilder {
   OpBuilder& WaitsForFiles();
   // If input 0 comes from a ref variable, the kernel runs under that variable's ReadLock.
   OpBuilder& ReadsVariableInPlace();
+  // If one of inputs [first, end) comes from a variable, the kernel gets that and reads it itself.
+  OpBuilder& TakesVariablesUnread(size_t first, size_t end = SIZE_MAX);
 
  private:
   OpDefinition& op_;

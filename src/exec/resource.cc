@@ -4,8 +4,19 @@
 #include <cctype>
 
 #include "base/errors.h"
+#include "exec/saveable.h"
 
 namespace shoal {
+namespace {
+
+// About what an empty resource takes, with its entry in the store and a handle.
+constexpr size_t kResourceOverheadBytes = 1024;
+
+}  // namespace
+
+Result<std::unique_ptr<Saveable>> Resource::Save() {
+  return InvalidArgument("the ", key_.kind, " '", key_.name, "' cannot be saved");
+}
 
 Tensor Resource::MakeHandle() {
   return Tensor::Scalar(
@@ -15,7 +26,12 @@ Tensor Resource::MakeHandle() {
 std::shared_ptr<Resource> ResourceStore::FindOrCreate(const ResourceKey& key, Factory make) {
   auto resources = resources_.Lock();
   if (const auto found = resources->find(key); found != resources->end()) return found->second;
+  MemoryCharge overhead;
+  // The store, the resource and its handle each have a copy of the key.
+  overhead.Add(kResourceOverheadBytes + 3 * (key.container.size() + key.name.size()), "a resource")
+      .ThrowIfError();
   std::shared_ptr<Resource> resource = make();
+  resource->overhead_ = std::move(overhead);
   resource->key_ = key;
   resource->device_ = device_;
   resource->store_ = this;

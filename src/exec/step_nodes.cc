@@ -87,9 +87,8 @@ void Step::RunReadyNodes(int64_t limit) {
   Token* inputs = memory_->flow.InputsOf(node);
   if (instruction.checks_variable && inputs[0].variable != nullptr) {
     const DType dtype = instruction.variable_dtype;
-    SHOAL_RETURN_IF_ERROR(instruction.reads_variable
-                              ? ReadToken(inputs[0], dtype)
-                              : VariableCell::ReadLock(*inputs[0].variable).Check(dtype));
+    SHOAL_RETURN_IF_ERROR(instruction.reads_variable ? ReadToken(inputs[0], dtype)
+                                                     : inputs[0].variable->CheckHolds(dtype));
   }
   switch (instruction.role) {
     case OpRole::kOrdinary:
@@ -164,7 +163,7 @@ Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspensi
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].variable == nullptr) continue;
     const EdgeType type = kernel.node().types.inputs[i];
-    if (type.is_ref) continue;
+    if (type.is_ref || kernel.op().TakesUnread(i)) continue;
     if (i == 0 && kernel.op().reads_variable_in_place) {
       in_place = inputs[0].variable;
     } else {

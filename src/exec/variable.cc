@@ -4,6 +4,8 @@
 #include <functional>
 
 #include "base/errors.h"
+#include "exec/variable_snapshot.h"
+#include "tensor/elements.h"
 #include "tensor/storage.h"
 
 namespace shoal {
@@ -24,13 +26,45 @@ void VariableCell::Declare(PartialShape shape) {
   declared_shape_ = std::move(shape);
 }
 
-bool VariableCell::IsInitialized() const { return ReadLock(*this).value().has_value(); }
+bool VariableCell::IsInitialized() const {
+  const ShapeLock lock(*this);
+  return value_.has_value();
+}
+
+Status VariableCell::CheckHolds(DType dtype) const {
+  const ShapeLock lock(*this);
+  return Check(dtype);
+}
+
+Result<Shape> VariableCell::ShapeOfValue() const {
+  const ShapeLock lock(*this);
+  if (!value_.has_value()) return Uninitialized();
+  return value_.shape();
+}
+
+Resource::Facts VariableCell::Describe() const {
+  const ShapeLock lock(*this);
+  if (!value_.has_value()) return {};
+  return {{"dtype", StrCat(value_.dtype())}, {"shape", StrCat(value_.shape())}};
+}
+
+size_t VariableCell::bytes() const {
+  const ShapeLock lock(*this);
+  return value_.has_value() ? ContentBytes(value_) : 0;
+}
+
+Result<std::unique_ptr<Saveable>> VariableCell::Save() {
+  const DType dtype = ReadLock(*this).value().dtype();
+  if (dtype == DType::kInvalid) return Uninitialized();
+  return SnapshotVariables({{this, dtype}});
+}
 
 Result<Tensor> VariableCell::Read(DType dtype) {
   {
-    const ReadLock lock(*this);
+    const ShapeLock lock(*this);
     SHOAL_RETURN_IF_ERROR(Check(dtype));
-    if (!TensorStorage::IsWorthSharing(value_)) [[likely]] {
+    // Updates of a variable in pieces may be under way, and count on being its only users.
+    if (!is_in_pieces() && !TensorStorage::IsWorthSharing(value_)) [[likely]] {
       return value_;
     }
   }
@@ -44,25 +78,30 @@ Status VariableCell::Check(DType dtype) const {
   if (value_.dtype() == dtype) [[likely]] {
     return OkStatus();
   }
-  if (!value_.has_value()) {
-    return FailedPrecondition("Attempting to use uninitialized value ", key().name, " (container '",
-                              key().container,
-                              "'); run its initializer or restore a checkpoint first");
-  }
+  if (!value_.has_value()) return Uninitialized();
   return {key().kind == kRefKind ? Code::kInternal : Code::kInvalidArgument,
           StrCat("variable ", key().name, " holds ", value_.dtype(),
                  ", but this graph declares it as ", dtype)};
 }
 
+Status VariableCell::Uninitialized() const {
+  return FailedPrecondition("Attempting to use uninitialized value ", key().name, " (container '",
+                            key().container,
+                            "'); run its initializer or restore a checkpoint first");
+}
+
 void VariableCell::Clear() {
   const UpdateLock lock({this});
   value_.Reset();
+  set_in_pieces(false);
+  row_lock_.reset();
 }
 
-VariableCell::ReadLock::ReadLock(const VariableCell& cell) : cell_(cell) {
-  pthread_rwlock_rdlock(&cell_.lock_);
+VariableCell::ReadLock::ReadLock(const VariableCell& cell) : cell_(cell), shape_lock_(cell) {
+  if (!cell.is_in_pieces()) return;
+  all_rows_.emplace(*cell.row_lock_, RowLock::kAllPieces, RowLock::Mode::kRead);
+  all_rows_->Await(RowLock::kAllPieces);
 }
-VariableCell::ReadLock::~ReadLock() { pthread_rwlock_unlock(&cell_.lock_); }
 
 VariableCell::UpdateLock::UpdateLock(std::initializer_list<VariableCell*> cells) {
   SHOAL_CHECK(cells.size() <= kMaxCells);
@@ -94,6 +133,8 @@ PartialShape VariableCell::UpdateLock::shape(int index) const {
 }
 
 Tensor& VariableCell::UpdateLock::Mutable(int index) {
+  JoinFamily(index);
+  cells_[index]->set_in_pieces(false);
   Tensor& value = cells_[index]->value_;
   if (value.IsExclusive() || TensorStorage::MayBeWritten(value)) return value;
   if (TensorStorage::BlockOf(value) == nullptr || !TensorStorage::MoveToSharedBlock(value)) {
@@ -103,6 +144,7 @@ Tensor& VariableCell::UpdateLock::Mutable(int index) {
 }
 
 Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
+  JoinFamily(index);
   Tensor& value = cells_[index]->value_;
   if (!value.IsExclusive()) value = value.Copy();
   TensorStorage::ForbidLending(value);
@@ -110,7 +152,20 @@ Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
 }
 
 void VariableCell::UpdateLock::Assign(Tensor value, int index) {
-  cells_[index]->value_ = KeepInput(std::move(value));
+  VariableCell& cell = *cells_[index];
+  cell.value_ = KeepInput(std::move(value));
+  cell.set_in_pieces(false);
+  const Tensor& kept = cell.value_;
+  if (kept.rank() > 0 && kept.size() > 0) {
+    cell.row_size_hint_.store(kept.size() / kept.dim(0), std::memory_order_relaxed);
+  }
+}
+
+void VariableCell::UpdateLock::JoinFamily(int index) {
+  if (num_locked_ == 1) return;
+  std::shared_ptr<RowLock>& shared = cells_[0]->row_lock_;
+  if (shared == nullptr) shared = std::make_shared<RowLock>();
+  if (cells_[index]->row_lock_ != shared) cells_[index]->row_lock_ = shared;
 }
 
 }  // namespace shoal

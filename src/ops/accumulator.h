@@ -33,6 +33,11 @@ class GradientAccumulator final : public Resource {
   const Spec& spec() const { return spec_; }
   int64_t count() const { return state_.Lock()->sum.count(); }
   void set_step(int64_t step) { state_.Lock()->step = step; }
+  Facts Describe() const override {
+    const auto state = state_.Lock();
+    return {{"gradients", state->sum.count()}, {"step", state->step}};
+  }
+  size_t bytes() const override { return state_.Lock()->sum.bytes(); }
 
   // Fails unless a dense gradient could have `shape`. A sparse accumulator's own shape says nothing
   // of any further axes.

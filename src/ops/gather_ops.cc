@@ -10,6 +10,7 @@
 #include "ops/data_movement.h"
 #include "ops/families.h"
 #include "ops/nd_indices.h"
+#include "ops/scatter_rows.h"
 #include "tensor/elements.h"
 
 namespace shoal {
@@ -82,12 +83,13 @@ Status ResourceGatherShape(ShapeContext& context) {
   return SetGatheredShape(context, HeldShape(context, 0), std::nullopt);
 }
 
-// The length of a variable's rows cannot be seen without its lock, so it is guessed.
+// The length of a resource's rows cannot be seen without looking it up, so it is guessed.
 int64_t GatherCost(const KernelContext& context) {
   constexpr int64_t kUsualRow = 32;
   const Tensor& params = context.input(0);
   const bool visible = params.has_value() && params.rank() > 0 && params.dim(0) > 0;
-  const int64_t row = visible ? params.size() / params.dim(0) : kUsualRow;
+  int64_t row = visible ? params.size() / params.dim(0) : kUsualRow;
+  if (const VariableCell* variable = context.unread_variable(0)) row = variable->row_size_hint();
   return std::min<int64_t>(context.input(1).size(), INT32_MAX) * std::min<int64_t>(row, INT32_MAX);
 }
 
@@ -118,22 +120,57 @@ Status GatherFrom(KernelContext& context, const Tensor& params, std::optional<in
   return OkStatus();
 }
 
-Status Gather(KernelContext& context) {
-  return GatherFrom(context, context.input(0), std::nullopt);
+Status GatherFromTable(KernelContext& context, const Table& table) {
+  const Tensor& indices = context.input(1);
+  std::vector<int64_t> keys;
+  Tensor* out = nullptr;
+  const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
+    SHOAL_RETURN_IF_ERROR(AxesFrom(shapes[0], 1, "params").status());
+    SHOAL_ASSIGN_OR_RETURN(const PartialShape shape, GatheredShape(shapes[0], indices.shape(), {}));
+    out = &context.Allocate(0, shape.ToShape());
+    if (out->size() == 0) return Table::Keys();
+    SHOAL_ASSIGN_OR_RETURN(keys, CheckedIndices(indices, shapes[0].dim(0)));
+    return Table::Keys(keys);
+  };
+  return table.ReadRows(OutputType(context), choose, [&](const Table::Rows& some) {
+    const RowCopier copy(*out, out->size() / std::ssize(keys));
+    const char* const from = BytesOf(*some.arrays[0]);
+    char* const to = MutableBytesOf(*out);
+    if (some.positions.empty()) return GatherRows(copy, from, some.rows, to);
+    void* const tables[] = {some.arrays[0]->mutable_raw()};
+    ForEachTargetRow(tables, copy.row_bytes(), some.rows, [&](int64_t i) {
+      copy(to + some.positions[i] * copy.row_bytes(), from + some.rows[i] * copy.row_bytes());
+    });
+  });
 }
+
+// For an op whose input 0 is a variable or a table's handle.
+Status GatherFromResource(KernelContext& context, std::optional<int64_t> axis) {
+  const AttrValue* batch = context.attrs().Find("batch_dims");
+  if (axis.value_or(0) == 0 && (batch == nullptr || batch->AsInt() == 0)) {
+    SHOAL_ASSIGN_OR_RETURN(const Table* table, context.InputTable(0));
+    return GatherFromTable(context, *table);
+  }
+  SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
+  const VariableCell::ReadLock lock(*variable);
+  SHOAL_RETURN_IF_ERROR(lock.Check(OutputType(context)));
+  return GatherFrom(context, lock.value(), axis);
+}
+
+Status GatherAlong(KernelContext& context, std::optional<int64_t> axis) {
+  return context.unread_variable(0) != nullptr ? GatherFromResource(context, axis)
+                                               : GatherFrom(context, context.input(0), axis);
+}
+
+Status Gather(KernelContext& context) { return GatherAlong(context, std::nullopt); }
 
 Status GatherV2(KernelContext& context) {
   const Tensor& axis = context.input(2);
   if (axis.rank() != 0) return InvalidArgument("axis must be a scalar, not ", axis.shape());
-  return GatherFrom(context, context.input(0), IndexAt(axis));
+  return GatherAlong(context, IndexAt(axis));
 }
 
-Status ResourceGather(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
-  const VariableCell::ReadLock lock(*variable);
-  SHOAL_RETURN_IF_ERROR(lock.Check(OutputType(context)));
-  return GatherFrom(context, lock.value(), std::nullopt);
-}
+Status ResourceGather(KernelContext& context) { return GatherFromResource(context, std::nullopt); }
 
 Status GatherNdShape(ShapeContext& context) {
   SHOAL_RETURN_IF_ERROR(CheckBadIndicesPolicy(context.attrs()));
@@ -165,7 +202,7 @@ void DefineGatherOps(OpRegistry& ops) {
       .Shape(GatherShape)
       .Cpu(Gather)
       .Cost(GatherCost)
-      .ReadsVariableInPlace()
+      .TakesVariablesUnread(0, 1)
       .KernelChecksShapes();
   ops.Define("GatherV2", "The slices of `params` at `indices` along `axis`.")
       .In("params", "Tparams")
@@ -179,7 +216,7 @@ void DefineGatherOps(OpRegistry& ops) {
       .Shape(GatherV2Shape)
       .Cpu(GatherV2)
       .Cost(GatherCost)
-      .ReadsVariableInPlace()
+      .TakesVariablesUnread(0, 1)
       .KernelChecksShapes();
   ops.Define("ResourceGather", "The rows of a variable at `indices`.")
       .In("resource", DType::kResource)

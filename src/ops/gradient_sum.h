@@ -25,6 +25,7 @@ class GradientSum {
 
   // How many gradients were added.
   int64_t count() const { return count_; }
+  size_t bytes() const { return total_.has_value() ? total_.byte_size() : 0; }
   // Fails, and changes nothing, unless it has the shape of the others; a sparse one, in its rows.
   Status Add(GradientValue gradient);
   // The sum, or the mean. A sparse result has ascending, distinct ids, and a row's mean is over the

@@ -120,33 +120,17 @@ class ApplyKernel final : public Kernel {
     Settings settings = flags_;
     SHOAL_ASSIGN_OR_RETURN(const int gradient_input, ReadSettings(context, settings));
     const Tensor& gradient = context.input(gradient_input);
-    VariableCell* cells[simd::kMaxUpdatedArrays];
-    for (int i = 0; i < simd::kMaxUpdatedArrays; ++i) {
-      SHOAL_ASSIGN_OR_RETURN(cells[i], i < num_variables_ ? context.InputVariable(i) : cells[0]);
-    }
-    VariableCell::UpdateLock lock({cells[0], cells[1], cells[2], cells[3]});
-    SHOAL_RETURN_IF_ERROR(lock.Check(dtype_));
-    const Shape shape = lock.value().shape();
-    for (int i = 1; i < num_variables_; ++i) {
-      SHOAL_RETURN_IF_ERROR(CheckLikeVariable(optimizer_.variables[i], lock.value(i), shape));
-    }
-    std::vector<int64_t> rows;
-    if (is_sparse_) {
-      const Tensor& indices = context.input(gradient_input + 1);
-      SHOAL_RETURN_IF_ERROR(CheckSparseShapes(shape, gradient.shape(), indices.shape()));
-      SHOAL_ASSIGN_OR_RETURN(rows, CheckedIndices(indices, shape.dim(0)));
-    } else {
-      SHOAL_RETURN_IF_ERROR(CheckLikeVariable("the gradient", gradient, shape));
-    }
-    if (gradient.size() > 0) Apply(settings, lock, rows, gradient);
-    if (context.num_outputs() == 1) context.SetOutput(0, cells[0]);
+    SHOAL_RETURN_IF_ERROR(
+        is_sparse_ ? ApplyToRows(context, settings, gradient, context.input(gradient_input + 1))
+                   : ApplyToWhole(context, settings, gradient));
+    if (context.num_outputs() == 1) context.SetOutput(0, context.unread_variable(0));
     return OkStatus();
   }
 
  private:
-  static Status CheckLikeVariable(const char* what, const Tensor& tensor, const Shape& shape) {
-    if (tensor.shape() == shape) return OkStatus();
-    return InvalidArgument(what, " must have the shape of var, ", shape, ", not ", tensor.shape());
+  static Status CheckLikeVariable(const char* what, const Shape& shape, const Shape& variable) {
+    if (shape == variable) return OkStatus();
+    return InvalidArgument(what, " must have the shape of var, ", variable, ", not ", shape);
   }
 
   // Returns which input is the gradient.
@@ -170,23 +154,59 @@ class ApplyKernel final : public Kernel {
     return gradient_input;
   }
 
-  void Apply(const Settings& settings, VariableCell::UpdateLock& lock,
-             std::span<const int64_t> rows, const Tensor& gradient) const {
-    void* arrays[simd::kMaxUpdatedArrays];
-    for (int i = 0; i < num_variables_; ++i) {
-      arrays[i] = (is_sparse_ ? lock.MutableForSparseUpdate(i) : lock.Mutable(i)).mutable_raw();
+  Status ApplyToWhole(KernelContext& context, const Settings& settings,
+                      const Tensor& gradient) const {
+    VariableCell* cells[simd::kMaxUpdatedArrays];
+    for (int i = 0; i < simd::kMaxUpdatedArrays; ++i) {
+      SHOAL_ASSIGN_OR_RETURN(cells[i], i < num_variables_ ? context.InputVariable(i) : cells[0]);
     }
+    VariableCell::UpdateLock lock({cells[0], cells[1], cells[2], cells[3]});
+    SHOAL_RETURN_IF_ERROR(lock.Check(dtype_));
+    const Shape& shape = lock.value().shape();
+    for (int i = 1; i < num_variables_; ++i) {
+      SHOAL_RETURN_IF_ERROR(
+          CheckLikeVariable(optimizer_.variables[i], lock.value(i).shape(), shape));
+    }
+    SHOAL_RETURN_IF_ERROR(CheckLikeVariable("the gradient", gradient.shape(), shape));
+    if (gradient.size() == 0) return OkStatus();
+
+    void* arrays[simd::kMaxUpdatedArrays];
+    for (int i = 0; i < num_variables_; ++i) arrays[i] = lock.Mutable(i).mutable_raw();
     const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
     const auto size = static_cast<int64_t>(SizeOf(dtype_));
-    if (is_sparse_) {
-      const int64_t width = gradient.size() / std::ssize(rows);
-      return ForEachTargetRow(
-          std::span(arrays, num_variables_), width * size, rows,
-          [&](int64_t i) { update(rows[i] * width, BytesOf(gradient) + i * width * size, width); });
-    }
     ParallelFor(gradient.size(), simd::kGrainBytes / size, [&](int64_t begin, int64_t end) {
       update(begin, BytesOf(gradient) + begin * size, end - begin);
     });
+    return OkStatus();
+  }
+
+  Status ApplyToRows(KernelContext& context, const Settings& settings, const Tensor& gradient,
+                     const Tensor& indices) const {
+    Table* tables[simd::kMaxUpdatedArrays] = {};
+    for (int i = 0; i < num_variables_; ++i) {
+      SHOAL_ASSIGN_OR_RETURN(tables[i], context.InputTable(i));
+    }
+    std::vector<int64_t> keys;
+    const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
+      for (int i = 1; i < num_variables_; ++i) {
+        SHOAL_RETURN_IF_ERROR(CheckLikeVariable(optimizer_.variables[i], shapes[i], shapes[0]));
+      }
+      SHOAL_RETURN_IF_ERROR(CheckSparseShapes(shapes[0], gradient.shape(), indices.shape()));
+      SHOAL_ASSIGN_OR_RETURN(keys, CheckedIndices(indices, shapes[0].dim(0)));
+      return gradient.size() == 0 ? Table::Keys() : Table::Keys(keys);
+    };
+    const auto apply = [&](const Table::Rows& some) {
+      void* arrays[simd::kMaxUpdatedArrays];
+      for (int i = 0; i < num_variables_; ++i) arrays[i] = some.arrays[i]->mutable_raw();
+      const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
+      const int64_t width = gradient.size() / std::ssize(keys);
+      const int64_t row_bytes = width * static_cast<int64_t>(SizeOf(dtype_));
+      ForEachTargetRow(std::span(arrays, num_variables_), row_bytes, some.rows, [&](int64_t i) {
+        update(some.rows[i] * width, BytesOf(gradient) + some.PositionOf(i) * row_bytes, width);
+      });
+    };
+    return tables[0]->UpdateRows(dtype_, std::span(tables).subspan(1, num_variables_ - 1), choose,
+                                 apply);
   }
 
   const Optimizer& optimizer_;

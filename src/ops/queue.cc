@@ -69,6 +69,20 @@ int64_t QueueResource::size() const { return state_.Lock()->size; }
 bool QueueResource::is_closed() const { return state_.Lock()->closed; }
 std::string QueueResource::Name() const { return StrCat(spec_.kind, " '", key().name, "'"); }
 
+Resource::Facts QueueResource::Describe() const {
+  const auto state = state_.Lock();
+  return {{"size", state->size},
+          {"capacity", spec_.capacity == INT64_MAX ? Fact() : Fact(spec_.capacity)},
+          {"closed", state->closed}};
+}
+
+size_t QueueResource::bytes() const {
+  const auto state = state_.Lock();
+  size_t total = 0;
+  for (size_t i = 0; i < state->ring.size(); ++i) total += ContentBytes(state->ring[i]);
+  return total;
+}
+
 Status QueueResource::Enqueue(KernelContext& context, Elements elements, MemoryCharge charge) {
   const int64_t count = std::ssize(elements) / std::ssize(spec_.dtypes);
   return Submit(context, {Action::kEnqueue, count, 0, std::move(elements), std::move(charge)});

@@ -53,6 +53,8 @@ class QueueResource final : public Resource {
   const QueueSpec& spec() const { return spec_; }
   int64_t size() const;
   bool is_closed() const;
+  Facts Describe() const override;
+  size_t bytes() const override;
 
   // The elements must fit the spec, and be fit to outlive their step. `charge` is held until they
   // have all moved into the queue.

@@ -1,6 +1,7 @@
 // Ops that write rows by index, into a variable or into zeros.
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -50,25 +51,28 @@ Status CheckDivisors(const Tensor& divisors) {
 
 // As in TensorFlow, a bad index fails the op after the rows before it have been updated.
 Status ScatterInto(KernelContext& context, Op op) {
-  SHOAL_ASSIGN_OR_RETURN(VariableCell * variable, context.InputVariable(0));
+  SHOAL_ASSIGN_OR_RETURN(Table * table, context.InputTable(0));
   const Tensor& indices = context.input(1);
   const Tensor& updates = context.input(2);
   if (op == Op::kDiv) SHOAL_RETURN_IF_ERROR(CheckDivisors(updates));
   const std::vector<int64_t> rows = Indices(indices);
 
-  VariableCell::UpdateLock lock({variable});
-  SHOAL_RETURN_IF_ERROR(lock.Check(updates.dtype()));
-  const Shape shape = lock.value().shape();
-  SHOAL_RETURN_IF_ERROR(CheckUpdates(shape, indices.shape(), updates.shape()));
-  const size_t good = CountGoodIndices(rows, shape.dim(0));
-  if (good > 0) {
-    ScatterRows(op, updates, std::span(rows).first(good), shape.Product(1, shape.rank()),
-                lock.MutableForSparseUpdate());
-  }
-  if (good < rows.size()) {
-    return IndexOutOfRange("indices", indices.shape(), good, rows[good], shape.dim(0));
-  }
-  if (context.num_outputs() == 1) context.SetOutput(0, variable);
+  Status bad_index;
+  std::optional<RowScatterer> scatter;
+  const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
+    const Shape& shape = shapes[0];
+    SHOAL_RETURN_IF_ERROR(CheckUpdates(shape, indices.shape(), updates.shape()));
+    const size_t good = CountGoodIndices(rows, shape.dim(0));
+    if (good < rows.size()) {
+      bad_index = IndexOutOfRange("indices", indices.shape(), good, rows[good], shape.dim(0));
+    }
+    if (good > 0) scatter.emplace(op, updates, shape.Product(1, shape.rank()));
+    return std::span(rows).first(good);
+  };
+  SHOAL_RETURN_IF_ERROR(table->UpdateRows(updates.dtype(), {}, choose,
+                                          [&](const Table::Rows& some) { (*scatter)(some); }));
+  SHOAL_RETURN_IF_ERROR(bad_index);
+  if (context.num_outputs() == 1) context.SetOutput(0, context.unread_variable(0));
   return OkStatus();
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/parallel_for.h"
 #include "base/threads.h"
+#include "exec/table.h"
 #include "ops/data_movement.h"
 #include "shoal/tensor.h"
+#include "simd/accumulate.h"
 #include "simd/elementwise.h"
 
 namespace shoal {
@@ -20,7 +23,21 @@ namespace shoal {
 void ScatterRows(simd::Op op, const Tensor& updates, std::span<const int64_t> rows,
                  int64_t row_elements, Tensor& table);
 
-// The walk behind it: calls update(i), having asked for row rows[i] of each table in good time.
+// The same for a Table. For plain types it can fail only as it is made. `updates` must outlive it.
+class RowScatterer {
+ public:
+  RowScatterer(simd::Op op, const Tensor& updates, int64_t row_elements);
+  void operator()(const Table::Rows& some) const;
+
+ private:
+  const Tensor& updates_;
+  int64_t row_elements_;
+  // Empty for Op::kCopy.
+  std::optional<simd::Accumulator> combine_;
+  Tensor repeated_row_;
+};
+
+// The walk behind both: calls update(i), having asked for row rows[i] of each table in good time.
 template <typename Update>
 void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes,
                       std::span<const int64_t> rows, const Update& update) {

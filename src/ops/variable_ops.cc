@@ -92,10 +92,8 @@ Status VariableShapeShape(ShapeContext& context) {
 
 Status VariableShape(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
-  const VariableCell::ReadLock lock(*variable);
-  // Any type will do, so long as there is a value.
-  if (!lock.value().has_value()) return lock.Check(OutputType(context));
-  context.SetOutput(0, IndexVector(OutputType(context), lock.value().shape().dims()));
+  SHOAL_ASSIGN_OR_RETURN(const Shape shape, variable->ShapeOfValue());
+  context.SetOutput(0, IndexVector(OutputType(context), shape.dims()));
   return OkStatus();
 }
 

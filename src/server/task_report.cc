@@ -1,6 +1,8 @@
 #include "server/task_report.h"
 
 #include <nlohmann/json.hpp>
+#include <type_traits>
+#include <variant>
 
 #include "base/buffer_pool.h"
 #include "base/memory_limit.h"
@@ -8,7 +10,6 @@
 #include "exec/variable.h"
 #include "graph/device_name.h"
 #include "ops/queue.h"
-#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
@@ -22,31 +23,43 @@ void AddCluster(const ClusterSpec& cluster, Json& report) {
   }
 }
 
+void AddFacts(const Resource::Facts& facts, Json& entry) {
+  for (const auto& [name, fact] : facts) {
+    Json& shown = entry[name];
+    std::visit(
+        [&]<typename T>(const T& value) {
+          if constexpr (!std::is_same_v<T, std::monostate>) shown = value;
+        },
+        fact);
+  }
+}
+
+// Variables are so many that they are only counted, and queues have a list of their own.
 void AddResources(const Worker& worker, Json& report) {
   std::vector<std::shared_ptr<Resource>> resources = worker.resources().List();
   for (const auto& session : worker.Sessions()) {
     for (auto& own : session->private_resources().List()) resources.push_back(std::move(own));
   }
   size_t variables = 0;
-  size_t bytes = 0;
+  size_t variable_bytes = 0;
   Json queues = Json::array();
+  Json others = Json::array();
   for (const auto& resource : resources) {
-    if (const auto* variable = dynamic_cast<const VariableCell*>(resource.get())) {
-      const VariableCell::ReadLock lock(*variable);
-      if (!lock.value().has_value()) continue;
-      ++variables;
-      bytes += ContentBytes(lock.value());
-    } else if (const auto* queue = dynamic_cast<const QueueResource*>(resource.get())) {
-      const int64_t capacity = queue->spec().capacity;
-      queues.push_back({{"name", queue->key().name},
-                        {"size", queue->size()},
-                        {"capacity", capacity == INT64_MAX ? Json() : Json(capacity)},
-                        {"closed", queue->is_closed()}});
+    const ResourceKey& key = resource->key();
+    const Resource::Facts facts = resource->Describe();
+    if (key.kind == VariableCell::kRefKind || key.kind == VariableCell::kResourceKind) {
+      variables += facts.empty() ? 0 : 1;
+      variable_bytes += resource->bytes();
+      continue;
     }
+    Json entry = {{"kind", key.kind}, {"name", key.name}, {"bytes", resource->bytes()}};
+    AddFacts(facts, entry);
+    (key.kind == QueueResource::kKind ? queues : others).push_back(std::move(entry));
   }
   report["variables"] = variables;
-  report["variable_bytes"] = bytes;
+  report["variable_bytes"] = variable_bytes;
   report["queues"] = std::move(queues);
+  report["resources"] = std::move(others);
 }
 
 void AddSteps(const Worker& worker, Json& report) {

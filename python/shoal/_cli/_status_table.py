@@ -11,6 +11,7 @@ from shoal._platform.terminal import printable
 
 Row = dict[str, Any]
 _MOST_CAUSES = 5
+_MOST_RESOURCES = 5
 _COLOURS = {"ok": "green", "stock": "yellow", "unreachable": "red"}
 
 
@@ -18,6 +19,23 @@ def _figures_of(row: Row) -> list[str]:
     steps = f"{row['running_steps']} running, {len(row['blocked_steps'])} blocked"
     sizes = ("variable_bytes", "memory_bytes", "bytes_sent", "bytes_received")
     return [row["link"], str(row["sessions"]), steps, *(_figures.size(row[key]) for key in sizes)]
+
+
+def _resource_notes(resources: list[Row]) -> Iterator[str]:
+    """The largest of those that have something to show."""
+    notes = []
+    for resource in sorted(resources, key=lambda resource: -resource["bytes"]):
+        facts = "".join(
+            f", {name}: {value}"
+            for name, value in resource.items()
+            if name not in ("kind", "name", "bytes") and value is not None
+        )
+        if facts or resource["bytes"]:
+            size = _figures.size(resource["bytes"])
+            notes.append(f"{resource['kind']} '{resource['name']}' holds {size}{facts}")
+    yield from notes[:_MOST_RESOURCES]
+    if len(notes) > _MOST_RESOURCES:
+        yield f"--json lists {len(notes) - _MOST_RESOURCES} more resources"
 
 
 def _notes(row: Row) -> Iterator[str]:
@@ -28,6 +46,7 @@ def _notes(row: Row) -> Iterator[str]:
         bound = "" if queue["capacity"] is None else f" of {queue['capacity']}"
         closed = ", and is closed" if queue["closed"] else ""
         yield f"queue '{queue['name']}' holds {queue['size']}{bound}{closed}"
+    yield from _resource_notes(row["resources"])
     for step in sorted(row["blocked_steps"], key=lambda step: -step["seconds"]):
         causes = step["waits_for"]
         more = f" and {len(causes) - _MOST_CAUSES} more" if len(causes) > _MOST_CAUSES else ""
@@ -36,7 +55,7 @@ def _notes(row: Row) -> Iterator[str]:
 
 
 def show(rows: list[Row]) -> None:
-    """Prints a row for each task, and below them the queues, the blocked steps and the failures."""
+    """Prints a row for each task, and below them its resources, blocked steps and failures."""
     amounts = ("Variables", "Memory", "Sent", "Received")
     table = _figures.new_table(
         Column("Task", overflow="fold"),

@@ -73,6 +73,19 @@ def test_status_shows_what_each_task_holds(pair, link):
     eventually(lambda: report(ps.address)[PS]["sessions"] == 0)
 
 
+def test_status_shows_other_kinds_of_resource(pair):
+    _, ps, session = pair
+    with tf.device(PS):
+        sums = [tf.ConditionalAccumulator(tf.float32, shared_name=f"sum{n}") for n in range(7)]
+    session.run([each.apply_grad(np.ones(n + 1, np.float32)) for n, each in enumerate(sums)])
+    listed = report(ps.address)[PS]["resources"]
+    assert len(listed) == 7
+    assert {"kind": "accumulator", "name": "sum6", "bytes": 28, "gradients": 1, "step": 0} in listed
+    table = shoal("status", ps.address)
+    assert f"{PS}: accumulator 'sum6' holds 28 B, gradients: 1, step: 0\n" in table
+    assert f"{PS}: --json lists 2 more resources\n" in table
+
+
 def test_status_shows_that_retries_of_a_first_step_send_its_plan_once(tasks, pair):
     _, ps, session = pair
     index = tf.placeholder(tf.int32, [])
