@@ -5,6 +5,7 @@
 #include "graph/device_name.h"
 #include "interop/stock_graph.h"
 #include "lower/lowering.h"
+#include "plan/stream_saves.h"
 #include "shoal/_interop/worker.pb.h"
 
 namespace shoal::interop {
@@ -170,6 +171,7 @@ Result<std::shared_ptr<StockGraph>> WorkerService::Compile(Session& session,
   SHOAL_ASSIGN_OR_RETURN(const std::vector<StockEnd> ends, AdoptPartition(nodes, session.device));
   ImportedGraph imported(worker_->ops());
   SHOAL_RETURN_IF_ERROR(imported.Extend(std::move(nodes)));
+  StreamSaves(imported.dataflow(), worker_->ops());
   SHOAL_ASSIGN_OR_RETURN(auto executable,
                          session.state->Compile(std::move(imported.dataflow()), 0));
   const Program& program = executable->program();

@@ -14,6 +14,7 @@ void DefineAll(OpRegistry& ops) {
   DefineSparseOps(ops);
   DefineRandomOps(ops);
   DefineCheckpointOps(ops);
+  DefineSaveOps(ops);
   DefineFileOps(ops);
   DefineSummaryOps(ops);
   DefineFusedOps(ops);

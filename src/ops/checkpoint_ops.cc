@@ -1,5 +1,6 @@
 #include "exec/op_registry.h"
 #include "ops/families.h"
+#include "ops/save_ops.h"
 #include "shoal/checkpoint.h"
 #include "storage/checkpoint_index.h"
 #include "storage/checkpoint_writer.h"
@@ -10,26 +11,12 @@
 namespace shoal {
 namespace {
 
-constexpr int kPrefix = 0;
-constexpr int kNames = 1;
-constexpr int kSlices = 2;
-constexpr int kFirstTensor = 3;
-
-Status CheckDescription(ShapeContext& context) {
-  SHOAL_RETURN_IF_ERROR(InputOfRank(context, kPrefix, 0, "the prefix").status());
-  const auto count = static_cast<int64_t>(context.attrs()["dtypes"].list_size());
-  for (const int input : {kNames, kSlices}) {
-    if (!context.input(input).CouldBe({count})) {
-      return InvalidArgument(input == kNames ? "tensor_names" : "shape_and_slices",
-                             " has the shape ", context.input(input), ", but there are ", count,
-                             " tensors");
-    }
-  }
-  return OkStatus();
-}
+constexpr int kPrefix = CheckpointInput::kPrefix;
+constexpr int kNames = CheckpointInput::kNames;
+constexpr int kSlices = CheckpointInput::kSlices;
 
 Status RestoreShape(ShapeContext& context) {
-  SHOAL_RETURN_IF_ERROR(CheckDescription(context));
+  SHOAL_RETURN_IF_ERROR(CheckCheckpointInputs(context, context.num_outputs()));
   const Tensor* slices = context.value(kSlices);
   for (int i = 0; slices != nullptr && i < context.num_outputs(); ++i) {
     SHOAL_ASSIGN_OR_RETURN(const auto spec, RestoreSpec::Parse(slices->strings()[i]));
@@ -45,16 +32,6 @@ Status MergeShape(ShapeContext& context) {
 
 std::string StringAt(const KernelContext& context, int input, int index = 0) {
   return context.input(input).strings()[index].str();
-}
-
-Status Save(KernelContext& context) {
-  std::vector<TensorToSave> tensors;
-  for (int i = 0; kFirstTensor + i < context.num_inputs(); ++i) {
-    SHOAL_ASSIGN_OR_RETURN(auto slice, SliceSpec::Parse(StringAt(context, kSlices, i)));
-    tensors.push_back(
-        {StringAt(context, kNames, i), std::move(slice), context.TakeInput(kFirstTensor + i)});
-  }
-  return WriteCheckpoint(StringAt(context, kPrefix), std::move(tensors));
 }
 
 Status Restore(KernelContext& context) {
@@ -99,20 +76,13 @@ Status Merge(KernelContext& context) {
 }  // namespace
 
 void DefineCheckpointOps(OpRegistry& ops) {
-  const auto define = [&](const char* name, std::string_view doc) {
-    return ops.Define(name, doc)
-        .Stateful()
-        .WaitsForFiles()
-        .In("prefix", DType::kString)
-        .In("tensor_names", DType::kString)
-        .In("shape_and_slices", DType::kString)
-        .TypeListAttr("dtypes");
-  };
-  define("SaveV2", "Writes tensors, or slices of larger ones, as a checkpoint.")
-      .In("tensors", TypeList("dtypes"))
-      .Shape(CheckDescription)
-      .Cpu(Save);
-  define("RestoreV2", "Reads tensors, or any slices of them, from a checkpoint.")
+  ops.Define("RestoreV2", "Reads tensors, or any slices of them, from a checkpoint.")
+      .Stateful()
+      .WaitsForFiles()
+      .In("prefix", DType::kString)
+      .In("tensor_names", DType::kString)
+      .In("shape_and_slices", DType::kString)
+      .TypeListAttr("dtypes")
       .Out("tensors", TypeList("dtypes"))
       .Shape(RestoreShape)
       .Cpu(Restore);

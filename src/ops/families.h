@@ -12,6 +12,7 @@ void DefineMatMulOps(OpRegistry& ops);
 void DefineSparseOps(OpRegistry& ops);
 void DefineRandomOps(OpRegistry& ops);
 void DefineCheckpointOps(OpRegistry& ops);
+void DefineSaveOps(OpRegistry& ops);
 void DefineFileOps(OpRegistry& ops);
 void DefineSummaryOps(OpRegistry& ops);
 void DefineFusedOps(OpRegistry& ops);

@@ -9,6 +9,7 @@
 #include "plan/fuse.h"
 #include "plan/merge_duplicates.h"
 #include "plan/settle_control_flow.h"
+#include "plan/stream_saves.h"
 
 namespace shoal {
 namespace {
@@ -92,6 +93,7 @@ Result<std::vector<Partition>> Planner::Plan(const StepSignature& signature, boo
   SHOAL_RETURN_IF_ERROR(CheckOutsideLoops(pruned, frames));
   SettleControlFlow(pruned.graph, frames.order, ops_);
   if (!verbatim) Rewrite(pruned, ops_, stock_tasks);
+  StreamSaves(pruned.graph, ops_, stock_tasks);
   SHOAL_ASSIGN_OR_RETURN(std::vector<Partition> partitions,
                          PartitionGraph(std::move(pruned.graph), tasks_, ops_));
   if (!stock_tasks.empty()) {

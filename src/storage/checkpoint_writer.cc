@@ -7,69 +7,11 @@
 
 #include "base/errors.h"
 #include "storage/checkpoint_index.h"
-#include "storage/checksum.h"
 #include "storage/file.h"
 #include "storage/file_system.h"
-#include "storage/string_codec.h"
 
 namespace shoal {
 namespace {
-
-// Small enough to be still in the cache when it is read the second time.
-constexpr size_t kChunkBytes = size_t{512} << 10;
-
-Status AppendChecksummed(std::string_view bytes, PendingFile& file, uint32_t& crc) {
-  for (size_t done = 0; done < bytes.size(); done += kChunkBytes) {
-    const std::string_view chunk = bytes.substr(done, kChunkBytes);
-    crc = Crc32c(chunk, crc);
-    SHOAL_RETURN_IF_ERROR(file.Append(chunk));
-  }
-  return OkStatus();
-}
-
-Result<IndexEntry> AppendTensor(const Tensor& value, PendingFile& file) {
-  IndexEntry entry = {.type_number = static_cast<int32_t>(value.dtype()),
-                      .shape = value.shape(),
-                      .offset = file.size()};
-  uint32_t crc = 0;
-  if (value.dtype() == DType::kString) {
-    const StringHeader header = EncodeStringHeader(value.strings());
-    crc = header.crc;
-    SHOAL_RETURN_IF_ERROR(file.Append(header.bytes));
-    for (const std::string_view text : value.strings()) {
-      SHOAL_RETURN_IF_ERROR(AppendChecksummed(text, file, crc));
-    }
-  } else {
-    SHOAL_RETURN_IF_ERROR(AppendChecksummed({value.data<char>(), value.byte_size()}, file, crc));
-  }
-  entry.size = file.size() - entry.offset;
-  entry.masked_crc = MaskCrc(crc);
-  return entry;
-}
-
-Status CheckSavable(const TensorToSave& tensor) {
-  if (tensor.name.empty() || IsSliceKey(tensor.name)) {
-    return InvalidArgument("a tensor's name may not be empty or start with a NUL byte");
-  }
-  if (tensor.value.dtype() == DType::kResource) {
-    return InvalidArgument("'", tensor.name, "' is a resource handle, which cannot be saved");
-  }
-  if (tensor.slice && ShapeOfRegion(tensor.slice->Resolved()) != tensor.value.shape()) {
-    return InvalidArgument("the slice '", *tensor.slice, "' of '", tensor.name,
-                           "' does not have its value's shape ", tensor.value.shape());
-  }
-  return OkStatus();
-}
-
-Status AddToIndex(const TensorToSave& tensor, IndexEntry entry, CheckpointIndex& index) {
-  if (!tensor.slice || tensor.slice->full_shape == entry.shape) {
-    return index.Add(tensor.name, std::move(entry));
-  }
-  SHOAL_RETURN_IF_ERROR(index.Add(tensor.name, {.type_number = entry.type_number,
-                                                .shape = tensor.slice->full_shape,
-                                                .slices = {tensor.slice->region}}));
-  return index.Add(SliceKey(tensor.name, tensor.slice->region), std::move(entry));
-}
 
 Result<PendingFile> PrepareIndex(const std::string& prefix, const CheckpointIndex& index) {
   SHOAL_ASSIGN_OR_RETURN(const std::string bytes, index.Encode());
@@ -155,19 +97,18 @@ Status Absorb(const std::string& source, CheckpointIndex& merged,
 
 }  // namespace
 
-Status WriteCheckpoint(std::string_view prefix, std::vector<TensorToSave> tensors) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(prefix));
-  for (const TensorToSave& tensor : tensors) SHOAL_RETURN_IF_ERROR(CheckSavable(tensor));
-  SHOAL_RETURN_IF_ERROR(MakeDirectory(DirName(local)));
-  SHOAL_ASSIGN_OR_RETURN(PendingFile data, PendingFile::Create(DataPath(local, 0, 1)));
-  CheckpointIndex index;
-  for (TensorToSave& tensor : tensors) {
-    SHOAL_ASSIGN_OR_RETURN(IndexEntry entry, AppendTensor(tensor.value, data));
-    tensor.value.Reset();
-    SHOAL_RETURN_IF_ERROR(AddToIndex(tensor, std::move(entry), index));
+Status FinishCheckpoint(DataWriter data) {
+  SHOAL_ASSIGN_OR_RETURN(const CheckpointIndex index, data.Seal());
+  return Publish(data.prefix(), index, {data.temporary_path()});
+}
+
+Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>& tensors) {
+  SHOAL_ASSIGN_OR_RETURN(DataWriter data, DataWriter::Create(prefix));
+  for (const auto& [name, slice, value] : tensors) {
+    SHOAL_ASSIGN_OR_RETURN(const int tensor, data.Declare(name, slice));
+    SHOAL_RETURN_IF_ERROR(data.Write(tensor, value.shape(), 0, value));
   }
-  SHOAL_RETURN_IF_ERROR(data.Seal());
-  return Publish(local, index, {data.temporary_path()});
+  return FinishCheckpoint(std::move(data));
 }
 
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,

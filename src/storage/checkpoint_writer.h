@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shoal/tensor.h"
+#include "storage/data_writer.h"
 #include "storage/row_order.h"
 #include "storage/slice.h"
 
@@ -19,9 +20,10 @@ struct TensorToSave {
   Tensor value;
 };
 
-// Writes a checkpoint with one data file, straight from the tensors, and lets go of each as soon as
-// it is written. Creates the last level of the directory.
-Status WriteCheckpoint(std::string_view prefix, std::vector<TensorToSave> tensors);
+// Makes a checkpoint of the one data file that has been written.
+Status FinishCheckpoint(DataWriter data);
+// Writes a checkpoint of whole tensors. Creates the last level of the directory.
+Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>& tensors);
 
 // Makes one checkpoint of `sources`, whose data files it takes over in that order. With
 // `remove_directories`, it also removes the directories that this empties. The index records
