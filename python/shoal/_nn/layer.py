@@ -10,6 +10,7 @@ from typing import Any
 
 import shoal.v1 as tf
 from shoal._framework import nest
+from shoal._nn.precision import rounded_like, widened
 
 Regularizer = Callable[[tf.Tensor], tf.Tensor] | None
 
@@ -136,7 +137,9 @@ class Layer:
     def _penalize(self, outputs: tf.Tensor) -> None:
         assert self.activity_regularizer is not None
         total = self.activity_regularizer(outputs)
-        self.losses.append(total / tf.cast(tf.shape(outputs)[0], total.dtype))
+        wide = widened(total)
+        mean = tf.div_no_nan(wide, tf.cast(tf.shape(outputs)[0], wide.dtype))
+        self.losses.append(rounded_like(mean, total))
         tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, self.losses[-1])
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
+from shoal._nn.precision import rounded_like, widened
 from shoal._nn.spellings import either
 from shoal._nn.weights import drop_spare_axis, spread_weights
 
@@ -250,11 +251,15 @@ def softmax_cross_entropy(
     """`label_smoothing` moves the labels that share of the way to an even distribution."""
     with tf.name_scope(scope, "softmax_cross_entropy_loss", [logits, onehot_labels]) as scope:
         labels, logits = _pair(onehot_labels, logits)
+        scores = logits
         if label_smoothing > 0:
+            # One class's share of the smoothing may be too small for float16.
+            labels, scores = widened(labels), widened(logits)
             labels += label_smoothing * (1 / tf.cast(tf.shape(labels)[-1], labels.dtype) - labels)
         losses = tf.nn.softmax_cross_entropy_with_logits(
-            labels=labels, logits=logits, name="xentropy"
+            labels=labels, logits=scores, name="xentropy"
         )
+        losses = rounded_like(losses, logits)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
 

@@ -155,3 +155,8 @@ def test_a_normalization_keeps_whole_averages_under_a_partitioner():
         session.run(tf.global_variables_initializer())
         session.run(tf.get_collection(tf.GraphKeys.UPDATE_OPS))
         assert session.run("net/batch_normalization/moving_mean:0").tolist() == [1, 2]
+
+
+def test_an_empty_batch_has_no_activity_to_penalize():
+    tf.layers.dense(tf.zeros([0, 2]), 3, activity_regularizer=tf.reduce_sum)
+    assert evaluate(tf.losses.get_regularization_loss())[0] == 0

@@ -153,3 +153,10 @@ def test_cosine_decay_restarts_on_the_very_step():
     starts = [(3**n - 1) // 2 for n in range(12)]
     rates = [tf.train.cosine_decay_restarts(1.0, step, 1, t_mul=3.0) for step in starts]
     assert evaluate(rates) == [1] * 12
+
+
+def test_label_smoothing_reaches_more_classes_than_float16_can_count():
+    classes = 70000
+    logits, labels = tf.zeros([1, classes], tf.float16), tf.one_hot([0], classes)
+    loss = tf.losses.softmax_cross_entropy(labels, logits, label_smoothing=0.5)
+    np.testing.assert_allclose(evaluate(loss), np.log(classes), 1e-3)
