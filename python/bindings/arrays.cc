@@ -79,6 +79,27 @@ Shape ShapeOf(PyArrayObject* array) {
   return Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)));
 }
 
+[[noreturn]] void RaiseDoesNotFit(nb::handle value, DType dtype) {
+  Raise(PyExc_TypeError, StrCat(Describe(value), " does not fit in ", dtype));
+}
+
+// NumPy 1 wraps a Python integer that is out of range, where NumPy 2 raises OverflowError. This
+// converts and checks such integers for NumPy 1, and holds nothing for any other value.
+nb::object IntegersUnderNumpy1(nb::handle value, DType dtype) {
+  if (PyArray_RUNTIME_VERSION >= NPY_2_0_API_VERSION || !PyDataType_ISINTEGER(Descriptor(dtype)) ||
+      !(PyLong_Check(value.ptr()) || PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()))) {
+    return {};
+  }
+  const nb::object whole = Checked(PyArray_FromAny(value.ptr(), nullptr, 0, 0, 0, nullptr));
+  if (!PyArray_ISINTEGER(AsArray(whole))) return {};
+  nb::object cast = Checked(PyArray_FromAny(whole.ptr(), NewDescriptor(dtype), 0, 0,
+                                            NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST, nullptr));
+  if (!cast.is(whole) && nb::bool_(whole.attr("__ne__")(cast).attr("any")())) {
+    RaiseDoesNotFit(value, dtype);
+  }
+  return cast;
+}
+
 // `value` itself if it is an aligned, row-major array of `dtype`.
 nb::object PackedArray(nb::handle value, DType dtype) {
   if (dtype == DType::kResource) Raise(PyExc_TypeError, "a resource handle cannot be made by hand");
@@ -88,11 +109,12 @@ nb::object PackedArray(nb::handle value, DType dtype) {
     return nb::borrow(value);
   }
   if (value.is_none()) Raise(PyExc_TypeError, "None is not a value");
+  if (nb::object integers = IntegersUnderNumpy1(value, dtype)) return integers;
   PyObject* array = PyArray_FromAny(value.ptr(), NewDescriptor(dtype), 0, 0,
                                     NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST, nullptr);
   if (array == nullptr && PyErr_ExceptionMatches(PyExc_OverflowError) != 0) {
     PyErr_Clear();
-    Raise(PyExc_TypeError, StrCat(Describe(value), " does not fit in ", dtype));
+    RaiseDoesNotFit(value, dtype);
   }
   return Checked(array);
 }

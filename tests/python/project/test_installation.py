@@ -47,6 +47,12 @@ with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
     saver.restore(session, prefix)
     step = tf.placeholder(tf.bfloat16)
     total = session.run(tf.global_variables()[0] + step, {step: np.ones(2, ml_dtypes.bfloat16)})
+    ids = tf.placeholder(tf.int32)
+    assert session.run(ids + 1, {ids: [[1], [-5]]}).tolist() == [[2], [-4]]
+    try:
+        sys.exit(f"an id became {session.run(ids + 0, {ids: [2**31]})}")
+    except TypeError as error:
+        assert "does not fit" in str(error)
 assert total.dtype == ml_dtypes.bfloat16 and tf.bfloat16.max == stock.bfloat16.max
 print(total.astype(float).tolist())
 """
