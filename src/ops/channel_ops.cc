@@ -119,9 +119,11 @@ bool IgnoresStatistics(const Attrs& attrs) {
 }
 
 Status BatchNormShape(ShapeContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const PartialShape x, ImagesShape(context, 1));
+  SHOAL_ASSIGN_OR_RETURN(PartialShape x, ImagesShape(context, 1));
   SHOAL_ASSIGN_OR_RETURN(const PartialShape channels,
                          ChannelsShape(context, x, 1, IgnoresStatistics(context.attrs()) ? 3 : 5));
+  x.set_dim(*HasChannelsFirst(context.attrs()) ? 1 : 3, channels.dim(0));
+  context.set_output(0, x);
   for (int i = 1; i < 5; ++i) context.set_output(i, channels);
   return OkStatus();
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 import shoal.v1 as tf
 from shoal._framework import nest
-from shoal._nn.precision import rounded_like, widened
+from shoal._ops.numerics import rounded_like, widened
 
 Regularizer = Callable[[tf.Tensor], tf.Tensor] | None
 

@@ -10,7 +10,7 @@ import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
 from shoal._nn.convolution import avg_pool, max_pool
 from shoal._nn.layer import Layer, Regularizer, as_function, known_size
-from shoal._nn.precision import is_half, rounded_like, widened
+from shoal._ops.numerics import is_half, rounded_like, widened
 from shoal._train.moving_average import assign_moving_average
 
 Transform = Callable[[tf.Tensor], tf.Tensor] | None

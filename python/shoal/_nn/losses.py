@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import shoal.v1 as tf
 from shoal._framework.convert import TensorLike
-from shoal._nn.precision import rounded_like, widened
 from shoal._nn.spellings import either
 from shoal._nn.weights import drop_spare_axis, spread_weights
+from shoal._ops.numerics import rounded_like, widened
 
 _LOSSES = "losses"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shoal.v1 as tf
 from shoal._framework.apply import apply, apply_many
 from shoal._framework.convert import TensorLike
-from shoal._nn.precision import is_half, rounded_like, widened
 from shoal._nn.spellings import either
+from shoal._ops.numerics import is_half, rounded_like, widened
 
 # TensorFlow raises a smaller epsilon to this, the least that its GPU library takes.
 _LEAST_FUSED_EPSILON = 1.001e-5

@@ -13,7 +13,7 @@ from shoal._nn.cross_entropy import (
     softmax_cross_entropy_with_logits,
 )
 from shoal._nn.embedding import embedding_lookup
-from shoal._nn.precision import rounded_like, widened
+from shoal._ops.numerics import rounded_like, widened
 
 
 class Candidates(NamedTuple):

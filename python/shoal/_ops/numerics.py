@@ -1,14 +1,31 @@
 """Steps that keep composite functions, and their gradients, finite."""
 
+from typing import overload
+
 from shoal._framework import dtypes
+from shoal._framework.convert import TensorLike
 from shoal._framework.tensor import Tensor
 from shoal._ops import arrays, elementwise
 
 
-def widened(x: Tensor) -> Tensor:
+def is_half(dtype: dtypes.DType) -> bool:
+    return dtype.is_floating and dtype.size == 2
+
+
+@overload
+def widened(x: Tensor) -> Tensor: ...
+@overload
+def widened(x: object) -> TensorLike: ...
+def widened(x: TensorLike) -> TensorLike:
     """`x` as float32 if it holds 16-bit floats, whose sums and squares soon overflow."""
-    is_half = x.dtype.is_floating and x.dtype.size == 2
-    return elementwise.cast(x, dtypes.float32) if is_half else x
+    is_narrow = hasattr(x, "dtype") and is_half(dtypes.as_dtype(x.dtype))
+    return elementwise.cast(x, dtypes.float32) if is_narrow else x
+
+
+def rounded_like(result: Tensor, x: Tensor) -> Tensor:
+    """`result` in the type of `x`."""
+    rounded: Tensor = elementwise.cast(result, x.dtype.base_dtype)
+    return rounded
 
 
 def power(x: Tensor, exponent: float) -> Tensor:

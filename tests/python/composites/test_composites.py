@@ -3,22 +3,17 @@
 To run it at length: scripts/test tests/python/composites --draws=200 --draw-seed=1
 """
 
-import importlib
-import pathlib
 import pickle
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from support.composites import CASES
+from support.composites import ROOT, all_cases
 from support.observation import Operand, map_leaves, observe
 from support.oracle import OracleDied
 
-FOLDER = pathlib.Path(__file__).parent
-for path in sorted(FOLDER.glob("cases_*.py")):
-    importlib.import_module(f"composites.{path.stem}")
-
+CASES = all_cases()
 EXACT = ("kinds", "types", "variables", "gradient_kinds")
 NUMERIC = ("values", "variable_values", "gradients", "second_gradients")
 BUILD_ERRORS = ("AttributeError", "IndexError", "TypeError", "ValueError")
@@ -45,7 +40,7 @@ def observe_pickled(tf, root, request):
 def on_stock(oracle, call, order):
     request = pickle.dumps((call.source, call.arguments, order))
     try:
-        return oracle.run(observe_pickled, str(FOLDER.parent), request)
+        return oracle.run(observe_pickled, str(ROOT), request)
     except OracleDied:
         oracle.restart()
         return {"raises": "the process was aborted"}

@@ -8,6 +8,8 @@ A case is a function that takes a Draw and returns a Call. Files named cases_*.p
 """
 
 import dataclasses
+import importlib
+import pathlib
 import types
 import zlib
 from collections.abc import Callable
@@ -16,7 +18,8 @@ import numpy as np
 
 from support.observation import Operand, map_leaves, output_weights
 
-CASES = {}
+ROOT = pathlib.Path(__file__).parents[1]
+_CASES = {}
 
 
 class Call:
@@ -119,11 +122,17 @@ def case(*names, release="current", order=2, faults=()):
     def register(draw):
         for name in names:
             key = f"{name}-{draw.__name__}"
-            assert key not in CASES, key
-            CASES[key] = Case(name, draw, release, order, tuple(faults))
+            assert key not in _CASES, key
+            _CASES[key] = Case(name, draw, release, order, tuple(faults))
         return draw
 
     return register
+
+
+def all_cases():
+    for path in sorted(ROOT.glob("composites/cases_*.py")):
+        importlib.import_module(f"composites.{path.stem}")
+    return _CASES
 
 
 class Draw:
