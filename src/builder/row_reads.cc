@@ -59,7 +59,7 @@ bool IsUpdate(const Operation& op) {
 
 bool LooksAtNoElement(const Operation& op) {
   return IsAnyOf(op, {"Shape", "ShapeN", "Size", "Rank", "VariableShape", "ZerosLike", "OnesLike",
-                      "IsVariableInitialized", "VarIsInitializedOp"});
+                      "IsVariableInitialized", "VarIsInitializedOp", "DisableCopyOnRead"});
 }
 
 bool IsReduction(const Operation& op) {
@@ -125,19 +125,21 @@ int64_t OrderOfLookup(const Output& indices, const TablePart& part) {
 // Whether all that follows from `start` ends in updates of variables of about the part's size, as
 // the rows that an optimizer reads do. Shards differ by a row at most.
 bool OnlyFeedsUpdates(const Operation& start, const TablePart& part) {
+  const auto fits = [&](const PartialShape& shape) {
+    return shape.has_rank() && shape.rank() > 0 && shape.dim(0) != kUnknownDim &&
+           std::abs(shape.dim(0) - part.rows.length) <= 1;
+  };
   std::unordered_set<Operation> seen = {start};
   for (std::vector<Operation> stack = {start}; !stack.empty();) {
     const Operation op = stack.back();
     stack.pop_back();
     if (IsUpdate(op)) {
       const Operation updated = VariableBehind(op.input(0));
-      if (!updated) continue;
-      const PartialShape shape = ShapeOfVariable(updated);
-      if (!shape.has_rank() || !shape.rank() || std::abs(shape.dim(0) - part.rows.length) > 1) {
-        return false;
-      }
+      if (updated && !fits(ShapeOfVariable(updated))) return false;
       continue;
     }
+    // The norm of a gradient, for clipping.
+    if (op.type() == "L2Loss" && fits(op.input(0).shape())) continue;
     bool is_used = false;
     for (const Output& output : op.outputs()) {
       for (const Operation& consumer : output.consumers()) {

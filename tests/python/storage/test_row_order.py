@@ -185,10 +185,18 @@ def in_loop(table):
     tf.while_loop(lambda i, _: i < 3, body, [0, 0.0])
 
 
+def regularized(table):
+    penalty = tf.reduce_sum(tf.abs(table)) + sum(tf.reduce_mean(tf.square(p)) for p in table)
+    loss = tf.reduce_sum(tf.nn.embedding_lookup(table, [1], max_norm=1.0)) + penalty
+    gradients, _ = tf.clip_by_global_norm(tf.gradients(loss, list(table)), 1.0)
+    tf.train.GradientDescentOptimizer(0.1).apply_gradients(zip(gradients, table, strict=True))
+
+
 @pytest.mark.parametrize(
     "also",
     [
         in_loop,
+        regularized,
         lambda table: tf.summary.histogram("values", table),
         lambda table: tf.report_uninitialized_variables(),
         lambda table: tf.nn.embedding_lookup([tf.cast(p, tf.float64) for p in table], [0]),
@@ -288,9 +296,8 @@ def export_model(tf, path, shards, resource):
     tf.train.Saver().export_meta_graph(path + ".training")
 
 
-@pytest.mark.parametrize(
-    ("builder", "resource"), [("shoal", False), ("shoal", True), ("stock", False)]
-)
+@pytest.mark.parametrize("resource", [False, True])
+@pytest.mark.parametrize("builder", ["shoal", "stock"])
 def test_an_imported_graph_moves_rows_and_records_them(shoal, request, tmp_path, builder, resource):
     build = shoal if builder == "shoal" else request.getfixturevalue("stock").run
     build(export_model, f"{tmp_path}/graph", 3, resource)
