@@ -44,8 +44,9 @@ class GFile:
         try:
             return getattr(self._opened(), method)(*args)
         except OSError as error:
-            number = error.errno or 0
-        _core.raise_file_error(number, method if self._file else "open", os.fsencode(self.name))
+            action = method if self._file else "open"
+            _core.raise_file_error(error.errno or 0, action, os.fsencode(self.name))
+            raise  # Not reached.
 
     def _require(self, purpose: str, modes: str) -> None:
         if not any(letter in self.mode for letter in modes):
@@ -163,7 +164,7 @@ def walk(
     listing: _Listing = directory, [], []
     try:
         for name in listdir(directory):
-            listing[1 if isdir(join(directory, name)) else 2].append(name)
+            (listing[1] if isdir(join(directory, name)) else listing[2]).append(name)
     except errors.OpError as error:
         if onerror is not None:
             onerror(error)

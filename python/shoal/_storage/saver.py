@@ -208,8 +208,8 @@ class Saver:
         other_keys = feeds_for_other_keys(self._entries, restore, prefix)
         texts = [(x, list(map(bytes.decode, v))) for x, v in other_keys.items() if type(v) is list]
         plan = _core.RestorePlan(restore, prefix, texts)
-        feeds = {self.saver_def.filename_tensor_name: prefix, **other_keys, **dict(plan.feeds)}
-        sess.run(restore, feeds)
+        feeds: dict[Any, Any] = {self.saver_def.filename_tensor_name: prefix}
+        sess.run(restore, feeds | other_keys | dict(plan.feeds))
         plan.commit()
 
     def export_meta_graph(

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import re
-import resource
 import socket
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import numpy as np
 import pytest
 
 import shoal.v1 as tf
+from support.saving import contents, file_size_limit
 
 
 @contextlib.contextmanager
@@ -26,20 +26,6 @@ def python_process(source, *args, cwd=None):
             yield process
         finally:
             process.kill()
-
-
-@contextlib.contextmanager
-def file_size_limit(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-
-def contents(directory):
-    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
 
 
 @pytest.mark.parametrize("suffix", [".index", ".data-00000-of-00001"])

@@ -10,22 +10,9 @@ import time
 import pytest
 
 import shoal.v1 as tf
+from support.saving import contents, prefixes, started
 
 HOURS_AGO = (time.time() - 7200,) * 2
-
-
-def started():
-    sess = tf.Session()
-    sess.run(tf.global_variables_initializer())
-    return sess
-
-
-def prefixes(directory):
-    return sorted(path.stem for path in directory.glob("*.index"))
-
-
-def contents(directory):
-    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
 
 
 def train(tf, directory, steps):

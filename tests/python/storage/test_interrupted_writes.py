@@ -1,8 +1,6 @@
 """Saves and event files under signal handlers, forks, exits and a disk that is full for a while."""
 
-import contextlib
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -12,16 +10,7 @@ import threading
 import pytest
 
 import shoal.v1 as tf
-
-
-@contextlib.contextmanager
-def file_size_limit(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+from support.saving import file_size_limit
 
 
 def run_python(source, *args):

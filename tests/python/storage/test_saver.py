@@ -7,16 +7,7 @@ import numpy as np
 import pytest
 
 import shoal.v1 as tf
-
-
-def started():
-    sess = tf.Session()
-    sess.run(tf.global_variables_initializer())
-    return sess
-
-
-def prefixes(directory):
-    return sorted(path.stem for path in directory.glob("*.index"))
+from support.saving import prefixes, started
 
 
 def save_three_times(tf, directory, path, options):
