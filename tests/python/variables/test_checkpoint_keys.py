@@ -61,6 +61,16 @@ def test_slots_made_in_a_scope_pass_to_and_from_stock(stock, scope, tmp_path):
     np.testing.assert_array_equal(stock.run(trained_in_scope, scope, 2, ours, True)[1], our_values)
 
 
+@pytest.mark.parametrize(
+    ("scope", "before", "after"),
+    [("dnn", 2, 3), ("dnn", 3, 1), ("s", 11, 12), ("s", 12, 2), ("a_scope_with_a_name", 12, 11)],
+)
+def test_slots_made_in_a_scope_restore_into_other_parts(scope, before, after, tmp_path):
+    prefix = str(tmp_path / "model")
+    _, saved = in_new_graph(scope, before, prefix, False)
+    np.testing.assert_array_equal(in_new_graph(scope, after, prefix, True)[1], saved)
+
+
 def test_a_new_optimizer_does_not_take_the_slots_of_another(tmp_path):
     loss = tf.reduce_sum(table())
     tf.train.AdagradOptimizer(0.1).minimize(loss)
@@ -90,7 +100,8 @@ def test_parts_of_two_variables_are_not_one_tensor():
         tf.train.Saver({"mixed": [next(iter(table("a"))), list(table("b"))[1]]})
 
 
-@pytest.mark.parametrize(("scope", "count"), [("", 2), ("", 3), ("dnn", 2)])
+@pytest.mark.parametrize("scope", ["", "dnn"])
+@pytest.mark.parametrize("count", [2, 3])
 def test_variables_to_restore_loads_parts_from_their_averages(scope, count, tmp_path):
     with tf.Graph().as_default(), tf.Session() as sess, tf.variable_scope(scope):
         w, other = table("w"), table("other")
@@ -197,3 +208,24 @@ def test_a_checkpoint_of_0_1_0_gives_a_warm_start():
         sess.run(tf.global_variables_initializer())
         for variable in tf.global_variables("dnn/(w|dnn)/"):
             np.testing.assert_array_equal(variable.eval(), fixture_value(variable), variable.name)
+
+
+def test_slots_made_in_a_scope_move_with_their_ids(tmp_path):
+    def model(count):
+        with tf.variable_scope("dnn"):
+            w = table("w", count, size=7)
+            optimizer = tf.train.AdagradOptimizer(0.5)
+            rows = tf.nn.embedding_lookup(w, np.arange(7))
+            train = optimizer.minimize(tf.reduce_sum(rows * np.arange(7, dtype="f")))
+        sums = tf.nn.embedding_lookup(optimizer.get_slot(w, "accumulator"), np.arange(7))
+        return train, [rows, sums]
+
+    with tf.Graph().as_default(), tf.Session() as sess:
+        train, by_id = model(2)
+        sess.run(tf.global_variables_initializer())
+        sess.run(train)
+        saved, prefix = sess.run(by_id), tf.train.Saver().save(sess, tmp_path / "model")
+    _, by_id = model(3)
+    with tf.Session() as sess:
+        tf.train.Saver().restore(sess, prefix)
+        np.testing.assert_array_equal(sess.run(by_id), saved)
