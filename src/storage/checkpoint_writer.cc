@@ -135,7 +135,7 @@ Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_vie
     // A source may be the destination itself, under any spelling.
     if (IsSameFile(IndexPath(source), IndexPath(local))) continue;
     RemovePath(IndexPath(source)).IgnoreError();
-    if (remove_directories) rmdir(DirName(source).c_str());
+    if (remove_directories) RemoveEmptyDirectory(DirName(source)).IgnoreError();
   }
   return OkStatus();
 }

@@ -207,6 +207,11 @@ Status RemoveFile(const std::string& path) {
   return unlink(path.c_str()) == 0 ? OkStatus() : FileError("remove", path);
 }
 
+Status RemoveEmptyDirectory(const std::string& path) {
+  SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
+  return rmdir(path.c_str()) == 0 ? OkStatus() : FileError("remove", path);
+}
+
 Status RemoveTree(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   // With a slash at its end, a link's name would stand for what the link leads to.

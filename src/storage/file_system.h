@@ -48,6 +48,8 @@ Status SyncDirectory(const std::string& directory);
 Status RenameFile(const std::string& from, const std::string& to);
 // Removes a file or an empty directory. Succeeds if there is none.
 Status RemovePath(const std::string& path);
+// Fails on anything else, even a link to one.
+Status RemoveEmptyDirectory(const std::string& path);
 // These two fail if there is none. A symbolic link is removed, and never followed.
 Status RemoveFile(const std::string& path);
 Status RemoveTree(const std::string& path);

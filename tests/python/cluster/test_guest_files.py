@@ -27,6 +27,8 @@ with tf.device(device):
         "save": save(home + "/run/model"),
         "save again": save(home + "/run/model"),
         "restore": restore(home + "/run/model"),
+        "save in an empty folder": save(home + "/empty/model"),
+        "merge": merge(home + "/empty/model", home + "/run/merged"),
         "read a dot-folder": raw.ReadFile(filename=home + "/.keys/id"),
         "read a dot-file": raw.ReadFile(filename=home + "/.netrc"),
         "read by a link": raw.ReadFile(filename=home + "/shortcut/id"),
@@ -50,13 +52,14 @@ for name, attempt in attempts.items():
         refused.append(name)
 print("result", json.dumps([list(attempts), refused, len(session.run(listing))]))
 """
-ALLOWED = ["read data", "save", "save again", "restore"]
+ALLOWED = ["read data", "save", "save again", "restore", "save in an empty folder", "merge"]
 PRIVATE = {".keys/id": "key", ".netrc": "password", "profile": "ls\n", "search.index": "of words"}
 
 
 @pytest.fixture
 def home(tmp_path):
     (tmp_path / ".keys").mkdir()
+    (tmp_path / "empty").mkdir()
     for name, text in {**PRIVATE, "data.csv": "1,2"}.items():
         (tmp_path / name).write_text(text)
     (tmp_path / "shortcut").symlink_to(".keys")
@@ -74,6 +77,7 @@ def assert_restricted(process, home):
     assert num_listed == 0
     assert {name: (home / name).read_text() for name in PRIVATE} == PRIVATE
     assert os.listdir(home / ".keys") == ["id"]
+    assert (home / "empty").is_dir()
 
 
 @pytest.fixture
