@@ -112,6 +112,8 @@ def range(
         wanted = dtypes.optional_dtype(dtype)
         named = {"start": start, "limit": limit, "delta": delta}
         bounds = [convert(value, wanted, role) for role, value in named.items()]
+        # A bound that turns out to be a vector of one element counts as a scalar, as in TensorFlow.
+        bounds = [apply("Reshape", b, []) if b.shape.rank is None else b for b in bounds]
         own = [bound.dtype.base_dtype for bound in bounds]
         if wanted is None and not set(own) <= set(_RANGE_TYPES):
             raise TypeError(f"a range is of one of the types {_RANGE_TYPES}, not of {own}")

@@ -75,7 +75,9 @@ InputGradients GatherNdGradient(const GradientContext& c) {
   if (indices.shape().rank() == 2 && indices.shape().dim(1) == 1) {
     return {RowsRead(c.input(0), ops::Squeeze(indices, {1}), c.grad())};
   }
-  return {ops::Apply("ScatterNd", {indices, c.grad(), TableShape(c.input(0), indices.dtype())})};
+  const Output shape = TableShape(c.input(0), indices.dtype());
+  return {
+      ops::Cast(ops::Apply("ScatterNd", {indices, Widened(c.grad()), shape}), c.output().dtype())};
 }
 
 InputGradients ScatterNdGradient(const GradientContext& c) {

@@ -14,6 +14,7 @@ def names_from_bytes(tf):
             tf.cond(three > 0, lambda: 1, lambda: 2, name=b"choice"),
             tf.group(three, name=b"all"),
             tf.Variable(1.0, name=b"weight"),
+            tf.get_variable(b"bias", []),
             tf.TensorArray(tf.float32, 1, name=b"array").handle,
             tf.FIFOQueue(1, tf.int32, shared_name=b"shared", name=b"queue").queue_ref,
             tf.ConditionalAccumulator(tf.float32, name=b"gradients").accumulator_ref,

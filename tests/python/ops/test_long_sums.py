@@ -51,6 +51,7 @@ SUMS = {
     "clip_by_global_norm": lambda: tf.clip_by_global_norm([_ones() * 30000], COUNT)[0][0] * 64,
     "gradient of bias_add": lambda: _slope(lambda x: tf.nn.bias_add(_ones(1), x)),
     "gradient of gather": lambda: _slope(lambda x: tf.gather(x, _ids())),
+    "gradient of gather_nd": lambda: _slope(lambda x: tf.gather_nd(x, _ids()[:, None, None])),
     "gradient of sparse_segment_sum": lambda: _slope(
         lambda x: tf.sparse_segment_sum(x, _ids(), _ids())
     ),
