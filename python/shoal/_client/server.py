@@ -110,7 +110,7 @@ class Server:
 
     def _running(self) -> _core.Server:
         if self._server is None:
-            jobs = self._cluster._jobs
+            jobs: Any = self._cluster._jobs
             self._server = _core.start_server(jobs, self._job, self._task, self._options)
             _terminated.discard(self.target)
         return self._server

@@ -174,6 +174,4 @@ def norm(
         x = convert(tensor, name="tensor")
         if x.dtype.is_complex:
             raise TypeError("Shoal has no norm of complex numbers")
-        return elementwise.cast(
-            _norm(numerics.widened(x), 2 if usual else ord, axis, keep), x.dtype
-        )
+        return numerics.rounded_like(_norm(numerics.widened(x), 2 if usual else ord, axis, keep), x)

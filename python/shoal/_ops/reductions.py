@@ -81,7 +81,7 @@ def reduce_logsumexp(x: TensorLike, axes: Any, keep: bool, name: str | None) -> 
         shift = arrays.stop_gradient(arrays.where_v2(elementwise.is_finite(largest), largest, 0))
         result = elementwise.log(reduce_sum(elementwise.exp(wide - shift), axes, keep))
         result += shift if keep else arrays.reshape(shift, arrays.shape(result))
-        return elementwise.cast(result, x.dtype)
+        return numerics.rounded_like(result, x)
 
 
 def _wide_variance(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
@@ -95,7 +95,7 @@ def reduce_variance(
 ) -> Tensor:
     with name_scope(name, "reduce_variance", [input_tensor]):
         x = convert(input_tensor)
-        return elementwise.cast(_wide_variance(x, axis, keepdims), x.dtype)
+        return numerics.rounded_like(_wide_variance(x, axis, keepdims), x)
 
 
 def reduce_std(
@@ -103,7 +103,7 @@ def reduce_std(
 ) -> Tensor:
     with name_scope(name, "reduce_std", [input_tensor]):
         x = convert(input_tensor)
-        return elementwise.cast(numerics.power(_wide_variance(x, axis, keepdims), 0.5), x.dtype)
+        return numerics.rounded_like(numerics.power(_wide_variance(x, axis, keepdims), 0.5), x)
 
 
 def count_nonzero(

@@ -101,6 +101,6 @@ def clip_by_global_norm(
         def scale(x: tf.Tensor) -> tf.Tensor:
             with tf.colocate_with(x):
                 values = numerics.widened(x)
-                return tf.cast(values * tf.cast(factor, values.dtype), x.dtype)
+                return numerics.rounded_like(values * tf.cast(factor, values.dtype), x)
 
         return [None if t is None else _changed(t, scale) for t in tensors], norm
