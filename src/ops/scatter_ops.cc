@@ -10,6 +10,7 @@
 #include "ops/array_shapes.h"
 #include "ops/data_movement.h"
 #include "ops/families.h"
+#include "ops/map_elements.h"
 #include "ops/nd_indices.h"
 #include "ops/scatter_rows.h"
 #include "tensor/elements.h"
@@ -91,13 +92,15 @@ Status ScatterNdShape(ShapeContext& context) {
 }
 
 Status ScatterNd(KernelContext& context) {
-  const Tensor& updates = context.input(1);
+  // Repeated indices would soon stop adding up in a 16-bit float.
+  const Tensor& given = context.input(1);
+  const Tensor updates = IsInteger(given.dtype()) ? given : WidenElements(given);
   Tensor out = Tensor::Zeros(updates.dtype(), context.output_shape());
   if (updates.size() > 0) {
     SHOAL_ASSIGN_OR_RETURN(const NdSlices slices, LocateNdSlices(out.shape(), context.input(0)));
     ScatterRows(Op::kAdd, updates, slices.rows, slices.elements, out);
   }
-  context.SetOutput(0, std::move(out));
+  context.SetOutput(0, ConvertElements(std::move(out), OutputType(context)));
   return OkStatus();
 }
 

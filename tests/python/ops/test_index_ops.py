@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import shoal.v1 as tf
 from support.arrays import NUMBERS, WIDTHS, call, i32, i64, numbered
 
 every_width = pytest.mark.parametrize("dtype", WIDTHS)
@@ -178,3 +179,9 @@ BAD = [
 @pytest.mark.parametrize("op, arguments", BAD)
 def test_bad_input(stock, op, arguments):
     stock.check_op_fails(op, **arguments)
+
+
+def test_scatter_nd_adds_repeated_halves_in_float32():
+    total = tf.scatter_nd(np.zeros([3000, 1], np.int32), np.ones(3000, np.float16), [2])
+    with tf.Session() as session:
+        np.testing.assert_array_equal(session.run(total), np.float16([3000, 0]), strict=True)
