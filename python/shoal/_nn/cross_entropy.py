@@ -91,6 +91,8 @@ def softmax_cross_entropy_with_logits_v2(
     class_axis = either(-1, axis=axis, dim=dim)
     with tf.name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
         labels, logits = _labels_and_logits(labels, logits)
+        if class_axis != -1 and logits.shape.ndims is not None:
+            labels.shape.with_rank(logits.shape.ndims)
         labels = _classes_last(tf.cast(labels, logits.dtype.base_dtype), class_axis)
         logits = _classes_last(logits, class_axis)
         op = "SoftmaxCrossEntropyWithLogits"

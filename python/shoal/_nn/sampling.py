@@ -94,7 +94,10 @@ def _sampled_logits(
     """`logits` and `labels`, each with a column for every true class and then every drawn one."""
     inputs = widened(inputs)
     dtype = inputs.dtype.base_dtype
-    true_ids = tf.reshape(tf.cast(labels, tf.int64), [-1, num_true])
+    labels = tf.cast(labels, tf.int64)
+    if sampled_values is None or remove_accidental_hits:
+        labels = tf.ensure_shape(labels, [None, num_true])
+    true_ids = tf.reshape(labels, [-1, num_true])
     if sampled_values is None:
         sampled_values = log_uniform_candidate_sampler(
             true_ids, num_true, num_sampled, True, num_classes, seed

@@ -48,13 +48,18 @@ def second_gradient_of_labels(v):
 
 CONSTANT_LABELS = StockFault(
     "stock forgets that the gradient of the logits depends on the labels",
-    lambda v: v.x.shape == v.y.shape,
-    lambda v: {"second_gradients": [second_gradient_of_labels(v), None]},
+    lambda v: v.x.shape == v.y.shape or (v.axis == -1 and v.y.shape == (1, *v.x.shape)),
+    lambda v: {"second_gradients": [second_gradient_of_labels(v).reshape(v.y.shape), None]},
+)
+ONE_ROW = StockFault(
+    "stock promises one loss for one row of labels, though it stretches that over many logits",
+    lambda v: v.y.ndim == v.x.ndim == 2 and v.y.shape[(v.axis + 1) % 2] == 1,
+    lambda v: {"static_shapes": lambda theirs: [[None] if x == [1] else x for x in theirs]},
 )
 
 
-@case("nn.softmax_cross_entropy_with_logits")
-@case("nn.softmax_cross_entropy_with_logits_v2", faults=[CONSTANT_LABELS])
+@case("nn.softmax_cross_entropy_with_logits", faults=[ONE_ROW])
+@case("nn.softmax_cross_entropy_with_logits_v2", faults=[CONSTANT_LABELS, ONE_ROW])
 def softmax(d):
     shape = [*d.shape(0, 2), d.size()]
     axis = d.choice(-1, -1, d.integer(0, len(shape) - 1))
@@ -65,7 +70,14 @@ def softmax(d):
     return Call(f"tf.{d.name}(labels=y, logits=x, dim=axis)", y=y, x=logits(d, shape), axis=axis)
 
 
-@case("nn.sparse_softmax_cross_entropy_with_logits")
+LOOSE_CHECK = StockFault(
+    "stock's check of the labels' shape broadcasts, so some of another rank pass",
+    lambda v: v.y.shape != v.x.shape[:-1],
+    lambda v: {"raises": True},
+)
+
+
+@case("nn.sparse_softmax_cross_entropy_with_logits", faults=[LOOSE_CHECK])
 def sparse_softmax(d):
     shape, classes = d.shape(0, 2), d.size()
     y = d.integers(shape, 0, classes - d.chance(0.9))

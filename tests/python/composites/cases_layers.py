@@ -132,7 +132,7 @@ CONSTANT_MEAN = StockFault(
 )
 EMPTY_BATCH = StockFault(
     "an empty batch turns stock's averages, and the gradient of gamma, into NaN",
-    lambda v: v.t and not v.x.size and v.shape_is_known,
+    lambda v: not v.x.size and v.shape_is_known,
     untouched,
 )
 
