@@ -23,6 +23,7 @@ enum class AttrKind : uint8_t {
   kString,
   kShape,
   kTensor,
+  kFunction,
   kInts,
   kFloats,
   kBools,
@@ -33,6 +34,10 @@ enum class AttrKind : uint8_t {
 };
 
 std::string_view ToString(AttrKind kind);
+
+struct FunctionDef;
+// Never null. Every node that names a function shares it.
+using Function = std::shared_ptr<const FunctionDef>;
 
 // One constant setting of a node. Immutable and cheap to copy. Reading it as another kind throws
 // Error(kInvalidArgument), except that an empty list reads as a list of any kind.
@@ -50,6 +55,7 @@ class AttrValue {
   AttrValue(const Shape& value);
   AttrValue(PartialShape value);
   AttrValue(Tensor value);
+  AttrValue(Function value);
   AttrValue(std::vector<int64_t> values);
   AttrValue(std::vector<float> values);
   AttrValue(std::vector<bool> values);
@@ -70,6 +76,7 @@ class AttrValue {
   const std::string& AsString() const;
   const PartialShape& AsShape() const;
   const Tensor& AsTensor() const;
+  Function AsFunction() const;
   const std::vector<int64_t>& AsInts() const;
   const std::vector<float>& AsFloats() const;
   const std::vector<bool>& AsBools() const;

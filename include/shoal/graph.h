@@ -249,9 +249,16 @@ struct ReplicaDeviceOptions {
   int ps_tasks = 0;
   std::string ps_device = "/job:ps";
   std::string worker_device = "/job:worker";
+  // If false, a node that has any device of its own is left alone.
+  bool merge_devices = true;
+  // The ops that go to the ps tasks; by default, those that declare a variable.
+  std::optional<std::vector<std::string>> ps_ops;
+  // Chooses the ps task for such a node; by default, each in turn.
+  std::function<int(const Operation&)> ps_strategy;
 };
 
-// Deals variables to the ps tasks in turn, and gives every other node to the worker.
+// Deals variables to the ps tasks, and gives every other node to the worker. What an inner device
+// scope has set stays.
 DeviceFunction ReplicaDeviceSetter(const ReplicaDeviceOptions& options);
 
 }  // namespace shoal

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,34 @@ struct NodeDef {
   Attrs attrs;
 };
 
-// Nodes in any order.
-struct GraphDef {
+// A graph that a kernel calls, as plain, unchecked data. Its nodes spell an input as TensorFlow's
+// functions do: "argument", "node:output_name:position" or "^node".
+struct FunctionDef {
+  struct Argument {
+    std::string name;
+    DType dtype = DType::kInvalid;
+  };
+  struct Result {
+    // Spelled like an input.
+    std::string tensor;
+    DType dtype = DType::kInvalid;
+  };
+
+  // For messages and exports. Two functions may have the same.
+  std::string name;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
   std::vector<NodeDef> nodes;
+  // The nodes that every call runs, whether or not a result needs them.
+  std::vector<std::string> effects;
+};
+
+struct GraphDef {
+  // In any order. Their attrs hold the functions that they call.
+  std::vector<NodeDef> nodes;
+  // The library that an imported graph came with, as serialised messages by name. Shoal has inlined
+  // the calls, and keeps these only to write them back.
+  std::map<std::string, std::string> library;
 };
 
 }  // namespace shoal

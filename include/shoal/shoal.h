@@ -6,6 +6,7 @@
 #include "shoal/computation.h"
 #include "shoal/control_flow.h"
 #include "shoal/embedding.h"
+#include "shoal/function.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"
 #include "shoal/hosts.h"

@@ -97,6 +97,8 @@ AttrValue ConvertAttr(AttrKind kind, nb::handle value) {
       return FromPython<PartialShape>(value);
     case AttrKind::kTensor:
       return FromPython<Tensor>(value);
+    case AttrKind::kFunction:
+      Raise(PyExc_TypeError, "a function can only be imported, or made in C++");
     case AttrKind::kInts:
       return ListFromPython(value, IntFromPython);
     case AttrKind::kFloats:
@@ -258,6 +260,9 @@ nb::object ToPython(const AttrValue& value) {
       return ToPython(value.AsShape());
     case AttrKind::kTensor:
       return ToPython(value.AsTensor());
+    case AttrKind::kFunction:
+      return nb::module_::import_("shoal._wire.graph_pb2")
+          .attr("NameAttrList")(nb::arg("name") = value.AsFunction()->name);
     case AttrKind::kInts:
       return nb::cast(value.AsInts());
     case AttrKind::kFloats:

@@ -43,6 +43,24 @@ Operation AddOp(const GraphBase& self, std::string_view op, const std::vector<Ou
   return self.graph.AddOp(op, {inputs.begin(), inputs.end()}, AttrsFromPython(op, attrs), name);
 }
 
+struct DeviceSetter {
+  DeviceFunction function;
+};
+
+void BindDeviceSetter(nb::module_& module) {
+  nb::class_<DeviceSetter>(module, "ReplicaDeviceSetter")
+      .def("__init__",
+           [](DeviceSetter* self, int ps_tasks, std::string ps_device, std::string worker_device,
+              bool merge_devices, std::optional<std::vector<std::string>> ps_ops,
+              std::optional<std::function<int(const Operation&)>> ps_strategy) {
+             new (self) DeviceSetter{ReplicaDeviceSetter(
+                 {ps_tasks, std::move(ps_device), std::move(worker_device), merge_devices,
+                  std::move(ps_ops), ps_strategy.value_or(nullptr)})};
+           })
+      .def("__call__",
+           [](const DeviceSetter& self, const Operation& op) { return self.function(op); });
+}
+
 void BindGraphBase(nb::module_& module) {
   nb::class_<Scope>(module, "Scope").def("exit", &Scope::Exit);
   nb::class_<GraphBase>(module, "GraphBase")
@@ -146,6 +164,7 @@ using DeviceParts = std::tuple<std::optional<std::string>, std::optional<int>, s
 
 void BindGraph(nb::module_& module) {
   BindGraphBase(module);
+  BindDeviceSetter(module);
   BindOperationBase(module);
   BindTensorBase(module);
   module.def("constant_value", &ConstantValue);

@@ -42,10 +42,14 @@ void BindSchemas(nb::module_& module) {
       .def_ro("inputs", &OpSchema::inputs)
       .def_ro("outputs", &OpSchema::outputs)
       .def_ro("attrs", &OpSchema::attrs)
-      .def_ro("is_stateful", &OpSchema::is_stateful);
+      .def_ro("is_stateful", &OpSchema::is_stateful)
+      .def_prop_ro("is_tensorflows",
+                   [](const OpSchema& op) { return op.origin == OpOrigin::kTensorFlow; });
   module.def("op_names", [] {
     std::vector<std::string> names;
-    for (const OpDefinition* op : BuiltinOps().All()) names.push_back(op->name);
+    for (const OpDefinition* op : BuiltinOps().All()) {
+      if (op->origin != OpOrigin::kPlanner) names.push_back(op->name);
+    }
     return names;
   });
   module.def(

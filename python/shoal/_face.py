@@ -11,7 +11,7 @@ _FACE = "shoal.v1"
 
 def lacks(name: str) -> str:
     """The message for a TensorFlow name or module path that Shoal does not have."""
-    return f"Shoal has no '{name}'. Its page docs/compatibility.md lists the names that it has."
+    return f"Shoal has no '{name}'. dir() of a module lists the names that it has."
 
 
 def submodules(module_name: str) -> list[str]:

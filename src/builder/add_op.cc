@@ -4,7 +4,6 @@
 #include "builder/region.h"
 #include "builder/scopes.h"
 #include "graph/dataflow.h"
-#include "graph/own_ops.h"
 #include "ops/builtin_ops.h"
 
 namespace shoal {
@@ -12,9 +11,9 @@ namespace builder {
 namespace {
 
 const OpDefinition& FindOp(std::string_view name) {
-  const OpDefinition* op = IsPlannersOp(name) ? nullptr : BuiltinOps().Find(name);
-  if (op == nullptr) {
-    throw Error(NotFound("Shoal has no op '", name, "'; docs/compatibility.md lists the ops"));
+  const OpDefinition* op = BuiltinOps().Find(name);
+  if (op == nullptr || op->origin == OpOrigin::kPlanner) {
+    throw Error(NotFound("Shoal has no op '", name, "'; dir(tf.raw_ops) lists those that it has"));
   }
   return *op;
 }

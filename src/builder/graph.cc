@@ -73,6 +73,8 @@ GraphDef Graph::ToGraphDef() const {
   for (const Operation& op : operations()) {
     DropLaterAttrs(graph.nodes.emplace_back(op.ToNodeDef()), BuiltinOps());
   }
+  const std::lock_guard lock(state_->mutex);
+  graph.library = state_->library;
   return graph;
 }
 

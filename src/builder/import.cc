@@ -134,7 +134,8 @@ class Importer {
     node->graph = &graph_.state();
     node->name = graph_.UniqueName(source.name);
     node->op = BuiltinOps().Find(source.op->name);
-    if (source.op->name.starts_with('_')) Refuse(source, " has an op that only a plan may have");
+    if (source.op->origin == OpOrigin::kPlanner)
+      Refuse(source, " has an op that only a plan may have");
     node->attrs = source.attrs;
     node->device = source.device;
     for (const EdgeType type : source.types.outputs) node->outputs.push_back({.type = type});
@@ -213,7 +214,10 @@ class Importer {
 std::vector<Operation> Graph::Import(const GraphDef& def,
                                      const builder::InputMap& input_map) const {
   builder::RequireNotFinalized(*state_);
-  return builder::Importer(*this, def, input_map).Run();
+  std::vector<Operation> imported = builder::Importer(*this, def, input_map).Run();
+  const std::lock_guard lock(state_->mutex);
+  state_->library.insert(def.library.begin(), def.library.end());
+  return imported;
 }
 
 }  // namespace shoal

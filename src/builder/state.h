@@ -118,6 +118,8 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   std::shared_ptr<const VariableGetter> variable_getter;
   std::shared_ptr<builder::RestoredRows> restored_rows;
   std::optional<int64_t> seed;
+  // See GraphDef::library.
+  std::map<std::string, std::string> library;
   absl::flat_hash_map<std::thread::id, std::unique_ptr<builder::ThreadScopes>,
                       std::hash<std::thread::id>>
       scopes;

@@ -1,5 +1,6 @@
 #include "cluster/codec.h"
 
+#include "graph/function_body.h"
 #include "graph/graph_size.h"
 #include "tensor/storage.h"
 
@@ -72,6 +73,32 @@ void Decoder::Get(std::vector<NodeDef>& nodes) {
   CheckGraphSize(count).ok() ? GetSeveral(count, nodes) : Fail();
 }
 
+// Zero says that the function follows. Any other number counts, from one, those that have ended.
+void Encoder::Put(const Function& function) {
+  if (const auto known = functions_.find(function.get()); known != functions_.end())
+    return Put(known->second);
+  (*this)(size_t{0}, *function);
+  functions_.emplace(function.get(), functions_.size() + 1);
+}
+
+// Null if the frame is malformed.
+Function Decoder::ReadFunction() {
+  auto number = Read<size_t>();
+  if (number == 0) {
+    if (open_functions_ == kMaxFunctionDepth) return nullptr;
+    const int outer_depth = std::exchange(inner_depth_, 0);
+    ++open_functions_;
+    const auto function = std::make_shared<const FunctionDef>(Read<FunctionDef>());
+    --open_functions_;
+    functions_.emplace_back(function, std::exchange(inner_depth_, outer_depth) + 1);
+    number = functions_.size();
+  }
+  if (number > functions_.size()) return nullptr;
+  const auto& [function, depth] = functions_[number - 1];
+  inner_depth_ = std::max(inner_depth_, depth);
+  return depth <= kMaxFunctionDepth ? function : nullptr;
+}
+
 // For each kind of attr: its name, and the type that it is written as.
 #define SHOAL_FOR_EACH_ATTR_KIND(X) \
   X(Int, int64_t)                   \
@@ -92,6 +119,8 @@ void Encoder::Put(const AttrValue& value) {
     return Put(value.As##Name##s());
     SHOAL_FOR_EACH_ATTR_KIND(SHOAL_PUT)
 #undef SHOAL_PUT
+    case AttrKind::kFunction:
+      return Put(value.AsFunction());
   }
 }
 
@@ -107,6 +136,8 @@ AttrValue Decoder::ReadAttrValue() {
     return Read<std::vector<T>>();
     SHOAL_FOR_EACH_ATTR_KIND(SHOAL_READ)
 #undef SHOAL_READ
+    case AttrKind::kFunction:
+      if (Function function = ReadFunction()) return function;
   }
   Fail();
   return 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -22,6 +23,9 @@ namespace shoal {
 
 SHOAL_FIELDS(Endpoint, self.node, self.index)
 SHOAL_FIELDS(NodeDef, self.name, self.op, self.inputs, self.device, self.attrs)
+SHOAL_FIELDS(FunctionDef::Argument, self.name, self.dtype)
+SHOAL_FIELDS(FunctionDef::Result, self.tensor, self.dtype)
+SHOAL_FIELDS(FunctionDef, self.name, self.arguments, self.results, self.nodes, self.effects)
 SHOAL_FIELDS(GraphDef, self.nodes)
 SHOAL_FIELDS(OutputStats, self.slot, self.dtype, self.shape, self.bytes)
 SHOAL_FIELDS(NodeStats, self.name, self.op, self.inputs, self.source_device, self.start_nanos,
@@ -67,8 +71,11 @@ class Encoder {
   void Put(const Status& status);
   void Put(const Attrs& attrs);
   void Put(const AttrValue& value);
+  void Put(const Function& function);
 
   Frame& frame_;
+  // The frame's library: a function is written once, and from then on as its number.
+  std::map<const FunctionDef*, size_t> functions_;
 };
 
 // Reads a frame that may be hostile, and takes its tensors. Check ok() before acting on the values.
@@ -126,11 +133,17 @@ class Decoder {
   void Get(Attrs& attrs);
   void Get(std::vector<NodeDef>& nodes);
   AttrValue ReadAttrValue();
+  Function ReadFunction();
 
   ByteReader bytes_;
   std::vector<Tensor>& tensors_;
   const std::vector<size_t>& dropped_;
   size_t next_tensor_ = 0;
+  // Each with how deep functions nest in it, itself included.
+  std::vector<std::pair<Function, int>> functions_;
+  // How many functions are being read, and the greatest depth among those that the innermost holds.
+  int open_functions_ = 0;
+  int inner_depth_ = 0;
 };
 
 template <typename... Values>

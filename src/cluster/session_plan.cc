@@ -8,14 +8,9 @@
 namespace shoal {
 namespace {
 
-bool UsesQueues(const Partition& partition) {
-  for (int id = 0; id < partition.graph.size(); ++id) {
-    const std::string_view op = partition.graph[id].op->name;
-    if (op.starts_with("QueueEnqueue") || op.starts_with("QueueDequeue") ||
-        op.ends_with("AccumulatorTakeGradient"))
-      return true;
-  }
-  return false;
+bool MovesElements(const Partition& partition) {
+  return std::ranges::any_of(partition.graph.nodes,
+                             [](const Node& node) { return node.op->moves_elements; });
 }
 
 }  // namespace
@@ -30,7 +25,7 @@ Result<std::shared_ptr<SessionPlan>> SessionPlan::Create(PlanKey key,
   plan->header_ = std::move(header);
   for (const Partition& partition : partitions) plan->num_nodes_ += partition.graph.size();
   plan->tasks_ = partitions[0].peers;
-  plan->uses_queues_ = std::any_of(partitions.begin(), partitions.end(), UsesQueues);
+  plan->uses_queues_ = std::ranges::any_of(partitions, MovesElements);
   SHOAL_ASSIGN_OR_RETURN(plan->executable_,
                          own.Compile(std::move(partitions[0].graph), plan->tasks_.size()));
   for (const Partition& partition : std::span(partitions).subspan(1)) {

@@ -15,9 +15,8 @@ namespace shoal {
 class TaskSession : public std::enable_shared_from_this<TaskSession> {
  public:
   // `master` is null on the session's own task.
-  TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<const FilePolicy> files,
-              std::shared_ptr<Connection> master)
-      : kernels_(std::move(scope), std::move(files)), master_(std::move(master)) {}
+  TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master)
+      : kernels_(std::move(scope)), master_(std::move(master)) {}
 
   // Counts an empty session against the memory limit. Call it once, before the session is shared.
   Status ChargeMemory();

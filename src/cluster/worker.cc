@@ -4,6 +4,7 @@
 #include "cluster/call.h"
 #include "graph/device_name.h"
 #include "link/admission.h"
+#include "plan/function_compiler.h"
 
 namespace shoal {
 
@@ -31,10 +32,15 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
   const std::string device =
       is_renamed ? CpuDeviceName(cluster.job, cluster.index) : identity_.device;
   const auto own = std::make_shared<ResourceStore>(device);
-  auto session = std::make_shared<TaskSession>(
-      std::make_shared<TaskScope>(
-          TaskScope{task, device, identity_.job, is_isolated ? own : resources_, own}),
-      origin.is_guest() ? rules_.guests_files : rules_.owners_files, std::move(master));
+  const TaskScope scope{.task = task,
+                        .device = device,
+                        .default_container = identity_.job,
+                        .shared = is_isolated ? own : resources_,
+                        .session = own,
+                        .files = origin.is_guest() ? rules_.guests_files : rules_.owners_files,
+                        .compile_function = FunctionCompilerFor(ops_, rules_.optimize)};
+  auto session =
+      std::make_shared<TaskSession>(std::make_shared<TaskScope>(scope), std::move(master));
   const Status stopped = [&]() -> Status {
     SHOAL_RETURN_IF_ERROR(session->ChargeMemory());
     auto state = state_.Lock();

@@ -15,6 +15,13 @@ Result<ResourceKey> KernelNode::KeyFromAttrs(std::string_view kind) const {
                      shared_name.empty() ? name : shared_name};
 }
 
+Result<std::shared_ptr<const FunctionRunner>> KernelNode::CompileFunction(
+    std::string_view attr) const {
+  if (scope == nullptr || !scope->compile_function)
+    return FailedPrecondition("a function can be called only in a session's step");
+  return scope->compile_function(*attrs[attr].AsFunction(), scope);
+}
+
 Result<VariableCell*> KernelContext::InputVariable(int index) {
   if (VariableCell* variable = inputs_[index].variable) return variable;
   if (node_.types.inputs[index].is_ref) {

@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "exec/function_runner.h"
 #include "graph/op_schema.h"
 #include "shoal/tensor.h"
 
 namespace shoal {
 
+class FilePolicy;
 class Resource;
 class ResourceStore;
 class Table;
@@ -28,12 +30,17 @@ struct TaskScope {
   // The task's resources, and those that end with the session, such as queues without shared_name.
   std::shared_ptr<ResourceStore> shared;
   std::shared_ptr<ResourceStore> session;
+  // Holds for the ops that wait for files. With null, the process's policy does.
+  std::shared_ptr<const FilePolicy> files;
+  FunctionCompiler compile_function;
 };
 
 // A node, as its kernel sees it. The attrs are checked and have their defaults.
 struct KernelNode {
   // (container, kind, shared_name or else the node's name), from the attrs of those names.
   Result<ResourceKey> KeyFromAttrs(std::string_view kind) const;
+  // The function in that attr, ready to be called. Compile it once, when the kernel is made.
+  Result<std::shared_ptr<const FunctionRunner>> CompileFunction(std::string_view attr) const;
 
   std::string name;
   Attrs attrs;

@@ -42,6 +42,10 @@ OpBuilder& OpBuilder::CountAttr(std::string_view name, int64_t minimum) {
   return *this;
 }
 
+OpBuilder& OpBuilder::FunctionAttr(std::string_view name) {
+  return Attr(name, AttrKind::kFunction).Stateful();
+}
+
 OpBuilder& OpBuilder::Shape(ShapeRule rule) {
   op_.shape_rule = rule;
   return *this;
@@ -59,6 +63,21 @@ OpBuilder& OpBuilder::CpuFactory(KernelFactory factory) {
 
 OpBuilder& OpBuilder::Role(OpRole role) {
   op_.role = role;
+  return *this;
+}
+
+OpBuilder& OpBuilder::Origin(OpOrigin origin) {
+  op_.origin = origin;
+  return *this;
+}
+
+OpBuilder& OpBuilder::MovesElements() {
+  op_.moves_elements = true;
+  return Stateful();
+}
+
+OpBuilder& OpBuilder::StandsForFeed() {
+  op_.stands_for_feed = true;
   return *this;
 }
 

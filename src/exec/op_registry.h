@@ -45,6 +45,8 @@ class OpBuilder {
   OpBuilder& TypeListAttr(std::string_view name, int64_t min_length = 1,
                           TypeSet allowed = kAllTypes);
   OpBuilder& CountAttr(std::string_view name, int64_t minimum = 1);
+  // Also implies Stateful, since the function may be.
+  OpBuilder& FunctionAttr(std::string_view name);
 
   OpBuilder& Shape(ShapeRule rule);
   OpBuilder& Cpu(KernelFunction function);
@@ -58,7 +60,11 @@ class OpBuilder {
   }
 
   OpBuilder& Role(OpRole role);
+  OpBuilder& Origin(OpOrigin origin);
   OpBuilder& Stateful();
+  // Also implies Stateful.
+  OpBuilder& MovesElements();
+  OpBuilder& StandsForFeed();
   OpBuilder& DeclaresVariable();
   // Also implies ConstantCost and ReadsVariableInPlace.
   OpBuilder& ReadsOnlyShapes();

@@ -208,7 +208,7 @@ class Compiler {
         members[frame].push_back(id);
     }
     for (size_t frame = Frames::kRoot + 1; frame < members.size(); ++frame)
-      program_.frames[frame].straight = StraightLoop::Compile(program_, members[frame]);
+      program_.frames[frame].straight = StraightCode::CompileLoop(program_, members[frame]);
   }
 
   Program& program_;
@@ -230,7 +230,7 @@ Result<std::shared_ptr<BoundKernel>> KernelCache::KernelFor(const Node& node) {
     return BoundKernel::Create(op, {node.name, node.attrs, node.types, scope_});
   };
   // The planner's own ops hold no state, and mean something else in each plan.
-  if (!op.is_stateful || op.name.starts_with('_')) return create();
+  if (!op.is_stateful || op.origin == OpOrigin::kPlanner) return create();
   auto kernels = stateful_.Lock();
   std::shared_ptr<BoundKernel>& kernel = (*kernels)[node.name];
   if (kernel == nullptr) {
@@ -252,7 +252,6 @@ Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t n
   SHOAL_RETURN_IF_ERROR(program->charge.AddWithReserve(3 * HeldBytes(graph), "a plan"));
   program->graph = std::move(graph);
   program->scope = kernels.scope();
-  program->files = kernels.files();
   SHOAL_RETURN_IF_ERROR(Compiler(*program, frames, num_peers, kernels).Run());
   return program;
 }

@@ -9,29 +9,22 @@
 #include "base/guarded.h"
 #include "base/memory_limit.h"
 #include "exec/bound_kernel.h"
-#include "exec/straight_loop.h"
+#include "exec/straight_code.h"
 #include "graph/dataflow.h"
 
 namespace shoal {
-
-class FilePolicy;
 
 // The kernels of one session on one task. A stateful node keeps its kernel from plan to plan, and
 // with it a random stream or an unnamed queue. Thread-safe.
 class KernelCache {
  public:
-  // Without `files`, the kernels have the process's policy.
-  explicit KernelCache(std::shared_ptr<const TaskScope> scope,
-                       std::shared_ptr<const FilePolicy> files = nullptr)
-      : scope_(std::move(scope)), files_(std::move(files)) {}
+  explicit KernelCache(std::shared_ptr<const TaskScope> scope) : scope_(std::move(scope)) {}
 
   const std::shared_ptr<const TaskScope>& scope() const { return scope_; }
-  const std::shared_ptr<const FilePolicy>& files() const { return files_; }
   Result<std::shared_ptr<BoundKernel>> KernelFor(const Node& node);
 
  private:
   std::shared_ptr<const TaskScope> scope_;
-  std::shared_ptr<const FilePolicy> files_;
   Guarded<std::unordered_map<std::string, std::shared_ptr<BoundKernel>>> stateful_;
 };
 
@@ -103,7 +96,7 @@ struct FrameLayout {
   std::vector<uint32_t> exits;
   std::string name;
   // Null unless the loop can run as one.
-  std::unique_ptr<StraightLoop> straight;
+  std::unique_ptr<StraightCode> straight;
 };
 
 // A feed, or one end of an edge between tasks.
@@ -131,7 +124,6 @@ struct Program {
   Dataflow graph;
   MemoryCharge charge;
   std::shared_ptr<const TaskScope> scope;
-  std::shared_ptr<const FilePolicy> files;
   std::vector<Instruction> instructions;
   std::vector<Wire> wires;
   std::vector<FrameLayout> frames;

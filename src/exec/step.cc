@@ -202,7 +202,7 @@ bool Step::RunSlowNode(Activation node) {
 void Step::RunOnFileThread(Activation node) {
   ++num_away_;
   ScheduleBlocking([self = shared_from_this(), node] {
-    const ScopedFilePolicy policy(self->program_.files.get());
+    const ScopedFilePolicy policy(self->program_.scope->files.get());
     if (self->RunSlowNode(node)) self->Drive(Runner::kPassing);
   });
 }

@@ -32,14 +32,6 @@ class Executable {
   Guarded<std::vector<std::unique_ptr<StepMemory>>> spare_;
 };
 
-// How much a thread that hands a step some work may do for it.
-enum class Runner {
-  // It has other duties, such as reading a link: it runs cheap nodes, and not for long.
-  kPassing,
-  // It would only wait for the step, so it runs slow nodes too.
-  kDedicated,
-};
-
 struct StepOutcome {
   Status status;
   std::vector<Tensor> fetches;

@@ -61,12 +61,14 @@ void DefineSources(OpRegistry& ops) {
       .Shape(ConstShape);
   ops.Define("Placeholder", "A value that must be fed.")
       .Role(OpRole::kPlaceholder)
+      .StandsForFeed()
       .Out("output", "dtype")
       .TypeAttr("dtype", kEdgeTypes)
       .Attr("shape", PartialShape::Unknown())
       .Shape(DeclaredShape);
   ops.Define("PlaceholderWithDefault", "Its input, unless it is fed.")
       .Role(OpRole::kIdentity)
+      .StandsForFeed()
       .In("input", "dtype")
       .Out("output", "dtype")
       .TypeAttr("dtype", kEdgeTypes)
@@ -136,10 +138,10 @@ void DefineControlFlow(OpRegistry& ops, const std::string& prefix, ArgType type)
   pass("NextIteration", "Passes `data` to the loop's next iteration.", OpRole::kNextIteration);
 }
 
-// Only the planner makes these.
 void DefineBoundaries(OpRegistry& ops) {
   ops.Define("_Arg", "One of the step's feeds.")
       .Role(OpRole::kFeed)
+      .Origin(OpOrigin::kPlanner)
       .Stateful()
       .Out("output", "T")
       .TypeAttr("T", kEdgeTypes)
@@ -147,6 +149,7 @@ void DefineBoundaries(OpRegistry& ops) {
       .Attr("tensor_name", AttrKind::kString);
   ops.Define("_Retval", "One of the step's fetches.")
       .Role(OpRole::kFetch)
+      .Origin(OpOrigin::kPlanner)
       .Stateful()
       .In("input", "T")
       .TypeAttr("T", kEdgeTypes)
@@ -157,6 +160,7 @@ void DefineBoundaries(OpRegistry& ops) {
   const auto end = [&](const char* name, std::string_view doc, OpRole role) {
     return ops.Define(name, doc)
         .Role(role)
+        .Origin(OpOrigin::kPlanner)
         .Stateful()
         .CountAttr("port", 0)
         .CountAttr("peer", 0)
@@ -190,6 +194,7 @@ void DefineStructuralOps(OpRegistry& ops) {
       .Shape(LoopCondShape);
   DefineBoundaries(ops);
   ops.Define(std::string(kLackingOp), "Stands for a node that Shoal cannot run.")
+      .Origin(OpOrigin::kPlanner)
       .Stateful()
       .Attr("op", AttrKind::kString)
       .Attr("reason", AttrKind::kString)

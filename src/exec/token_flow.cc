@@ -21,7 +21,7 @@ struct LoopRun {
   std::vector<bool> exited;
 
   // Null once it has given up, or if the loop has none.
-  const StraightLoop* straight = nullptr;
+  const StraightCode* straight = nullptr;
   // Whether the next iteration waits for the open ones to end, so that the loop can run ahead.
   bool pauses() const { return straight != nullptr && missing_enters == 0; }
 };
@@ -264,7 +264,7 @@ void TokenFlow::RetireIterations(LoopRun& loop) {
 int64_t TokenFlow::RunPausedLoops(int64_t budget) {
   int64_t spent = 0;
   for (LoopRun* loop : paused_) {
-    const StraightLoop::Progress progress =
+    const StraightCode::Progress progress =
         loop->straight->Run(loop->constants, loop->carried, budget / std::ssize(paused_));
     spent += progress.actions;
     loop->num_started += progress.iterations;

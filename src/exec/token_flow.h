@@ -34,7 +34,7 @@ struct Activation {
 };
 
 // Moves one step's tokens along a program's wires and through its loops, and says which nodes are
-// ready. It runs no node itself, but it lets a StraightLoop run ahead. Not thread-safe. It can be
+// ready. It runs no node itself, but it lets a StraightCode run ahead. Not thread-safe. It can be
 // used for one step after another, and then reuses its memory.
 class TokenFlow {
  public:

@@ -17,10 +17,10 @@ std::shared_ptr<const void> Box(T value) {
 }  // namespace
 
 std::string_view ToString(AttrKind kind) {
-  static constexpr std::array<std::string_view, 14> kNames = {
-      "int",        "float",        "bool",        "type",        "string",
-      "shape",      "tensor",       "list(int)",   "list(float)", "list(bool)",
-      "list(type)", "list(string)", "list(shape)", "list(tensor)"};
+  static constexpr std::array<std::string_view, 15> kNames = {
+      "int",        "float",      "bool",         "type",        "string",
+      "shape",      "tensor",     "func",         "list(int)",   "list(float)",
+      "list(bool)", "list(type)", "list(string)", "list(shape)", "list(tensor)"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -32,6 +32,9 @@ AttrValue::AttrValue(std::string value) : kind_(AttrKind::kString), boxed_(Box(s
 AttrValue::AttrValue(const Shape& value) : AttrValue(PartialShape(value)) {}
 AttrValue::AttrValue(PartialShape value) : kind_(AttrKind::kShape), boxed_(Box(std::move(value))) {}
 AttrValue::AttrValue(Tensor value) : kind_(AttrKind::kTensor), boxed_(Box(std::move(value))) {}
+AttrValue::AttrValue(Function value) : kind_(AttrKind::kFunction), boxed_(std::move(value)) {
+  if (boxed_ == nullptr) throw Error(InvalidArgument("an attr's function cannot be null"));
+}
 
 #define SHOAL_DEFINE_LIST(Name, T)                    \
   AttrValue::AttrValue(std::vector<T> values)         \
@@ -97,6 +100,11 @@ const PartialShape& AttrValue::AsShape() const {
 const Tensor& AttrValue::AsTensor() const {
   Require(AttrKind::kTensor);
   return *static_cast<const Tensor*>(boxed_.get());
+}
+
+Function AttrValue::AsFunction() const {
+  Require(AttrKind::kFunction);
+  return std::static_pointer_cast<const FunctionDef>(boxed_);
 }
 
 Attrs::Attrs(std::initializer_list<Entry> entries) {

@@ -20,6 +20,9 @@ size_t HeldBytes(const AttrValue& value) {
       for (const PartialShape& shape : value.AsShapes())
         bytes += sizeof(shape) + std::max(shape.rank(), 0) * sizeof(int64_t);
       return bytes;
+    case AttrKind::kFunction:
+      // A function that it holds in turn is counted when that is compiled.
+      return value.AsFunction()->nodes.size() * (sizeof(Node) + kNodeOverhead);
     case AttrKind::kTensors:
       return value.list_size() * sizeof(Tensor);
     default:

@@ -93,7 +93,7 @@ Status ImportedGraph::Declare(NodeDef& def) {
   if (node.op == nullptr) {
     return {Code::kNotFound,
             StrCat("node '", node.name, "' has op type '", def.op,
-                   "', which Shoal does not have; docs/compatibility.md lists the ops"),
+                   "', which Shoal does not have; dir(tf.raw_ops) lists those that it has"),
             node.name};
   }
   Result<Signature> types = ResolveSignature(*node.op, node.attrs);

@@ -76,6 +76,15 @@ enum class OpRole : uint8_t {
   kRecv,
 };
 
+// Who defines an op, and so which graphs may have it.
+enum class OpOrigin : uint8_t {
+  kTensorFlow,
+  // Any graph may have it, but TensorFlow cannot run or load that graph.
+  kShoal,
+  // Only a plan may have it. Its name starts with an underscore, and means nothing to TensorFlow.
+  kPlanner,
+};
+
 // What a graph needs to know of an op. The names and defaults are TensorFlow's.
 struct OpSchema {
   const AttrSchema* FindAttr(std::string_view attr) const;
@@ -87,8 +96,14 @@ struct OpSchema {
   std::vector<AttrSchema> attrs;
   ShapeRule shape_rule = nullptr;
   OpRole role = OpRole::kOrdinary;
+  OpOrigin origin = OpOrigin::kTensorFlow;
   // It has effects, or its outputs depend on more than its inputs: it is never folded or merged.
   bool is_stateful = false;
+  // It moves elements into or out of a resource. They would be lost, or repeated, if its step were
+  // given up afterwards.
+  bool moves_elements = false;
+  // It exists to be fed, so a feed replaces it on control edges too.
+  bool stands_for_feed = false;
   // It names a variable, which all sessions share whatever its shared_name.
   bool is_variable = false;
   // It needs only the shapes of its inputs, so it is best placed beside them.

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "graph/device_name.h"
 #include "graph/frames.h"
+#include "ops/builtin_ops.h"
 #include "wire/messages.h"
 
 namespace shoal::interop {
@@ -38,13 +39,15 @@ StockEnd AdoptEnd(NodeDef& node, bool is_send, size_t port) {
   return end;
 }
 
+OpRole RoleOf(const NodeDef& node) { return BuiltinOps().Find(node.op)->role; }
+
 // Stock keeps a stateful node's kernel by its name for the whole session, a Send's and a Recv's
 // too.
 void NameEndsAfterPlan(GraphDef& graph, uint32_t plan) {
   const std::string suffix = StrCat("/plan_", plan);
   std::set<std::string, std::less<>> ends;
   for (NodeDef& node : graph.nodes) {
-    if (!node.op.starts_with("_Send") && !node.op.starts_with("_Recv")) continue;
+    if (RoleOf(node) != OpRole::kSend && RoleOf(node) != OpRole::kRecv) continue;
     ends.insert(node.name);
     node.name += suffix;
   }
@@ -59,8 +62,8 @@ void NameEndsAfterPlan(GraphDef& graph, uint32_t plan) {
 // Stock has no edge without a tensor. A signal is an empty constant, and at the far end passes an
 // Identity, since a Recv's control edges do not tell whether it was dead.
 void WriteEnd(NodeDef end, uint64_t send_incarnation, std::vector<NodeDef>& nodes) {
-  const bool is_send = end.op.starts_with("_Send");
-  const bool is_signal = end.op.ends_with("Control");
+  const bool is_send = RoleOf(end) == OpRole::kSend;
+  const bool is_signal = end.attrs.Find("T") == nullptr;
   const Attrs ours = std::move(end.attrs);
   const AttrValue dtype = is_signal ? DType::kFloat32 : ours["T"];
   end.op = is_send ? "_Send" : "_Recv";
@@ -112,9 +115,9 @@ Status WritePartition(GraphDef graph, uint32_t plan, uint64_t own_incarnation,
   NameEndsAfterPlan(graph, plan);
   GraphDef stock;
   for (NodeDef& node : graph.nodes) {
-    if (node.op.starts_with("_Send")) {
+    if (RoleOf(node) == OpRole::kSend) {
       WriteEnd(std::move(node), own_incarnation, stock.nodes);
-    } else if (node.op.starts_with("_Recv")) {
+    } else if (RoleOf(node) == OpRole::kRecv) {
       const uint64_t sender = incarnations[node.attrs["peer"].AsInt()];
       WriteEnd(std::move(node), sender, stock.nodes);
     } else {

@@ -1,5 +1,7 @@
 #include "lower/functions.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
@@ -7,6 +9,7 @@
 
 #include "base/errors.h"
 #include "graph/device_name.h"
+#include "graph/function_body.h"
 
 namespace shoal {
 namespace {
@@ -52,6 +55,26 @@ std::string InheritedDevice(const std::string& own, const std::string& callers) 
   }
   merged->OverrideWith(*inner);
   return ToString(*merged);
+}
+
+const wire::AttrValue& AttrOfCallee(const wire::NameAttrList& callee,
+                                    const wire::FunctionDef& function, const std::string& name) {
+  const auto given = callee.attr().find(name);
+  if (given != callee.attr().end()) return given->second;
+  for (const wire::OpDef::AttrDef& attr : function.signature().attr()) {
+    if (attr.name() == name && attr.has_default_value()) return attr.default_value();
+  }
+  throw Error(InvalidArgument("function '", callee.name(), "' needs the attr '", name, "'"));
+}
+
+wire::DataType TypeOfArgument(const wire::NameAttrList& callee, const wire::FunctionDef& function,
+                              const wire::OpDef::ArgDef& arg) {
+  if (!arg.number_attr().empty() || !arg.type_list_attr().empty()) {
+    throw Error(Unimplemented("Shoal cannot call function '", callee.name(), "', whose argument '",
+                              arg.name(), "' is a list"));
+  }
+  return arg.type_attr().empty() ? arg.type()
+                                 : AttrOfCallee(callee, function, arg.type_attr()).type();
 }
 
 class BodyCopy {
@@ -104,20 +127,10 @@ class BodyCopy {
   }
 
   const wire::AttrValue& AttrOfCall(const std::string& name) const {
-    const auto given = call_.callee.attr().find(name);
-    if (given != call_.callee.attr().end()) return given->second;
-    for (const wire::OpDef::AttrDef& attr : function_.signature().attr()) {
-      if (attr.name() == name && attr.has_default_value()) return attr.default_value();
-    }
-    Refuse("needs the attr '", name, "'");
+    return AttrOfCallee(call_.callee, function_, name);
   }
-
   wire::DataType TypeOf(const wire::OpDef::ArgDef& arg) const {
-    if (!arg.number_attr().empty() || !arg.type_list_attr().empty()) {
-      throw Error(Unimplemented("Shoal cannot call function '", call_.callee.name(),
-                                "', whose argument '", arg.name(), "' is a list"));
-    }
-    return arg.type_attr().empty() ? arg.type() : AttrOfCall(arg.type_attr()).type();
+    return TypeOfArgument(call_.callee, function_, arg);
   }
 
   void FillPlaceholders(AttrMap& attrs) const {
@@ -243,6 +256,23 @@ const wire::FunctionDef* FunctionLibrary::Find(const std::string& name) const {
   return found == functions_.end() ? nullptr : &found->second;
 }
 
+Function FunctionLibrary::Instantiate(const wire::NameAttrList& callee,
+                                      FunctionRef<Function()> lower) {
+  // Functions that call one another with ever new attrs would otherwise fill any memory.
+  constexpr size_t kMaxInstances = 1 << 16;
+  // Unlike the binary form, the text lists a map in order.
+  const std::string key = callee.ShortDebugString();
+  if (const auto known = instances_.find(key); known != instances_.end()) return known->second;
+  if (depth_ == kMaxFunctionDepth || instances_.size() == kMaxInstances) {
+    throw Error(InvalidArgument("function '", callee.name(), "' holds itself, is nested over ",
+                                kMaxFunctionDepth, " deep or is one of too many"));
+  }
+  ++depth_;
+  const absl::Cleanup leave = [&] { --depth_; };
+  Function function = lower();
+  return instances_[key] = std::move(function);
+}
+
 const wire::FunctionDef& Inliner::FunctionOf(const wire::NameAttrList& callee) const {
   if (const wire::FunctionDef* function = library_.Find(callee.name())) return *function;
   throw Error(NotFound("the graph's library has no function '", callee.name(), "'"));
@@ -259,6 +289,34 @@ CallResults Inliner::Inline(const FunctionCall& call, Expansion& expansion) cons
     if (++depth == kMaxCallDepth) throw Error(Unimplemented("calls nest ", depth, " deep"));
   }
   return BodyCopy(function, call, library_, ops_, expansion).Run();
+}
+
+CallGraph Inliner::WriteCall(const wire::NameAttrList& callee, wire::GraphDef& graph) const {
+  const wire::FunctionDef& function = FunctionOf(callee);
+  CallGraph names{.node = "call"};
+  const auto add = [&](const std::string& name, const std::string& op) -> wire::NodeDef& {
+    wire::NodeDef& node = *graph.add_node();
+    node.set_name(name);
+    node.set_op(op);
+    return node;
+  };
+  for (const wire::OpDef::ArgDef& arg : function.signature().input_arg()) {
+    const std::string& name =
+        names.arguments.emplace_back(StrCat("given_", names.arguments.size()));
+    NewNode(add(name, "Placeholder")).SetType("dtype", TypeOfArgument(callee, function, arg));
+  }
+  wire::NodeDef& call = add(names.node, "PartitionedCall");
+  *(*call.mutable_attr())["f"].mutable_func() = callee;
+  for (const std::string& name : names.arguments) call.add_input(name);
+  auto& types = *(*call.mutable_attr())["Tout"].mutable_list();
+  for (const wire::OpDef::ArgDef& arg : function.signature().output_arg()) {
+    const size_t index = names.results.size();
+    wire::NodeDef& result = add(names.results.emplace_back(StrCat("returned_", index)), "Identity");
+    types.add_type(TypeOfArgument(callee, function, arg));
+    NewNode(result).SetType("T", types.type(static_cast<int>(index)));
+    result.add_input(StrCat(names.node, ':', index));
+  }
+  return names;
 }
 
 std::vector<bool> UnchangedArguments(const wire::FunctionDef& function) {

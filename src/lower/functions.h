@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "graph/op_schema.h"
 #include "lower/expansion.h"
 
@@ -16,8 +17,15 @@ class FunctionLibrary {
   // Null if there is none.
   const wire::FunctionDef* Find(const std::string& name) const;
 
+  // The function that `callee` names, with its attrs filled in, for a kernel to call. `lower` makes
+  // it the first time, and may come back here for the functions that it holds. Throws Error.
+  Function Instantiate(const wire::NameAttrList& callee, FunctionRef<Function()> lower);
+
  private:
   std::map<std::string, wire::FunctionDef> functions_;
+  // By the text of the callee.
+  std::map<std::string, Function> instances_;
+  int depth_ = 0;
 };
 
 // A function whose body is being lowered, and so on outwards.
@@ -45,6 +53,13 @@ struct CallResults {
   Names effects;
 };
 
+// The names of the nodes in a graph that only calls one function.
+struct CallGraph {
+  std::string node;
+  Names arguments;
+  Names results;
+};
+
 // Copies functions' bodies into an expansion.
 class Inliner {
  public:
@@ -55,6 +70,8 @@ class Inliner {
   const wire::FunctionDef& FunctionOf(const wire::NameAttrList& callee) const;
   // Adds only the nodes that the results need.
   CallResults Inline(const FunctionCall& call, Expansion& expansion) const;
+  // Adds to `graph` a call, a placeholder for each argument and an identity for each result.
+  CallGraph WriteCall(const wire::NameAttrList& callee, wire::GraphDef& graph) const;
 
  private:
   const FunctionLibrary& library_;

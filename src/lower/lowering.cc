@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "graph/function_body.h"
 #include "graph/stand_ins.h"
 #include "lower/rules.h"
 #include "lower/unknown_attrs.h"
@@ -48,7 +49,7 @@ NodeDef Lacking(const wire::NodeDef& node, const Status& cause) {
 
 class Lowerer {
  public:
-  Lowerer(const wire::GraphDef& graph, const FunctionLibrary& library, const OpCatalog& ops,
+  Lowerer(const wire::GraphDef& graph, FunctionLibrary& library, const OpCatalog& ops,
           bool is_partition)
       : graph_(graph), library_(library), ops_(ops), is_partition_(is_partition) {}
 
@@ -92,9 +93,10 @@ class Lowerer {
     return OkStatus();
   }
 
-  // Shoal's own ops with an underscore are not TensorFlow's of those names.
+  // The planner's ops are not TensorFlow's of those names.
   const OpSchema* SchemaOf(const std::string& op) const {
-    return op.starts_with('_') ? nullptr : ops_.FindSchema(op);
+    const OpSchema* schema = ops_.FindSchema(op);
+    return schema != nullptr && schema->origin != OpOrigin::kPlanner ? schema : nullptr;
   }
 
   Status Replace(const wire::NodeDef& node, const Caller* caller) {
@@ -118,7 +120,7 @@ class Lowerer {
       ExpandDirectCall(expansion, Inliner(library_, ops_, caller));
     } else {
       nodes_.push_back(
-          Lacking(node, NotFound("Shoal lacks this op; docs/compatibility.md lists those it has")));
+          Lacking(node, NotFound("Shoal lacks this op; dir(tf.raw_ops) lists those that it has")));
       return OkStatus();
     }
     SHOAL_RETURN_IF_ERROR(Enqueue(expansion.added(), caller));
@@ -129,7 +131,7 @@ class Lowerer {
   }
 
   Status Keep(const wire::NodeDef& message, const OpSchema* schema) {
-    SHOAL_ASSIGN_OR_RETURN(NodeDef node, FromMessage(message, graph_.versions().producer()));
+    SHOAL_ASSIGN_OR_RETURN(NodeDef node, ReadNode(message, schema));
     if (schema != nullptr) {
       SHOAL_RETURN_IF_ERROR(CheckTypes(node, *schema));
       for (const auto& [name, value] : message.attr()) {
@@ -138,6 +140,45 @@ class Lowerer {
     }
     nodes_.push_back(std::move(node));
     return OkStatus();
+  }
+
+  Result<NodeDef> ReadNode(const wire::NodeDef& message, const OpSchema* schema) {
+    const int producer = graph_.versions().producer();
+    const auto takes_function = [](const AttrSchema& attr) {
+      return attr.kind == AttrKind::kFunction;
+    };
+    if (schema == nullptr || std::ranges::none_of(schema->attrs, takes_function))
+      return FromMessage(message, producer);
+    wire::NodeDef rest = message;
+    Attrs functions;
+    for (const auto& [name, value] : message.attr()) {
+      const AttrSchema* attr = schema->FindAttr(name);
+      if (attr == nullptr || !takes_function(*attr) || !value.has_func()) continue;
+      const wire::NameAttrList& callee = value.func();
+      functions.Set(name, library_.Instantiate(callee, [&] { return LowerFunction(callee); }));
+      rest.mutable_attr()->erase(name);
+    }
+    SHOAL_ASSIGN_OR_RETURN(NodeDef node, FromMessage(rest, producer));
+    for (const auto& [name, function] : functions) node.attrs.Set(name, function);
+    return node;
+  }
+
+  // A function is lowered as the graph of one call, from placeholders to identities.
+  Function LowerFunction(const wire::NameAttrList& callee) {
+    wire::GraphDef graph;
+    *graph.mutable_versions() = graph_.versions();
+    const CallGraph call = Inliner(library_, ops_, nullptr).WriteCall(callee, graph);
+    FunctionBody body{Lowerer(graph, library_, ops_, /*is_partition=*/true).Run().ValueOrThrow()};
+    std::unordered_map<std::string_view, int> ids;
+    for (const NodeDef& node : body.nodes) ids.emplace(node.name, ids.size());
+    for (const std::string& name : call.arguments) body.arguments.push_back({ids.at(name)});
+    for (const std::string& name : call.results) body.results.push_back({ids.at(name)});
+    body.effects.push_back(ids.at(call.node));
+    Result<Function> function = ToFunction(callee.name(), std::move(body), ops_);
+    // An op that Shoal lacks fails only the steps that call the function.
+    if (function.status().code() == Code::kNotFound)
+      throw Error(Unimplemented(function.status().message()));
+    return std::move(function).ValueOrThrow();
   }
 
   Status Enqueue(std::vector<Expansion::Added>& added, const Caller* outer) {
@@ -181,7 +222,7 @@ class Lowerer {
   }
 
   const wire::GraphDef& graph_;
-  const FunctionLibrary& library_;
+  FunctionLibrary& library_;
   const OpCatalog& ops_;
   const bool is_partition_;
   std::vector<NodeDef> nodes_;
@@ -195,6 +236,8 @@ class Lowerer {
 
 GraphDef WithOwnNodesFirst(std::vector<NodeDef> nodes, const wire::GraphDef& graph) {
   GraphDef ordered;
+  for (const wire::FunctionDef& function : graph.library().function())
+    ordered.library.emplace(function.signature().name(), function.SerializeAsString());
   std::vector<NodeDef> added;
   for (NodeDef& node : nodes) {
     const int next = static_cast<int>(ordered.nodes.size());

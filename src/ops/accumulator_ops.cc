@@ -191,6 +191,7 @@ void DefineDenseOps(OpRegistry& ops, const std::string& prefix, ArgType handle) 
       .Shape(ApplyShape)
       .Cpu(Apply);
   define("TakeGradient", "Waits for `num_required` gradients, takes all, and ends the step.")
+      .MovesElements()
       .In("num_required", DType::kInt32)
       .Out("average", "dtype")
       .TypeAttr("dtype", kNumberTypes)
@@ -240,6 +241,7 @@ void DefineAccumulatorOps(OpRegistry& ops) {
       .Cpu(SparseApply);
   ops.Define("SparseAccumulatorTakeGradient",
              "Waits for `num_required` gradients, takes all their rows, and ends the step.")
+      .MovesElements()
       .In("handle", kNames)
       .In("num_required", DType::kInt32)
       .Out("indices", DType::kInt64)

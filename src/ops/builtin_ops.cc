@@ -44,6 +44,7 @@ void DefineAll(OpRegistry& ops) {
   DefineAccumulatorOps(ops);
   DefineListOps(ops);
   DefineBranchOps(ops);
+  DefineFunctionOps(ops);
 }
 
 }  // namespace

@@ -9,7 +9,6 @@
 #include "base/guarded.h"
 #include "exec/op_registry.h"
 #include "exec/resource.h"
-#include "graph/own_ops.h"
 #include "ops/families.h"
 #include "tensor/storage.h"
 
@@ -104,9 +103,10 @@ int64_t ClaimVariablesCost(const KernelContext& context) {
 }  // namespace
 
 void DefineClaimOps(OpRegistry& ops) {
-  ops.Define(std::string(kClaimOp),
+  ops.Define("ShoalClaimVariables",
              "Claims `variables` until the session ends, unless another has one of them. Outputs "
              "the note on them, which `note` then replaces unless it is empty.")
+      .Origin(OpOrigin::kShoal)
       .In("note", DType::kString)
       .Out("is_granted", DType::kBool)
       .Out("earlier_note", DType::kString)

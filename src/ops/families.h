@@ -42,5 +42,6 @@ void DefineTensorArrayOps(OpRegistry& ops);
 void DefineAccumulatorOps(OpRegistry& ops);
 void DefineListOps(OpRegistry& ops);
 void DefineBranchOps(OpRegistry& ops);
+void DefineFunctionOps(OpRegistry& ops);
 
 }  // namespace shoal

@@ -105,7 +105,8 @@ int64_t FusedCost(const KernelContext& context) {
 }
 
 OpBuilder Fused(OpBuilder op, const OpRegistry& ops) {
-  return op.In("inputs", TypeList("Tinputs"))
+  return op.Origin(OpOrigin::kPlanner)
+      .In("inputs", TypeList("Tinputs"))
       .TypeListAttr("Tinputs", 1, kPlainTypes)
       .TypeAttr("T", kPlainTypes)
       .Attr("ops", AttrKind::kStrings)

@@ -205,6 +205,7 @@ OpBuilder OnQueue(OpBuilder op) {
 
 OpBuilder Putting(OpBuilder op) {
   return OnQueue(op)
+      .MovesElements()
       .In("components", TypeList("Tcomponents"))
       .TypeListAttr("Tcomponents")
       .Attr("timeout_ms", -1)
@@ -214,6 +215,7 @@ OpBuilder Putting(OpBuilder op) {
 template <QueueResource::Action kAction>
 OpBuilder Taking(OpBuilder op) {
   return OnQueue(op)
+      .MovesElements()
       .Out("components", TypeList("component_types"))
       .TypeListAttr("component_types")
       .Attr("timeout_ms", -1)

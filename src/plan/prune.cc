@@ -4,7 +4,6 @@
 #include <map>
 #include <unordered_map>
 
-#include "graph/own_ops.h"
 #include "graph/stand_ins.h"
 
 namespace shoal {
@@ -60,9 +59,8 @@ class Pruner {
                              std::move(inputs), own_task_);
   }
 
-  // A placeholder exists only to be fed, so its feed stands in for it on control edges too.
   bool IsReplaced(int id) const {
-    return whole_[id].op->name.starts_with("Placeholder") && feed_nodes_.contains({id, 0});
+    return whole_[id].op->stands_for_feed && feed_nodes_.contains({id, 0});
   }
 
   Endpoint SourceOf(Endpoint output) const {
@@ -86,7 +84,7 @@ class Pruner {
 
   Status CopyNode(int id) {
     Node& node = pruned_.graph.nodes.emplace_back(whole_[id]);
-    if (IsPlannersOp(node.op->name))
+    if (node.op->origin == OpOrigin::kPlanner)
       return BlameNode(node, InvalidArgument("only the planner may use this op"));
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.types.inputs[i].is_ref && feed_nodes_.contains(node.inputs[i])) {

@@ -33,14 +33,12 @@ void OrderQueue::Add(uint64_t request, Order order) {
 
 void OrderQueue::Close() {
   std::deque<Pending> dropped;
-  std::shared_ptr<Step> running;
   {
     auto state = state_.Lock();
     state->is_closed = true;
     dropped.swap(state->waiting);
-    running = state->running.lock();
   }
-  if (running != nullptr) running->Abort(Cancelled("the client has gone"));
+  cancellation_->Cancel(Cancelled("the client has gone"));
 }
 
 void OrderQueue::Work(bool is_in_pool) {
@@ -86,7 +84,7 @@ bool OrderQueue::CarryOut(Pending pending) {
       holdings_.PutArrays(order.results, std::move(order.arrays));
       break;
     case Kind::kCompile:
-      holdings_.PutCompiled(order.results[0], Compiled::Create(std::move(order.source), site_));
+      holdings_.PutCompiled(order.results[0], Compile(std::move(order.source), site_));
       break;
     case Kind::kExecute:
       return Execute(std::move(order));
@@ -112,40 +110,22 @@ bool OrderQueue::CarryOut(Pending pending) {
   return true;
 }
 
-Result<std::vector<Tensor>> OrderQueue::ArgumentsFor(const Compiled& compiled,
-                                                     const Order& order) const {
-  const std::span<const Handle> arguments = std::span(order.handles).subspan(1);
-  if (arguments.size() == compiled.num_parameters()) return holdings_.Arrays(arguments);
-  return InvalidArgument("the executable takes ", compiled.num_parameters(), " arrays, not ",
-                         arguments.size());
-}
-
 bool OrderQueue::Execute(Order order) {
   const auto compiled = holdings_.FindCompiled(order.handles[0]);
   Result<std::vector<Tensor>> arguments =
-      compiled.ok() ? ArgumentsFor(**compiled, order) : compiled.status();
+      compiled.ok() ? holdings_.Arrays(std::span(order.handles).subspan(1)) : compiled.status();
   if (!arguments.ok()) {
     holdings_.PutArrays(order.results, arguments.status());
     return true;
   }
 
   is_half_over_ = false;
-  const std::shared_ptr<Step> step =
-      (*compiled)->NewStep([self = shared_from_this(), results = std::move(order.results)](
-                               Result<std::vector<Tensor>> arrays) {
-        self->holdings_.PutArrays(results, std::move(arrays));
-        if (self->is_half_over_.exchange(true)) self->Work(/*is_in_pool=*/false);
-      });
-  {
-    auto state = state_.Lock();
-    if (state->is_closed) return true;
-    state->running = step;
-  }
-  std::vector<Parcel> feeds;
-  feeds.reserve(arguments->size());
-  for (Tensor& argument : *arguments)
-    feeds.push_back(step->MakeFeed(feeds.size(), std::move(argument)));
-  step->Start(std::move(feeds), Runner::kPassing);
+  (*compiled)->Call(*std::move(arguments), cancellation_, Runner::kPassing,
+                    [self = shared_from_this(),
+                     results = std::move(order.results)](Result<std::vector<Tensor>> arrays) {
+                      self->holdings_.PutArrays(results, std::move(arrays));
+                      if (self->is_half_over_.exchange(true)) self->Work(/*is_in_pool=*/false);
+                    });
   return is_half_over_.exchange(true);
 }
 

@@ -32,7 +32,6 @@ class OrderQueue : public std::enable_shared_from_this<OrderQueue> {
   };
   struct State {
     std::deque<Pending> waiting;
-    std::weak_ptr<Step> running;
     // Whether a thread or an execution has the turn.
     bool is_busy = false;
     bool is_closed = false;
@@ -45,10 +44,10 @@ class OrderQueue : public std::enable_shared_from_this<OrderQueue> {
   // False if the turn has gone to an execution that is still running.
   bool CarryOut(Pending pending);
   bool Execute(Order order);
-  Result<std::vector<Tensor>> ArgumentsFor(const Compiled& compiled, const Order& order) const;
 
   const std::shared_ptr<Connection> client_;
   const Site site_;
+  const std::shared_ptr<Cancellation> cancellation_ = std::make_shared<Cancellation>();
   Guarded<State> state_;
   Holdings holdings_;
   // Set by the first of two events: an execution's Start returns, or it ends. The second goes on.

@@ -1,3 +1,5 @@
+#include <map>
+#include <set>
 #include <vector>
 
 #include "base/errors.h"
@@ -55,9 +57,7 @@ AttrValue CopyEach(const List& list) {
   return AttrValue(std::vector<Value>(list.begin(), list.end()));
 }
 
-Status NoFunctions() {
-  return Unimplemented("only a call, a branch or a loop may name a function");
-}
+Status NoFunctions() { return Unimplemented("this attr cannot name a function"); }
 
 Result<AttrValue> ListFromMessage(const wire::AttrValue::ListValue& list) {
   if (list.func_size() > 0) return NoFunctions();
@@ -71,6 +71,74 @@ Result<AttrValue> ListFromMessage(const wire::AttrValue::ListValue& list) {
   if (list.tensor_size() > 0) return ConvertEach<Tensor, const wire::TensorProto&>(list.tensor());
   return CopyEach<int64_t>(list.i());
 }
+
+// Writes nodes, and adds the functions that they hold to their graph's library.
+class GraphWriter {
+ public:
+  GraphWriter(const std::map<std::string, std::string>& imported, wire::GraphDef& graph)
+      : graph_(graph) {
+    for (const auto& [name, bytes] : imported) {
+      taken_.insert(name);
+      Parse(bytes, *graph_.mutable_library()->add_function()).ThrowIfError();
+    }
+  }
+
+  void Write(const NodeDef& node, wire::NodeDef& message) {
+    message.set_name(node.name);
+    message.set_op(node.op);
+    message.set_device(node.device);
+    for (const std::string& input : node.inputs) message.add_input(input);
+    for (const auto& [name, value] : node.attrs) {
+      wire::AttrValue& attr = (*message.mutable_attr())[name];
+      if (value.kind() == AttrKind::kFunction) {
+        attr.mutable_func()->set_name(NameInLibrary(*value.AsFunction()));
+      } else {
+        ToMessage(value, attr);
+      }
+    }
+  }
+
+ private:
+  std::string NameInLibrary(const FunctionDef& function) {
+    if (const auto known = names_.find(&function); known != names_.end()) return known->second;
+    std::string name = function.name;
+    while (!taken_.insert(name).second) name = StrCat(function.name, '_', ++num_renamed_);
+    wire::FunctionDef message;
+    Write(function, message);
+    message.mutable_signature()->set_name(name);
+    *graph_.mutable_library()->add_function() = std::move(message);
+    return names_[&function] = name;
+  }
+
+  void Write(const FunctionDef& function, wire::FunctionDef& message) {
+    wire::OpDef& signature = *message.mutable_signature();
+    // TensorFlow may otherwise merge or drop its calls.
+    signature.set_is_stateful(true);
+    for (const auto& [name, dtype] : function.arguments) {
+      wire::OpDef::ArgDef& argument = *signature.add_input_arg();
+      argument.set_name(name);
+      argument.set_type(ToMessage(dtype));
+    }
+    for (const auto& [tensor, dtype] : function.results) {
+      const std::string name = StrCat("result_", signature.output_arg_size());
+      wire::OpDef::ArgDef& result = *signature.add_output_arg();
+      result.set_name(name);
+      result.set_type(ToMessage(dtype));
+      (*message.mutable_ret())[name] = tensor;
+    }
+    for (const std::string& effect : function.effects) {
+      const std::string name = StrCat("effect_", signature.control_output_size());
+      signature.add_control_output(name);
+      (*message.mutable_control_ret())[name] = effect;
+    }
+    for (const NodeDef& node : function.nodes) Write(node, *message.add_node_def());
+  }
+
+  wire::GraphDef& graph_;
+  std::set<std::string> taken_;
+  std::map<const FunctionDef*, std::string> names_;
+  int num_renamed_ = 0;
+};
 
 }  // namespace
 
@@ -90,6 +158,8 @@ void ToMessage(const AttrValue& value, wire::AttrValue& message) {
       return ToMessage(value.AsShape(), *message.mutable_shape());
     case AttrKind::kTensor:
       return ToMessage(value.AsTensor(), *message.mutable_tensor());
+    case AttrKind::kFunction:
+      return message.mutable_func()->set_name(value.AsFunction()->name);
     default:
       return ListToMessage(value, *message.mutable_list());
   }
@@ -145,14 +215,8 @@ Result<NodeDef> FromMessage(const wire::NodeDef& message, int producer) {
 
 void ToMessage(const GraphDef& graph, wire::GraphDef& message) {
   message.mutable_versions()->set_producer(kProducerVersion);
-  for (const NodeDef& node : graph.nodes) {
-    wire::NodeDef& out = *message.add_node();
-    out.set_name(node.name);
-    out.set_op(node.op);
-    out.set_device(node.device);
-    for (const std::string& input : node.inputs) out.add_input(input);
-    for (const auto& [name, value] : node.attrs) ToMessage(value, (*out.mutable_attr())[name]);
-  }
+  GraphWriter writer(graph.library, message);
+  for (const NodeDef& node : graph.nodes) writer.Write(node, *message.add_node());
 }
 
 Result<GraphDef> FromMessage(const wire::GraphDef& message) {

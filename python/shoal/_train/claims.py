@@ -72,7 +72,7 @@ class Claims:
             with graph.as_default(), graph.device(site.device):
                 # With a shared name it is placed as a variable would be.
                 self._shoal.writes[site] = apply_many(
-                    "_ClaimVariables",
+                    "ShoalClaimVariables",
                     self._shoal.note,
                     variables=names,
                     container=site.container,

@@ -7,7 +7,7 @@ from shoal._framework import apply as _apply
 
 
 def __dir__() -> list[str]:
-    return [name for name in _core.op_names() if not name.startswith("_")]
+    return _core.op_names()
 
 
 def __getattr__(name: str) -> _Any:

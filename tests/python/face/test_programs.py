@@ -95,7 +95,7 @@ def test_a_missing_name_points_to_the_compatibility_page(run):
             try:
                 exec(line)
             except error as caught:
-                assert "absent'" in str(caught) and "docs/compatibility.md" in str(caught), line
+                assert "absent'" in str(caught) and "dir() of a module" in str(caught), line
             else:
                 raise AssertionError(line)
     """)

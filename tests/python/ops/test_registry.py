@@ -9,8 +9,7 @@ import pytest
 import shoal.v1 as tf
 from shoal import _core
 
-# The planner's own ops start with an underscore.
-OPS = [op for op in _core.op_names() if not op.startswith("_")]
+OPS = [op for op in _core.op_names() if _core.find_op(op).is_tensorflows]
 
 
 def _describe_in_stock(tf, ops):

@@ -1,4 +1,4 @@
-#include "exec/straight_loop.h"
+#include "exec/straight_code.h"
 
 #include <algorithm>
 #include <map>
@@ -29,24 +29,37 @@ bool IsValue(EdgeType type) {
 
 // While the loop goes on, every Switch takes its true side and every node but the Exits is live. So
 // control edges need no more than the nodes' order, and a node that passes a value on is a name.
-class StraightLoop::Compiler {
+class StraightCode::Compiler {
  public:
-  Compiler(const Program& program, StraightLoop& loop) : program_(program), loop_(loop) {}
+  Compiler(const Program& program, StraightCode& code) : program_(program), code_(code) {}
 
-  bool Run(std::span<const int> nodes) {
+  bool CompileLoop(std::span<const int> nodes) {
     for (const int id : nodes) {
-      if (RoleOf(id) == OpRole::kNextIteration) loop_.slot_of_held_[id] = loop_.num_slots_++;
+      if (RoleOf(id) == OpRole::kNextIteration) code_.slot_of_held_[id] = code_.num_slots_++;
     }
-    loop_.results_.resize(loop_.num_slots_);
-    loop_.num_scratch_ = loop_.num_slots_;
-    if (loop_.results_.empty()) return false;
-    if (!std::all_of(nodes.begin(), nodes.end(), [&](int id) { return Add(id); })) return false;
-    MarkLastUses();
-    return true;
+    return code_.num_slots_ > 0 && Compile(nodes, code_.num_slots_);
+  }
+
+  bool CompileFunction() {
+    const auto is_plain = [](const Instruction& instruction) {
+      return instruction.role != OpRole::kSwitch && instruction.role != OpRole::kMerge;
+    };
+    if (program_.frames.size() > 1 || !std::ranges::all_of(program_.instructions, is_plain))
+      return false;
+    code_.num_slots_ = std::max<uint32_t>(program_.num_feeds, program_.fetches.size());
+    return Compile(TopologicalOrder(program_.graph).ValueOrThrow(), program_.fetches.size());
   }
 
  private:
   OpRole RoleOf(int id) const { return program_.instructions[id].role; }
+
+  bool Compile(std::span<const int> nodes, size_t num_results) {
+    code_.results_.resize(num_results);
+    code_.num_scratch_ = num_results;
+    if (!std::all_of(nodes.begin(), nodes.end(), [&](int id) { return Add(id); })) return false;
+    MarkLastUses();
+    return true;
+  }
 
   bool Add(int id) {
     const Node& node = program_.graph[id];
@@ -67,8 +80,14 @@ class StraightLoop::Compiler {
       case OpRole::kOrdinary:
         return AddCall(id, std::move(inputs));
       case OpRole::kConst:
-        slots_[{id, 0}] = loop_.num_slots_;
-        loop_.literals_.emplace_back(loop_.num_slots_++, instruction.constant);
+        slots_[{id, 0}] = code_.num_slots_;
+        code_.literals_.emplace_back(code_.num_slots_++, instruction.constant);
+        return true;
+      case OpRole::kFeed:
+        slots_[{id, 0}] = instruction.operand - program_.FeedPort(0);
+        return true;
+      case OpRole::kFetch:
+        code_.results_[instruction.operand] = inputs[0];
         return true;
       case OpRole::kLoopCond:
         Require(inputs[0]);
@@ -81,7 +100,7 @@ class StraightLoop::Compiler {
         slots_[{id, 1}] = inputs[0].slot;
         return true;
       case OpRole::kNextIteration:
-        loop_.results_[loop_.slot_of_held_[id]] = inputs[0];
+        code_.results_[code_.slot_of_held_[id]] = inputs[0];
         return true;
       default:
         return instruction.role == OpRole::kNoOp;
@@ -94,7 +113,7 @@ class StraightLoop::Compiler {
     for (const Endpoint input : program_.graph[merge].inputs) {
       if (!FeedsSomeIterations(program_.graph[input.node])) return false;
       if (RoleOf(input.node) == OpRole::kNextIteration)
-        slots_[{merge, 0}] = loop_.slot_of_held_[input.node];
+        slots_[{merge, 0}] = code_.slot_of_held_[input.node];
     }
     return true;
   }
@@ -103,18 +122,18 @@ class StraightLoop::Compiler {
     const Instruction& instruction = program_.instructions[id];
     const OpDefinition& op = instruction.kernel->op();
     if (op.is_stateful || op.waits_for_files) return false;
-    loop_.num_scratch_ = std::max(loop_.num_scratch_, inputs.size());
-    loop_.actions_.push_back(
-        {instruction.kernel, std::move(inputs), loop_.num_slots_, instruction.num_outputs});
+    code_.num_scratch_ = std::max(code_.num_scratch_, inputs.size());
+    code_.actions_.push_back(
+        {instruction.kernel, std::move(inputs), code_.num_slots_, instruction.num_outputs});
     for (int i = 0; i < static_cast<int>(instruction.num_outputs); ++i) {
-      temporaries_.insert(loop_.num_slots_);
-      slots_[{id, i}] = loop_.num_slots_++;
+      temporaries_.insert(code_.num_slots_);
+      slots_[{id, i}] = code_.num_slots_++;
     }
     return true;
   }
 
   void Require(Operand predicate) {
-    if (required_.insert(predicate.slot).second) loop_.actions_.push_back({.inputs = {predicate}});
+    if (required_.insert(predicate.slot).second) code_.actions_.push_back({.inputs = {predicate}});
   }
 
   bool IsFalseSide(Endpoint output) const {
@@ -124,8 +143,8 @@ class StraightLoop::Compiler {
   // Empty for an output that is not live in every iteration that goes on.
   std::optional<uint32_t> SlotOf(Endpoint output) {
     if (program_.instructions[output.node].is_constant_enter) {
-      const auto [held, is_new] = loop_.slot_of_held_.emplace(output.node, loop_.num_slots_);
-      if (is_new) ++loop_.num_slots_;
+      const auto [held, is_new] = code_.slot_of_held_.emplace(output.node, code_.num_slots_);
+      if (is_new) ++code_.num_slots_;
       return held->second;
     }
     const auto found = slots_.find({output.node, output.index});
@@ -137,26 +156,43 @@ class StraightLoop::Compiler {
       for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand)
         operand->is_last_use = temporaries_.erase(operand->slot) != 0;
     };
-    mark(loop_.results_);
-    for (auto action = loop_.actions_.rbegin(); action != loop_.actions_.rend(); ++action)
+    mark(code_.results_);
+    for (auto action = code_.actions_.rbegin(); action != code_.actions_.rend(); ++action)
       mark(action->inputs);
   }
 
   const Program& program_;
-  StraightLoop& loop_;
+  StraightCode& code_;
   // By node and output.
   std::map<std::pair<int, int>, uint32_t> slots_;
   std::set<uint32_t> temporaries_;
   std::set<uint32_t> required_;
 };
 
-std::unique_ptr<StraightLoop> StraightLoop::Compile(const Program& program,
-                                                    std::span<const int> nodes) {
-  auto loop = std::make_unique<StraightLoop>();
-  return Compiler(program, *loop).Run(nodes) ? std::move(loop) : nullptr;
+std::unique_ptr<StraightCode> StraightCode::CompileFunction(const Program& program) {
+  auto code = std::make_unique<StraightCode>();
+  return Compiler(program, *code).CompileFunction() ? std::move(code) : nullptr;
 }
 
-StraightLoop::Progress StraightLoop::Run(std::span<const HeldToken> constants,
+std::unique_ptr<StraightCode> StraightCode::CompileLoop(const Program& program,
+                                                        std::span<const int> nodes) {
+  auto code = std::make_unique<StraightCode>();
+  return Compiler(program, *code).CompileLoop(nodes) ? std::move(code) : nullptr;
+}
+
+std::optional<std::vector<Tensor>> StraightCode::Call(std::span<const Tensor> arguments) const {
+  std::vector<Token> memory(num_slots_ + num_scratch_);
+  const std::span slots = std::span(memory).first(num_slots_);
+  for (const auto& [slot, value] : literals_) slots[slot].tensor = *value;
+  for (size_t i = 0; i < arguments.size(); ++i) slots[i].tensor = arguments[i];
+  if (!RunOnce(slots, std::span(memory).subspan(num_slots_))) return std::nullopt;
+  std::vector<Tensor> results;
+  results.reserve(results_.size());
+  for (Token& result : slots.first(results_.size())) results.push_back(std::move(result.tensor));
+  return results;
+}
+
+StraightCode::Progress StraightCode::Run(std::span<const HeldToken> constants,
                                          std::span<HeldToken> carried, int64_t budget) const {
   // A variable is read anew by each of its users, and a dead token changes what runs.
   const auto is_tensor = [](const HeldToken& held) { return held.token.tensor.has_value(); };
@@ -176,7 +212,7 @@ StraightLoop::Progress StraightLoop::Run(std::span<const HeldToken> constants,
 
   Progress progress;
   do {
-    progress.gave_up = !RunIteration(slots, std::span(memory).subspan(num_slots_));
+    progress.gave_up = !RunOnce(slots, std::span(memory).subspan(num_slots_));
     progress.iterations += progress.gave_up ? 0 : 1;
     progress.actions += std::ssize(actions_) + 1;
   } while (!progress.gave_up && progress.actions < budget);
@@ -185,7 +221,7 @@ StraightLoop::Progress StraightLoop::Run(std::span<const HeldToken> constants,
   return progress;
 }
 
-bool StraightLoop::RunIteration(std::span<Token> slots, std::span<Token> scratch) const {
+bool StraightCode::RunOnce(std::span<Token> slots, std::span<Token> scratch) const {
   for (const Action& action : actions_) {
     if (action.kernel == nullptr) {
       const Tensor& predicate = slots[action.inputs[0].slot].tensor;

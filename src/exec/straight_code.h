@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -19,15 +20,21 @@ struct HeldToken {
   Token token;
 };
 
-// A loop without state, branches, inner loops or edges to other tasks, as a list of kernel calls.
-// It skips the bookkeeping of tokens, which costs several times more than a small kernel.
+// A function, or a loop's iteration, without state, branches, inner loops or edges to other tasks,
+// as a list of kernel calls. It skips the bookkeeping of tokens, which costs several times more
+// than a small kernel.
 //
-// Such an iteration has no effect but its results, so it can be given up at any point and done
-// again. That leaves all that is unusual to the executor: the last iteration, slow nodes, errors.
-class StraightLoop {
+// Such code has no effect but its results, so it can be given up at any point and done again. That
+// leaves all that is unusual to the executor: slow nodes, errors and a loop's last iteration.
+class StraightCode {
  public:
-  // `nodes` are those of one frame, inputs first. Null if the loop is not of this kind.
-  static std::unique_ptr<StraightLoop> Compile(const Program& program, std::span<const int> nodes);
+  // Both give null if the code is not of this kind. `nodes` are those of one frame, inputs first.
+  static std::unique_ptr<StraightCode> CompileFunction(const Program& program);
+  static std::unique_ptr<StraightCode> CompileLoop(const Program& program,
+                                                   std::span<const int> nodes);
+
+  // Runs a function. Empty if the executor must.
+  std::optional<std::vector<Tensor>> Call(std::span<const Tensor> arguments) const;
 
   struct Progress {
     int64_t iterations = 0;
@@ -57,14 +64,14 @@ class StraightLoop {
     uint32_t num_outputs = 0;
   };
 
-  // `scratch` has room for any action's inputs, and for the loop's variables.
-  bool RunIteration(std::span<Token> slots, std::span<Token> scratch) const;
+  // `scratch` has room for any action's inputs, and for the results.
+  bool RunOnce(std::span<Token> slots, std::span<Token> scratch) const;
 
   std::vector<Action> actions_;
   // By Enter or NextIteration.
   std::unordered_map<uint32_t, uint32_t> slot_of_held_;
   std::vector<std::pair<uint32_t, const Tensor*>> literals_;
-  // The first slots hold the loop's variables. These are their next values.
+  // The first slots hold the arguments or the loop's variables, and after a run these values.
   std::vector<Operand> results_;
   uint32_t num_slots_ = 0;
   size_t num_scratch_ = 0;
