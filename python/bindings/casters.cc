@@ -34,8 +34,8 @@ class PythonName {
   PyObject* object_ = nullptr;
 };
 
-constinit PythonName as_dtype("shoal._framework.dtypes", "as_dtype");
-constinit PythonName as_shape("shoal._framework.shapes", "as_shape");
+constinit PythonName as_dtype("shoal._v1.framework.dtypes", "as_dtype");
+constinit PythonName as_shape("shoal._v1.framework.shapes", "as_shape");
 
 [[noreturn]] void RaiseNotA(std::string_view what, nb::handle object) {
   Raise(PyExc_TypeError, StrCat("expected ", what, ", not ", Describe(object)));
@@ -223,7 +223,7 @@ nb::object ToPython(const Output& output) {
 }
 
 nb::object ToPython(const Variable& variable) {
-  static constinit PythonName wrap("shoal._variables.variable", "wrap");
+  static constinit PythonName wrap("shoal._v1.variables.variable", "wrap");
   return variable ? wrap.get()(VariableState{variable}) : nb::none();
 }
 

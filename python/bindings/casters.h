@@ -107,14 +107,14 @@ class Caster {
   }
 #define SHOAL_DEFINE_CLASS_CASTER(Type, name) SHOAL_DEFINE_CASTER(Type, name, name)
 
-SHOAL_DEFINE_CLASS_CASTER(Graph, "shoal._framework.graph.Graph");
-SHOAL_DEFINE_CLASS_CASTER(Operation, "shoal._framework.tensor.Operation");
-SHOAL_DEFINE_CLASS_CASTER(Output, "shoal._framework.tensor.Tensor");
-SHOAL_DEFINE_CLASS_CASTER(Variable, "shoal._variables.variable.Variable");
-SHOAL_DEFINE_CASTER(DType, "shoal._framework.dtypes.DType", "shoal._framework.dtypes.DType");
+SHOAL_DEFINE_CLASS_CASTER(Graph, "shoal._v1.framework.graph.Graph");
+SHOAL_DEFINE_CLASS_CASTER(Operation, "shoal._v1.framework.tensor.Operation");
+SHOAL_DEFINE_CLASS_CASTER(Output, "shoal._v1.framework.tensor.Tensor");
+SHOAL_DEFINE_CLASS_CASTER(Variable, "shoal._v1.variables.variable.Variable");
+SHOAL_DEFINE_CASTER(DType, "shoal._v1.framework.dtypes.DType", "shoal._v1.framework.dtypes.DType");
 // These two take whatever TensorShape() takes.
-SHOAL_DEFINE_CASTER(PartialShape, "object", "shoal._framework.shapes.TensorShape");
-SHOAL_DEFINE_CASTER(Shape, "object", "shoal._framework.shapes.TensorShape");
+SHOAL_DEFINE_CASTER(PartialShape, "object", "shoal._v1.framework.shapes.TensorShape");
+SHOAL_DEFINE_CASTER(Shape, "object", "shoal._v1.framework.shapes.TensorShape");
 SHOAL_DEFINE_CLASS_CASTER(Tensor, "numpy.typing.NDArray[typing.Any]");
 // Takes a tensor or a variable; an array, which keeps its type; or a string, a number or a list of
 // ints, which adapt. convert.operand() makes one of any other value.

@@ -10,7 +10,7 @@ namespace nb = nanobind;
 
 nb::object MakeOpError(const Status& status) {
   return CallingPython([&] {
-    return nb::module_::import_("shoal._framework.errors")
+    return nb::module_::import_("shoal._v1.framework.errors")
         .attr("from_status")(static_cast<int>(status.code()), LenientText(status.message()),
                              LenientText(status.node()));
   });

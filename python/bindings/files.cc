@@ -8,9 +8,9 @@
 #include "casters.h"
 #include "errors.h"
 #include "gil.h"
-#include "storage/file.h"
-#include "storage/file_policy.h"
-#include "storage/file_system.h"
+#include "io/file.h"
+#include "io/file_policy.h"
+#include "io/file_system.h"
 
 namespace shoal::python {
 namespace {

@@ -2,7 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "areas.h"
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
 #include "casters.h"
 #include "shoal/control_flow.h"
 #include "shoal/tensor_array.h"

@@ -12,7 +12,7 @@ namespace {
 constexpr int kMaxDepth = 500;
 
 nb::object Nest(const char* function) {
-  return nb::module_::import_("shoal._framework.nest").attr(function);
+  return nb::module_::import_("shoal._v1.framework.nest").attr(function);
 }
 
 // The members of a container, as a list or a tuple; null for a leaf.

@@ -3,16 +3,16 @@
 
 #include "areas.h"
 #include "base/errors.h"
-#include "builder/row_moves.h"
+#include "builder/training/row_moves.h"
 #include "casters.h"
 #include "gil.h"
-#include "lower/lowering.h"
+#include "io/records.h"
 #include "ops/builtin_ops.h"
 #include "shoal/checkpoint.h"
 #include "shoal/saver.h"
 #include "shoal/summary_writer.h"
-#include "storage/records.h"
-#include "storage/save_sequence.h"
+#include "storage/checkpoint/save_sequence.h"
+#include "tensorflow/lower/lowering.h"
 #include "wire/encoding.h"
 
 namespace shoal::python {

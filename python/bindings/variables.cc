@@ -138,7 +138,7 @@ void RouteVariablesThroughPython(const Graph& graph) {
     const nb::gil_scoped_acquire gil;
     return CallingPython([&] {
       const nb::object getter =
-          nb::module_::import_("shoal._variables.scope").attr("get_library_variable");
+          nb::module_::import_("shoal._v1.variables.scope").attr("get_library_variable");
       return FromPython<Variable>(
           getter(shape, InitializerHandle{initializer}, VariableOptions(options)));
     });

@@ -3,7 +3,6 @@
 docs/remote.md is the guide.
 """
 
-from shoal._framework import errors
 from shoal._remote.builder import Builder, Computation, Operand
 from shoal._remote.client import Buffer, Client, Executable, Usage
 from shoal._remote.operations import (
@@ -68,6 +67,7 @@ from shoal._remote.operations import (
     xor,
 )
 from shoal._remote.types import Type
+from shoal._v1.framework import errors
 
 __all__ = [
     "Buffer", "Builder", "Client", "Computation", "Executable", "Operand", "Type", "Usage", "abs",

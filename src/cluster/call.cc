@@ -12,31 +12,31 @@ std::string ListSome(const std::vector<std::string>& names) {
   return StrCat(StrJoin(std::span(names).first(kShown)), " and ", names.size() - kShown, " more");
 }
 
-Gathering::Gathering(std::vector<std::string> names, std::function<void(Status)> done) {
+Barrier::Barrier(std::vector<std::string> names, std::function<void(Status)> done) {
   auto state = state_.Lock();
   for (std::string& name : names) state->members.push_back({std::move(name)});
   state->missing = names.size() + 1;
   state->done = std::move(done);
 }
 
-void Gathering::Answer(size_t index, const Status& status) {
+void Barrier::Answer(size_t index, const Status& status) {
   state_.Lock()->members[index].has_answered = true;
   Count(status);
 }
 
-void Gathering::Count(const Status& status) {
+void Barrier::Count(const Status& status) {
   std::function<void(Status)> done;
   if (auto state = state_.Lock(); !status.ok() || --state->missing == 0) done.swap(state->done);
   if (done) done(status);
 }
 
-bool Gathering::NoteObstacle(size_t index, const Status& obstacle) {
+bool Barrier::NoteObstacle(size_t index, const Status& obstacle) {
   auto state = state_.Lock();
   state->members[index].obstacle = obstacle;
   return state->done != nullptr;
 }
 
-void Gathering::Cancel(const Status& cause) {
+void Barrier::Cancel(const Status& cause) {
   std::vector<std::string> missing;
   {
     const auto state = state_.Lock();
@@ -53,23 +53,23 @@ void Gathering::Cancel(const Status& cause) {
 }
 
 void Answers::Add(size_t index, const Status& status) {
-  const std::vector<std::shared_ptr<Gathering>> gatherings = [&] {
+  const std::vector<std::shared_ptr<Barrier>> barriers = [&] {
     auto state = state_.Lock();
     state->so_far.emplace_back(index, status);
-    return state->gatherings;
+    return state->barriers;
   }();
-  for (const auto& gathering : gatherings) gathering->Answer(index, status);
+  for (const auto& barrier : barriers) barrier->Answer(index, status);
 }
 
-void Answers::Feed(const std::shared_ptr<Gathering>& gathering) {
+void Answers::Feed(const std::shared_ptr<Barrier>& barrier) {
   const std::vector<std::pair<size_t, Status>> so_far = [&] {
     auto state = state_.Lock();
-    std::erase_if(state->gatherings, [](const auto& other) { return other->has_ended(); });
-    state->gatherings.push_back(gathering);
+    std::erase_if(state->barriers, [](const auto& other) { return other->has_ended(); });
+    state->barriers.push_back(barrier);
     return state->so_far;
   }();
-  for (const auto& [index, status] : so_far) gathering->Answer(index, status);
-  gathering->Seal();
+  for (const auto& [index, status] : so_far) barrier->Answer(index, status);
+  barrier->Seal();
 }
 
 void CallChain::Add(const std::shared_ptr<Call>& call) {

@@ -22,11 +22,11 @@ class Call {
 };
 
 // Waits for an answer from each of several tasks. The first failure ends it.
-class Gathering final : public Call {
+class Barrier final : public Call {
  public:
-  Gathering(std::vector<std::string> names, std::function<void(Status)> done);
+  Barrier(std::vector<std::string> names, std::function<void(Status)> done);
 
-  // Ends a gathering of nobody. Call it after asking everyone.
+  // Ends a barrier of nobody. Call it after asking everyone.
   void Seal() { Count(OkStatus()); }
   void Answer(size_t index, const Status& status);
   // Notes why a task has not answered yet. False if nobody waits any longer.
@@ -52,17 +52,17 @@ class Gathering final : public Call {
   Guarded<State> state_;
 };
 
-// The answers to one round of requests, for which any number of gatherings may wait.
+// The answers to one round of requests, for which any number of barriers may wait.
 class Answers {
  public:
   void Add(size_t index, const Status& status);
-  // Gives `gathering` the answers so far and those to come, and seals it.
-  void Feed(const std::shared_ptr<Gathering>& gathering);
+  // Gives `barrier` the answers so far and those to come, and seals it.
+  void Feed(const std::shared_ptr<Barrier>& barrier);
 
  private:
   struct State {
     std::vector<std::pair<size_t, Status>> so_far;
-    std::vector<std::shared_ptr<Gathering>> gatherings;
+    std::vector<std::shared_ptr<Barrier>> barriers;
   };
   Guarded<State> state_;
 };

@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "graph/device_name.h"
-#include "link/address.h"
+#include "net/address.h"
 
 namespace shoal {
 

@@ -9,7 +9,7 @@
 #include "base/guarded.h"
 #include "cluster/codec.h"
 #include "link/link.h"
-#include "link/origin.h"
+#include "net/origin.h"
 
 namespace shoal {
 
@@ -30,7 +30,7 @@ enum class MessageType : uint8_t {
   kClientRequest,
   // An id follows, and some kinds of order are owed a response.
   kRemoteOrder,
-  // Requests from a visitor, whose response is a string.
+  // Requests from an administrator, whose response is a string.
   kReport,
   kStopTask,
   // One way.

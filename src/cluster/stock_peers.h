@@ -5,7 +5,7 @@
 
 #include "cluster/step_message.h"
 #include "exec/step.h"
-#include "link/address.h"
+#include "net/address.h"
 
 namespace shoal {
 

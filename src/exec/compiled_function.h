@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "exec/function_runner.h"
 #include "exec/program.h"
+#include "kernel/function_runner.h"
 
 namespace shoal {
 

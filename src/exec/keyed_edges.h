@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "exec/kernel.h"
+#include "kernel/kernel.h"
 
 namespace shoal {
 

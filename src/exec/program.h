@@ -8,9 +8,9 @@
 
 #include "base/guarded.h"
 #include "base/memory_limit.h"
-#include "exec/bound_kernel.h"
 #include "exec/straight_code.h"
 #include "graph/dataflow.h"
+#include "kernel/bound_kernel.h"
 
 namespace shoal {
 

@@ -3,9 +3,9 @@
 #include <iterator>
 
 #include "base/threads.h"
-#include "exec/abandonment.h"
 #include "exec/step_state.h"
-#include "storage/file_policy.h"
+#include "io/file_policy.h"
+#include "kernel/abandonment.h"
 
 namespace shoal {
 namespace {

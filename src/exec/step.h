@@ -10,9 +10,9 @@
 #include "base/guarded.h"
 #include "exec/parcel.h"
 #include "exec/program.h"
-#include "exec/resource.h"
 #include "exec/token_flow.h"
 #include "exec/tracer.h"
+#include "kernel/resource.h"
 
 namespace shoal {
 

@@ -1,6 +1,6 @@
 #include "base/buffer_pool.h"
 #include "exec/step_state.h"
-#include "exec/variable.h"
+#include "state/variable.h"
 
 namespace shoal {
 

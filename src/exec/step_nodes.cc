@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "exec/step_state.h"
-#include "exec/variable.h"
+#include "state/variable.h"
 
 namespace shoal {
 namespace {

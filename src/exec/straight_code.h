@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "exec/kernel.h"
+#include "kernel/kernel.h"
 
 namespace shoal {
 

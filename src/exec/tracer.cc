@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "exec/variable.h"
+#include "state/variable.h"
 
 namespace shoal {
 namespace {

@@ -3,15 +3,15 @@
 
 #include "base/errors.h"
 #include "base/random.h"
-#include "link/challenge.h"
-#include "link/local_peer.h"
-#include "link/name_cache.h"
 #include "link/network.h"
 #include "link/port.h"
-#include "link/shared_memory_channel.h"
-#include "link/side_socket.h"
+#include "link/shm/shared_memory_channel.h"
+#include "link/shm/side_socket.h"
 #include "link/stream_link.h"
-#include "link/tcp_channel.h"
+#include "link/tcp/tcp_channel.h"
+#include "net/challenge.h"
+#include "net/local_peer.h"
+#include "net/name_cache.h"
 
 namespace shoal {
 namespace {
@@ -33,7 +33,7 @@ class Call : public std::enable_shared_from_this<Call> {
         options_.transport == Transport::kAuto ? Port::Find(address_) : nullptr;
     if (port == nullptr) return Guard(&Call::LookUp);
     if (std::shared_ptr<Link> link = port->ConnectInProcess(self_)) return done_(std::move(link));
-    if (Deadline::clock::now() >= deadline_) return Fail(Unavailable("it is not serving yet"));
+    if (TimePoint::clock::now() >= deadline_) return Fail(Unavailable("it is not serving yet"));
     RunAfter(std::chrono::milliseconds(1), [self = shared_from_this()] { self->Begin(); });
   }
 
@@ -64,8 +64,8 @@ class Call : public std::enable_shared_from_this<Call> {
   void Connect() {
     if (next_route_ == routes_.size()) return Fail(Unavailable(ErrorText(connect_error_)));
     // An address that swallows packets must leave time for the others.
-    const Deadline now = Deadline::clock::now();
-    const Deadline share = now + (deadline_ - now) / std::ssize(routes_);
+    const TimePoint now = TimePoint::clock::now();
+    const TimePoint share = now + (deadline_ - now) / std::ssize(routes_);
     const Route& route = routes_[next_route_++];
     Descriptor socket = StartConnecting(route.endpoint, route.source);
     if (!socket) return TryNextEndpoint(errno);
@@ -136,7 +136,7 @@ class Call : public std::enable_shared_from_this<Call> {
     if (!refusal_.ok() || own_host_.empty()) return Fail(refusal);
     refusal_ = refusal;
     // A route that the system would not choose may swallow packets, and the refusal is due soon.
-    deadline_ = std::min(deadline_, Deadline::clock::now() + std::chrono::seconds(2));
+    deadline_ = std::min(deadline_, TimePoint::clock::now() + std::chrono::seconds(2));
     const SocketAddress refused = SocketAddress::LocalOf(socket_->descriptor());
     Resolve({own_host_}, deadline_,
             [self = shared_from_this(), refused](const Result<std::vector<SocketAddress>>& own) {
@@ -170,7 +170,7 @@ class Call : public std::enable_shared_from_this<Call> {
   ClientOptions options_;
   const std::string own_host_;
   const OnDialed done_;
-  Deadline deadline_ = Deadline::clock::now() + options_.peer_timeout;
+  TimePoint deadline_ = TimePoint::clock::now() + options_.peer_timeout;
 
   std::vector<Route> routes_;
   size_t next_route_ = 0;

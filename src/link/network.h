@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "base/descriptor.h"
-#include "link/address.h"
 #include "link/link.h"
-#include "link/origin.h"
+#include "net/address.h"
+#include "net/origin.h"
 #include "shoal/options.h"
 
 namespace shoal {

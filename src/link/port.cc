@@ -10,12 +10,12 @@
 #include "base/guarded.h"
 #include "base/log.h"
 #include "base/per_process.h"
-#include "link/challenge.h"
 #include "link/in_process_link.h"
-#include "link/settings.h"
-#include "link/shared_memory_channel.h"
+#include "link/shm/shared_memory_channel.h"
 #include "link/stream_link.h"
-#include "link/tcp_channel.h"
+#include "link/tcp/tcp_channel.h"
+#include "net/challenge.h"
+#include "net/settings.h"
 
 namespace shoal {
 namespace {
@@ -132,7 +132,7 @@ void Port::Close() {
 
 void Port::AwaitCallers(size_t socket_index) {
   sockets_[socket_index]->Wait(
-      WaitableSocket::Until::kReadable, Deadline::max(),
+      WaitableSocket::Until::kReadable, TimePoint::max(),
       [self = shared_from_this(), socket_index](bool) { self->AdmitCallers(socket_index); });
 }
 
@@ -159,19 +159,19 @@ void Port::AdmitCallers(size_t socket_index) {
                                   " connections and files open, which is SHOAL_MAX_CONNECTIONS"));
   }
   Triage(std::make_shared<WaitableSocket>(std::move(connection)), caller,
-         Deadline::clock::now() + options_.peer_timeout);
+         TimePoint::clock::now() + options_.peer_timeout);
 }
 
 // Tells gRPC from our own link by the first bytes, which are left for either to read.
 void Port::Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-                  Deadline deadline) {
+                  TimePoint deadline) {
   constexpr std::string_view kHttp2Start = "PRI * HTTP/2";
   std::array<char, kHttp2Start.size()> start{};
   const ssize_t got = recv(socket->descriptor().get(), start.data(), start.size(), MSG_PEEK);
   const bool is_empty = got < 0 && errno == EAGAIN;
   const std::string_view seen(start.data(), std::max<ssize_t>(got, 0));
   if (seen == kHttp2Start) return AdmitGrpc(socket, caller);
-  if (Deadline::clock::now() < deadline) {
+  if (TimePoint::clock::now() < deadline) {
     const auto again = [=, self = shared_from_this()](auto...) {
       self->Triage(socket, caller, deadline);
     };
@@ -207,7 +207,7 @@ void Port::AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Addres
 }
 
 void Port::Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-                        Deadline deadline) {
+                        TimePoint deadline) {
   if (options_.token.empty()) return Greet(socket, caller, deadline);
   ChallengeCaller(socket, options_.token, deadline,
                   [=, self = shared_from_this()](const Status& proved) {
@@ -224,7 +224,7 @@ void Port::LogRefusal(const Address& caller, const Status& cause) const {
 }
 
 void Port::Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-                 Deadline deadline) {
+                 TimePoint deadline) {
   ReceiveGreeting(socket, deadline,
                   [=, self = shared_from_this()](const Result<Greeting>& greeting) {
                     if (greeting.ok()) return self->Admit(socket, caller, *greeting);

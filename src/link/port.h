@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "link/admission.h"
-#include "link/handshake.h"
 #include "link/network.h"
+#include "net/admission.h"
+#include "net/handshake.h"
 
 namespace shoal {
 
@@ -36,13 +36,13 @@ class Port : public std::enable_shared_from_this<Port> {
   void AwaitCallers(size_t socket_index);
   void AdmitCallers(size_t socket_index);
   void Triage(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-              Deadline deadline);
+              TimePoint deadline);
   void AdmitGrpc(const std::shared_ptr<WaitableSocket>& socket, const Address& caller);
   void Authenticate(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-                    Deadline deadline);
+                    TimePoint deadline);
   void LogRefusal(const Address& caller, const Status& cause) const;
   void Greet(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
-             Deadline deadline);
+             TimePoint deadline);
   void Admit(const std::shared_ptr<WaitableSocket>& socket, const Address& caller,
              const Greeting& greeting);
   Status Answer(WaitableSocket& connection, const Greeting& greeting,

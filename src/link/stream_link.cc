@@ -10,7 +10,7 @@
 #include "link/network.h"
 #include "link/outbox.h"
 #include "link/receive_thread.h"
-#include "link/settings.h"
+#include "net/settings.h"
 
 namespace shoal {
 namespace {

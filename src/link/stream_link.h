@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "link/channel.h"
-#include "link/handshake.h"
+#include "net/handshake.h"
 
 namespace shoal {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exec/op_registry.h"
+#include "kernel/op_registry.h"
 
 namespace shoal {
 

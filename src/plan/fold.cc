@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/bound_kernel.h"
+#include "kernel/bound_kernel.h"
 #include "tensor/variant.h"
 
 namespace shoal {

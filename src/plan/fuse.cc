@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/fused_op.h"
+#include "ops/fusion/fused_op.h"
 
 namespace shoal {
 namespace {

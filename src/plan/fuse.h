@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "exec/op_registry.h"
 #include "graph/dataflow.h"
+#include "kernel/op_registry.h"
 
 namespace shoal {
 

@@ -3,8 +3,8 @@
 #include <compare>
 #include <vector>
 
-#include "exec/op_registry.h"
 #include "graph/dataflow.h"
+#include "kernel/op_registry.h"
 #include "plan/placer.h"
 
 namespace shoal {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "exec/op_registry.h"
 #include "graph/dataflow.h"
+#include "kernel/op_registry.h"
 
 namespace shoal {
 

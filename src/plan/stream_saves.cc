@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "graph/frames.h"
-#include "ops/save_ops.h"
+#include "ops/files/save_ops.h"
 
 namespace shoal {
 namespace {

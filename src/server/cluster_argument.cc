@@ -1,8 +1,8 @@
 #include "server/cluster_argument.h"
 
 #include "base/errors.h"
-#include "storage/file.h"
-#include "storage/file_policy.h"
+#include "io/file.h"
+#include "io/file_policy.h"
 
 namespace shoal {
 

@@ -3,10 +3,10 @@
 #include <condition_variable>
 
 #include "base/descriptor.h"
+#include "client/wait.h"
 #include "graph/device_name.h"
 #include "link/network.h"
 #include "server/task.h"
-#include "server/wait.h"
 
 namespace shoal {
 namespace {
@@ -49,7 +49,7 @@ class Server::Impl {
           if (const auto self = weak.lock()) self->Stop(freed);
         });
     server->task_ = task;
-    // Locked first, since a visitor may stop the server as soon as it accepts.
+    // Locked first, since an administrator may stop the server as soon as it accepts.
     auto state = server->state_.Lock();
     listener->Accept(
         task->identity(), task->admission(),

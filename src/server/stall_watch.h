@@ -3,7 +3,7 @@
 #include <chrono>
 #include <memory>
 
-#include "cluster/worker.h"
+#include "cluster/worker/worker.h"
 
 namespace shoal {
 

@@ -8,11 +8,11 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "graph/device_name.h"
-#include "link/admission.h"
+#include "io/file_policy.h"
+#include "net/admission.h"
 #include "ops/builtin_ops.h"
 #include "server/stall_watch.h"
 #include "server/task_report.h"
-#include "storage/file_policy.h"
 
 namespace shoal {
 namespace {
@@ -90,18 +90,18 @@ void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
   } else if (type == MessageType::kRemoteOrder) {
     computations_->OnMessage(from, type, message);
   } else if (type == MessageType::kReport || type == MessageType::kStopTask) {
-    OnVisit(from, type, message);
+    OnAdminRequest(from, type, message);
   } else {
     worker_->OnMessage(from, type, message);
   }
 }
 
 // Both kinds may wait, and are most needed when the pools are full, so each gets a thread.
-void Task::OnVisit(Connection& from, MessageType type, Decoder& message) {
+void Task::OnAdminRequest(Connection& from, MessageType type, Decoder& message) {
   const auto id = message.Read<uint64_t>();
   if (type == MessageType::kStopTask && stop_owner_ == nullptr) message.Fail();
   if (!message.ok()) return;
-  StartThread("shoal-visit",
+  StartThread("shoal-admin",
               [worker = worker_, stop = stop_owner_, type, id, visitor = from.shared_from_this()] {
                 if (type == MessageType::kReport) return visitor->Respond(id, ReportOn(*worker));
                 const std::string& task = worker->identity().peer.task;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "cluster/master.h"
-#include "interop/gateway.h"
-#include "remote/service.h"
+#include "cluster/master/master.h"
+#include "extras/remote/service.h"
 #include "shoal/server.h"
+#include "tensorflow/services/gateway.h"
 
 namespace shoal {
 
@@ -17,7 +17,7 @@ class Task final : public Connection::Handler {
   // Stops whatever owns the task, and calls `port_is_free` before it closes any connection.
   using StopOwner = std::function<void(const std::function<void()>& port_is_free)>;
 
-  // Without `stop_owner`, a visitor cannot stop it. Throws Error if a setting is bad.
+  // Without `stop_owner`, an administrator cannot stop it. Throws Error if a setting is bad.
   static std::shared_ptr<Task> Start(const ServerDef& def, const ServerOptions& options,
                                      StopOwner stop_owner = nullptr);
   // The task of this process with that incarnation, or null.
@@ -36,7 +36,7 @@ class Task final : public Connection::Handler {
  private:
   void OnMessage(Connection& from, MessageType type, Decoder& message) override;
   void OnLost(Connection& lost) override;
-  void OnVisit(Connection& from, MessageType type, Decoder& message);
+  void OnAdminRequest(Connection& from, MessageType type, Decoder& message);
 
   StopOwner stop_owner_;
   std::shared_ptr<Worker> worker_;

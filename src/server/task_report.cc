@@ -7,9 +7,9 @@
 #include "base/buffer_pool.h"
 #include "base/memory_limit.h"
 #include "base/threads.h"
-#include "exec/variable.h"
 #include "graph/device_name.h"
-#include "ops/queue.h"
+#include "state/queue.h"
+#include "state/variable.h"
 
 namespace shoal {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cluster/worker.h"
+#include "cluster/worker/worker.h"
 
 namespace shoal {
 

@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 
 import shoal
-from shoal._platform.terminal import printable
+from shoal._v1.platform.terminal import printable
 
 
 def _subcommands() -> list[str]:

@@ -1,4 +1,4 @@
-"""What the commands that visit a cluster share: finding or starting it, and joining it."""
+"""What the commands that request a cluster share: finding or starting it, and joining it."""
 
 import argparse
 import contextlib

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from shoal.launch._backends import BACKENDS, Backend
+from shoal.launch._backends.settings import BACKENDS, Backend
 from shoal.launch._plan import Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 from shoal.launch import LaunchError
 
 

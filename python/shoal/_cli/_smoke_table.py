@@ -5,7 +5,7 @@ from rich.text import Text
 
 from shoal._cli import _figures
 from shoal._cli._smoke_probe import Report
-from shoal._platform.terminal import print_error, printable
+from shoal._v1.platform.terminal import print_error, printable
 
 
 def show(reports: list[Report]) -> None:

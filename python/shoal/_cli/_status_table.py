@@ -7,7 +7,7 @@ from rich.table import Column
 from rich.text import Text
 
 from shoal._cli import _figures
-from shoal._platform.terminal import printable
+from shoal._v1.platform.terminal import printable
 
 Row = dict[str, Any]
 _MOST_CAUSES = 5

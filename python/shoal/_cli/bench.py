@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 from shoal._cli import _clusters
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 
 if TYPE_CHECKING:
     from shoal._cli._bench_workloads import Measurement

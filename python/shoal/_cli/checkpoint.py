@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from shoal import _core
-from shoal._framework import errors
-from shoal._platform.terminal import print_error, printable
-from shoal._storage.checkpoint_reader import resolve_checkpoint
+from shoal._v1.framework import errors
+from shoal._v1.platform.terminal import print_error, printable
+from shoal._v1.storage.checkpoint_reader import resolve_checkpoint
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

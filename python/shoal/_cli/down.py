@@ -3,7 +3,7 @@
 import argparse
 
 from shoal._cli._launcher import run_command
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 from shoal.launch import LaunchError
 from shoal.launch._life_cycle import dismiss_supervisor, forget
 from shoal.launch._state import Record

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from shoal._cli._launcher import run_command
-from shoal._platform.terminal import print_error, printable
+from shoal._v1.platform.terminal import print_error, printable
 from shoal.launch import LaunchError
 from shoal.launch._life_cycle import driver_of
 from shoal.launch._state import Record, state_folder

@@ -11,10 +11,10 @@ from typing import Any
 
 from shoal._cli import _launch_flags
 from shoal._cli._launcher import run_command
-from shoal._platform.terminal import print_error, printable
+from shoal._v1.platform.terminal import print_error, printable
 from shoal.launch import LaunchError, _logs
 from shoal.launch._agent.files import Tail
-from shoal.launch._backends import Backend, Kubernetes
+from shoal.launch._backends.settings import Backend, Kubernetes
 from shoal.launch._driver import Driver
 from shoal.launch._life_cycle import NameInUse, draft, starting
 from shoal.launch._plan import Plan

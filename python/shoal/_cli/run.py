@@ -19,7 +19,7 @@ import signal
 import sys
 
 from shoal import _frontend
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ALIASES = os.path.join(_PACKAGE, "_aliases")

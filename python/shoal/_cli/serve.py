@@ -6,7 +6,7 @@ This process becomes `shoal-server`, which takes the arguments.
 import os
 
 from shoal._cli._server_program import SERVER_PROGRAM
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 
 
 def main(argv: list[str]) -> int:

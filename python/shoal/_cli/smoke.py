@@ -3,7 +3,7 @@
 import argparse
 
 from shoal._cli import _clusters
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 
 _LOCAL_TASKS = (("ps", 0), ("worker", 0), ("worker", 1))
 

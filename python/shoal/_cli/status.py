@@ -4,32 +4,32 @@ import argparse
 import json
 from typing import Any
 
-from shoal._cli import _visits
-from shoal._platform.terminal import print_error
+from shoal._cli import _admin
+from shoal._v1.platform.terminal import print_error
 
 
-def _describe(visit: Any) -> dict[str, Any]:
-    row = {"task": visit.task, "address": visit.address}
-    if visit.failure:
-        health = "stock" if visit.is_stock else "unreachable"
-        return {**row, "health": health, "error": visit.failure}
-    report = json.loads(visit.answer)
+def _describe(request: Any) -> dict[str, Any]:
+    row = {"task": request.task, "address": request.address}
+    if request.failure:
+        health = "stock" if request.is_stock else "unreachable"
+        return {**row, "health": health, "error": request.failure}
+    report = json.loads(request.answer)
     del report["cluster"]
-    return {**row, "health": "ok", "link": visit.link, **report}
+    return {**row, "health": "ok", "link": request.link, **report}
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="shoal status", description=__doc__)
-    _visits.add_flags(parser)
+    _admin.add_flags(parser)
     parser.add_argument("--json", action="store_true", help="print a list with an object per task")
     arguments = parser.parse_args(argv)
 
-    (first,) = _visits.visit([("", arguments.address)], arguments.timeout)
+    (first,) = _admin.ask([("", arguments.address)], arguments.timeout)
     if first.failure:
         print_error(f"shoal status: {first.address}: {first.failure}")
         return 1
-    visits = _visits.visit(_visits.cluster_of(first), arguments.timeout)
-    rows = [_describe(visit) for visit in visits]
+    requests = _admin.ask(_admin.cluster_of(first), arguments.timeout)
+    rows = [_describe(request) for request in requests]
     if arguments.json:
         print(json.dumps(rows, indent=2))
     else:

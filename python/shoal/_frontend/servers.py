@@ -10,7 +10,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def _tensorflows_errors() -> Iterator[None]:
-    from shoal._framework.errors import OpError
+    from shoal._v1.framework.errors import OpError
 
     try:
         yield
@@ -23,7 +23,7 @@ def _tensorflows_errors() -> Iterator[None]:
 class _OurServer:
     def __init__(self, definition: Any) -> None:
         # A process whose servers are all TensorFlow's never loads the engine.
-        from shoal._client.server import Server
+        from shoal._v1.client.server import Server
 
         self._task = f"/job:{definition.job_name}/task:{definition.task_index}"
         self._is_started = False

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from shoal import _core
-from shoal._client.cluster import ClusterSpec
-from shoal._client.session import Session
-from shoal._framework.graph import Graph, get_default_graph
 from shoal._hosts.group import Group, milliseconds
 from shoal._hosts.host import Host, HostLike, from_core, to_core
-from shoal._variables.listing import global_variables_initializer
+from shoal._v1.client.cluster import ClusterSpec
+from shoal._v1.client.session import Session
+from shoal._v1.framework.graph import Graph, get_default_graph
+from shoal._v1.variables.listing import global_variables_initializer
 
 
 def _place(cluster: Any, host: HostLike | None) -> tuple[dict[str, dict[int, str]], _core.Host]:

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shoal import _core
-from shoal._framework.convert import constant, convert_to_tensor
-from shoal._framework.graph import Graph, get_default_graph, graph_of
-from shoal._framework.tensor import Tensor
 from shoal._hosts.host import Host, HostLike, from_core, to_core
-from shoal._variables.variable import Variable
+from shoal._v1.framework.convert import constant, convert_to_tensor
+from shoal._v1.framework.graph import Graph, get_default_graph, graph_of
+from shoal._v1.framework.tensor import Tensor
+from shoal._v1.variables.variable import Variable
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shoal import _core
-from shoal._framework import dtypes
+from shoal._v1.framework import dtypes
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from shoal._framework import dtypes
 from shoal._remote.types import Type, element_type
+from shoal._v1.framework import dtypes
 
 
 class PrimitiveType(enum.Enum):

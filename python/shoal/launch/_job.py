@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, Literal, Self, overload
 
 from shoal.launch._agent.files import wait_for
 from shoal.launch._agent.keeper import Order
-from shoal.launch._backends import Local, ShellBackend
-from shoal.launch._host import Host, Unreachable
+from shoal.launch._backends.host import Host, Unreachable
+from shoal.launch._backends.settings import Local, ShellBackend
+from shoal.launch._backends.shell import ShellDriver
 from shoal.launch._life_cycle import draft, driver_of, starting
-from shoal.launch._shell import ShellDriver
 from shoal.launch._state import STOPPED, Record, TaskRecord, poll_run
 from shoal.launch._tools import LaunchError, in_parallel
 

@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from shoal.launch._agent.files import ask_to_stop, hold_lock, is_locked, reserve_space, wait_for
-from shoal.launch._aws import AwsDriver
-from shoal.launch._backends import BACKENDS, Backend
+from shoal.launch._backends.aws import AwsDriver
+from shoal.launch._backends.kubernetes import KubernetesDriver, TfJobDriver
+from shoal.launch._backends.settings import BACKENDS, Backend
+from shoal.launch._backends.shell import LocalDriver
+from shoal.launch._backends.slurm import SlurmDriver
+from shoal.launch._backends.ssh import SshDriver
+from shoal.launch._backends.tmux import TmuxDriver
 from shoal.launch._driver import Driver
-from shoal.launch._kubernetes import KubernetesDriver, TfJobDriver
 from shoal.launch._plan import Plan
-from shoal.launch._shell import LocalDriver
-from shoal.launch._slurm import SlurmDriver
-from shoal.launch._ssh import SshDriver
 from shoal.launch._state import Outcome, Record, TaskRecord, from_fields, job_folder, state_folder
-from shoal.launch._tmux import TmuxDriver
 from shoal.launch._tools import LaunchError, down_command
 
 _DRIVERS: dict[str, Callable[[Any, Record], Driver[Any]]] = {

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from shoal._platform.terminal import printable
+from shoal._v1.platform.terminal import printable
 from shoal.launch._agent.files import POLL_SECONDS, Tail
 from shoal.launch._state import Record, TaskRecord
 

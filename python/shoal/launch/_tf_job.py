@@ -13,10 +13,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from shoal._platform.terminal import print_error
+from shoal._v1.platform.terminal import print_error
 from shoal.launch._agent.files import Tail, wait_for
-from shoal.launch._aws import AwsDriver
-from shoal.launch._backends import Aws, Tmux
+from shoal.launch._backends.aws import AwsDriver
+from shoal.launch._backends.settings import Aws, Tmux
 from shoal.launch._job import Job, Run, Task, create_job, open_job
 from shoal.launch._life_cycle import dismiss_supervisor, forget
 from shoal.launch._state import Record, job_folder, slug

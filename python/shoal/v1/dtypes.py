@@ -1,8 +1,8 @@
 """tf.dtypes."""
 
 from shoal import _face
-from shoal._framework.dtypes import *
-from shoal._ops.elementwise import cast, saturate_cast
-from shoal._ops.strings import as_string
+from shoal._v1.framework.dtypes import *
+from shoal._v1.ops.elementwise import cast, saturate_cast
+from shoal._v1.ops.strings import as_string
 
 __getattr__ = _face.resolver(__name__)

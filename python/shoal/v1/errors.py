@@ -1,7 +1,7 @@
 """tf.errors."""
 
 from shoal import _face
-from shoal._framework.errors import (
+from shoal._v1.framework.errors import (
     ABORTED,
     ALREADY_EXISTS,
     CANCELLED,

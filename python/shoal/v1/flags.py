@@ -1,7 +1,7 @@
 """tf.flags: absl's flags, which parse themselves on first use."""
 
 from shoal import _face
-from shoal._platform.flags import (
+from shoal._v1.platform.flags import (
     FLAGS,
     DEFINE_bool,
     DEFINE_boolean,

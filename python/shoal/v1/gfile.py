@@ -1,7 +1,7 @@
 """tf.gfile."""
 
 from shoal import _face
-from shoal._storage.old_gfile import (
+from shoal._v1.storage.old_gfile import (
     Copy,
     DeleteRecursively,
     Exists,

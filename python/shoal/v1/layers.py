@@ -1,8 +1,8 @@
 """tf.layers."""
 
 from shoal import _face
-from shoal._nn.layer import Layer
-from shoal._nn.layers import (
+from shoal._v1.nn.layer import Layer
+from shoal._v1.nn.layers import (
     AveragePooling2D,
     BatchNormalization,
     Conv1D,

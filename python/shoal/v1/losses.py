@@ -1,7 +1,7 @@
 """tf.losses."""
 
 from shoal import _face
-from shoal._nn.losses import (
+from shoal._v1.nn.losses import (
     Reduction,
     absolute_difference,
     add_loss,

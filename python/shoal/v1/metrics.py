@@ -1,7 +1,7 @@
 """tf.metrics."""
 
 from shoal import _face
-from shoal._nn.metrics import (
+from shoal._v1.nn.metrics import (
     accuracy,
     auc,
     false_negatives,

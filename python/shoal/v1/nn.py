@@ -1,7 +1,7 @@
 """tf.nn."""
 
 from shoal import _face
-from shoal._nn.activations import (
+from shoal._v1.nn.activations import (
     bias_add,
     crelu,
     dropout,
@@ -19,8 +19,8 @@ from shoal._nn.activations import (
     xw_plus_b,
     zero_fraction,
 )
-from shoal._nn.convolution import avg_pool, conv1d, conv2d, max_pool
-from shoal._nn.cross_entropy import (
+from shoal._v1.nn.convolution import avg_pool, conv1d, conv2d, max_pool
+from shoal._v1.nn.cross_entropy import (
     l2_loss,
     sigmoid_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits,
@@ -28,22 +28,22 @@ from shoal._nn.cross_entropy import (
     sparse_softmax_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits,
 )
-from shoal._nn.embedding import embedding_lookup, embedding_lookup_sparse
-from shoal._nn.normalization import (
+from shoal._v1.nn.embedding import embedding_lookup, embedding_lookup_sparse
+from shoal._v1.nn.normalization import (
     batch_normalization,
     fused_batch_norm,
     l2_normalize,
     lrn,
     moments,
 )
-from shoal._nn.normalization import lrn as local_response_normalization
-from shoal._nn.sampling import (
+from shoal._v1.nn.normalization import lrn as local_response_normalization
+from shoal._v1.nn.sampling import (
     compute_accidental_hits,
     log_uniform_candidate_sampler,
     nce_loss,
     sampled_softmax_loss,
     uniform_candidate_sampler,
 )
-from shoal._ops.elementwise import sigmoid, softplus, softsign, tanh
+from shoal._v1.ops.elementwise import sigmoid, softplus, softsign, tanh
 
 __getattr__ = _face.resolver(__name__)

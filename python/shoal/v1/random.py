@@ -1,14 +1,14 @@
 """tf.random."""
 
 from shoal import _face
-from shoal._ops.random import get_seed, set_random_seed, truncated_normal
-from shoal._ops.random import random_normal as normal
-from shoal._ops.random import random_shuffle as shuffle
-from shoal._ops.random import random_uniform as uniform
+from shoal._v1.ops.random import get_seed, set_random_seed, truncated_normal
+from shoal._v1.ops.random import random_normal as normal
+from shoal._v1.ops.random import random_shuffle as shuffle
+from shoal._v1.ops.random import random_uniform as uniform
 
 __getattr__ = _face.resolver(
     __name__,
     {
-        "shoal._nn.sampling": "log_uniform_candidate_sampler uniform_candidate_sampler",
+        "shoal._v1.nn.sampling": "log_uniform_candidate_sampler uniform_candidate_sampler",
     },
 )

@@ -3,7 +3,7 @@
 from typing import Any as _Any
 
 from shoal import _core, _face
-from shoal._framework import apply as _apply
+from shoal._v1.framework import apply as _apply
 
 
 def __dir__() -> list[str]:

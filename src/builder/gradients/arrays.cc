@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
 #include "tensor/elements.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
 
 namespace shoal {
 

@@ -1,4 +1,4 @@
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
 #include "builder/gradients/families.h"
 
 namespace shoal {

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "base/function_ref.h"
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/widening.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
-#include "builder/widening.h"
 
 namespace shoal {
 namespace {

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/state.h"
+#include "builder/core/widening.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
 #include "builder/gradients/products.h"
-#include "builder/state.h"
-#include "builder/widening.h"
 #include "tensor/elements.h"
 
 namespace shoal {

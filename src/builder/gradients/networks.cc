@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/widening.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
-#include "builder/widening.h"
 
 namespace shoal {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
 #include "shoal/control_flow.h"

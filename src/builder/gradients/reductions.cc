@@ -1,9 +1,9 @@
 // Gradients of the ops that work along axes, matrix products among them.
 
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/widening.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
-#include "builder/widening.h"
 
 namespace shoal {
 namespace {

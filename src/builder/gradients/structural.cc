@@ -1,6 +1,6 @@
 #include "base/errors.h"
-#include "builder/gradient_algebra.h"
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_algebra.h"
+#include "builder/autodiff/gradient_registry.h"
 #include "builder/gradients/families.h"
 
 namespace shoal {

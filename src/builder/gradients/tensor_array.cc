@@ -1,6 +1,6 @@
-#include "builder/gradient_registry.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/scopes.h"
 #include "builder/gradients/families.h"
-#include "builder/scopes.h"
 
 // An array's gradient is a second array. The gradient of a read writes to it and the gradient of a
 // write reads from it, in an order that the gradients of the flow values give.

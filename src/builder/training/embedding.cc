@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "builder/row_moves.h"
-#include "builder/widening.h"
+#include "builder/core/widening.h"
+#include "builder/training/row_moves.h"
 #include "shoal/ops.h"
 
 namespace shoal {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "builder/export.h"
+#include "builder/core/export.h"
 #include "shoal/control_flow.h"
 #include "shoal/ops.h"
 #include "shoal/variable.h"

@@ -1,8 +1,8 @@
 #include <future>
 
 #include "cluster/connection.h"
-#include "link/admission.h"
 #include "link/network.h"
+#include "net/admission.h"
 #include "shoal/shoal.h"
 #include "support/status_checks.h"
 

@@ -1,8 +1,8 @@
 #include <future>
 
+#include "client/remote_channel.h"
+#include "client/wait.h"
 #include "cluster/cluster_fixture.h"
-#include "cluster/remote_channel.h"
-#include "server/wait.h"
 
 namespace shoal {
 namespace {
@@ -85,9 +85,9 @@ TEST_P(ClusterTest, AMasterSurvivesAClientsNonsense) {
       NewRemoteChannel(*cluster_->workers[0].def().cluster.FindAddress("worker", 0),
                        ClientOptions::FromEnvironment());
   const InterruptCheck never;
-  Patience patience(never);
+  Deadline deadline(never);
   const auto ask = [&](ClientRequest request) {
-    return Await(*channel, std::move(request), patience).status;
+    return Await(*channel, std::move(request), deadline).status;
   };
   EXPECT_TRUE(FailsWith(ask({.kind = Kind::kRun}), Code::kInvalidArgument, "not open"));
   ASSERT_TRUE(IsOk(ask({.kind = Kind::kOpen})));

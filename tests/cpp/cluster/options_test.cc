@@ -1,10 +1,10 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "interop/served_connection.h"
 #include "shoal/shoal.h"
 #include "storage/scratch_directory.h"
 #include "support/status_checks.h"
+#include "tensorflow/services/served_connection.h"
 
 namespace shoal {
 namespace {

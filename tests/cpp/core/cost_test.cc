@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "exec/bound_kernel.h"
+#include "kernel/bound_kernel.h"
+#include "kernel/window.h"
 #include "ops/builtin_ops.h"
-#include "ops/window.h"
 
 namespace shoal {
 namespace {

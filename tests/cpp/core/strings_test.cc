@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "ops/data_movement.h"
-#include "ops/scatter_rows.h"
-#include "ops/window.h"
+#include "kernel/data_movement.h"
+#include "kernel/scatter_rows.h"
+#include "kernel/window.h"
 #include "tensor/elements.h"
 #include "tensor/packed_strings.h"
 #include "tensor/storage.h"

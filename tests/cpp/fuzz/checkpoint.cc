@@ -12,10 +12,10 @@
 #include "base/bytes.h"
 #include "base/random.h"
 #include "base/str_cat.h"
-#include "storage/checkpoint_writer.h"
-#include "storage/checksum.h"
-#include "storage/stored_checkpoint.h"
-#include "storage/table.h"
+#include "io/checksum.h"
+#include "storage/checkpoint/checkpoint_writer.h"
+#include "storage/checkpoint/stored_checkpoint.h"
+#include "storage/checkpoint/table.h"
 #include "targets.h"
 
 namespace shoal::fuzz {

@@ -1,7 +1,7 @@
 // The text that describes a cluster: JSON, TF_CONFIG, addresses and device names.
 
 #include "graph/device_name.h"
-#include "link/address.h"
+#include "net/address.h"
 #include "shoal/server.h"
 #include "targets.h"
 

@@ -1,11 +1,11 @@
 // A GraphDef's bytes, through lowering, import, placement and planning to execution, as a server
 // takes them.
 
-#include "lower/lowering.h"
+#include "client/wait.h"
 #include "ops/builtin_ops.h"
 #include "server/task.h"
-#include "server/wait.h"
 #include "targets.h"
+#include "tensorflow/lower/lowering.h"
 #include "wire/encoding.h"
 
 namespace shoal::fuzz {
@@ -20,9 +20,9 @@ constexpr int kNumResults = 3;
 ClientReply Ask(MasterChannel& master, ClientRequest request,
                 std::chrono::milliseconds limit = {}) {
   const InterruptCheck never;
-  Patience patience(never);
-  patience.Limit(limit);
-  return Await(master, std::move(request), patience);
+  Deadline deadline(never);
+  deadline.Limit(limit);
+  return Await(master, std::move(request), deadline);
 }
 
 bool Compute(MasterChannel& master, int node, bool verbatim) {

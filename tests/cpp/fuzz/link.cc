@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "cluster/step_message.h"
-#include "cluster/worker.h"
+#include "cluster/worker/worker.h"
+#include "extras/remote/protocol.h"
 #include "link/in_process_link.h"
 #include "link/inbox.h"
-#include "remote/protocol.h"
 #include "server/task.h"
 #include "targets.h"
 #include "wire/encoding.h"

@@ -9,10 +9,10 @@
 #include "base/bytes.h"
 #include "base/random.h"
 #include "link/fixtures.h"
-#include "link/handshake.h"
 #include "link/record.h"
-#include "link/ring.h"
-#include "link/segments.h"
+#include "link/shm/ring.h"
+#include "link/shm/segments.h"
+#include "net/handshake.h"
 
 namespace shoal {
 namespace {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "link/socket.h"
+#include "net/socket.h"
 
 namespace shoal {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "link/admission.h"
 #include "link/network.h"
+#include "net/admission.h"
 #include "support/status_checks.h"
 
 // Every wait here is bounded, and throws when its time is up.

@@ -9,9 +9,9 @@
 
 #include "base/buffer_pool.h"
 #include "base/shared_block.h"
-#include "exec/variable.h"
 #include "link/fixtures.h"
-#include "link/handshake.h"
+#include "net/handshake.h"
+#include "state/variable.h"
 #include "tensor/elements.h"
 #include "tensor/storage.h"
 

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "link/fixtures.h"
-#include "link/socket.h"
+#include "net/socket.h"
 
 namespace shoal {
 namespace {

@@ -1,6 +1,6 @@
 // A stream of bytes through shared memory.
 
-#include "link/ring.h"
+#include "link/shm/ring.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ops/builtin_ops.h"
-#include "ops/fused_op.h"
+#include "ops/fusion/fused_op.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
 

@@ -7,8 +7,8 @@
 
 #include <vector>
 
-#include "remote/attachment.h"
-#include "remote/lower.h"
+#include "extras/remote/attachment.h"
+#include "extras/remote/lower.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
 

@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "ops/map_elements.h"
+#include "ops/support/map_elements.h"
 #include "simd/accumulate.h"
 #include "simd/op_traits.h"
 #include "simd/optimizer.h"

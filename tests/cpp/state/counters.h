@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/variable.h"
+#include "state/variable.h"
 #include "support/status_checks.h"
 
 namespace shoal {

@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "base/buffer_pool.h"
-#include "cluster/worker.h"
-#include "exec/saveable.h"
+#include "cluster/worker/worker.h"
+#include "kernel/saveable.h"
 #include "ops/builtin_ops.h"
-#include "ops/handle_kernel.h"
+#include "ops/support/handle_kernel.h"
 #include "server/task_report.h"
 #include "shoal/checkpoint.h"
 #include "storage/scratch_directory.h"

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "exec/variable_snapshot.h"
 #include "state/counters.h"
+#include "state/variable_snapshot.h"
 
 namespace shoal {
 namespace {

@@ -9,9 +9,9 @@
 #include <cerrno>
 #include <functional>
 
+#include "io/file_system.h"
 #include "shoal/checkpoint.h"
-#include "storage/checkpoint_writer.h"
-#include "storage/file_system.h"
+#include "storage/checkpoint/checkpoint_writer.h"
 #include "storage/scratch_directory.h"
 #include "support/status_checks.h"
 

@@ -1,13 +1,13 @@
 #include <numeric>
 #include <random>
 
+#include "io/checksum.h"
+#include "io/file.h"
 #include "shoal/checkpoint.h"
-#include "storage/checkpoint_writer.h"
-#include "storage/checksum.h"
-#include "storage/file.h"
+#include "storage/checkpoint/checkpoint_writer.h"
+#include "storage/checkpoint/stored_checkpoint.h"
+#include "storage/checkpoint/table.h"
 #include "storage/scratch_directory.h"
-#include "storage/stored_checkpoint.h"
-#include "storage/table.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
 

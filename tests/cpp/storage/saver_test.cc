@@ -1,5 +1,5 @@
+#include "io/records.h"
 #include "shoal/shoal.h"
-#include "storage/records.h"
 #include "storage/scratch_directory.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import shoal.v1 as tf
-from shoal._platform.terminal import print_error, printable
+from shoal._v1.platform.terminal import print_error, printable
 
 NAME = "a\x1b[2J\u202e\r\nb[red]:smile:é"
 SHOWN = r"a\x1b[2J\u202e\r\nb[red]:smile:é"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from shoal._client.timeline import Timeline
+from shoal._v1.client.timeline import Timeline
 
 PS = "/job:ps/task:0"
 WORKER = "/job:worker/task:0"

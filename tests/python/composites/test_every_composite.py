@@ -6,7 +6,13 @@ import inspect
 import shoal.v1 as tf
 from support.composites import all_cases
 
-HOMES = ("shoal._flow.", "shoal._nn.", "shoal._ops.", "shoal._train.clip", "shoal._train.decay")
+HOMES = (
+    "shoal._v1.flow.",
+    "shoal._v1.nn.",
+    "shoal._v1.ops.",
+    "shoal._v1.train.clip",
+    "shoal._v1.train.decay",
+)
 
 # Each adds one op, and tests/python/ops compares those with stock's.
 SINGLE_OPS = """

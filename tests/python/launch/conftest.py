@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from shoal.launch._aws import _public_key
+from shoal.launch._backends.aws import _public_key
 from shoal.launch._life_cycle import dismiss_supervisor
 from shoal.launch._state import Record
 from shoal.launch._tools import LaunchError

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shoal import launch
-from shoal.launch._wheel import Wheel
+from shoal.launch._backends.wheel import Wheel
 from support.beds.daemons import until
 from support.beds.sshd import make_key
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from shoal._storage import mnist
+from shoal._v1.storage import mnist
 
 
 def use_gfile(tf, root):

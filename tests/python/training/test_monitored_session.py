@@ -112,7 +112,7 @@ def test_a_waiting_worker_never_pauses_for_as_long_as_a_second(monkeypatch):
         if len(pauses) == 20:
             tf.Session(server.target).run(model.initializer)
 
-    monkeypatch.setattr("shoal._train.session_manager.time.sleep", sleep)
+    monkeypatch.setattr("shoal._v1.train.session_manager.time.sleep", sleep)
     with tf.train.MonitoredTrainingSession(server.target, is_chief=False) as session:
         assert session.run(model) == 7
     assert len(pauses) == 20 and max(pauses) < 1

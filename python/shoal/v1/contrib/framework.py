@@ -1,7 +1,7 @@
 """tf.contrib.framework."""
 
 from shoal import _face
-from shoal._train.step import (
+from shoal._v1.train.step import (
     assert_global_step,
     create_global_step,
     get_global_step,

@@ -1,7 +1,7 @@
 """tf.io.gfile."""
 
 from shoal import _face
-from shoal._storage.gfile import (
+from shoal._v1.storage.gfile import (
     GFile,
     copy,
     exists,

@@ -1,0 +1,1 @@
+"""Where a job can run: each backend's settings, and the driver that acts on them."""

@@ -1,0 +1,140 @@
+"""A plan as Kubernetes objects. None of them holds the token, but for `secret`."""
+
+import dataclasses
+import json
+from typing import Any
+
+from shoal.launch._backends.settings import Kubernetes
+from shoal.launch._plan import Cluster, Plan
+from shoal.launch._state import slug
+
+Manifest = dict[str, Any]
+
+JOB_LABEL = "shoal/job"
+LAUNCH_LABEL = "shoal/launch"
+ROLE_LABEL = "shoal/role"
+# Where a pod has its task's number.
+JOB_INDEX = ("annotations", "batch.kubernetes.io/job-completion-index")
+TFJOB_INDEX = ("labels", "training.kubeflow.org/replica-index")
+CONTAINER = "tensorflow"  # The name that a TFJob demands.
+
+_PORT = 2222
+_INDEX_MARK = "\0"  # Which no argument can hold.
+_REPLICA_TYPES = {"chief": "Chief", "ps": "PS", "worker": "Worker"}
+
+
+def _literal(text: str) -> str:
+    """Kubernetes expands $(NAME) in commands and variables, and turns $$ into $."""
+    return text.replace("$", "$$").replace(_INDEX_MARK, "$(SHOAL_TASK_INDEX)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifests:
+    job_name: str
+    launch_id: str
+    plan: Plan
+    settings: Kubernetes
+
+    @property
+    def name(self) -> str:
+        """Short enough that a pod's host name is a DNS label too."""
+        return slug(self.job_name, plain="[a-z]([a-z0-9-]{0,43}[a-z0-9])?")
+
+    @property
+    def secret_name(self) -> str:
+        return f"{self.name}-token"
+
+    def _labels(self) -> dict[str, str]:
+        return {JOB_LABEL: self.name, LAUNCH_LABEL: self.launch_id}
+
+    def _object(self, api: str, kind: str, name: str, **body: Any) -> Manifest:
+        metadata = {"name": name, "labels": self._labels()}
+        if self.settings.namespace:
+            metadata["namespace"] = self.settings.namespace
+        return {"apiVersion": api, "kind": kind, "metadata": metadata, **body}
+
+    def _cluster(self, domain: str) -> Cluster:
+        return self.plan.cluster([f"{self.name}-{t}{domain}:{_PORT}" for t in self.plan.tasks()])
+
+    def _pod(self, role: str, cluster: Cluster, index: tuple[str, str], **spec: Any) -> Manifest:
+        values = self.plan.environment(self.job_name, role, 0, cluster)
+        config = json.dumps({"cluster": cluster, "task": {"type": role, "index": None}})
+        values["TF_CONFIG"] = f"{config.removesuffix('null}}')}{_INDEX_MARK}}}}}"
+        if index == TFJOB_INDEX and len(self.plan.tasks()) > 1:
+            del values["TF_CONFIG"]  # The operator sets it.
+        field = {"fieldPath": f"metadata.{index[0]}['{index[1]}']"}
+        token = {"name": self.secret_name, "key": "token"}
+        container: Manifest = {
+            "name": CONTAINER,
+            "image": self.settings.image,
+            "command": [_literal(word) for word in self.plan.argv(role, _INDEX_MARK, cluster)],
+            "env": [
+                {"name": "SHOAL_TASK_INDEX", "valueFrom": {"fieldRef": field}},
+                {"name": "SHOAL_TOKEN", "valueFrom": {"secretKeyRef": token}},
+                *({"name": name, "value": _literal(value)} for name, value in values.items()),
+            ],
+            "ports": [{"name": "tfjob-port", "containerPort": _PORT}],
+        }
+        wishes = {"cpu": self.settings.cpu, "memory": self.settings.memory}
+        if requests := {name: amount for name, amount in wishes.items() if amount}:
+            container["resources"] = {"requests": requests}
+        return {
+            "metadata": {
+                "labels": {**self._labels(), ROLE_LABEL: role},
+                # A sidecar would never end, and so neither would the job.
+                "annotations": {"sidecar.istio.io/inject": "false"},
+            },
+            # As process 1, a Python program would ignore SIGTERM.
+            "spec": {"containers": [container], "shareProcessNamespace": True, **spec},
+        }
+
+    def secret(self, token: str) -> Manifest:
+        return self._object("v1", "Secret", self.secret_name, stringData={"token": token})
+
+    def indexed_jobs(self) -> list[Manifest]:
+        """A headless Service, which gives the pods their names, and a Job for each role."""
+        service = {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": self._labels(),
+            "ports": [{"name": "shoal", "port": _PORT}],
+        }
+        objects = [self._object("v1", "Service", self.name, spec=service)]
+        cluster = self._cluster(f".{self.name}")
+        for role, count in self.plan.roles.items():
+            pod = self._pod(role, cluster, JOB_INDEX, restartPolicy="Never", subdomain=self.name)
+            job = {
+                "completionMode": "Indexed",
+                "completions": count,
+                "parallelism": count,
+                "backoffLimitPerIndex": self.plan.max_restarts,
+                "maxFailedIndexes": 0,
+                "template": pod,
+            }
+            objects.append(self._object("batch/v1", "Job", f"{self.name}-{role}", spec=job))
+        return objects
+
+    def tfjob(self) -> list[Manifest]:
+        restarts = self.plan.max_restarts
+        spec: Manifest = {
+            "runPolicy": {"cleanPodPolicy": "Running"},
+            "tfReplicaSpecs": {
+                _REPLICA_TYPES[role]: {
+                    "replicas": count,
+                    "restartPolicy": "OnFailure" if restarts else "Never",
+                    "template": self._pod(role, self._cluster(""), TFJOB_INDEX),
+                }
+                for role, count in self.plan.roles.items()
+            },
+        }
+        if restarts:
+            spec["runPolicy"]["backoffLimit"] = restarts
+        if "chief" not in self.plan.roles:
+            spec["successPolicy"] = "AllWorkers"
+        return [self._object("kubeflow.org/v1", "TFJob", self.name, spec=spec)]
+
+
+def as_document(objects: list[Manifest]) -> str:
+    """JSON, which is YAML too, and in which no text can be taken for anything else."""
+    whole = {"apiVersion": "v1", "kind": "List", "items": objects}
+    return json.dumps(objects[0] if len(objects) == 1 else whole, indent=2, ensure_ascii=False)

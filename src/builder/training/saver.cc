@@ -1,0 +1,199 @@
+#include "shoal/saver.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "base/errors.h"
+#include "base/random.h"
+#include "builder/core/state.h"
+#include "builder/training/row_moves.h"
+#include "graph/device_name.h"
+#include "shoal/ops.h"
+#include "storage/checkpoint/slice.h"
+
+namespace shoal {
+namespace {
+
+using Variables = std::span<const NamedVariable>;
+// By the device that does their reading and writing.
+using Shards = std::map<std::string, std::vector<NamedVariable>>;
+
+std::string SliceText(const VariableSlice* slice) {
+  if (slice == nullptr || slice->full_shape.rank() == 0) return "";
+  SliceSpec spec = {slice->full_shape};
+  for (int axis = 0; axis < slice->shape.rank(); ++axis) {
+    spec.region.push_back({slice->offset.at(axis), slice->shape.dim(axis)});
+  }
+  return ToString(spec);
+}
+
+std::string CpuBeside(const Variable& variable) {
+  DeviceName device = DeviceName::Parse(variable.op().device()).ValueOrThrow();
+  device.type = "CPU";
+  device.index = 0;
+  return ToString(device);
+}
+
+void CheckDistinct(const Graph& graph, Variables sorted) {
+  if (sorted.empty()) throw Error(InvalidArgument("No variables to save"));
+  std::unordered_set<Operation> seen;
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    const std::string& name = sorted[i].name;
+    const Variable& variable = sorted[i].variable;
+    if (variable.graph() != graph) {
+      throw Error(InvalidArgument("variable '", variable.name(), "' is in another graph"));
+    }
+    if (!seen.insert(variable.op()).second) {
+      throw Error(InvalidArgument("variable '", variable.name(), "' is listed twice"));
+    }
+    if (i > 0 && name == sorted[i - 1].name &&
+        (sorted[i].slice() == nullptr || sorted[i - 1].slice() == nullptr)) {
+      throw Error(InvalidArgument("At least two variables have the same name: ", name));
+    }
+  }
+}
+
+// The inputs with which SaveV2 and RestoreV2 begin.
+std::vector<Input> Describe(const Input& prefix, Variables variables) {
+  std::vector<std::string> names;
+  std::vector<std::string> slices;
+  for (const NamedVariable& named : variables) {
+    names.push_back(named.name);
+    slices.push_back(SliceText(named.slice()));
+  }
+  return {prefix, Tensor::Vector<std::string>(names), Tensor::Vector<std::string>(slices)};
+}
+
+// Gives `prefix` once the variables are written there.
+Output Write(const Graph& graph, const Output& prefix, Variables variables) {
+  std::vector<Input> inputs = Describe(prefix, variables);
+  for (const NamedVariable& named : variables) {
+    const Variable& variable = named.variable;
+    // Not the snapshot, which may be cached on another task.
+    inputs.emplace_back(variable.is_resource() ? variable.Read() : variable.handle());
+  }
+  return ops::After({graph.AddOp("SaveV2", inputs)}, prefix, "control_dependency");
+}
+
+Output WriteShards(const Graph& graph, const SaverNodes& nodes, const Shards& shards) {
+  // Unique, so that no merge takes up a shard that another process wrote, or left behind.
+  const Output staged =
+      ops::Apply("StringJoin", {nodes.prefix, StrCat("_temp_", RandomId(), "/part")});
+  const Output count =
+      ops::Constant(graph, static_cast<int32_t>(shards.size()), DType::kInt32, "num_shards");
+  std::vector<Input> written;
+  std::vector<std::string> devices;
+  for (const auto& [device, variables] : shards) {
+    const Scope on_device = graph.Device(device);
+    const Output shard =
+        ops::Apply("ShardedFilename", {staged, static_cast<int32_t>(written.size()), count});
+    written.emplace_back(Write(graph, shard, variables));
+    devices.push_back(shard.op().device());
+  }
+  const Scope on_last_device = graph.Device(shards.rbegin()->first);
+  const Operation merge = graph.AddOp("MergeV2Checkpoints", {ops::Stack(written), nodes.prefix});
+  merge.SetAttr("_shard_devices", devices);
+  return ops::After({merge}, nodes.prefix, "Identity");
+}
+
+Operation Read(const Graph& graph, const Input& prefix, Variables variables) {
+  std::vector<DType> dtypes;
+  for (const NamedVariable& named : variables) dtypes.push_back(named.variable.dtype());
+  return graph.AddOp("RestoreV2", Describe(prefix, variables), {{"dtypes", dtypes}});
+}
+
+// The nodes bear the variable's name, so that their errors do.
+Operation Assign(const Graph& graph, const Variable& variable, Output value, bool reshape) {
+  const Scope beside = graph.ColocateWith(variable.op());
+  const bool has_shape = variable.shape().IsFullyKnown();
+  if (reshape && has_shape) value = ops::Reshape(value, variable.shape().ToShape());
+  if (!variable.is_resource()) {
+    return graph.AddOp("Assign", {variable.handle(), value},
+                       {{"validate_shape", has_shape && !reshape}}, variable.name() + "/Assign");
+  }
+  // Assigning to a resource checks no shape, and a first value has none to be compared with.
+  if (variable.shape().has_rank() && !value.shape().IsFullyKnown()) {
+    value = ops::Apply("EnsureShape", {value}, {{"shape", variable.shape()}},
+                       variable.name() + "/EnsureShape");
+  }
+  return graph.AddOp("AssignVariableOp", {variable.handle(), value}, {},
+                     variable.name() + "/Assign");
+}
+
+std::vector<Operation> Restore(const Graph& graph, const Output& prefix, Variables variables,
+                               const SaverOptions& options) {
+  const size_t batch = options.restore_sequentially ? 1 : variables.size();
+  std::vector<Operation> assigned;
+  for (size_t first = 0; first < variables.size(); first += batch) {
+    Scope in_turn = first > 0 ? graph.ControlDependencies({assigned.back()}) : Scope();
+    const Operation read = Read(graph, prefix, variables.subspan(first, batch));
+    in_turn.Exit();
+    for (int i = 0; i < read.num_outputs(); ++i) {
+      assigned.push_back(
+          Assign(graph, variables[first + i].variable, read.output(i), options.reshape));
+    }
+  }
+  return assigned;
+}
+
+}  // namespace
+
+NamedVariable::NamedVariable(const Variable& variable)
+    : name(variable.slice() != nullptr ? variable.slice()->full_name : variable.name()),
+      variable(variable) {}
+
+SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
+                           const SaverOptions& options) {
+  std::vector<NamedVariable> sorted = variables;
+  std::stable_sort(sorted.begin(), sorted.end(),
+                   [](const NamedVariable& a, const NamedVariable& b) { return a.name < b.name; });
+  CheckDistinct(graph, sorted);
+
+  const Scope outside_loops = graph.InitScope();
+  const Scope named = graph.NameScope(options.name);
+  const auto feedable = [&](const Input& value, std::string_view name) {
+    return graph.AddOp("PlaceholderWithDefault", {value}, {{"shape", PartialShape()}}, name)
+        .output();
+  };
+  // Tools that read a stock graph look for both of these names.
+  SaverNodes nodes = {.prefix = feedable(feedable(options.default_prefix, "filename"), "Const")};
+  std::vector<Operation> restored;
+  if (options.sharded) {
+    Shards shards;
+    for (const NamedVariable& entry : sorted) shards[CpuBeside(entry.variable)].push_back(entry);
+    nodes.save = WriteShards(graph, nodes, shards);
+    for (const auto& [device, shard] : shards) {
+      const Scope on_device = graph.Device(device);
+      restored.push_back(
+          ops::Group(graph, Restore(graph, nodes.prefix, shard, options), "restore_shard"));
+    }
+  } else {
+    nodes.save = Write(graph, nodes.prefix, sorted);
+    restored = Restore(graph, nodes.prefix, sorted, options);
+  }
+  nodes.restore = ops::Group(graph, restored, "restore_all");
+  return nodes;
+}
+
+void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable) {
+  const Variable& target = variable.variable;
+  const Graph graph = target.graph();
+  const Scope outside_loops = graph.InitScope();
+  const Scope named = graph.NameScope("checkpoint_initializer");
+  const Scope on_device = graph.Device(CpuBeside(target));
+  const Input spec =
+      builder::WarmStartSpec(prefix, variable.name, SliceText(variable.slice()), target.op());
+  const Output read =
+      graph
+          .AddOp("RestoreV2", {prefix, Tensor::Vector<std::string>({variable.name}), spec},
+                 {{"dtypes", std::vector{target.dtype()}}})
+          .output();
+  if (const VariableSlice* slice = variable.slice()) read.set_shape(slice->shape);
+  const Operation assign = Assign(graph, target, read, false);
+  const Output value = assign.input(1);
+  value.set_shape(target.shape());
+  target.set_initializer(assign, value);
+}
+
+}  // namespace shoal

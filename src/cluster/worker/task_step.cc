@@ -1,0 +1,87 @@
+#include "cluster/worker/task_step.h"
+
+#include <algorithm>
+
+#include "base/parallel_for.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+
+const Connection* InstalledPlan::FindLostPeer() const {
+  for (const auto& peer : peers) {
+    if (peer->is_lost()) return peer.get();
+  }
+  return nullptr;
+}
+
+bool InstalledPlan::Uses(const Connection& connection) const {
+  return std::any_of(peers.begin(), peers.end(),
+                     [&](const auto& peer) { return peer.get() == &connection; });
+}
+
+Status InstalledPlan::Complete(StockPeers* stock) {
+  for (const auto& peer : peers) {
+    if (IsStock(*peer)) {
+      stock_peers.push_back(peer.get());
+    } else if (peer->link().kind() != LinkKind::kInProcess) {
+      remote_links.push_back(&peer->link());
+    }
+  }
+  if (!stock_peers.empty()) {
+    SHOAL_ASSIGN_OR_RETURN(keyed_routes, stock->Route(*this));
+  }
+  return OkStatus();
+}
+
+TaskStep::TaskStep(StepId id, std::shared_ptr<const InstalledPlan> plan, Options options)
+    : Step(plan->executable, options),
+      id_(id),
+      plan_(std::move(plan)),
+      outboxes_(plan_->peers.size()) {}
+
+void TaskStep::OnPeerLost(const Connection& lost) {
+  if (plan_->Uses(lost)) Stop(lost.loss());
+}
+
+StepMessageWriter& TaskStep::OutboxFor(uint32_t peer) {
+  StepMessageWriter& outbox = outboxes_[peer];
+  if (outbox.IsEmpty()) {
+    outbox.Begin(id_);
+    filled_.push_back(peer);
+  }
+  return outbox;
+}
+
+bool TaskStep::TakeCredit(uint32_t peer, const Tensor& tensor) {
+  const int64_t price = Connection::PriceOf(ContentBytes(tensor));
+  if (price == 0) return true;
+  Connection& connection = *plan_->peers[peer];
+  if (!connection.TakeCredit(price)) return false;
+  unsent_credit_.emplace_back(&connection, price);
+  return true;
+}
+
+std::shared_ptr<KeyedEdges> TaskStep::OpenKeyedEdges() {
+  const KeyedRoutes* routes = plan_->keyed_routes.get();
+  return routes != nullptr ? routes->Open(shared_from_this(), id_) : nullptr;
+}
+
+void TaskStep::DiscardOutboxes() {
+  for (const uint32_t peer : filled_) outboxes_[peer].Take();
+  for (const auto& [connection, price] : unsent_credit_) connection->RefundCredit(price);
+  filled_.clear();
+  unsent_credit_.clear();
+}
+
+void TaskStep::Flush() {
+  // A send is a system call or, in one process, the peer's whole part: some microseconds.
+  constexpr int64_t kSendsWorthSharing = 16;
+  ParallelFor(std::ssize(filled_), kSendsWorthSharing, [&](int64_t begin, int64_t end) {
+    for (const uint32_t peer : std::span(filled_).subspan(begin, end - begin))
+      plan_->peers[peer]->Send(outboxes_[peer].Take());
+  });
+  filled_.clear();
+  unsent_credit_.clear();
+}
+
+}  // namespace shoal

@@ -1,0 +1,79 @@
+#include "kernel/kernel.h"
+
+#include <typeinfo>
+
+#include "kernel/resource.h"
+#include "state/variable.h"
+
+namespace shoal {
+
+Result<ResourceKey> KernelNode::KeyFromAttrs(std::string_view kind) const {
+  const std::string& container = attrs["container"].AsString();
+  const std::string& shared_name = attrs["shared_name"].AsString();
+  SHOAL_RETURN_IF_ERROR(CheckContainerName(container));
+  return ResourceKey{container.empty() ? scope->default_container : container, std::string(kind),
+                     shared_name.empty() ? name : shared_name};
+}
+
+Result<std::shared_ptr<const FunctionRunner>> KernelNode::CompileFunction(
+    std::string_view attr) const {
+  if (scope == nullptr || !scope->compile_function)
+    return FailedPrecondition("a function can be called only in a session's step");
+  return scope->compile_function(*attrs[attr].AsFunction(), scope);
+}
+
+Result<VariableCell*> KernelContext::InputVariable(int index) {
+  if (VariableCell* variable = inputs_[index].variable) return variable;
+  if (node_.types.inputs[index].is_ref) {
+    return InvalidArgument("input ", index,
+                           " must be a variable, but a value was fed in its place");
+  }
+  return InputResource<VariableCell>(index);
+}
+
+Result<Table*> KernelContext::InputTable(int index) {
+  if (inputs_[index].variable != nullptr || node_.types.inputs[index].is_ref) {
+    SHOAL_ASSIGN_OR_RETURN(Table * variable, InputVariable(index));
+    return variable;
+  }
+  SHOAL_ASSIGN_OR_RETURN(Resource * resource, ResolveHandle(index));
+  // Comparing types is quicker than a cast to a base class.
+  if (typeid(*resource) == typeid(VariableCell)) return static_cast<Table*>(resource);
+  if (auto* table = dynamic_cast<Table*>(resource)) return table;
+  return WrongResourceKind(*resource);
+}
+
+Result<Resource*> KernelContext::ResolveHandle(int index) {
+  Tensor& tensor = inputs_[index].tensor;
+  if (tensor.dtype() != DType::kResource || tensor.size() == 0) {
+    return InvalidArgument("input ", index, " must be a resource handle, not ", tensor.dtype(),
+                           tensor.shape());
+  }
+  const TaskScope& scope = *node_.scope;
+  const ResourceHandle& handle = *tensor.data<ResourceHandle>();
+  if (Resource* resource = handle.resolved.get(); resource != nullptr && !resource->dropped()) {
+    const ResourceStore* store = resource->store();
+    if (store == scope.shared.get() || store == scope.session.get() || store == &step_resources()) {
+      return resource;
+    }
+  }
+  if (handle.device != scope.device) {
+    return InvalidArgument(handle.kind, " '", handle.name, "' is on ", handle.device,
+                           ", not on this task");
+  }
+  const ResourceKey key{handle.container, handle.kind, handle.name};
+  for (const ResourceStore* store : {&step_resources(), scope.session.get(), scope.shared.get()}) {
+    if (const std::shared_ptr<Resource> resource = store->Find(key)) {
+      tensor = resource->MakeHandle();
+      return resource.get();
+    }
+  }
+  return NotFound(handle.kind, " '", handle.name, "' does not exist in container '",
+                  handle.container, "'");
+}
+
+Status KernelContext::WrongResourceKind(const Resource& resource) {
+  return InvalidArgument("it cannot use the ", resource.key().kind, " '", resource.key().name, "'");
+}
+
+}  // namespace shoal

@@ -1,0 +1,263 @@
+// One step of an optimizer, applied atomically to a variable and its slots. Each rule comes for
+// refs and for handles, and most for dense gradients and for gradients of some rows.
+
+#include <vector>
+
+#include "base/parallel_for.h"
+#include "kernel/data_movement.h"
+#include "kernel/op_registry.h"
+#include "kernel/scatter_rows.h"
+#include "ops/families.h"
+#include "simd/elementwise.h"
+#include "simd/optimizer.h"
+#include "state/variable.h"
+
+namespace shoal {
+namespace {
+
+using simd::UpdateRule;
+using Settings = simd::UpdateSettings;
+
+// An input after the variables: a scalar setting or, if it has none, the gradient. In a sparse op
+// the indices follow the gradient.
+struct Argument {
+  const char* name;
+  double Settings::*setting = nullptr;
+};
+
+struct Flag {
+  const char* attr = nullptr;
+  bool Settings::*setting = nullptr;
+};
+
+struct Optimizer {
+  const char* name;
+  const char* doc;
+  UpdateRule rule;
+  std::vector<const char*> variables;
+  std::vector<Argument> arguments;
+  Flag flag;
+};
+
+std::vector<Optimizer> ListOptimizers() {
+  const Argument grad = {"grad"};
+  const Argument lr = {"lr", &Settings::rate};
+  const Argument momentum = {"momentum", &Settings::momentum};
+  const Argument rho = {"rho", &Settings::decay};
+  const Argument epsilon = {"epsilon", &Settings::epsilon};
+  const Argument l1 = {"l1", &Settings::l1};
+  const Argument l2 = {"l2", &Settings::l2};
+  const Argument lr_power = {"lr_power", &Settings::rate_power};
+  const Flag nesterov = {"use_nesterov", &Settings::use_nesterov};
+  const Flag update_slots = {"update_slots", &Settings::update_slots};
+  const Flag multiply = {"multiply_linear_by_lr", &Settings::multiply_linear_by_rate};
+  using enum UpdateRule;
+  // clang-format off
+  return {
+      {"GradientDescent", "Takes alpha * delta from a variable.", kGradientDescent,
+       {"var"}, {{"alpha", &Settings::rate}, {"delta"}}},
+      {"Momentum", "A step of gradient descent with momentum.", kMomentum,
+       {"var", "accum"}, {lr, grad, momentum}, nesterov},
+      {"Adagrad", "A step of Adagrad.", kAdagrad,
+       {"var", "accum"}, {lr, grad}, update_slots},
+      {"AdagradV2", "A step of Adagrad, with `epsilon` added to the root.", kAdagrad,
+       {"var", "accum"}, {lr, epsilon, grad}, update_slots},
+      {"RMSProp", "A step of RMSProp.", kRmsProp,
+       {"var", "ms", "mom"}, {lr, rho, momentum, epsilon, grad}},
+      {"CenteredRMSProp", "A step of RMSProp that divides by the deviation.", kCenteredRmsProp,
+       {"var", "mg", "ms", "mom"}, {lr, rho, momentum, epsilon, grad}},
+      {"Adam", "A step of Adam.", kAdam,
+       {"var", "m", "v"},
+       {{"beta1_power", &Settings::momentum_power}, {"beta2_power", &Settings::decay_power}, lr,
+        {"beta1", &Settings::momentum}, {"beta2", &Settings::decay}, epsilon, grad}, nesterov},
+      {"Ftrl", "A step of FTRL-Proximal.", kFtrl,
+       {"var", "accum", "linear"}, {grad, lr, l1, l2, lr_power}, multiply},
+      {"FtrlV2", "A step of FTRL-Proximal, with shrinkage.", kFtrl,
+       {"var", "accum", "linear"},
+       {grad, lr, l1, l2, {"l2_shrinkage", &Settings::l2_shrinkage}, lr_power}, multiply},
+  };
+  // clang-format on
+}
+
+Status CheckFtrlSettings(const Settings& settings) {
+  if (!(settings.rate > 0 || (settings.rate == 0 && settings.multiply_linear_by_rate))) {
+    return InvalidArgument("lr must be positive, but is ", settings.rate);
+  }
+  if (!(settings.l1 >= 0 && settings.l2 >= 0 && settings.l2_shrinkage >= 0)) {
+    return InvalidArgument("l1, l2 and l2_shrinkage must not be negative, but are ", settings.l1,
+                           ", ", settings.l2, " and ", settings.l2_shrinkage);
+  }
+  if (settings.rate_power <= 0) return OkStatus();
+  return InvalidArgument("lr_power must not be positive, but is ", settings.rate_power);
+}
+
+Status CheckSparseShapes(const Shape& variable, const Shape& gradient, const Shape& indices) {
+  if (variable.rank() == 0 || indices.rank() != 1) {
+    return InvalidArgument("indices must be a vector of rows of var, but their shapes are ",
+                           indices, " and ", variable);
+  }
+  Shape wanted = variable;
+  wanted.set_dim(0, indices.dim(0));
+  if (gradient == wanted) return OkStatus();
+  return InvalidArgument("grad must have shape ", wanted, ", a row of var for each index, not ",
+                         gradient);
+}
+
+class ApplyKernel final : public Kernel {
+ public:
+  ApplyKernel(const Optimizer& optimizer, bool is_sparse, const KernelNode& node)
+      : optimizer_(optimizer),
+        is_sparse_(is_sparse),
+        dtype_(node.attrs["T"].AsType()),
+        to_double_(simd::FindCast(dtype_, DType::kFloat64)),
+        num_variables_(static_cast<int>(optimizer.variables.size())) {
+    if (optimizer.flag.attr != nullptr) {
+      flags_.*optimizer.flag.setting = node.attrs[optimizer.flag.attr].AsBool();
+    }
+  }
+
+  Status Compute(KernelContext& context) override {
+    Settings settings = flags_;
+    SHOAL_ASSIGN_OR_RETURN(const int gradient_input, ReadSettings(context, settings));
+    const Tensor& gradient = context.input(gradient_input);
+    SHOAL_RETURN_IF_ERROR(
+        is_sparse_ ? ApplyToRows(context, settings, gradient, context.input(gradient_input + 1))
+                   : ApplyToWhole(context, settings, gradient));
+    if (context.num_outputs() == 1) context.SetOutput(0, context.unread_variable(0));
+    return OkStatus();
+  }
+
+ private:
+  static Status CheckLikeVariable(const char* what, const Shape& shape, const Shape& variable) {
+    if (shape == variable) return OkStatus();
+    return InvalidArgument(what, " must have the shape of var, ", variable, ", not ", shape);
+  }
+
+  // Returns which input is the gradient.
+  Result<int> ReadSettings(const KernelContext& context, Settings& settings) const {
+    int input = num_variables_;
+    int gradient_input = 0;
+    for (const Argument& argument : optimizer_.arguments) {
+      const Tensor& value = context.input(input);
+      if (argument.setting == nullptr) {
+        gradient_input = input;
+        input += is_sparse_ ? 2 : 1;
+        continue;
+      }
+      if (value.rank() != 0) {
+        return InvalidArgument(argument.name, " must be a scalar, but has shape ", value.shape());
+      }
+      to_double_(&(settings.*argument.setting), {{value.raw()}}, 1);
+      ++input;
+    }
+    if (optimizer_.rule == UpdateRule::kFtrl) SHOAL_RETURN_IF_ERROR(CheckFtrlSettings(settings));
+    return gradient_input;
+  }
+
+  Status ApplyToWhole(KernelContext& context, const Settings& settings,
+                      const Tensor& gradient) const {
+    VariableCell* cells[simd::kMaxUpdatedArrays];
+    for (int i = 0; i < simd::kMaxUpdatedArrays; ++i) {
+      SHOAL_ASSIGN_OR_RETURN(cells[i], i < num_variables_ ? context.InputVariable(i) : cells[0]);
+    }
+    VariableCell::UpdateLock lock({cells[0], cells[1], cells[2], cells[3]});
+    SHOAL_RETURN_IF_ERROR(lock.Check(dtype_));
+    const Shape& shape = lock.value().shape();
+    for (int i = 1; i < num_variables_; ++i) {
+      SHOAL_RETURN_IF_ERROR(
+          CheckLikeVariable(optimizer_.variables[i], lock.value(i).shape(), shape));
+    }
+    SHOAL_RETURN_IF_ERROR(CheckLikeVariable("the gradient", gradient.shape(), shape));
+    if (gradient.size() == 0) return OkStatus();
+
+    void* arrays[simd::kMaxUpdatedArrays];
+    for (int i = 0; i < num_variables_; ++i) arrays[i] = lock.Mutable(i).mutable_raw();
+    const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
+    const auto size = static_cast<int64_t>(SizeOf(dtype_));
+    ParallelFor(gradient.size(), simd::kGrainBytes / size, [&](int64_t begin, int64_t end) {
+      update(begin, BytesOf(gradient) + begin * size, end - begin);
+    });
+    return OkStatus();
+  }
+
+  Status ApplyToRows(KernelContext& context, const Settings& settings, const Tensor& gradient,
+                     const Tensor& indices) const {
+    Table* tables[simd::kMaxUpdatedArrays] = {};
+    for (int i = 0; i < num_variables_; ++i) {
+      SHOAL_ASSIGN_OR_RETURN(tables[i], context.InputTable(i));
+    }
+    std::vector<int64_t> keys;
+    const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
+      for (int i = 1; i < num_variables_; ++i) {
+        SHOAL_RETURN_IF_ERROR(CheckLikeVariable(optimizer_.variables[i], shapes[i], shapes[0]));
+      }
+      SHOAL_RETURN_IF_ERROR(CheckSparseShapes(shapes[0], gradient.shape(), indices.shape()));
+      SHOAL_ASSIGN_OR_RETURN(keys, CheckedIndices(indices, shapes[0].dim(0)));
+      return gradient.size() == 0 ? Table::Keys() : Table::Keys(keys);
+    };
+    const auto apply = [&](const Table::Rows& some) {
+      void* arrays[simd::kMaxUpdatedArrays];
+      for (int i = 0; i < num_variables_; ++i) arrays[i] = some.arrays[i]->mutable_raw();
+      const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
+      const int64_t width = gradient.size() / std::ssize(keys);
+      const int64_t row_bytes = width * static_cast<int64_t>(SizeOf(dtype_));
+      ForEachTargetRow(std::span(arrays, num_variables_), row_bytes, some.rows, [&](int64_t i) {
+        update(some.rows[i] * width, BytesOf(gradient) + some.PositionOf(i) * row_bytes, width);
+      });
+    };
+    return tables[0]->UpdateRows(dtype_, std::span(tables).subspan(1, num_variables_ - 1), choose,
+                                 apply);
+  }
+
+  const Optimizer& optimizer_;
+  const bool is_sparse_;
+  const DType dtype_;
+  const simd::Loop to_double_;
+  const int num_variables_;
+  Settings flags_;
+};
+
+Status ApplyShape(ShapeContext& context) {
+  return context.num_outputs() == 1 ? SameAsInput(context) : OkStatus();
+}
+
+void DefineApply(OpRegistry& ops, const Optimizer& optimizer, bool by_handle, bool is_sparse) {
+  OpBuilder op = ops.Define(
+      StrCat(by_handle ? "Resource" : "", is_sparse ? "Sparse" : "", "Apply", optimizer.name),
+      optimizer.doc);
+  for (const char* name : optimizer.variables) op.In(name, by_handle ? DType::kResource : Ref("T"));
+  for (const Argument& argument : optimizer.arguments) {
+    op.In(argument.name, "T");
+    if (is_sparse && argument.setting == nullptr) op.In("indices", "Tindices");
+  }
+  by_handle ? op.Stateful() : op.Out("out", Ref("T"));
+  op.TypeAttr("T", kFloatTypes);
+  if (is_sparse) op.TypeAttr("Tindices", kIndexTypes);
+  // Every update is atomic, so this changes nothing.
+  op.Attr("use_locking", false);
+  if (optimizer.flag.attr != nullptr)
+    op.Attr(optimizer.flag.attr, Settings().*optimizer.flag.setting);
+  op.Shape(ApplyShape)
+      .KernelChecksShapes()
+      .CpuFactory(
+          [&optimizer, is_sparse](const KernelNode& node) -> Result<std::unique_ptr<Kernel>> {
+            return std::make_unique<ApplyKernel>(optimizer, is_sparse, node);
+          });
+}
+
+}  // namespace
+
+void DefineOptimizerOps(OpRegistry& ops) {
+  static const auto& optimizers = *new std::vector(ListOptimizers());
+  for (const Optimizer& optimizer : optimizers) {
+    for (const bool by_handle : {false, true}) {
+      DefineApply(ops, optimizer, by_handle, false);
+      // The sparse forms of these two are built from scatters.
+      if (optimizer.rule == UpdateRule::kGradientDescent || optimizer.rule == UpdateRule::kAdam)
+        continue;
+      DefineApply(ops, optimizer, by_handle, true);
+    }
+  }
+}
+
+}  // namespace shoal

@@ -1,0 +1,50 @@
+#include "ops/support/nd_indices.h"
+
+#include <algorithm>
+
+#include "kernel/array_shapes.h"
+#include "kernel/data_movement.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+
+Result<PartialShape> NdSlicesShape(const PartialShape& tensor, const PartialShape& indices) {
+  SHOAL_RETURN_IF_ERROR(AxesFrom(indices, 1, "indices").status());
+  const int64_t depth = indices.dim(-1);
+  if (!tensor.has_rank() || depth == kUnknownDim) return PartialShape::Unknown();
+  if (depth > tensor.rank()) {
+    return InvalidArgument("indices of shape ", indices, " have more coordinates than shape ",
+                           tensor, " has axes");
+  }
+  return indices.Slice(0, indices.rank() - 1)
+      .Concat(tensor.Slice(static_cast<int>(depth), tensor.rank()));
+}
+
+Result<NdSlices> LocateNdSlices(const Shape& tensor, const Tensor& indices) {
+  Shape batch = indices.shape();
+  const auto depth = static_cast<int>(batch.dim(batch.rank() - 1));
+  batch.Erase(batch.rank() - 1);
+  const std::vector<int64_t> coordinates = Indices(indices);
+  NdSlices slices = {std::vector<int64_t>(batch.num_elements()),
+                     tensor.Product(depth, tensor.rank())};
+  for (int64_t i = 0; i < batch.num_elements(); ++i) {
+    const std::span<const int64_t> index = std::span(coordinates).subspan(i * depth, depth);
+    for (int axis = 0; axis < depth; ++axis) {
+      if (tensor.num_elements() == 0 || index[axis] < 0 || index[axis] >= tensor.dim(axis)) {
+        return InvalidArgument("indices", CoordinatesOf(batch, i), " = [", StrJoin(index),
+                               "] does not index into shape ", tensor);
+      }
+      slices.rows[i] = slices.rows[i] * tensor.dim(axis) + index[axis];
+    }
+  }
+  return slices;
+}
+
+Status CheckBadIndicesPolicy(const Attrs& attrs) {
+  const std::string& policy = attrs["bad_indices_policy"].AsString();
+  if (policy.empty() || policy == "DEFAULT" || policy == "ERROR") return OkStatus();
+  return Unimplemented("bad_indices_policy '", policy,
+                       "' is not supported; a bad index always fails");
+}
+
+}  // namespace shoal
