@@ -6,6 +6,7 @@ option(SHOAL_BUILD_EXAMPLES "Build the C++ examples" OFF)
 option(SHOAL_BUILD_FUZZERS "Build shoal-fuzzer, which needs Clang" OFF)
 option(SHOAL_BUILD_PYTHON "Build the Python package" OFF)
 option(SHOAL_BUNDLE_ONEDNN "Put oneDNN into the wheel" OFF)
+option(SHOAL_UNITY_BUILD "Compile each folder as one unit, which halves a clean build" ON)
 option(SHOAL_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(SHOAL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 

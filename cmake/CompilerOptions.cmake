@@ -28,3 +28,18 @@ if(SHOAL_SANITIZE)
   add_compile_options(-fsanitize=${SHOAL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SHOAL_SANITIZE})
 endif()
+
+# The same sources then give the same objects in any folder, so ccache serves every checkout.
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+# Compiles the sources of `target` that share a folder as one unit, so that their headers are parsed,
+# and their templates instantiated, once. A name at file level must be unique within its folder.
+function(shoal_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SHOAL_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

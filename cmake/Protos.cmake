@@ -22,11 +22,11 @@ function(shoal_generate_protos outputs)
   set(${outputs} ${${outputs}} PARENT_SCOPE)
 endfunction()
 
-# Compiles src/interop/NAME.proto, which only C++ uses, as "shoal/_interop/NAME.pb.h". A layer that
+# Compiles src/tensorflow/services/NAME.proto, which only C++ uses, as "shoal/_interop/NAME.pb.h". A layer that
 # includes these headers links shoal_service_messages.
 function(shoal_compile_service_protos)
   set(dir ${PROJECT_BINARY_DIR}/generated)
-  set(source_dir ${PROJECT_SOURCE_DIR}/src/interop)
+  set(source_dir ${PROJECT_SOURCE_DIR}/src/tensorflow/services)
   foreach(name IN LISTS ARGN)
     set(files ${dir}/shoal/_interop/${name}.pb.cc ${dir}/shoal/_interop/${name}.pb.h)
     add_custom_command(

@@ -21,24 +21,25 @@ def output_of(*command: str | Path) -> str:
 
 
 @functools.cache
-def digest_of(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+def digest_of(path: Path) -> str:
+    """The same in any checkout, also for a unit that names its sources by their whole paths."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
-def fingerprints(build: Path) -> dict[Path, str]:
-    """For each source that the build compiled, a digest of all that its verdict depends on."""
-    setup = [output_of("clang-tidy", "--version"), digest_of(str(ROOT / ".clang-tidy")), *TIDY]
+def units_of(build: Path) -> dict[Path, tuple[str, set[Path]]]:
+    """For each file that the build compiled: a digest of all that its verdict depends on, and the
+    files that it includes. A unit may stand for all the sources of a folder."""
+    setup = [output_of("clang-tidy", "--version"), digest_of(ROOT / ".clang-tidy"), *TIDY]
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): entry["command"] for entry in entries}
     found = {}
     # A paragraph for each object file: a heading, the source, and all that it includes.
     for paragraph in output_of("ninja", "-C", build, "-t", "deps").split("\n\n"):
         heading, *lines = paragraph.strip().split("\n")
-        files = [os.path.normpath(build / line.strip()) for line in lines]
-        if heading.endswith("(VALID)") and files and Path(files[0]) in commands:
-            command = commands[Path(files[0])].replace(str(ROOT), "")
-            parts = [*setup, command, *map(digest_of, files)]
-            found[Path(files[0])] = hashlib.sha256("\n".join(parts).encode()).hexdigest()
+        files = [Path(os.path.normpath(build / line.strip())) for line in lines]
+        if heading.endswith("(VALID)") and files and files[0] in commands:
+            parts = [*setup, commands[files[0]].replace(str(ROOT), ""), *map(digest_of, files)]
+            found[files[0]] = hashlib.sha256("\n".join(parts).encode()).hexdigest(), set(files)
     return found
 
 
@@ -59,12 +60,14 @@ def main() -> int:
     parser.add_argument("sources", type=Path, nargs="+")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    known = fingerprints(build)
     PASSED.mkdir(parents=True, exist_ok=True)
-    sources = [source.resolve() for source in arguments.sources]
+    sources = {source.resolve() for source in arguments.sources}
+    units = {unit: known for unit, known in units_of(build).items() if known[1] & sources}
+    uncompiled = sources.difference(*(files for _, files in units.values()))
+    work = {unit: digest for unit, (digest, _) in units.items()} | dict.fromkeys(uncompiled)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = list(pool.map(lambda source: check(build, source, known.get(source)), sources))
-    print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")
+        verdicts = list(pool.map(lambda unit: check(build, unit, work[unit]), work))
+    print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} units are clean")
     return 0 if all(verdicts) else 1
 
 

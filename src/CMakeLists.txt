@@ -10,38 +10,47 @@ add_library(shoal_internal INTERFACE)
 target_include_directories(shoal_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
                                                     ${PROJECT_SOURCE_DIR}/include)
 
-# Compiles the folder `name` into the library. Further arguments are libraries that only it sees.
-function(shoal_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  add_library(shoal_${name} OBJECT ${sources})
-  target_link_libraries(shoal_${name} PRIVATE shoal_internal ${ARGN})
-  target_link_libraries(shoal PRIVATE $<BUILD_INTERFACE:shoal_${name}>)
+# Compiles `folder`, and those in it, into the library. Further arguments are libraries that only it
+# sees. tests/python/project/test_layers.py says which folders each may include.
+function(shoal_layer folder)
+  string(REPLACE / _ target shoal_${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_library(${target} OBJECT ${sources})
+  shoal_compile_by_folder(${target})
+  target_link_libraries(${target} PRIVATE shoal_internal ${ARGN})
+  target_link_libraries(shoal PRIVATE $<BUILD_INTERFACE:${target}>)
 endfunction()
 
-# A layer includes only those above it.
 shoal_layer(base absl::strings spdlog::spdlog Threads::Threads)
 shoal_layer(tensor)
+shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
+target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+# Highway includes each of these files again for each instruction set.
+set_target_properties(shoal_simd PROPERTIES UNITY_BUILD OFF)
+# The compiler vectorises the conversions, which are too many to write out for each target.
+set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+
 shoal_layer(graph)
 shoal_compile_protos(tensor graph trace config checkpoint summary)
 shoal_layer(wire shoal_messages)
-shoal_layer(lower shoal_messages absl::strings)
+shoal_layer(io absl::strings ${ISAL_LIBRARY} ${RE2_LIBRARY})
+shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})
 
-shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
-target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
-# The compiler vectorises the conversions, which are too many to write out for each target.
-set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-shoal_layer(storage shoal_messages absl::strings PNG::PNG ${ISAL_LIBRARY} ${RE2_LIBRARY})
-shoal_layer(exec absl::flat_hash_map)
-
+shoal_layer(kernel absl::flat_hash_map)
+shoal_layer(state absl::flat_hash_map)
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})
+shoal_layer(plan)
+shoal_layer(exec absl::flat_hash_map)
 shoal_layer(builder absl::flat_hash_map OpenSSL::Crypto)
 
-shoal_layer(plan)
-shoal_layer(link absl::strings asio::asio OpenSSL::Crypto)
+shoal_layer(net absl::strings asio::asio OpenSSL::Crypto)
+shoal_layer(link absl::strings)
 shoal_layer(cluster absl::flat_hash_map)
-add_subdirectory(rpc)
+shoal_layer(tensorflow/lower shoal_messages absl::strings)
+add_subdirectory(tensorflow/grpc)
 shoal_compile_service_protos(master worker)
-shoal_layer(interop shoal_service_messages absl::flat_hash_map absl::flat_hash_set)
-shoal_layer(remote)
+shoal_layer(tensorflow/services shoal_service_messages absl::flat_hash_map absl::flat_hash_set)
+
 shoal_layer(server absl::inlined_vector nlohmann_json::nlohmann_json)
-shoal_layer(hosts)
+shoal_layer(client absl::inlined_vector nlohmann_json::nlohmann_json)
+shoal_layer(extras)

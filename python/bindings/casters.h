@@ -59,6 +59,8 @@ nb::object ToPython(const AttrValue& value);
 // A reference that any thread may copy and drop.
 std::shared_ptr<PyObject> Share(nb::handle object);
 
+inline std::string_view View(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 // Sets the Python error for the exception in flight.
 void SetCurrentError() noexcept;
 

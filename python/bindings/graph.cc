@@ -36,8 +36,6 @@ nb::bytes ToBytes(Result<std::string> encoded) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-std::string_view View(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 Operation AddOp(const GraphBase& self, std::string_view op, const std::vector<Output>& inputs,
                 const nb::dict& attrs, std::string_view name) {
   return self.graph.AddOp(op, {inputs.begin(), inputs.end()}, AttrsFromPython(op, attrs), name);

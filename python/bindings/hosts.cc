@@ -17,7 +17,7 @@ using PyGroup = ForkSafe<Group>;
 using PyMember = ForkSafe<Member>;
 using Jobs = std::map<std::string, ClusterSpec::Tasks>;
 
-hosts::WaitOptions Waiting(int64_t timeout_ms) {
+hosts::WaitOptions WaitOptionsOf(int64_t timeout_ms) {
   return {std::chrono::milliseconds(timeout_ms), PythonSignals()};
 }
 
@@ -47,17 +47,18 @@ void BindGroup(nb::module_& module) {
       .def_prop_ro("missing", [](const PyGroup& self) { return self->missing(); })
       .def("barrier",
            [](const PyGroup& self, int64_t timeout_ms) {
-             WithoutGil([&] { self->Barrier(Waiting(timeout_ms)); });
+             WithoutGil([&] { self->Barrier(WaitOptionsOf(timeout_ms)); });
            })
       .def("join",
            [](const PyGroup& self, const Host& waiter, int64_t timeout_ms) {
-             WithoutGil([&] { self->Join(waiter, Waiting(timeout_ms)); });
+             WithoutGil([&] { self->Join(waiter, WaitOptionsOf(timeout_ms)); });
            })
       .def(
           "broadcast",
           [](const PyGroup& self, nb::handle array, const Host& root, int64_t timeout_ms) {
             Tensor value = array.is_none() ? Tensor() : CopyToTensor(array);
-            value = WithoutGil([&] { return self->Broadcast(value, root, Waiting(timeout_ms)); });
+            value =
+                WithoutGil([&] { return self->Broadcast(value, root, WaitOptionsOf(timeout_ms)); });
             return ToArray(std::move(value));
           },
           nb::arg("array").none(), nb::arg("root"), nb::arg("timeout_ms"))
@@ -65,8 +66,8 @@ void BindGroup(nb::module_& module) {
            [](const PyGroup& self, nb::handle array, const Host& root, int64_t timeout_ms) {
              const Tensor value = CopyToTensor(array);
              nb::list arrays;
-             for (Tensor& each :
-                  WithoutGil([&] { return self->Gather(value, root, Waiting(timeout_ms)); })) {
+             for (Tensor& each : WithoutGil(
+                      [&] { return self->Gather(value, root, WaitOptionsOf(timeout_ms)); })) {
                arrays.append(ToArray(std::move(each)));
              }
              return arrays;
@@ -74,8 +75,8 @@ void BindGroup(nb::module_& module) {
       .def("all_reduce", [](const PyGroup& self, nb::handle array, hosts::Reduction reduction,
                             int64_t timeout_ms) {
         const Tensor value = CopyToTensor(array);
-        return ToArray(
-            WithoutGil([&] { return self->AllReduce(value, reduction, Waiting(timeout_ms)); }));
+        return ToArray(WithoutGil(
+            [&] { return self->AllReduce(value, reduction, WaitOptionsOf(timeout_ms)); }));
       });
 }
 
@@ -115,11 +116,11 @@ void BindMember(nb::module_& module) {
                const nb::gil_scoped_acquire gil;
                CallingPython([&] { function(); });
              };
-             WithoutGil([&] { self->Initialize(initialize, Waiting(timeout_ms)); });
+             WithoutGil([&] { self->Initialize(initialize, WaitOptionsOf(timeout_ms)); });
            })
       .def("leave",
            [](const PyMember& self, int64_t timeout_ms) {
-             if (!self.inherited()) WithoutGil([&] { self->Leave(Waiting(timeout_ms)); });
+             if (!self.inherited()) WithoutGil([&] { self->Leave(WaitOptionsOf(timeout_ms)); });
            })
       .def("stop", [](const PyMember& self) {
         if (!self.inherited()) WithoutGil([&] { self->Stop(); });

@@ -73,10 +73,7 @@ void BindServer(nb::module_& module) {
         WithoutGil([&] { self.server().Join(PythonSignals()); });
       });
   nb::class_<TfConfig>(module, "TfConfig")
-      .def_static("parse",
-                  [](const nb::bytes& json) {
-                    return TfConfig::Parse({json.c_str(), json.size()});
-                  })
+      .def_static("parse", [](const nb::bytes& json) { return TfConfig::Parse(View(json)); })
       .def_ro("jobs", &TfConfig::jobs)
       .def_ro("task_type", &TfConfig::task_type)
       .def_ro("task_index", &TfConfig::task_index)

@@ -34,8 +34,6 @@ auto Waiting(void (Class::*method)(Args...)) {
   return [method](Class& self, Args... args) { WithoutGil([&] { (self.*method)(args...); }); };
 }
 
-std::string_view View(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 void BindEventFiles(nb::module_& module) {
   nb::class_<RecordReader>(module, "RecordReader")
       .def("__init__",

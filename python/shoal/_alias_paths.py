@@ -96,7 +96,7 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.training.gradient_descent": (_TRAIN,),
     "python.training.momentum": (_TRAIN,),
     "python.training.monitored_session": (_TRAIN,),
-    "python.training.moving_averages": ("shoal._v1.train.moving_average",),
+    "python.training.moving_averages": ("shoal._v1.variables.moving_average",),
     "python.training.optimizer": (_TRAIN,),
     "python.training.queue_runner": (_TRAIN,),
     "python.training.rmsprop": (_TRAIN,),

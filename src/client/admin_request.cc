@@ -26,7 +26,7 @@ class Round final : public Call, public std::enable_shared_from_this<Round> {
       if (!body->ok()) outcome.status = Unavailable("it sent a malformed response");
       self->Settle(index, std::move(outcome));
     };
-    task.Request(request, task.NewRequestId(), on_response);
+    task.Request(type, task.NewRequestId(), on_response);
   }
 
   void Settle(size_t index, AdminRequest outcome) {
@@ -72,9 +72,9 @@ std::vector<AdminRequest> SendAdminRequests(std::vector<AdminRequest> requests, 
     auto round = std::make_shared<Round>(requests, std::move(on_end));
     for (size_t i = 0; i < requests.size(); ++i) {
       peers->Connect(requests[i].task, requests[i].address, nullptr,
-                     [round, i, request](const Result<std::shared_ptr<Connection>>& task) {
+                     [round, i, type](const Result<std::shared_ptr<Connection>>& task) {
                        if (!task.ok()) return round->Settle(i, {.status = task.status()});
-                       round->Ask(i, **task, request);
+                       round->Ask(i, **task, type);
                      });
     }
     return round;

@@ -10,7 +10,7 @@
 
 namespace shoal {
 
-// A call on one task by someone who is not part of its cluster.
+// A request to one task from someone who is not part of its cluster, and its outcome.
 struct AdminRequest {
   // Who must answer there; anyone if it is empty.
   std::string task;

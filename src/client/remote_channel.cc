@@ -4,6 +4,7 @@
 #include "cluster/master/contacts.h"
 #include "cluster/peers.h"
 #include "link/network.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/threads.h"
 #include "cluster/stock_peers.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

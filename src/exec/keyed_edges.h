@@ -4,13 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/edge_attrs.h"
 #include "kernel/kernel.h"
 
 namespace shoal {
-
-// Marks a Send or Recv whose other end knows the edge by a key rather than by a port, as stock
-// TensorFlow does. Such an edge is always pulled.
-inline constexpr std::string_view kKeyedAttr = "_keyed";
 
 // One iteration's use of a keyed edge.
 struct KeyedUse {

@@ -5,7 +5,6 @@
 #include "base/threads.h"
 #include "exec/step_state.h"
 #include "io/file_policy.h"
-#include "kernel/abandonment.h"
 
 namespace shoal {
 namespace {
@@ -88,10 +87,6 @@ void Step::StopWaiting() {
     abandons_waits_ = true;
   });
   if (drives) Drive(Runner::kPassing);
-}
-
-bool IsAbandoned(const Resumption& waiting) {
-  return static_cast<const Step::Suspension&>(waiting).is_abandoned();
 }
 
 void Step::Suspension::Finish(Result<std::vector<Tensor>> result) {

@@ -97,7 +97,6 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
  private:
   class Suspension;
   class SuspensionPoint;
-  friend bool IsAbandoned(const Resumption& waiting);
 
   // The end of a kernel's run away from the driver.
   struct KernelReturn {

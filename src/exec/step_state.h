@@ -33,7 +33,7 @@ class Step::Suspension final : public Resumption, public std::enable_shared_from
       : node(node), cancel(std::move(cancel)), step_(std::move(step)) {}
 
   void Finish(Result<std::vector<Tensor>> result) override;
-  bool is_abandoned() const { return step_->abandons_waits_.load(); }
+  bool is_abandoned() const override { return step_->abandons_waits_.load(); }
 
   const Activation node;
   // Written by Finish, before the driver hears of it.

@@ -67,6 +67,9 @@ class Resumption {
   virtual ~Resumption() = default;
   // Call it exactly once, from any thread, with no lock held: the nodes that follow may run in it.
   virtual void Finish(Result<std::vector<Tensor>> outputs) = 0;
+  // Whether the kernel is about to be cancelled, so that whatever it were given now would be lost.
+  // Ask only before Finish; a lock may be held.
+  virtual bool is_abandoned() const = 0;
 };
 
 // What a kernel may use of its step.

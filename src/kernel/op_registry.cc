@@ -96,6 +96,11 @@ OpBuilder& OpBuilder::ReadsOnlyShapes() {
   return ConstantCost().ReadsVariableInPlace();
 }
 
+OpBuilder& OpBuilder::StandsFor(MemberRule rule) {
+  op_.member_rule = rule;
+  return *this;
+}
+
 OpBuilder& OpBuilder::Cost(CostRule rule) {
   op_.cost_rule = rule;
   return *this;

@@ -12,12 +12,17 @@
 
 namespace shoal {
 
+enum class FusedRole : uint8_t;
+using MemberRule = FusedRole (*)(std::string_view op, const Attrs& attrs);
+
 // An op's schema, and how to run it.
 struct OpDefinition : OpSchema {
   KernelFunction kernel_function = nullptr;
   KernelFactory kernel_factory;
   // Null means the total size of the inputs.
   CostRule cost_rule = nullptr;
+  // Only the fused ops have one; see kernel/fused_node.h.
+  MemberRule member_rule = nullptr;
   // See the OpBuilder methods of the same names.
   bool kernel_checks_shapes = false;
   bool waits_for_files = false;
@@ -68,6 +73,7 @@ class OpBuilder {
   OpBuilder& DeclaresVariable();
   // Also implies ConstantCost and ReadsVariableInPlace.
   OpBuilder& ReadsOnlyShapes();
+  OpBuilder& StandsFor(MemberRule rule);
   OpBuilder& Cost(CostRule rule);
   // A run takes no longer for larger inputs.
   OpBuilder& ConstantCost();

@@ -12,6 +12,7 @@
 #include "net/challenge.h"
 #include "net/local_peer.h"
 #include "net/name_cache.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

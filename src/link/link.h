@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "net/peer_identity.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 
@@ -30,14 +31,6 @@ struct Frame {
   // Only in a frame that arrived when memory was short at either end: for each tensor, the bytes
   // that were dropped. Such a tensor holds no value.
   std::vector<size_t> dropped;
-};
-
-// Who is at one end of a link.
-struct PeerIdentity {
-  // "/job:ps/task:0", or empty for a client that is no task.
-  std::string task;
-  // Random, and new each time that the task starts.
-  uint64_t incarnation = 0;
 };
 
 enum class LinkKind { kInProcess, kSharedMemory, kTcp, kGrpc };

@@ -62,7 +62,4 @@ void Dial(const Address& address, const PeerIdentity& self, const DialOptions& o
 // The incarnation of the task that listens on `address` in this process, or 0 if none does.
 uint64_t LocalIncarnationAt(const Address& address);
 
-// Calls `task` after `delay`, on the process's network thread. It must not wait.
-void RunAfter(std::chrono::nanoseconds delay, std::function<void()> task);
-
 }  // namespace shoal

@@ -16,6 +16,7 @@
 #include "link/tcp/tcp_channel.h"
 #include "net/challenge.h"
 #include "net/settings.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

@@ -7,10 +7,10 @@
 #include "base/per_process.h"
 #include "link/causes.h"
 #include "link/inbox.h"
-#include "link/network.h"
 #include "link/outbox.h"
 #include "link/receive_thread.h"
 #include "net/settings.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

@@ -5,8 +5,9 @@
 #include <memory>
 #include <string>
 
-#include "link/link.h"
 #include "net/network_thread.h"
+#include "net/peer_identity.h"
+#include "shoal/status.h"
 
 namespace shoal {
 

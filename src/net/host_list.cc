@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "base/errors.h"
-#include "link/network.h"
 #include "net/name_cache.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

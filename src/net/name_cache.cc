@@ -11,7 +11,7 @@
 #include "base/guarded.h"
 #include "base/per_process.h"
 #include "base/threads.h"
-#include "link/network.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

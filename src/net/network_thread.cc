@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/per_process.h"
 #include "base/threads.h"
-#include "link/network.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

@@ -3,23 +3,24 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/fusion/fused_op.h"
+#include "kernel/fused_node.h"
 
 namespace shoal {
 namespace {
 
 // A node that reads a ref itself stays apart: it is the one to blame if the variable has no value,
 // and from another task the value would be asked for only when the whole group was ready.
-FusedRole RoleOf(const Dataflow& graph, const Node& node) {
+FusedRole RoleOf(const Dataflow& graph, const Node& node, const OpRegistry& ops) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (graph.TypeOf(node.inputs[i]).is_ref && !node.types.inputs[i].is_ref)
       return FusedRole::kNone;
   }
-  return FusedRoleOf(node.op->name, node.attrs);
+  return FusedRoleOf(node.op->name, node.attrs, ops);
 }
 
 // The members of each group by the id of its last, in reverse order.
-std::map<int, std::vector<int>> FindGroups(const Dataflow& graph, const std::vector<int>& order) {
+std::map<int, std::vector<int>> FindGroups(const Dataflow& graph, const std::vector<int>& order,
+                                           const OpRegistry& ops) {
   // By node: the one group that holds all its uses so far.
   constexpr int kUnused = -1;
   constexpr int kNoGroup = -2;
@@ -30,7 +31,7 @@ std::map<int, std::vector<int>> FindGroups(const Dataflow& graph, const std::vec
   std::map<int, std::vector<int>> groups;
   for (auto id = order.rbegin(); id != order.rend(); ++id) {
     const Node& node = graph[*id];
-    const FusedRole role = RoleOf(graph, node);
+    const FusedRole role = RoleOf(graph, node, ops);
     int group = kNoGroup;
     if (role != FusedRole::kNone) {
       const int wanted = user[*id];
@@ -60,7 +61,7 @@ Node FuseGroup(const Dataflow& graph, const std::vector<int>& ids, const OpRegis
     fused.inputs.push_back(input);
     input_types.push_back(graph.TypeOf(input).dtype);
   };
-  if (RoleOf(graph, last) == FusedRole::kUpdate) add_input(last.inputs[0]);
+  if (RoleOf(graph, last, ops) == FusedRole::kUpdate) add_input(last.inputs[0]);
   std::vector<int>& after = fused.control_inputs;
   for (const int id : ids) {
     std::for_each(graph[id].inputs.begin(), graph[id].inputs.end(), add_input);
@@ -78,7 +79,7 @@ Node FuseGroup(const Dataflow& graph, const std::vector<int>& ids, const OpRegis
     }
     values.push_back({id, 0});
   }
-  FusedNode description = DescribeFusedNode(members, std::move(input_types));
+  FusedNode description = DescribeFusedNode(members, std::move(input_types), ops);
   fused.op = ops.Find(description.op);
   fused.attrs = std::move(description.attrs);
   fused.types = ResolveSignature(*fused.op, fused.attrs).ValueOrThrow();
@@ -89,7 +90,7 @@ Node FuseGroup(const Dataflow& graph, const std::vector<int>& ids, const OpRegis
 
 void FuseElementwise(Dataflow& graph, const OpRegistry& ops, const std::set<int>& spared_tasks) {
   std::vector<bool> keep(graph.size(), true);
-  for (auto& [last, ids] : FindGroups(graph, TopologicalOrder(graph).ValueOrThrow())) {
+  for (auto& [last, ids] : FindGroups(graph, TopologicalOrder(graph).ValueOrThrow(), ops)) {
     if (ids.size() == 1 || spared_tasks.contains(graph[last].task)) continue;
     std::reverse(ids.begin(), ids.end());
     graph[last] = FuseGroup(graph, ids, ops);

@@ -1,7 +1,7 @@
 #include "plan/planner.h"
 
 #include "base/log.h"
-#include "exec/keyed_edges.h"
+#include "graph/edge_attrs.h"
 #include "graph/frames.h"
 #include "graph/graph_size.h"
 #include "graph/stand_ins.h"

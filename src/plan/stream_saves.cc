@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "graph/frames.h"
-#include "ops/files/save_ops.h"
+#include "graph/streamed_save.h"
 
 namespace shoal {
 namespace {

@@ -3,7 +3,7 @@
 #include <condition_variable>
 
 #include "base/descriptor.h"
-#include "client/wait.h"
+#include "cluster/deadline.h"
 #include "graph/device_name.h"
 #include "link/network.h"
 #include "server/task.h"

@@ -7,7 +7,7 @@
 #include "base/per_process.h"
 #include "base/threads.h"
 #include "cluster/call.h"
-#include "link/network.h"
+#include "net/timer.h"
 #include "server/task_report.h"
 
 namespace shoal {

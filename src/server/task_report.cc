@@ -14,18 +14,18 @@
 namespace shoal {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-void AddCluster(const ClusterSpec& cluster, Json& report) {
-  Json& tasks = report["cluster"] = Json::object();
+void AddCluster(const ClusterSpec& cluster, OrderedJson& report) {
+  OrderedJson& tasks = report["cluster"] = OrderedJson::object();
   for (const auto& [job, addresses] : cluster.jobs()) {
     for (const auto& [index, address] : addresses) tasks[TaskName(job, index)] = address;
   }
 }
 
-void AddFacts(const Resource::Facts& facts, Json& entry) {
+void AddFacts(const Resource::Facts& facts, OrderedJson& entry) {
   for (const auto& [name, fact] : facts) {
-    Json& shown = entry[name];
+    OrderedJson& shown = entry[name];
     std::visit(
         [&]<typename T>(const T& value) {
           if constexpr (!std::is_same_v<T, std::monostate>) shown = value;
@@ -35,15 +35,15 @@ void AddFacts(const Resource::Facts& facts, Json& entry) {
 }
 
 // Variables are so many that they are only counted, and queues have a list of their own.
-void AddResources(const Worker& worker, Json& report) {
+void AddResources(const Worker& worker, OrderedJson& report) {
   std::vector<std::shared_ptr<Resource>> resources = worker.resources().List();
   for (const auto& session : worker.Sessions()) {
     for (auto& own : session->private_resources().List()) resources.push_back(std::move(own));
   }
   size_t variables = 0;
   size_t variable_bytes = 0;
-  Json queues = Json::array();
-  Json others = Json::array();
+  OrderedJson queues = OrderedJson::array();
+  OrderedJson others = OrderedJson::array();
   for (const auto& resource : resources) {
     const ResourceKey& key = resource->key();
     const Resource::Facts facts = resource->Describe();
@@ -52,7 +52,7 @@ void AddResources(const Worker& worker, Json& report) {
       variable_bytes += resource->bytes();
       continue;
     }
-    Json entry = {{"kind", key.kind}, {"name", key.name}, {"bytes", resource->bytes()}};
+    OrderedJson entry = {{"kind", key.kind}, {"name", key.name}, {"bytes", resource->bytes()}};
     AddFacts(facts, entry);
     (key.kind == QueueResource::kKind ? queues : others).push_back(std::move(entry));
   }
@@ -62,9 +62,9 @@ void AddResources(const Worker& worker, Json& report) {
   report["resources"] = std::move(others);
 }
 
-void AddSteps(const Worker& worker, Json& report) {
+void AddSteps(const Worker& worker, OrderedJson& report) {
   size_t running = 0;
-  Json blocked = Json::array();
+  OrderedJson blocked = OrderedJson::array();
   for (const StepWaits& step : StepsOf(worker)) {
     if (step.causes.empty()) {
       ++running;
@@ -89,14 +89,14 @@ std::vector<StepWaits> StepsOf(const Worker& worker) {
 
 std::string ReportOn(const Worker& worker) {
   const Traffic& traffic = worker.peers().traffic();
-  Json report = {
+  OrderedJson report = {
       {"task", worker.identity().peer.task}, {"sessions", worker.Sessions().size()},
       {"memory_bytes", HeldBufferBytes()},   {"memory_limit", MemoryLimit::OfProcess().bytes},
       {"bytes_sent", traffic.sent.load()},   {"bytes_received", traffic.received.load()}};
   AddResources(worker, report);
   AddSteps(worker, report);
   AddCluster(worker.identity().cluster, report);
-  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return report.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace shoal

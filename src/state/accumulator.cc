@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernel/abandonment.h"
 #include "kernel/data_movement.h"
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 
 namespace shoal {
 
@@ -101,7 +100,7 @@ GradientSum GradientAccumulator::EndStep(State& state) const {
 void GradientAccumulator::ServeFirst(State& state, Line& ended) const {
   if (state.takers.empty() || state.sum.count() < state.takers.front().required) return;
   // Its cancellation will serve the next.
-  if (IsAbandoned(*state.takers.front().resumption)) return;
+  if (state.takers.front().resumption->is_abandoned()) return;
   state.takers.front().sum = EndStep(state);
   ended.splice(ended.end(), state.takers, state.takers.begin());
 }

@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "base/threads.h"
-#include "kernel/abandonment.h"
 #include "kernel/data_movement.h"
 #include "kernel/window.h"
 #include "tensor/elements.h"
@@ -181,7 +180,7 @@ bool QueueResource::Serve(State& state, Request& request) const {
     request.status = Cancelled(Name(), " was destroyed, as by a reset or the end of its session");
     return true;
   }
-  if (request.resumption != nullptr && IsAbandoned(*request.resumption)) {
+  if (request.resumption != nullptr && request.resumption->is_abandoned()) {
     Withdraw(state, request);
     return true;
   }

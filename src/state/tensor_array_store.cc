@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "kernel/data_movement.h"
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 #include "simd/accumulate.h"
 
 namespace shoal {

@@ -7,6 +7,10 @@ list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${folder}_test ${sources})
+  # The fuzzers' files all define the same names.
+  if(NOT folder STREQUAL fuzz)
+    shoal_compile_by_folder(${folder}_test)
+  endif()
   target_compile_options(${folder}_test PRIVATE -O0)
   target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${folder}_test PRIVATE shoal shoal_internal absl::flat_hash_map

@@ -3,7 +3,7 @@
 This package only re-exports. docs/compatibility.md lists its names and how they differ from stock.
 """
 
-from shoal import _core, _face
+from shoal import _face
 from shoal._v1.client.session import InteractiveSession, Session
 from shoal._v1.framework.context import *
 from shoal._v1.framework.convert import *
@@ -15,6 +15,7 @@ from shoal._v1.framework.graph import Graph, GraphKeys, get_default_graph, reset
 from shoal._v1.framework.shapes import *
 from shoal._v1.framework.sparse import *
 from shoal._v1.framework.tensor import Operation, Tensor
+from shoal._v1.framework.versions import GIT_VERSION, VERSION
 from shoal._v1.ops.arrays import *
 from shoal._v1.ops.assertions import *
 from shoal._v1.ops.checks import *
@@ -79,9 +80,7 @@ from shoal._v1.variables.settings import (
 from shoal._v1.variables.updates import *
 from shoal._v1.variables.variable import Variable, VariableAggregation, VariableSynchronization
 
-# The release whose behaviour this follows, for programs that check it.
-__version__ = VERSION = "1.14.0"
-__git_version__ = GIT_VERSION = f"shoal-{_core.VERSION}"
+__version__, __git_version__ = VERSION, GIT_VERSION
 
 # The names before 1.0.
 mul, sub, neg, inv = multiply, subtract, negative, reciprocal

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "builder/core/region.h"
+#include "builder/flow/region.h"
 #include "shoal/gradients.h"
 
 // Operations on gradients that may be dense or sparse.

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "builder/core/region.h"
+#include "builder/flow/region.h"
 
 namespace shoal::builder {
 

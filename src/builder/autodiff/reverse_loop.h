@@ -3,8 +3,8 @@
 #include <functional>
 #include <unordered_map>
 
-#include "builder/core/plain_branches.h"
-#include "builder/core/region.h"
+#include "builder/flow/plain_branches.h"
+#include "builder/flow/region.h"
 #include "shoal/gradients.h"
 
 namespace shoal::builder {

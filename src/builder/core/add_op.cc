@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "builder/core/inference.h"
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
+#include "builder/flow/region.h"
 #include "graph/dataflow.h"
 #include "ops/builtin_ops.h"
 

@@ -2,9 +2,9 @@
 #include <charconv>
 
 #include "builder/core/export.h"
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
 #include "builder/core/state.h"
+#include "builder/flow/region.h"
 #include "graph/later_attrs.h"
 #include "ops/builtin_ops.h"
 

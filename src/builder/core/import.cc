@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "builder/core/imported_loops.h"
 #include "builder/core/inference.h"
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
+#include "builder/flow/imported_loops.h"
+#include "builder/flow/region.h"
 #include "graph/dataflow.h"
 #include "ops/builtin_ops.h"
 

@@ -6,7 +6,8 @@
 #include <unordered_set>
 
 #include "builder/core/state.h"
-#include "ops/fusion/fused_op.h"
+#include "kernel/fused_node.h"
+#include "ops/builtin_ops.h"
 #include "tensor/elements.h"
 
 namespace shoal::builder {
@@ -46,7 +47,7 @@ Output Origin(Output tensor) {
 
 // Whether each row of its output comes from the same row of its inputs, if their counts agree.
 bool WorksRowByRow(const Operation& op) {
-  return FusedRoleOf(op.type(), op.attrs()) == FusedRole::kMap ||
+  return FusedRoleOf(op.type(), op.attrs(), BuiltinOps()) == FusedRole::kMap ||
          IsAnyOf(op, {"AddN", "Select", "SelectV2", "ClipByValue", "Reshape", "ConcatV2"});
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
+#include "builder/flow/region.h"
 
 namespace shoal {
 namespace {

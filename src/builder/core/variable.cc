@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "builder/core/initial_value.h"
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
+#include "builder/flow/region.h"
 #include "ops/builtin_ops.h"
 #include "shoal/control_flow.h"
 #include "shoal/ops.h"

@@ -1,7 +1,7 @@
 #include "shoal/control_flow.h"
 
-#include "builder/core/region.h"
 #include "builder/core/scopes.h"
+#include "builder/flow/region.h"
 #include "shoal/ops.h"
 
 namespace shoal {

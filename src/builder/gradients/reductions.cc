@@ -31,7 +31,7 @@ InputGradients MeanGradient(Context c) {
 }
 
 // Ties share the gradient.
-InputGradients ExtremeGradient(Context c) {
+InputGradients ReducedExtremeGradient(Context c) {
   const Output x = c.input(0);
   const Output won = ops::Cast(ops::Equal(x, WithAxesKept(c, c.output())), SumType(x.dtype()));
   const Output shares = won / ops::Sum(won, c.input(1), true) * Widened(WithAxesKept(c, c.grad()));
@@ -104,8 +104,8 @@ InputGradients SparseProductGradient(Context c) {
 void DefineReductionGradients(GradientRegistry& gradients) {
   gradients.Define("Sum", SumGradient);
   gradients.Define("Mean", MeanGradient);
-  gradients.Define("Max", ExtremeGradient);
-  gradients.Define("Min", ExtremeGradient);
+  gradients.Define("Max", ReducedExtremeGradient);
+  gradients.Define("Min", ReducedExtremeGradient);
   gradients.Define("Cumsum", CumsumGradient);
   gradients.Define("MatMul", ProductGradient);
   gradients.Define("BatchMatMul", ProductGradient);

@@ -37,14 +37,14 @@ InputGradients ReadGradient(const GradientContext& c) {
       {}, {}, ops::Apply("TensorArrayWriteV3", {array.handle, c.input(1), gradient, array.flow})};
 }
 
-InputGradients GatherGradient(const GradientContext& c) {
+InputGradients ArrayGatherGradient(const GradientContext& c) {
   const Output gradient = c.grad();
   const GradientArray array = FindGradients(c, c.input(2));
   return {
       {}, {}, ops::Apply("TensorArrayScatterV3", {array.handle, c.input(1), gradient, array.flow})};
 }
 
-InputGradients ConcatGradient(const GradientContext& c) {
+InputGradients ArrayConcatGradient(const GradientContext& c) {
   const Output gradient = c.grad();
   const GradientArray array = FindGradients(c, c.input(1));
   return {{}, ops::Apply("TensorArraySplitV3", {array.handle, gradient, c.output(1), array.flow})};
@@ -72,7 +72,7 @@ InputGradients ScatterGradient(const GradientContext& c) {
   return {{}, {}, rows, c.grad()};
 }
 
-InputGradients SplitGradient(const GradientContext& c) {
+InputGradients ArraySplitGradient(const GradientContext& c) {
   const GradientArray array = FindGradientsOfWrite(c);
   const Output whole =
       ops::Apply("TensorArrayConcatV3", {array.handle, array.flow},
@@ -87,11 +87,11 @@ InputGradients FindGradientsGradient(const GradientContext& c) { return {{}, c.a
 
 void DefineTensorArrayGradients(GradientRegistry& gradients) {
   gradients.Define("TensorArrayReadV3", ReadGradient);
-  gradients.Define("TensorArrayGatherV3", GatherGradient);
-  gradients.Define("TensorArrayConcatV3", ConcatGradient);
+  gradients.Define("TensorArrayGatherV3", ArrayGatherGradient);
+  gradients.Define("TensorArrayConcatV3", ArrayConcatGradient);
   gradients.Define("TensorArrayWriteV3", WriteGradient);
   gradients.Define("TensorArrayScatterV3", ScatterGradient);
-  gradients.Define("TensorArraySplitV3", SplitGradient);
+  gradients.Define("TensorArraySplitV3", ArraySplitGradient);
   gradients.Define("TensorArrayGradV3", FindGradientsGradient);
 }
 

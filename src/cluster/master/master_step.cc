@@ -1,6 +1,6 @@
 #include "cluster/master/master_step.h"
 
-#include "link/network.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

@@ -1,7 +1,7 @@
 // The operations that work element by element.
 
 #include "extras/remote/draft.h"
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 #include "shoal/ops.h"
 
 namespace shoal::remote {

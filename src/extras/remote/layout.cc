@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "extras/remote/draft.h"
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 #include "shoal/ops.h"
 
 namespace shoal::remote {

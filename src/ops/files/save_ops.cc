@@ -281,6 +281,7 @@ void DefineSaveOps(OpRegistry& ops) {
       .Cpu(SaveAtOnce);
 
   ops.Define(std::string(kDeferredReadOp), "A variable, for its one consumer to read.")
+      .Origin(OpOrigin::kPlanner)
       .Stateful()
       .In("resource", DType::kResource)
       .Out("value", "dtype")
@@ -288,6 +289,7 @@ void DefineSaveOps(OpRegistry& ops) {
       .ConstantCost()
       .Cpu<DeferredRead>();
   writer(kBeginSaveOp, "Starts a checkpoint of `count` tensors, and writes some of them.", 0)
+      .Origin(OpOrigin::kPlanner)
       .Out("save", DType::kResource)
       .CountAttr("count")
       .Attr("positions", AttrKind::kInts)
@@ -295,7 +297,10 @@ void DefineSaveOps(OpRegistry& ops) {
       .Cpu(BeginSave);
 
   const auto helper = [&](std::string_view name, std::string_view doc) {
-    return ops.Define(std::string(name), doc).Stateful().Attr("save", AttrKind::kString);
+    return ops.Define(std::string(name), doc)
+        .Origin(OpOrigin::kPlanner)
+        .Stateful()
+        .Attr("save", AttrKind::kString);
   };
   helper(kOpenSnapshotOp, "Starts to read variables for a save on another task.")
       .In("variables", TypeList("dtypes"))

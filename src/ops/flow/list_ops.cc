@@ -188,7 +188,7 @@ Status FromTensor(KernelContext& context) {
   return OkStatus();
 }
 
-Status Scatter(KernelContext& context) {
+Status ScatterItems(KernelContext& context) {
   Variant& list = NewList(context, context.input(2));
   const int64_t size = context.num_inputs() > 3 ? ScalarInput(context, 3) : -1;
   if (size != -1) Resize(list, size);
@@ -205,7 +205,7 @@ Status ScatterIntoExisting(KernelContext& context) {
   return OkStatus();
 }
 
-Status Split(KernelContext& context) {
+Status SplitIntoItems(KernelContext& context) {
   Variant& list = NewList(context, context.input(1));
   const Tensor tensor = list.Admit(context.input(0));
   const std::vector<int64_t> lengths = Indices(context.input(2));
@@ -280,7 +280,7 @@ Status ElementShape(KernelContext& context) {
   return OkStatus();
 }
 
-Status Stack(KernelContext& context) {
+Status StackItems(KernelContext& context) {
   const Variant& list = TypedList(context);
   const int64_t expected = context.attrs()["num_elements"].AsInt();
   if (expected != -1 && expected != std::ssize(list.items)) {
@@ -290,12 +290,12 @@ Status Stack(KernelContext& context) {
   return OkStatus();
 }
 
-Status Gather(KernelContext& context) {
+Status GatherItems(KernelContext& context) {
   context.SetOutput(0, Stacked(TypedList(context), Indices(context.input(1)), context.input(2)));
   return OkStatus();
 }
 
-Status Concat(KernelContext& context) {
+Status ConcatItems(KernelContext& context) {
   const Variant& list = TypedList(context);
   const bool is_v2 = context.num_inputs() > 1;
   const PartialShape given =
@@ -358,7 +358,7 @@ Status StackShape(ShapeContext& context) {
   return OkStatus();
 }
 
-Status GatherShape(ShapeContext& context) {
+Status GatherItemsShape(ShapeContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const PartialShape indices, InputOfRank(context, 1, 1, "indices"));
   context.set_output(0, WithFirstAxis(indices.dim(0), DeclaredItemShape(context, 2)));
   return OkStatus();
@@ -416,10 +416,11 @@ void DefineSources(ListOps ops) {
       .Out("handle", kVariantType);
   shaped(from_tensor("TensorListFromTensor", "A list of the rows of `tensor`.", FromTensor));
   constexpr std::string_view kScatterDoc = "A list with each row of `tensor` at its index.";
-  shaped(from_tensor("TensorListScatter", kScatterDoc, Scatter).In("indices", DType::kInt32));
-  shaped(from_tensor("TensorListScatterV2", kScatterDoc, Scatter).In("indices", DType::kInt32))
+  shaped(from_tensor("TensorListScatter", kScatterDoc, ScatterItems).In("indices", DType::kInt32));
+  shaped(from_tensor("TensorListScatterV2", kScatterDoc, ScatterItems).In("indices", DType::kInt32))
       .In("num_elements", DType::kInt32);
-  shaped(from_tensor("TensorListSplit", "A list of pieces of `tensor` of these lengths.", Split))
+  shaped(from_tensor("TensorListSplit", "A list of pieces of `tensor` of these lengths.",
+                     SplitIntoItems))
       .In("lengths", DType::kInt64);
 }
 
@@ -461,18 +462,18 @@ void DefineReads(ListOps ops) {
       .Out("item", "element_dtype")
       .TypeAttr("Tshape", kIndexTypes, DType::kInt32)
       .Shape(GetItemShape);
-  ops.DefineJoin("TensorListStack", "Stacks all the items.", Stack)
+  ops.DefineJoin("TensorListStack", "Stacks all the items.", StackItems)
       .In("element_shape", DType::kInt32)
       .Out("tensor", "element_dtype")
       .Attr("num_elements", -1)
       .Shape(StackShape);
-  ops.DefineJoin("TensorListGather", "Stacks the items at `indices`.", Gather)
+  ops.DefineJoin("TensorListGather", "Stacks the items at `indices`.", GatherItems)
       .In("indices", DType::kInt32)
       .In("element_shape", DType::kInt32)
       .Out("values", "element_dtype")
-      .Shape(GatherShape);
+      .Shape(GatherItemsShape);
   const auto concat = [&](const char* name) {
-    return ops.DefineJoin(name, "Joins the items along their first axis.", Concat)
+    return ops.DefineJoin(name, "Joins the items along their first axis.", ConcatItems)
         .Out("tensor", "element_dtype")
         .Out("lengths", DType::kInt64)
         .Shape(UnknownShapes);

@@ -61,12 +61,12 @@ class Stack final : public Resource {
   Guarded<State> state_;
 };
 
-Status CreateShape(ShapeContext& context) {
+Status CreateStackShape(ShapeContext& context) {
   SHOAL_RETURN_IF_ERROR(CheckScalarInput(context, 0, "max_size"));
   return ScalarOutputs(context);
 }
 
-Status Create(KernelContext& context) {
+Status CreateStack(KernelContext& context) {
   const auto stack = std::make_shared<Stack>(context.attrs()["elem_type"].AsType(),
                                              context.input(0).scalar<int32_t>());
   context.SetOutput(0, AddStepResource(context, Stack::kKind, stack));
@@ -97,7 +97,7 @@ Status Pop(KernelContext& context) {
   return OkStatus();
 }
 
-Status Close(KernelContext& context) {
+Status CloseStack(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(Stack * stack, context.InputResource<Stack>(0));
   stack->Clear();
   return OkStatus();
@@ -116,8 +116,8 @@ void DefineStackOps(OpRegistry& ops) {
       .TypeAttr("elem_type")
       .Attr("stack_name", "")
       .Stateful()
-      .Shape(CreateShape)
-      .Cpu(Create);
+      .Shape(CreateStackShape)
+      .Cpu(CreateStack);
   // `swap_memory` is about accelerators, and changes nothing on a CPU.
   OnStack(ops.Define("StackPushV2", "Pushes `elem`, and passes it on."))
       .In("elem", "T")
@@ -133,7 +133,7 @@ void DefineStackOps(OpRegistry& ops) {
       .Cpu(Pop);
   OnStack(ops.Define("StackCloseV2", "Frees a stack before its step ends."))
       .Shape(ScalarOutputs)
-      .Cpu(Close);
+      .Cpu(CloseStack);
 }
 
 }  // namespace shoal

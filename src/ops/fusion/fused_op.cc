@@ -1,8 +1,7 @@
-#include "ops/fusion/fused_op.h"
-
 #include <bitset>
 
 #include "kernel/array_shapes.h"
+#include "kernel/fused_node.h"
 #include "ops/families.h"
 #include "ops/fusion/fused_chain.h"
 #include "ops/math/elementwise_ops.h"
@@ -10,12 +9,16 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kPure = "_Fused";
-constexpr std::string_view kRefUpdate = "_FusedRefUpdate";
-constexpr std::string_view kHandleUpdate = "_FusedHandleUpdate";
-
-// A member's own attrs are kept under its number: "2/T".
-std::string AttrName(size_t member, std::string_view attr) { return StrCat(member, "/", attr); }
+FusedRole RoleAsMember(std::string_view op, const Attrs& attrs) {
+  if (op == "AssignAdd" || op == "AssignSub" || op == "AssignAddVariableOp" ||
+      op == "AssignSubVariableOp") {
+    return FusedRole::kUpdate;
+  }
+  if (op == "Fill") return IsPlain(attrs["T"].AsType()) ? FusedRole::kFill : FusedRole::kNone;
+  const bool is_plain_cast = op == "Cast" && IsPlain(attrs["SrcT"].AsType()) &&
+                             IsPlain(attrs["DstT"].AsType()) && !attrs["Truncate"].AsBool();
+  return is_plain_cast || PureFunctionOf(op, attrs) ? FusedRole::kMap : FusedRole::kNone;
+}
 
 Status Malformed(std::string_view what) { return InvalidArgument("a fused node has ", what); }
 
@@ -23,12 +26,12 @@ Result<std::shared_ptr<BoundKernel>> BindMember(const OpDefinition& op, const Ke
                                                 size_t member) {
   KernelNode node = {.name = fused.attrs["names"].AsStrings()[member], .scope = fused.scope};
   for (const AttrSchema& attr : op.attrs) {
-    if (const AttrValue* value = fused.attrs.Find(AttrName(member, attr.name))) {
+    if (const AttrValue* value = fused.attrs.Find(MemberAttr(member, attr.name))) {
       node.attrs.Set(attr.name, *value);
     }
   }
   SHOAL_ASSIGN_OR_RETURN(node.types, ResolveSignature(op, node.attrs));
-  if (FusedRoleOf(op.name, node.attrs) == FusedRole::kNone) return Malformed("an unfit member");
+  if (RoleAsMember(op.name, node.attrs) == FusedRole::kNone) return Malformed("an unfit member");
   return BoundKernel::Create(op, std::move(node));
 }
 
@@ -66,9 +69,9 @@ Result<std::unique_ptr<Kernel>> MakeKernel(const OpRegistry& ops, const KernelNo
     ChainLink& link = links.emplace_back();
     SHOAL_ASSIGN_OR_RETURN(link.kernel, BindMember(*op, fused, member));
     const KernelNode& node = link.kernel->node();
-    link.role = FusedRoleOf(op->name, node.attrs);
+    link.role = RoleAsMember(op->name, node.attrs);
     std::vector<EdgeType> given;
-    for (const int64_t value : fused.attrs[AttrName(member, "operands")].AsInts()) {
+    for (const int64_t value : fused.attrs[MemberAttr(member, "operands")].AsInts()) {
       if (value < 0 || value >= std::ssize(values)) return Malformed("an operand out of range");
       link.operands.push_back(static_cast<int>(value));
       used.set(value);
@@ -113,60 +116,24 @@ OpBuilder Fused(OpBuilder op, const OpRegistry& ops) {
       .Attr("names", AttrKind::kStrings)
       .Attr("shape_inputs", AttrKind::kInts)
       .Cost(FusedCost)
+      .StandsFor(RoleAsMember)
       .CpuFactory([&ops](const KernelNode& node) { return MakeKernel(ops, node); });
 }
 
 }  // namespace
 
-FusedRole FusedRoleOf(std::string_view op, const Attrs& attrs) {
-  if (op == "AssignAdd" || op == "AssignSub" || op == "AssignAddVariableOp" ||
-      op == "AssignSubVariableOp") {
-    return FusedRole::kUpdate;
-  }
-  if (op == "Fill") return IsPlain(attrs["T"].AsType()) ? FusedRole::kFill : FusedRole::kNone;
-  const bool is_plain_cast = op == "Cast" && IsPlain(attrs["SrcT"].AsType()) &&
-                             IsPlain(attrs["DstT"].AsType()) && !attrs["Truncate"].AsBool();
-  return is_plain_cast || PureFunctionOf(op, attrs) ? FusedRole::kMap : FusedRole::kNone;
-}
-
-FusedNode DescribeFusedNode(std::span<const FusedMember> members, std::vector<DType> input_types) {
-  const Node& last = *members.back().node;
-  FusedNode fused = {kPure};
-  if (FusedRoleOf(last.op->name, last.attrs) == FusedRole::kUpdate) {
-    fused.op = last.types.outputs.empty() ? kHandleUpdate : kRefUpdate;
-    input_types.erase(input_types.begin());
-  }
-  std::vector<std::string> ops;
-  std::vector<std::string> names;
-  std::vector<int64_t> shape_inputs;
-  for (const auto& [node, operands] : members) {
-    for (const AttrSchema& attr : node->op->attrs) {
-      fused.attrs.Set(AttrName(ops.size(), attr.name), node->attrs[attr.name]);
-    }
-    fused.attrs.Set(AttrName(ops.size(), "operands"), operands);
-    if (node->op->name == "Fill") shape_inputs.push_back(operands[0]);
-    ops.push_back(node->op->name);
-    names.push_back(node->name);
-  }
-  fused.attrs.Set(
-      "T", (last.types.outputs.empty() ? last.types.inputs : last.types.outputs).back().dtype);
-  fused.attrs.Set("Tinputs", std::move(input_types));
-  fused.attrs.Set("ops", std::move(ops));
-  fused.attrs.Set("names", std::move(names));
-  fused.attrs.Set("shape_inputs", std::move(shape_inputs));
-  return fused;
-}
-
 void DefineFusedOps(OpRegistry& ops) {
-  Fused(ops.Define(std::string(kPure), "Several elementwise nodes, run as one."), ops)
+  Fused(ops.Define(std::string(kFusedOp), "Several elementwise nodes, run as one."), ops)
       .Out("output", "T");
-  Fused(ops.Define(std::string(kRefUpdate), "The same, ending in the update of a ref variable.")
+  Fused(ops.Define(std::string(kFusedRefUpdateOp),
+                   "The same, ending in the update of a ref variable.")
             .In("ref", Ref("T")),
         ops)
       .Out("output_ref", Ref("T"));
-  Fused(ops.Define(std::string(kHandleUpdate), "The same, ending in the update of a variable.")
-            .In("resource", DType::kResource),
-        ops);
+  Fused(
+      ops.Define(std::string(kFusedHandleUpdateOp), "The same, ending in the update of a variable.")
+          .In("resource", DType::kResource),
+      ops);
 }
 
 }  // namespace shoal

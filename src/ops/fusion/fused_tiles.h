@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "kernel/bound_kernel.h"
-#include "ops/fusion/fused_op.h"
+#include "kernel/broadcast_walk.h"
+#include "kernel/fused_node.h"
+#include "kernel/map_elements.h"
 #include "ops/math/elementwise_ops.h"
-#include "ops/support/broadcast_walk.h"
-#include "ops/support/map_elements.h"
 
 // The single pass over memory in which a fused group computes its result.
 namespace shoal {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
-#include "ops/support/map_elements.h"
 #include "simd/op_traits.h"
 #include "tensor/visit.h"
 

@@ -2,10 +2,10 @@
 #include <array>
 
 #include "base/parallel_for.h"
+#include "kernel/broadcast_walk.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
-#include "ops/support/broadcast_walk.h"
-#include "ops/support/map_elements.h"
 #include "simd/matmul.h"
 
 namespace shoal {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/parallel_for.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
-#include "ops/support/map_elements.h"
 #include "ops/support/variants.h"
 #include "simd/op_traits.h"
 #include "simd/reduce.h"

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
-#include "ops/support/map_elements.h"
 #include "ops/support/random_stream.h"
 #include "simd/op_traits.h"
 #include "simd/philox.h"

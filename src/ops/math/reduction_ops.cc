@@ -7,10 +7,10 @@
 #include <limits>
 
 #include "base/parallel_for.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
 #include "ops/math/elementwise_ops.h"
-#include "ops/support/map_elements.h"
 #include "simd/reduce.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"

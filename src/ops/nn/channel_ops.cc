@@ -4,12 +4,12 @@
 
 #include "base/parallel_for.h"
 #include "kernel/array_shapes.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
 #include "ops/math/elementwise_ops.h"
 #include "ops/math/reduction_ops.h"
 #include "ops/nn/image_layout.h"
-#include "ops/support/map_elements.h"
 #include "simd/accumulate.h"
 
 namespace shoal {

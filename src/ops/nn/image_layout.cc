@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "kernel/array_shapes.h"
+#include "kernel/map_elements.h"
 #include "kernel/window.h"
-#include "ops/support/map_elements.h"
 
 namespace shoal {
 namespace {

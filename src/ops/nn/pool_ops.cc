@@ -7,10 +7,10 @@
 
 #include "base/parallel_for.h"
 #include "kernel/array_shapes.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
 #include "ops/nn/image_layout.h"
-#include "ops/support/map_elements.h"
 #include "simd/accumulate.h"
 #include "tensor/visit.h"
 

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "kernel/array_shapes.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
 #include "ops/families.h"
-#include "ops/support/map_elements.h"
 #include "simd/accumulate.h"
 #include "tensor/elements.h"
 

@@ -15,7 +15,7 @@
 namespace shoal {
 namespace {
 
-std::string Describe(const GradientAccumulator::Spec& spec) {
+std::string DescribeAccumulator(const GradientAccumulator::Spec& spec) {
   return StrCat("the ", spec.takes_mean ? "mean" : "sum", " of ",
                 spec.is_sparse ? "sparse " : "dense ", spec.dtype, " gradients");
 }
@@ -48,10 +48,10 @@ class AccumulatorHandle : public HandleKernel {
     const auto accumulator =
         std::static_pointer_cast<GradientAccumulator>(StoreOf(node).FindOrCreate(
             key, [&] { return std::make_shared<GradientAccumulator>(spec_); }));
-    if (Describe(accumulator->spec()) == Describe(spec_)) return accumulator;
+    if (DescribeAccumulator(accumulator->spec()) == DescribeAccumulator(spec_)) return accumulator;
     return InvalidArgument("shared accumulator '", key.name, "' takes ",
-                           Describe(accumulator->spec()), ", but this graph asks for ",
-                           Describe(spec_));
+                           DescribeAccumulator(accumulator->spec()), ", but this graph asks for ",
+                           DescribeAccumulator(spec_));
   }
 
   GradientAccumulator::Spec spec_;
@@ -112,11 +112,13 @@ Result<std::shared_ptr<GradientAccumulator>> AccumulatorOf(KernelContext& contex
   if (wanted.dtype == dtype && wanted.is_sparse == is_sparse) return accumulator;
   wanted.dtype = dtype;
   wanted.is_sparse = is_sparse;
-  return InvalidArgument("the accumulator takes ", Describe(accumulator->spec()), ", not ",
-                         Describe(wanted));
+  return InvalidArgument("the accumulator takes ", DescribeAccumulator(accumulator->spec()),
+                         ", not ", DescribeAccumulator(wanted));
 }
 
-Status ApplyShape(ShapeContext& context) { return CheckScalarInput(context, 1, "local_step"); }
+Status ApplyGradientShape(ShapeContext& context) {
+  return CheckScalarInput(context, 1, "local_step");
+}
 
 Status Apply(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const auto accumulator, AccumulatorOf(context, false));
@@ -127,7 +129,7 @@ Status SparseApplyShape(ShapeContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const PartialShape ids, InputOfRank(context, 2, 1, "gradient_indices"));
   SHOAL_RETURN_IF_ERROR(
       AxesAfter(context.input(3), ids, "gradient_values", "gradient_indices").status());
-  return ApplyShape(context);
+  return ApplyGradientShape(context);
 }
 
 Status SparseApply(KernelContext& context) {
@@ -168,7 +170,7 @@ Status NumAccumulated(KernelContext& context) {
   return OkStatus();
 }
 
-OpBuilder Creation(OpBuilder op, ArgType handle) {
+OpBuilder AccumulatorCreation(OpBuilder op, ArgType handle) {
   return op.Out("handle", handle)
       .TypeAttr("dtype", kNumberTypes)
       .Attr("shape", AttrKind::kShape)
@@ -188,7 +190,7 @@ void DefineDenseOps(OpRegistry& ops, const std::string& prefix, ArgType handle) 
       .In("local_step", DType::kInt64)
       .In("gradient", "dtype")
       .TypeAttr("dtype", kNumberTypes)
-      .Shape(ApplyShape)
+      .Shape(ApplyGradientShape)
       .Cpu(Apply);
   define("TakeGradient", "Waits for `num_required` gradients, takes all, and ends the step.")
       .MovesElements()
@@ -213,18 +215,18 @@ void DefineDenseOps(OpRegistry& ops, const std::string& prefix, ArgType handle) 
 void DefineAccumulatorOps(OpRegistry& ops) {
   constexpr ArgType kNames = Ref(DType::kString);
   constexpr std::string_view kDoc = "Averages the dense gradients that workers give for one step.";
-  Creation(ops.Define("ResourceConditionalAccumulator", kDoc), DType::kResource)
+  AccumulatorCreation(ops.Define("ResourceConditionalAccumulator", kDoc), DType::kResource)
       .Shape(AccumulatorHandleShape)
       .Cpu<AccumulatorHandle>();
   DefineDenseOps(ops, "ResourceAccumulator", DType::kResource);
-  Creation(ops.Define("ConditionalAccumulator", kDoc), kNames)
+  AccumulatorCreation(ops.Define("ConditionalAccumulator", kDoc), kNames)
       .Shape(RefShape)
       .Cpu<AccumulatorRef<false>>();
   DefineDenseOps(ops, "Accumulator", kNames);
 
-  Creation(ops.Define("SparseConditionalAccumulator",
-                      "Averages each row over the gradients of one step that have it."),
-           kNames)
+  AccumulatorCreation(ops.Define("SparseConditionalAccumulator",
+                                 "Averages each row over the gradients of one step that have it."),
+                      kNames)
       .Shape(RefShape)
       .Cpu<AccumulatorRef<true>>();
   ops.Define("SparseAccumulatorApplyGradient",

@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "kernel/array_shapes.h"
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 
 namespace shoal {
 namespace {

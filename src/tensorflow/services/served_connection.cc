@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "net/settings.h"
 #include "net/socket.h"
+#include "net/timer.h"
 
 namespace shoal::interop {
 namespace {

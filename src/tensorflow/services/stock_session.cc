@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "base/threads.h"
-#include "link/network.h"
+#include "net/timer.h"
 
 namespace shoal::interop {
 namespace {

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "base/errors.h"
-#include "link/network.h"
 #include "net/settings.h"
+#include "net/timer.h"
 
 namespace shoal::interop {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "link/fixtures.h"
 #include "net/socket.h"
+#include "net/timer.h"
 
 namespace shoal {
 namespace {

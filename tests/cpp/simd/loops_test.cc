@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 #include "simd/accumulate.h"
 #include "simd/op_traits.h"
 #include "simd/optimizer.h"

@@ -157,7 +157,7 @@ def moving_averages(d):
     shape = d.shape(0, 2)
     source = f"""\
 if tf.__git_version__.startswith("shoal"):
-    from shoal._v1.train.moving_average import assign_moving_average
+    from shoal._v1.variables.moving_average import assign_moving_average
 else:
     from tensorflow.python.training.moving_averages import assign_moving_average
 with tf.variable_scope("stats", use_resource={d.chance(0.5)}) as scope:

@@ -1,70 +1,162 @@
-"""The folders of src/ include one another in one direction only."""
+"""The folders of the engine, and those of the Python package, depend on one another one way."""
 
+import ast
+import graphlib
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 SRC = ROOT / "src"
 PUBLIC = ROOT / "include"
+PACKAGE = ROOT / "python" / "shoal"
 
-# A layer may include those before it.
-LAYERS = [
-    "base",
-    "tensor",
-    "graph",
-    "wire",
-    "lower",
-    "simd",
-    "storage",
-    "exec",
-    "ops",
-    "builder",
-    "plan",
-    "link",
-    "cluster",
-    "rpc",
-    "interop",
-    "remote",
-    "server",
-    "hosts",
-]
-# These may include only what is listed, and themselves.
-NARROWER = {"link": {"base", "tensor"}, "rpc": {"base", "tensor"}}
+# What each layer builds on. It may also use whatever those may. A folder that is not named here
+# belongs to the nearest one around it that is.
+ENGINE = {
+    "base": [],
+    "tensor": ["base"],
+    "simd": ["tensor"],
+    "graph": ["tensor"],
+    "wire": ["graph"],
+    "io": ["base"],
+    "storage/checkpoint": ["io", "wire"],
+    "storage/events": ["io", "wire"],
+    "kernel": ["graph", "simd"],
+    "state": ["kernel"],
+    "ops": ["state", "storage/checkpoint", "storage/events"],
+    "plan": ["kernel"],
+    "exec": ["plan", "state", "io"],
+    # core/ and flow/ are one layer, since every new node joins the branch or loop around it.
+    "builder": ["ops"],
+    "builder/autodiff": ["builder"],
+    "builder/gradients": ["builder/autodiff"],
+    "builder/training": ["builder/gradients"],
+    "net": ["base"],
+    "link": ["net", "tensor"],
+    "cluster": ["exec", "link"],
+    "cluster/worker": ["cluster"],
+    "cluster/master": ["cluster/worker"],
+    "tensorflow/lower": ["wire"],
+    "tensorflow/grpc": ["tensor"],
+    "tensorflow/services": ["tensorflow/lower", "tensorflow/grpc", "cluster/master", "ops"],
+    "extras/remote": ["builder", "cluster"],
+    "server": ["tensorflow/services", "extras/remote"],
+    "client": ["server", "builder/training"],
+    "extras/hosts": ["client"],
+}
+PUBLIC_HEADERS = {
+    "base": "status",
+    "tensor": "dtype half shape tensor tensor_string",
+    "graph": "attrs graph_def run_options",
+    "storage/checkpoint": "checkpoint",
+    "storage/events": "summary_writer",
+    "builder": "control_flow function graph initializers ops queue tensor_array variable",
+    "builder/autodiff": "gradients",
+    "builder/training": "embedding optimizers saver sync_replicas",
+    "net": "options",
+    "cluster": "cluster_spec",
+    "extras/remote": "computation remote",
+    "server": "server",
+    "client": "session timeline",
+    "extras/hosts": "hosts shoal",
+}
+GENERATED = {"shoal/_wire": "wire", "shoal/_interop": "tensorflow/services"}
+
+# The same for the package. "" is its `__init__`, and what is built: the bindings and the messages.
+PYTHON = {
+    "": [],
+    "_face": [""],
+    "_v1/framework": ["_face"],
+    "_v1/ops": ["_v1/framework"],
+    "_v1/variables": ["_v1/ops"],
+    "_v1/flow": ["_v1/variables"],
+    "_v1/client": ["_v1/framework"],
+    "_v1/platform": ["_v1/client", "_v1/variables"],
+    "_v1/storage": ["_v1/flow", "_v1/platform"],
+    "_v1/nn": ["_v1/flow"],
+    "_v1/train": ["_v1/nn", "_v1/storage"],
+    "v1": ["_v1/train"],
+    "_remote": ["_v1/framework"],
+    "remote": ["_remote"],
+    "_xla": ["remote"],
+    "_hosts": ["_v1/client", "_v1/variables"],
+    "hosts": ["_hosts"],
+    "_frontend": ["_v1/client"],
+    "launch": ["_v1/platform"],
+    "_alias_paths": ["v1"],
+    "_aliases": ["_alias_paths", "launch"],
+    "_cli": ["v1", "launch", "_frontend"],
+    "__main__": ["_cli"],
+}
+
+
+def reachable(layers):
+    """For each layer, itself and all that it may use. It raises if they form a cycle."""
+    found = {}
+    for layer in graphlib.TopologicalSorter(layers).static_order():
+        found[layer] = {layer}.union(*(found[below] for below in layers[layer]))
+    return found
+
+
+def nearest(path, layers):
+    enclosing = [Path(path), *Path(path).parents]
+    return next((str(folder) for folder in enclosing if str(folder) in layers), None)
 
 
 def includes(path):
     return re.findall(r'^#include ["<]([^">]+)[">]', path.read_text(), re.MULTILINE)
 
 
-def layer_of(header):
-    """The layer that a header is in or, for a public one, that implements it."""
-    folder, _, name = header.partition("/")
-    if folder != "shoal":
-        return folder if folder in LAYERS else None
-    source = name.removesuffix(".h") + ".cc"
-    for layer in LAYERS:
-        if (SRC / layer / source).exists() and not (SRC / layer / name).exists():
-            return layer
-    return None
+def engine_files():
+    """The layer of each source and header, by the name under which it would be included."""
+    files = {str(path.relative_to(SRC)): path for path in SRC.rglob("*.[ch]*")}
+    layers = {name: nearest(name, ENGINE) for name, path in files.items() if path.suffix != ".txt"}
+    for layer, names in PUBLIC_HEADERS.items():
+        layers |= {f"shoal/{name}.h": layer for name in names.split()}
+    return layers
 
 
-def test_every_folder_is_a_layer():
-    assert {path.name for path in SRC.iterdir() if path.is_dir()} == set(LAYERS)
+def test_every_file_of_the_engine_is_in_a_layer():
+    layers = engine_files()
+    assert [name for name, layer in layers.items() if layer is None] == []
+    public = {str(path.relative_to(PUBLIC)) for path in PUBLIC.rglob("*.h")}
+    assert {name for name in layers if name.startswith("shoal/")} == public
 
 
-def test_layers_include_one_way():
-    assert layer_of("shoal/tensor.h") == "tensor"
-    assert layer_of("shoal/graph.h") == "builder"
-    wrong = []
-    for index, layer in enumerate(LAYERS):
-        allowed = {None, layer, *NARROWER.get(layer, LAYERS[:index])}
-        for path in [*(SRC / layer).rglob("*.h"), *(SRC / layer).rglob("*.cc")]:
-            wrong += [
-                f"{path.relative_to(ROOT)} includes {header}"
-                for header in includes(path)
-                if layer_of(header) not in allowed
-            ]
-    assert not wrong
+def test_the_engine_includes_one_way():
+    layers, allowed = engine_files(), reachable(ENGINE)
+    assert "ops" not in allowed["exec"] | allowed["plan"]
+    wrong = [
+        f"{name} includes {header}"
+        for name, layer in layers.items()
+        for header in includes((PUBLIC if name.startswith("shoal/") else SRC) / name)
+        if layers.get(header, GENERATED.get(str(Path(header).parent), layer)) not in allowed[layer]
+    ]
+    assert wrong == []
+
+
+def imports(path):
+    """Each module of the package that a file imports, anywhere in it, as a path in the package."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            top, *rest = (prefix + alias.name).split(".")
+            if top == "shoal":
+                yield "/".join(rest)
+
+
+def test_the_package_imports_one_way():
+    allowed, wrong = reachable(PYTHON), []
+    assert "v1" not in allowed["_v1/train"]
+    for path in PACKAGE.rglob("*.py"):
+        name = path.relative_to(PACKAGE).with_suffix("")
+        layer = "" if str(name) in ("__init__", "_v1/__init__") else nearest(name, PYTHON)
+        assert layer is not None, f"{name} is in no layer"
+        used = {module: nearest(module, PYTHON) or "" for module in imports(path)}
+        wrong += [
+            f"{name} imports {module}" for module in used if used[module] not in allowed[layer]
+        ]
+    assert wrong == []
 
 
 def test_public_headers_need_only_each_other_and_the_standard_library():

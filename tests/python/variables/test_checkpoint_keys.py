@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from shoal._v1.train.moving_average import assign_moving_average
+from shoal._v1.variables.moving_average import assign_moving_average
 
 EARLIER = pathlib.Path(__file__).parent / "fixtures" / "0.1.0"
 

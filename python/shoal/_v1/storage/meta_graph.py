@@ -1,23 +1,18 @@
 """Meta graphs: a graph with its collections and its Saver, for use without the code behind it."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from shoal import _core
-from shoal._v1.framework import errors
-from shoal._v1.framework.graph import Graph, GraphKeys, get_default_graph
+from shoal._v1.framework.graph import Graph, get_default_graph
+from shoal._v1.framework.versions import GIT_VERSION, VERSION
 from shoal._v1.platform import logging
 from shoal._v1.storage.collection_defs import (
-    CollectionImporter,
     renamed_saver_def,
     to_collection_def,
 )
-from shoal._v1.storage.graph_files import read_message, write_graph
-from shoal._v1.storage.importer import ImportedNodes
+from shoal._v1.storage.graph_files import write_graph
 from shoal._v1.storage.paths import Path
-from shoal._v1.storage.saver import Saver
 from shoal._v1.variables.variable_defs import Renamer, renamer
 from shoal._wire.graph_pb2 import AttrValue, GraphDef, NodeDef
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
@@ -63,7 +58,7 @@ def _strip_default_attrs(graph_def: GraphDef) -> None:
                 del node.attr[name]
 
 
-def _clear_devices(graph_def: GraphDef) -> None:
+def clear_node_devices(graph_def: GraphDef) -> None:
     for node in graph_def.node:
         node.device = ""
         node.attr.pop("_shard_devices", None)
@@ -107,15 +102,15 @@ def export_meta_graph(
     meta_graph = MetaGraphDef(
         meta_info_def=meta_info_def, graph_def=graph_def or graph.as_graph_def(add_shapes=True)
     )
-    meta_graph.meta_info_def.tensorflow_version = tf.__version__
-    meta_graph.meta_info_def.tensorflow_git_version = tf.__git_version__
+    meta_graph.meta_info_def.tensorflow_version = VERSION
+    meta_graph.meta_info_def.tensorflow_git_version = GIT_VERSION
     nodes = meta_graph.graph_def
     dropped = _scopes_of_other_savers(nodes, saver_def) if clear_extraneous_savers else ()
     rename = renamer(export_scope, dropped)
     if export_scope or dropped:
         _keep_renamed(nodes, rename)
     if clear_devices:
-        _clear_devices(nodes)
+        clear_node_devices(nodes)
     if strip_default_attrs:
         _strip_default_attrs(nodes)
         meta_graph.meta_info_def.stripped_default_attrs = True
@@ -126,54 +121,3 @@ def export_meta_graph(
     if filename:
         write_graph(meta_graph, *os.path.split(os.fsdecode(filename)), as_text=as_text)
     return meta_graph
-
-
-def _load(given: MetaGraphDef | Path) -> MetaGraphDef:
-    """A copy, which the importer may change."""
-    if isinstance(given, MetaGraphDef):
-        return MetaGraphDef.FromString(given.SerializeToString())
-    meta_graph = read_message(given, MetaGraphDef)
-    if not meta_graph.HasField("graph_def"):
-        raise errors.DataLossError(None, None, f"'{os.fsdecode(given)}' holds no graph")
-    return meta_graph
-
-
-def _separate_variables(graph_def: GraphDef, nodes: ImportedNodes) -> None:
-    """Gives a resource variable whose node was renamed a value of its own, as a ref one has.
-
-    A task knows it by its shared name, so two imports would otherwise overwrite each other.
-    """
-    renamed: dict[bytes, bytes] = {}
-    for node in graph_def.node:
-        if node.op == "VarHandleOp" and (op := nodes[node.name]).name != node.name:
-            own = op.name.encode()
-            name = renamed.setdefault(node.attr["shared_name"].s or own, own)
-            op._set_attr("shared_name", AttrValue(s=name))
-
-
-def import_meta_graph(
-    meta_graph_or_file: MetaGraphDef | Path,
-    clear_devices: bool = False,
-    import_scope: str | None = None,
-    input_map: Mapping[str, Any] | None = None,
-    graph: Graph | None = None,
-) -> Any:
-    """Adds the nodes and collections to the default graph.
-
-    Returns the meta graph's Saver. If it has none, the result is a new one for all the variables of
-    the graph, or None if none are in `import_scope`.
-    """
-    meta_graph = _load(meta_graph_or_file)
-    if clear_devices:
-        _clear_devices(meta_graph.graph_def)
-    with (graph or get_default_graph()).as_default() as target:
-        scope = import_scope or target._name_prefix()
-        nodes = ImportedNodes(meta_graph.graph_def, input_map, scope)
-        _separate_variables(meta_graph.graph_def, nodes)
-        importer = CollectionImporter(nodes)
-        importer.add_all(dict(meta_graph.collection_def))
-        if meta_graph.HasField("saver_def"):
-            return importer.saver(meta_graph.saver_def)
-        scopes = (import_scope or "", re.escape(nodes.prefix))
-        in_scope = any(target.get_collection(GraphKeys.GLOBAL_VARIABLES, s) for s in scopes)
-        return Saver() if in_scope else None

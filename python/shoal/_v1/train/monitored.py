@@ -42,6 +42,7 @@ class MonitoredSession:
     """
 
     _recovers_from: tuple[type[Exception], ...] = LOST_TASK
+    _starts_queue_runners = True
 
     class StepContext:
         """What a function given to run_step_fn works with. `session` bypasses the hooks."""

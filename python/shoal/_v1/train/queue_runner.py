@@ -13,7 +13,6 @@ from shoal._v1.framework.defaults import get_default_session
 from shoal._v1.framework.tensor import Operation
 from shoal._v1.ops import queues
 from shoal._v1.train.coordinator import Coordinator
-from shoal._v1.train.monitored import MonitoredSession
 from shoal._v1.train.tidying import run_if_possible
 
 
@@ -174,8 +173,8 @@ def start_queue_runners(
         sess = get_default_session()
     if sess is None:
         raise ValueError("start_queue_runners needs `sess`, or a default session")
-    if isinstance(sess, MonitoredSession):
-        return []  # It has started them itself.
+    if getattr(sess, "_starts_queue_runners", False):
+        return []
     if not hasattr(sess, "run"):
         raise TypeError(f"sess must be a Session, not {sess!r}")
     return [

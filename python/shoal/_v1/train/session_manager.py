@@ -26,7 +26,7 @@ _FIRST_PAUSE_SECS = 0.01
 _LONGEST_PAUSE_SECS = 0.25
 _NAMES_SHOWN = 10
 
-_Session = TypeVar("_Session", bound="tf.Session")
+_Session = TypeVar("_Session", bound=Session)
 
 
 def attempts(max_secs: float = math.inf, longest_pause: float = math.inf) -> Iterator[None]:

@@ -10,7 +10,6 @@ from shoal._v1.framework.context import colocate_with, control_dependencies
 from shoal._v1.framework.graph import GraphKeys
 from shoal._v1.framework.tensor import Operation, Tensor
 from shoal._v1.ops import checks, queues
-from shoal._v1.train.moving_average import ExponentialMovingAverage
 from shoal._v1.train.optimizer import (
     GradsAndVars,
     Optimizer,
@@ -21,6 +20,7 @@ from shoal._v1.train.optimizer import (
 from shoal._v1.train.sync_rounds import Rounds
 from shoal._v1.train.sync_tokens import ChiefQueueRunner, SyncReplicasHook
 from shoal._v1.variables.listing import global_variables, report_uninitialized_variables
+from shoal._v1.variables.moving_average import ExponentialMovingAverage
 from shoal._v1.variables.variable import Variable
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from typing import TYPE_CHECKING
 
 from shoal._v1.client.session import Session
 from shoal._v1.framework.tensor import Operation
@@ -11,8 +12,10 @@ from shoal._v1.train.coordinator import Coordinator
 from shoal._v1.train.endings import LOST_TASK
 from shoal._v1.train.queue_runner import QueueRunner
 from shoal._v1.train.run_hook import SessionRunHook
-from shoal._v1.train.sync_replicas import SyncReplicasOptimizer
 from shoal._v1.train.sync_rounds import Rounds
+
+if TYPE_CHECKING:
+    from shoal._v1.train.sync_replicas import SyncReplicasOptimizer
 
 
 class ChiefQueueRunner(QueueRunner):

@@ -1,4 +1,4 @@
-#include "builder/core/imported_loops.h"
+#include "builder/flow/imported_loops.h"
 
 #include <algorithm>
 #include <unordered_map>

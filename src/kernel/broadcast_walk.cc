@@ -1,4 +1,4 @@
-#include "ops/support/broadcast_walk.h"
+#include "kernel/broadcast_walk.h"
 
 #include <cstring>
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "builder/core/region.h"
+#include "builder/flow/region.h"
 #include "graph/dataflow.h"
 #include "graph/frames.h"
 

@@ -1,11 +1,11 @@
-#include "ops/support/map_elements.h"
+#include "kernel/map_elements.h"
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
 #include "base/parallel_for.h"
-#include "ops/support/broadcast_walk.h"
+#include "kernel/broadcast_walk.h"
 #include "simd/op_traits.h"
 #include "tensor/elements.h"
 #include "tensor/string_arena.h"

@@ -1,4 +1,4 @@
-#include "builder/core/plain_branches.h"
+#include "builder/flow/plain_branches.h"
 
 #include <algorithm>
 #include <utility>

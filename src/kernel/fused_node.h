@@ -10,6 +10,11 @@
 
 namespace shoal {
 
+class OpRegistry;
+
+inline constexpr std::string_view kFusedOp = "_Fused";
+inline constexpr std::string_view kFusedRefUpdateOp = "_FusedRefUpdate";
+inline constexpr std::string_view kFusedHandleUpdateOp = "_FusedHandleUpdate";
 inline constexpr int kMaxFusedMembers = 256;
 
 enum class FusedRole : uint8_t {
@@ -22,8 +27,11 @@ enum class FusedRole : uint8_t {
   kUpdate,
 };
 
-// What a node could be in a group.
-FusedRole FusedRoleOf(std::string_view op, const Attrs& attrs);
+// What a node could be in a group. The fused op's kernel decides that.
+FusedRole FusedRoleOf(std::string_view op, const Attrs& attrs, const OpRegistry& ops);
+
+// A member's own attrs are kept under its number: "2/T".
+std::string MemberAttr(size_t member, std::string_view attr);
 
 struct FusedMember {
   const Node* node;
@@ -37,6 +45,7 @@ struct FusedNode {
 };
 
 // The op and attrs that run `members`, in that order, on inputs of these types.
-FusedNode DescribeFusedNode(std::span<const FusedMember> members, std::vector<DType> input_types);
+FusedNode DescribeFusedNode(std::span<const FusedMember> members, std::vector<DType> input_types,
+                            const OpRegistry& ops);
 
 }  // namespace shoal

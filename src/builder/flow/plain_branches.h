@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "builder/core/region.h"
+#include "builder/flow/region.h"
 
 namespace shoal::builder {
 

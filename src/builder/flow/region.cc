@@ -1,4 +1,4 @@
-#include "builder/core/region.h"
+#include "builder/flow/region.h"
 
 #include <algorithm>
 
