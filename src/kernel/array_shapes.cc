@@ -102,4 +102,12 @@ Tensor IndexTensor(DType dtype, Shape shape, std::span<const int64_t> values) {
   return tensor;
 }
 
+Result<int> RankFromEither(ShapeContext& context, int64_t entries, std::string_view what) {
+  if (MergeSize(entries, context.input(0).rank()) && entries <= kMaxRank) {
+    return static_cast<int>(entries);
+  }
+  return InvalidArgument(what, " has shape ", context.input(1), ", but needs an entry for each ",
+                         "axis of shape ", context.input(0));
+}
+
 }  // namespace shoal

@@ -54,6 +54,9 @@ Result<PartialShape> KnownSizes(ShapeContext& context, int index, std::string_vi
 // The declared shape of the variable, or the array elements, behind the handle at that input.
 PartialShape HeldShape(const ShapeContext& context, int index);
 
+// The rank of input 0, which input 1 has an entry for each axis of; -1 if neither tells.
+Result<int> RankFromEither(ShapeContext& context, int64_t entries, std::string_view what);
+
 // For a cost rule: the product of the elements of an unchecked integer tensor, kept within
 // [0, 2^31].
 int64_t BoundedProduct(const Tensor& sizes);

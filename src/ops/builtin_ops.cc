@@ -7,44 +7,64 @@ namespace {
 
 void DefineAll(OpRegistry& ops) {
   // In the order of families.h.
-  DefineElementwiseOps(ops);
-  DefineNumericOps(ops);
-  DefineReductionOps(ops);
-  DefineMatMulOps(ops);
-  DefineSparseOps(ops);
-  DefineRandomOps(ops);
-  DefineCheckpointOps(ops);
-  DefineSaveOps(ops);
-  DefineFileOps(ops);
-  DefineSummaryOps(ops);
-  DefineFusedOps(ops);
-  DefineSamplerOps(ops);
-  DefineChannelOps(ops);
-  DefineClassifierOps(ops);
-  DefineConvOps(ops);
-  DefinePoolOps(ops);
-  DefineOptimizerOps(ops);
-  DefineShapeOps(ops);
+  DefineConcatOps(ops);
   DefineFillOps(ops);
-  DefineJoinOps(ops);
-  DefineSliceOps(ops);
-  DefineLayoutOps(ops);
   DefineGatherOps(ops);
-  DefineSearchOps(ops);
-  DefineVariableOps(ops);
-  DefineQueueOps(ops);
-  DefineClaimOps(ops);
-  DefineLoggingOps(ops);
-  DefineStringOps(ops);
+  DefineOneHotOps(ops);
+  DefinePadOps(ops);
   DefinePartitionOps(ops);
-  DefineScatterOps(ops);
-  DefineSegmentOps(ops);
-  DefineStackOps(ops);
-  DefineTensorArrayOps(ops);
-  DefineAccumulatorOps(ops);
-  DefineListOps(ops);
+  DefineShapeOps(ops);
+  DefineSliceOps(ops);
+  DefineTileOps(ops);
+  DefineTransposeOps(ops);
+  DefineUniqueOps(ops);
+  DefineWhereOps(ops);
+
+  DefineCheckpointOps(ops);
+  DefineFileOps(ops);
+  DefineSaveOps(ops);
+  DefineSummaryOps(ops);
+
   DefineBranchOps(ops);
   DefineFunctionOps(ops);
+  DefineListOps(ops);
+  DefineOptionalOps(ops);
+  DefineStackOps(ops);
+  DefineTensorArrayOps(ops);
+
+  DefineFusedOps(ops);
+
+  DefineAddNOps(ops);
+  DefineCastOps(ops);
+  DefineCheckNumericsOps(ops);
+  DefineElementwiseOps(ops);
+  DefineMatMulOps(ops);
+  DefineRandomOps(ops);
+  DefineRangeOps(ops);
+  DefineReductionOps(ops);
+  DefineSegmentOps(ops);
+
+  DefineBiasOps(ops);
+  DefineConvOps(ops);
+  DefineL2LossOps(ops);
+  DefineNormalizationOps(ops);
+  DefinePoolOps(ops);
+  DefineSamplerOps(ops);
+  DefineSoftmaxOps(ops);
+  DefineTopKOps(ops);
+
+  DefineSparseMatMulOps(ops);
+  DefineSparseToDenseOps(ops);
+
+  DefineAccumulatorOps(ops);
+  DefineClaimOps(ops);
+  DefineOptimizerOps(ops);
+  DefineQueueOps(ops);
+  DefineScatterOps(ops);
+  DefineVariableOps(ops);
+
+  DefineLoggingOps(ops);
+  DefineStringOps(ops);
 }
 
 }  // namespace

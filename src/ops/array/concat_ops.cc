@@ -228,7 +228,7 @@ Status SplitV(KernelContext& context) {
 
 }  // namespace
 
-void DefineJoinOps(OpRegistry& ops) {
+void DefineConcatOps(OpRegistry& ops) {
   ops.Define("ConcatV2", "Joins `values` along `axis`.")
       .In("values", Repeated("N", "T"))
       .In("axis", "Tidx")

@@ -1,8 +1,7 @@
-// The ops on rows of class scores: softmax, cross-entropy, and the best k.
+// Softmax, its logarithm and the cross entropies.
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "base/parallel_for.h"
@@ -10,8 +9,8 @@
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "kernel/window.h"
 #include "ops/families.h"
+#include "ops/nn/scores.h"
 #include "simd/reduce.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"
@@ -151,16 +150,6 @@ Status CrossEntropy(KernelContext& context) {
   return OkStatus();
 }
 
-// For a matrix of scores and a vector with a class for each row. Output 0 is like that vector.
-Result<PartialShape> ScoresShape(ShapeContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(PartialShape scores, InputOfRank(context, 0, 2, "the scores"));
-  SHOAL_ASSIGN_OR_RETURN(const PartialShape rows, MergeShapes(scores.Slice(0, 1), context.input(1),
-                                                              "the rows of scores and the labels"));
-  context.set_output(0, rows);
-  scores.set_dim(0, rows.dim(0));
-  return scores;
-}
-
 Status SparseCrossEntropyShape(ShapeContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const PartialShape scores, ScoresShape(context));
   context.set_output(1, scores);
@@ -186,75 +175,6 @@ Status SparseCrossEntropy(KernelContext& context) {
   return OkStatus();
 }
 
-Status TopKShape(ShapeContext& context) {
-  PartialShape shape = context.input(0);
-  SHOAL_ASSIGN_OR_RETURN(const int64_t k, KnownSize(context, 1, "k"));
-  if (shape.rank() == 0 || (shape.dim(-1) != kUnknownDim && shape.dim(-1) < k)) {
-    return InvalidArgument("the last axis of shape ", shape, " must have at least k elements");
-  }
-  shape.set_dim(shape.rank() - 1, k);
-  context.set_output(0, shape);
-  context.set_output(1, shape);
-  return OkStatus();
-}
-
-// Puts first in `order` the places of the k greatest, NaN above all, the earlier of equals first.
-template <typename T>
-void RankRow(const T* row, int64_t k, std::vector<int64_t>& order) {
-  std::iota(order.begin(), order.end(), 0);
-  std::partial_sort(order.begin(), order.begin() + k, order.end(), [row](int64_t a, int64_t b) {
-    if (row[a] < row[b] || row[b] < row[a]) return row[b] < row[a];
-    const bool a_is_nan = std::isnan(row[a]);
-    return a_is_nan != std::isnan(row[b]) ? a_is_nan : a < b;
-  });
-}
-
-Status TopK(KernelContext& context) {
-  constexpr TypeSet kTypes = kWideFloats | kIndexTypes | TypeSet{DType::kUInt32, DType::kUInt64};
-  const Tensor x = WidenElements(context.input(0));
-  Tensor values(x.dtype(), context.output_shape());
-  Tensor indices(DType::kInt64, values.shape());
-  const int64_t width = x.dim(x.rank() - 1);
-  const int64_t k = values.dim(x.rank() - 1);
-  VisitType<kTypes>(x.dtype(), [&]<typename T>() {
-    if (k == 0) return;
-    ParallelFor(x.size() / width, 1 + 4096 / width, [&](int64_t begin, int64_t end) {
-      std::vector<int64_t> order(width);
-      for (int64_t r = begin; r < end; ++r) {
-        const T* row = x.data<T>() + r * width;
-        RankRow(row, k, order);
-        for (int64_t i = 0; i < k; ++i) values.mutable_data<T>()[r * k + i] = row[order[i]];
-        std::copy_n(order.begin(), k, indices.mutable_data<int64_t>() + r * k);
-      }
-    });
-  });
-  context.SetOutput(0, ConvertElements(std::move(values), OutputType(context, 0)));
-  context.SetOutput(1, ConvertElements(std::move(indices), OutputType(context, 1)));
-  return OkStatus();
-}
-
-Status InTopKShape(ShapeContext& context) {
-  SHOAL_RETURN_IF_ERROR(CheckScalarInput(context, 2, "k"));
-  return ScoresShape(context).status();
-}
-
-Status InTopK(KernelContext& context) {
-  const int64_t width = context.input(0).dim(1);
-  const int64_t k = IndexAt(context.input(2));
-  Tensor& out = context.Allocate();
-  ParallelFor(out.size(), 1 + 16384 / (width + 1), [&](int64_t begin, int64_t end) {
-    for (int64_t r = begin; r < end; ++r) {
-      const float* row = context.input(0).data<float>() + r * width;
-      const int64_t target = IndexAt(context.input(1), r);
-      out.mutable_data<bool>()[r] =
-          target >= 0 && target < width &&
-          std::all_of(row, row + width, [](float score) { return std::isfinite(score); }) &&
-          std::count_if(row, row + width, [&](float score) { return score > row[target]; }) < k;
-    }
-  });
-  return OkStatus();
-}
-
 OpBuilder OfLogits(OpBuilder op, std::string_view output) {
   return op.In("logits", "T").Out(output, "T").TypeAttr("T", kFloatTypes).Shape(SoftmaxShape);
 }
@@ -269,7 +189,7 @@ OpBuilder OfLabels(OpBuilder op, ArgType labels) {
 
 }  // namespace
 
-void DefineClassifierOps(OpRegistry& ops) {
+void DefineSoftmaxOps(OpRegistry& ops) {
   OfLogits(ops.Define("Softmax", "exp(logits), scaled to sum to 1 along the last axis."), "softmax")
       .Cpu(Softmax<false>);
   OfLogits(ops.Define("LogSoftmax", "The logarithm of Softmax, without its underflow."),
@@ -286,26 +206,6 @@ void DefineClassifierOps(OpRegistry& ops) {
       .TypeAttr("Tlabels", kIndexTypes, DType::kInt64)
       .Shape(SparseCrossEntropyShape)
       .Cpu(SparseCrossEntropy);
-  ops.Define("TopKV2", "The k greatest along the last axis and their places, always sorted.")
-      .In("input", "T")
-      .In("k", "Tk")
-      .Out("values", "T")
-      .Out("indices", "index_type")
-      .Attr("sorted", true)
-      .TypeAttr("T", kRealTypes)
-      .TypeAttr("Tk", kIndexTypes, DType::kInt32)
-      .TypeAttr("index_type", kIndexTypes, DType::kInt32)
-      .Shape(TopKShape)
-      .Cpu(TopK);
-  ops.Define("InTopKV2",
-             "Whether a row is finite and fewer than k of its scores beat its target's.")
-      .In("predictions", DType::kFloat32)
-      .In("targets", "T")
-      .In("k", "T")
-      .Out("precision", DType::kBool)
-      .TypeAttr("T", kIndexTypes, DType::kInt32)
-      .Shape(InTopKShape)
-      .Cpu(InTopK);
 }
 
 }  // namespace shoal

@@ -1,4 +1,4 @@
-// The ops that treat each channel of a layer on its own: biases and normalisation. Also L2Loss.
+// Batch normalization, local response normalization, and their gradients.
 
 #include <algorithm>
 
@@ -7,8 +7,7 @@
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
-#include "ops/math/elementwise_ops.h"
-#include "ops/math/reduction_ops.h"
+#include "ops/nn/channels.h"
 #include "ops/nn/image_layout.h"
 #include "simd/accumulate.h"
 
@@ -25,81 +24,6 @@ Tensor operator/(Tensor x, Tensor y) { return MapElements(Op::kDiv, std::move(x)
 Tensor Float(double value) { return Tensor::Scalar(static_cast<float>(value)); }
 Tensor FloatAttr(const KernelContext& context, std::string_view name) {
   return Float(context.attrs()[name].AsFloat());
-}
-
-// The channel axis of `x`, merged with the vectors that are inputs [first, end).
-Result<PartialShape> ChannelsShape(ShapeContext& context, const PartialShape& x, int first,
-                                   int end) {
-  SHOAL_ASSIGN_OR_RETURN(const bool channels_first, HasChannelsFirst(context.attrs()));
-  if (x.has_rank() && x.rank() < 2) {
-    return InvalidArgument("the input must have at least rank 2, but its shape is ", x);
-  }
-  PartialShape channels = {x.dim(channels_first ? 1 : -1)};
-  for (int i = first; i < end; ++i) {
-    SHOAL_ASSIGN_OR_RETURN(
-        channels,
-        MergeShapes(channels, context.input(i), "the channels and a vector with a value for each"));
-  }
-  return channels;
-}
-
-// Moves between a layer and vectors with an element for each channel.
-class Channels {
- public:
-  Channels(const Attrs& attrs, const Shape& layer) {
-    const int axis = *HasChannelsFirst(attrs) ? 1 : layer.rank() - 1;
-    vector_ = stretchable_ = {layer.dim(axis)};
-    while (stretchable_.rank() < layer.rank() - axis) stretchable_.Append(1);
-    others_.set().reset(axis);
-    count_ = static_cast<double>(layer.Product(0, axis) * layer.Product(axis + 1, layer.rank()));
-  }
-
-  // Elements in each channel.
-  double count() const { return count_; }
-  Tensor Spread(const Tensor& vector) const { return vector.Reshaped(stretchable_); }
-  Tensor Sum(Tensor layer) const {
-    return ReduceAxes(Op::kAdd, std::move(layer), others_, vector_);
-  }
-
- private:
-  Shape vector_;
-  Shape stretchable_;
-  AxisSet others_;
-  double count_;
-};
-
-Status BiasAddShape(ShapeContext& context) {
-  PartialShape x = context.input(0);
-  SHOAL_ASSIGN_OR_RETURN(const PartialShape channels, ChannelsShape(context, x, 1, 2));
-  x.set_dim(*HasChannelsFirst(context.attrs()) ? 1 : x.rank() - 1, channels.dim(0));
-  context.set_output(0, x);
-  return OkStatus();
-}
-
-Status BiasAdd(KernelContext& context) {
-  const Channels channels(context.attrs(), context.input(0).shape());
-  context.SetOutput(0, context.TakeInput(0) + channels.Spread(context.input(1)));
-  return OkStatus();
-}
-
-Status BiasAddGradShape(ShapeContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const PartialShape channels,
-                         ChannelsShape(context, context.input(0), 0, 0));
-  context.set_output(0, channels);
-  return OkStatus();
-}
-
-Status BiasAddGrad(KernelContext& context) {
-  context.SetOutput(0, Channels(context.attrs(), context.input(0).shape()).Sum(context.input(0)));
-  return OkStatus();
-}
-
-Status L2Loss(KernelContext& context) {
-  const Tensor squares = MapElements(Op::kSquare, WidenElements(context.TakeInput(0)));
-  Tensor sum = ReduceAxes(Op::kAdd, squares, AxisSet().set(), Shape());
-  context.SetOutput(
-      0, ConvertElements(std::move(sum) * ScalarOfType(0.5, squares.dtype()), OutputType(context)));
-  return OkStatus();
 }
 
 // The one shape, of rank 4, of the first `count` inputs.
@@ -293,28 +217,7 @@ void DefineBatchNorm(OpRegistry& ops, int version) {
 
 }  // namespace
 
-void DefineChannelOps(OpRegistry& ops) {
-  ops.Define("BiasAdd", "Adds `bias` along the channel axis.")
-      .In("value", "T")
-      .In("bias", "T")
-      .Out("output", "T")
-      .TypeAttr("T", kNumberTypes)
-      .Attr("data_format", "NHWC")
-      .Shape(BiasAddShape)
-      .Cpu(BiasAdd);
-  ops.Define("BiasAddGrad", "Sums over all axes but the channels.")
-      .In("out_backprop", "T")
-      .Out("output", "T")
-      .TypeAttr("T", kNumberTypes)
-      .Attr("data_format", "NHWC")
-      .Shape(BiasAddGradShape)
-      .Cpu(BiasAddGrad);
-  ops.Define("L2Loss", "Half the sum of the squares.")
-      .In("t", "T")
-      .Out("output", "T")
-      .TypeAttr("T", kFloatTypes)
-      .Shape(ScalarOutputs)
-      .Cpu(L2Loss);
+void DefineNormalizationOps(OpRegistry& ops) {
   LocallyNormalising(ops.Define("LRN", "x / (bias + alpha * the squares of nearby channels)^beta."))
       .In("input", "T")
       .Cpu(Lrn);

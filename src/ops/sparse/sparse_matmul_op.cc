@@ -96,7 +96,7 @@ Status SparseProduct(KernelContext& context) {
 
 }  // namespace
 
-void DefineSparseOps(OpRegistry& ops) {
+void DefineSparseMatMulOps(OpRegistry& ops) {
   ops.Define("SparseTensorDenseMatMul", "The product of a sparse matrix and a dense one.")
       .In("a_indices", "Tindices")
       .In("a_values", "T")

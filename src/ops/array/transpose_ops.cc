@@ -1,0 +1,117 @@
+// Transpose, InvertPermutation and ReverseV2.
+
+#include <algorithm>
+#include <vector>
+
+#include "kernel/array_shapes.h"
+#include "kernel/data_movement.h"
+#include "kernel/op_registry.h"
+#include "kernel/window.h"
+#include "ops/families.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+namespace {
+
+// The elements of `axes`, counted from the front. Each must be a different axis.
+Result<std::vector<int>> DistinctAxes(const Tensor& axes, int rank) {
+  std::vector<int> distinct;
+  for (int64_t i = 0; i < axes.size(); ++i) {
+    SHOAL_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(IndexAt(axes, i), rank));
+    if (std::find(distinct.begin(), distinct.end(), axis) != distinct.end()) {
+      return InvalidArgument("axis ", axis, " is listed more than once in ", Summarize(axes, 20));
+    }
+    distinct.push_back(axis);
+  }
+  return distinct;
+}
+
+Status TransposeShape(ShapeContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(const PartialShape entries, InputOfRank(context, 1, 1, "perm"));
+  SHOAL_ASSIGN_OR_RETURN(const int rank, RankFromEither(context, entries.dim(0), "perm"));
+  if (rank < 0) return OkStatus();
+  PartialShape shape = PartialShape::OfRank(rank);
+  if (const Tensor* perm = context.value(1)) {
+    const PartialShape input = context.input(0);
+    SHOAL_ASSIGN_OR_RETURN(const std::vector<int> order, DistinctAxes(*perm, rank));
+    for (int axis = 0; axis < rank; ++axis) shape.set_dim(axis, input.dim(order[axis]));
+  }
+  context.set_output(0, std::move(shape));
+  return OkStatus();
+}
+
+Status Transpose(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<int> order,
+                         DistinctAxes(context.input(1), input.rank()));
+  const Window whole(input.shape());
+  Window window = whole;
+  for (int axis = 0; axis < input.rank(); ++axis) window.axes[axis] = whole.axes[order[axis]];
+  context.SetOutput(0, ReadWindow(input, window, context.output_shape()));
+  return OkStatus();
+}
+
+Status InvertPermutationShape(ShapeContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(PartialShape shape, InputOfRank(context, 0, 1, "x"));
+  context.set_output(0, std::move(shape));
+  return OkStatus();
+}
+
+Status InvertPermutation(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> order, CheckedIndices(x, x.size(), "x"));
+  std::vector<int64_t> inverse(order.size(), -1);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (inverse[order[i]] >= 0) return InvalidArgument(order[i], " is duplicated in x");
+    inverse[order[i]] = i;
+  }
+  context.SetOutput(0, IndexVector(x.dtype(), inverse));
+  return OkStatus();
+}
+
+Status ReverseShape(ShapeContext& context) {
+  SHOAL_RETURN_IF_ERROR(InputOfRank(context, 1, 1, "axis").status());
+  const PartialShape shape = context.input(0);
+  context.set_output(0, shape);
+  const Tensor* axes = context.value(1);
+  if (axes == nullptr || !shape.has_rank()) return OkStatus();
+  return DistinctAxes(*axes, shape.rank()).status();
+}
+
+Status Reverse(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<int> axes, DistinctAxes(context.input(1), input.rank()));
+  Window window(input.shape());
+  for (const int axis : axes) window.Narrow(axis, input.dim(axis) - 1, input.dim(axis), -1);
+  context.SetOutput(0, ReadWindow(input, window, input.shape()));
+  return OkStatus();
+}
+
+}  // namespace
+
+void DefineTransposeOps(OpRegistry& ops) {
+  ops.Define("Transpose", "Reorders the axes: axis i of the result is axis `perm[i]` of `x`.")
+      .In("x", "T")
+      .In("perm", "Tperm")
+      .Out("y", "T")
+      .TypeAttr("T")
+      .TypeAttr("Tperm", kIndexTypes, DType::kInt32)
+      .Shape(TransposeShape)
+      .Cpu(Transpose);
+  ops.Define("InvertPermutation", "The permutation y for which y[x[i]] is i.")
+      .In("x", "T")
+      .Out("y", "T")
+      .TypeAttr("T", kIndexTypes, DType::kInt32)
+      .Shape(InvertPermutationShape)
+      .Cpu(InvertPermutation);
+  ops.Define("ReverseV2", "Reverses `tensor` along each listed axis.")
+      .In("tensor", "T")
+      .In("axis", "Tidx")
+      .Out("output", "T")
+      .TypeAttr("Tidx", kIndexTypes, DType::kInt32)
+      .TypeAttr("T")
+      .Shape(ReverseShape)
+      .Cpu(Reverse);
+}
+
+}  // namespace shoal
