@@ -35,7 +35,7 @@ def draw(written: dict[str, str]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         f' font-family="sans-serif" font-size="13" fill="{INK}">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(16, 26, "Times faster than stock TensorFlow", ' font-size="16" font-weight="bold"'),
+        text(16, 26, "Times faster than TensorFlow", ' font-size="16" font-weight="bold"'),
         text(16, 46, "Tasks on one host, without TCP between them. The scale is logarithmic."),
     ]
     for decade in range(int(max(decades.values())) + 1):

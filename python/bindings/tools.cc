@@ -22,10 +22,10 @@ std::vector<AdminRequest> AskAll(const std::vector<std::pair<std::string, std::s
   return WithoutGil([&] {
     const InterruptCheck signals = PythonSignals();
     bool is_interrupted = false;
-    auto outcomes =
-        SendAdminRequests(requests, stops ? MessageType::kStopTask : MessageType::kReport,
-                          ClientOptions::FromEnvironment(), std::chrono::milliseconds(timeout_ms),
-                          [&] { return is_interrupted = signals && signals(); });
+    auto outcomes = SendAdminRequests(
+        requests, stops ? MessageType::kStopTask : MessageType::kReport,
+        shoal::ClientOptions::FromEnvironment(), std::chrono::milliseconds(timeout_ms),
+        [&] { return is_interrupted = signals && signals(); });
     if (is_interrupted) throw Error(Cancelled("interrupted"));
     return outcomes;
   });

@@ -128,7 +128,7 @@ std::vector<Tensor> Callable::Run(std::vector<Tensor> feeds, const RunOptions& o
                        deadline);
   };
   if (plan == detail::CallableState::kUnprepared) prepare();
-  FeedLoans loans(feeds, patience.has_deadline());
+  FeedLoans loans(feeds, deadline.is_set());
   ClientReply reply = run(state.step.ToPlanOrder(std::move(feeds)));
   while (reply.needs_plan) {
     deadline.Check().ThrowIfError();

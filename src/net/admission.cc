@@ -76,7 +76,8 @@ void Admission::Consult(List which, const Applicant& caller, OnVerdict done) {
                              self->ExplainRefusal(which, caller, finding)));
         }
         if (!finding.name.empty()) self->state_.Lock()->names_in_use.insert(finding.name);
-        done(self->options_.token.empty() ? Origin{caller.address.ToAddress().host} : Origin());
+        const bool is_owner = caller.is_on_own_host && caller.user == geteuid();
+        done(is_owner ? Origin() : Origin{caller.address.ToAddress().host});
       });
 }
 

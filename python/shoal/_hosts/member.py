@@ -15,7 +15,7 @@ from shoal._v1.framework.graph import Graph, get_default_graph
 from shoal._v1.variables.listing import global_variables_initializer
 
 
-def _place(cluster: Any, host: HostLike | None) -> tuple[dict[str, dict[int, str]], _core.Host]:
+def _place(cluster: Any, host: HostLike | None) -> tuple[Any, _core.Host]:
     if cluster is not None and host is not None:
         return ClusterSpec(cluster)._jobs, to_core(host)
     if cluster is not None or host is not None:

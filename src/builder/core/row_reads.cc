@@ -247,6 +247,16 @@ bool IsAnotherOfSameShape(const Operation& other, const Operation& variable) {
          ShapeOfVariable(other) == ShapeOfVariable(variable);
 }
 
+// A slot may hold less for each row than its primary does.
+bool IsAnotherOfSameRows(const Operation& other, const Operation& variable) {
+  if (IsAnotherOfSameShape(other, variable)) return true;
+  if (!other || other == variable || !IsVariableNode(other)) return false;
+  const PartialShape theirs = ShapeOfVariable(other);
+  const PartialShape ours = ShapeOfVariable(variable);
+  return theirs.rank() > 0 && ours.rank() > 0 && ours.dim(0) != kUnknownDim &&
+         ours.dim(0) == theirs.dim(0);
+}
+
 // Optimizers and moving averages name their state "<primary>/<name>", after any variable scope.
 Operation PrimaryByName(const Operation& variable) {
   const Graph graph = variable.graph();
@@ -255,7 +265,7 @@ Operation PrimaryByName(const Operation& variable) {
        end = name.rfind('/', end - 1)) {
     for (size_t begin = 0; begin < end; begin = name.find('/', begin) + 1) {
       const Operation other = graph.FindOperation(name.substr(begin, end - begin));
-      if (IsAnotherOfSameShape(other, variable)) return other;
+      if (IsAnotherOfSameRows(other, variable)) return other;
     }
   }
   return {};

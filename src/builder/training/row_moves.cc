@@ -250,8 +250,10 @@ void RestorePlan::Commit() const {
 
 Input WarmStartSpec(const std::string& prefix, const std::string& name, const std::string& slice,
                     const Operation& variable) {
-  // The checkpoint need not exist before the initializer runs. Its rows then stay where they are.
+  // Which rows a part needs depends on what the checkpoint records. For a whole variable, the
+  // checkpoint need not exist before the initializer runs.
   const Result<StoredCheckpoint> checkpoint = StoredCheckpoint::Open(prefix);
+  if (!slice.empty()) checkpoint.status().ThrowIfError();
   std::optional<RestoredPart> restored;
   if (checkpoint.ok()) restored = DescribePart(*checkpoint, name, slice, variable);
   if (!restored) return Tensor::Vector<std::string>({slice});

@@ -15,6 +15,20 @@ namespace {
 
 using Kind = Order::Kind;
 
+constexpr std::string_view kThisBuffer = "the buffer";
+constexpr std::string_view kThisExecutable = "the executable";
+
+std::string AddressOf(std::string_view target) {
+  constexpr std::string_view kScheme = "grpc://";
+  if (target.empty()) return "";
+  if (target.starts_with(kScheme)) target.remove_prefix(kScheme.size());
+  return ToString(Address::Parse(target).ValueOrThrow());
+}
+
+}  // namespace
+
+namespace detail {
+
 // Keeps one handle alive on the server.
 class Claim {
  public:
@@ -77,20 +91,6 @@ class Deletable {
   Guarded<std::optional<Held>> held_;
 };
 
-constexpr std::string_view kThisBuffer = "the buffer";
-constexpr std::string_view kThisExecutable = "the executable";
-
-std::string AddressOf(std::string_view target) {
-  constexpr std::string_view kScheme = "grpc://";
-  if (target.empty()) return "";
-  if (target.starts_with(kScheme)) target.remove_prefix(kScheme.size());
-  return ToString(Address::Parse(target).ValueOrThrow());
-}
-
-}  // namespace
-
-namespace detail {
-
 struct BufferState {
   BufferState(Type type, Held held) : type(std::move(type)), handle(std::move(held)) {}
 
@@ -134,6 +134,8 @@ struct ClientState {
 };
 
 }  // namespace detail
+
+using detail::Held;
 
 const Type& Buffer::type() const { return state_->type; }
 void Buffer::Wait() const { state_->handle.Get(kThisBuffer).Ask(Kind::kAwait); }

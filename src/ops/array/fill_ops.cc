@@ -6,6 +6,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
+#include "ops/support/variants.h"
 #include "tensor/elements.h"
 
 namespace shoal {

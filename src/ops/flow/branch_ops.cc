@@ -3,6 +3,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
 #include "ops/families.h"
+#include "tensor/variant.h"
 #include "tensor/visit.h"
 
 namespace shoal {

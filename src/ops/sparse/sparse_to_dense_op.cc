@@ -3,6 +3,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
+#include "kernel/window.h"
 #include "ops/families.h"
 #include "tensor/elements.h"
 

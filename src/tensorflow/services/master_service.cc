@@ -23,21 +23,25 @@ Status NoSuchSession(const std::string& handle) {
       "Make a new session.");
 }
 
-// Those that would change what a program sees; the rest only tune stock's own runtime.
-void WarnOfIgnoredOptions(const wire::ConfigProto& config) {
+// Refuses the options that would change a result, and warns of those whose absence a program could
+// notice. The rest only tune TensorFlow's own runtime.
+Status CheckConfig(const wire::ConfigProto& config) {
   const wire::GraphOptions& graph = config.graph_options();
   const wire::RewriterConfig& rewrites = graph.rewrite_options();
+  if (graph.enable_bfloat16_sendrecv() || rewrites.auto_parallel().enable() ||
+      rewrites.custom_optimizers_size() != 0) {
+    return Unimplemented(
+        "Shoal lacks enable_bfloat16_sendrecv, auto_parallel and custom_optimizers");
+  }
   const std::initializer_list<std::pair<bool, const char*>> options = {
       {graph.build_cost_model() != 0, "build_cost_model"},
-      {graph.enable_bfloat16_sendrecv(), "enable_bfloat16_sendrecv"},
       {graph.timeline_step() != 0, "timeline_step"},
-      {rewrites.auto_parallel().enable(), "auto_parallel"},
-      {rewrites.custom_optimizers_size() != 0, "custom_optimizers"},
       {rewrites.debug_stripper() == wire::RewriterConfig::ON, "debug_stripper"},
       {rewrites.auto_mixed_precision() == wire::RewriterConfig::ON, "auto_mixed_precision"}};
   for (const auto& [is_set, name] : options) {
     if (is_set) Log(LogLevel::kWarning, "Shoal ignores ", name, " in a client's ConfigProto");
   }
+  return OkStatus();
 }
 
 // In a cluster that the session brings, the master is the task at the address that it was called
@@ -126,7 +130,7 @@ Status MasterService::CreateSession(const CallerPtr& caller, const CallPtr& call
   CreateSessionRequest request;
   SHOAL_RETURN_IF_ERROR(ReadMessage(bytes, request));
   const wire::ConfigProto& config = request.config();
-  WarnOfIgnoredOptions(config);
+  SHOAL_RETURN_IF_ERROR(CheckConfig(config));
   SessionSetup setup{.origin = caller->origin};
   SHOAL_ASSIGN_OR_RETURN(setup.cluster, ClusterOf(request));
   const Dialect dialect = DialectOfProducer(dialect_, request.graph_def().versions().producer());

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "kernel/fused_node.h"
 #include "ops/builtin_ops.h"
-#include "ops/fusion/fused_op.h"
 #include "support/status_checks.h"
 #include "tensor/elements.h"
 

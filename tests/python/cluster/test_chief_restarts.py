@@ -22,6 +22,7 @@ with tf.device("/job:ps/task:1"):
         tf.Variable(0, name="extra")
 tf.Variable(0, collections=[tf.GraphKeys.LOCAL_VARIABLES])
 train = [step.assign_add(1), count.assign_add(1)]
+bad_number = tf.check_numerics(float("nan"), "the loss")
 
 def kill(*_):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -36,6 +37,8 @@ def work(session):
     session.run(step)
     if get("ending") == "kill":
         kill()
+    if get("ending") == "check_numerics":
+        session.run(bad_number)
     if get("ending"):
         raise eval(get("ending"))
 
@@ -46,7 +49,10 @@ if get("style") == "supervisor":
         work(session)
 elif get("style") == "unclosed":
     manager = tf.train.SessionManager(ready_op=tf.report_uninitialized_variables([step, count]))
-    session = manager.prepare_session(server.target, tf.global_variables_initializer())
+    prepare = lambda: manager.prepare_session(server.target, tf.global_variables_initializer())
+    if get("in_main"):
+        tf.app.run(lambda _: work(prepare()))
+    session = prepare()
     work(session)
 else:
     saver = tf.train.Saver(max_to_keep=2)
@@ -133,6 +139,17 @@ def test_a_model_that_was_half_set_up_is_not_kept(job, tmp_path):
     job.run(ending="tf.train.NanLossDuringTrainingError", folder=str(tmp_path))
     assert job.start(folder=str(tmp_path), dies_in_restore=True).status() == -signal.SIGKILL
     assert job.run(folder=str(tmp_path)) == [5, 5]
+
+
+def test_a_model_that_failed_a_check_of_its_numbers_is_not_kept(job):
+    job.run(ending="check_numerics")
+    assert job.run() == [0, 0]
+
+
+def test_a_main_that_exits_with_a_failure_and_an_open_session_has_not_finished(job):
+    job.run(style="unclosed", in_main=True, ending="SystemExit(143)")
+    assert job.run(style="unclosed", in_main=True) == [5, 5]
+    assert job.run(style="unclosed") == [0, 0]
 
 
 def test_a_model_that_has_lost_a_part_starts_over_and_says_so(job):

@@ -119,6 +119,17 @@ def test_a_stock_peer_is_restricted(tasks, hosts, cluster, home, oracle_python, 
     assert_restricted(peer, home)
 
 
+def test_a_stock_peer_that_is_served_despite_a_token_is_restricted(
+    tasks, hosts, cluster, home, oracle_python
+):
+    env = {"SHOAL_TOKEN": TOKEN, "SHOAL_ALLOW_GRPC": hosts[1].ip}
+    ps = tasks.serve(cluster, "ps", host=hosts[0], **env)
+    arguments = (f"grpc://{ps.address}", "/job:ps", str(home))
+    assert_restricted(
+        stock_program(tasks, oracle_python, TRY_FILES, *arguments, host=hosts[1]), home
+    )
+
+
 @pytest.mark.parametrize("who", ["the owner", "a holder of the token"])
 def test_the_owner_and_holders_of_the_token_are_not(tasks, hosts, cluster, home, who):
     env = {"SHOAL_TOKEN": TOKEN} if "token" in who else {}

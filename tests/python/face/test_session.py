@@ -272,5 +272,11 @@ def test_a_config_that_cannot_be_honoured_is_refused():
     cluster = tf.train.ClusterSpec({"ps": ["localhost:1"]}).as_cluster_def()
     with pytest.raises(tf.errors.UnimplementedError, match="cluster_def"):
         tf.Session(config=tf.ConfigProto(cluster_def=cluster))
+    for options in (
+        {"enable_bfloat16_sendrecv": True},
+        {"rewrite_options": {"auto_parallel": {"enable": True}}},
+    ):
+        with pytest.raises(tf.errors.UnimplementedError, match="auto_parallel"):
+            tf.Session(config=tf.ConfigProto(graph_options=options))
     with pytest.raises(TypeError, match="ConfigProto"):
         tf.Session(config={"allow_soft_placement": True})

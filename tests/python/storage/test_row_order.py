@@ -125,6 +125,30 @@ def test_training_goes_on_as_if_nothing_had_changed(
     np.testing.assert_allclose(got, shoal(train, None, *model, batches), rtol=1e-5)
 
 
+def count_by_row(tf, shards, prefix, saves):
+    """The table has a slot with one number for each row, as row-wise Adagrad gives it."""
+    table, optimizer = make_table(tf, shards), tf.train.Optimizer(False, "ByRow")
+    tf.nn.embedding_lookup(table, IDS)
+    slots = [
+        optimizer._get_or_make_slot(part, tf.zeros(part.shape[:1]), "count", "ByRow")
+        for part in table
+    ]
+    saver = tf.train.Saver()
+    with tf.Session() as sess:
+        if saves:
+            sess.run(tf.global_variables_initializer())
+            for k, slot in enumerate(slots):
+                slot.load(IDS[k::shards], sess)
+            return saver.save(sess, prefix)
+        saver.restore(sess, prefix)
+        return [values.tolist() for values in sess.run(slots)]
+
+
+def test_a_slot_with_one_number_for_each_row_moves_too(shoal, tmp_path):
+    prefix = shoal(count_by_row, 4, str(tmp_path / "m"), True)
+    assert shoal(count_by_row, 3, prefix, False) == [IDS[k::3] for k in range(3)]
+
+
 def test_each_task_moves_its_own_rows(shoal, tmp_path):
     prefix = shoal(save_by_id, tmp_path / "m", 2)
     (worker,), _ = tf.test.create_local_cluster(num_workers=1, num_ps=2)

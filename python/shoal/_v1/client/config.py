@@ -17,9 +17,9 @@ _HANDLED = frozenset({
     "output_partition_graphs", "gpu_options", "placement_period", "use_per_session_threads",
     "rpc_options.use_rpc_for_inprocess_master", "graph_options.optimizer_options",
     "graph_options.rewrite_options", "graph_options.enable_recv_scheduling",
-    "device_count", "graph_options.place_pruned_graph",
+    "device_count", "graph_options.place_pruned_graph", "graph_options.enable_bfloat16_sendrecv",
 })  # fmt: skip
-_CHANGES_GRAPH = ("auto_parallel", "custom_optimizers", "debug_stripper", "auto_mixed_precision")
+_CHANGES_GRAPH = ("debug_stripper", "auto_mixed_precision")
 
 
 def _ignored_fields(message: Any, prefix: str = "") -> Iterator[str]:
@@ -50,6 +50,14 @@ def session_options(config: Any) -> _core.SessionOptions:
         message = "a session cannot bring its own cluster_def: give the cluster to each Server"
         raise errors.UnimplementedError(None, None, message)
     _check(config, "ConfigProto")
+    graph, rewrites = config.graph_options, config.graph_options.rewrite_options
+    if (
+        graph.enable_bfloat16_sendrecv
+        or rewrites.auto_parallel.enable
+        or rewrites.custom_optimizers
+    ):
+        message = "Shoal lacks enable_bfloat16_sendrecv, auto_parallel and custom_optimizers"
+        raise errors.UnimplementedError(None, None, message)
     for field in _SESSION_FIELDS:
         setattr(options, field, getattr(config, field))
     options.place_pruned_graph = config.graph_options.place_pruned_graph

@@ -18,8 +18,8 @@ from shoal._v1.nn.layer import Layer, Regularizer, as_function, known_size
 from shoal._v1.nn.normalization import fused_batch_norm
 from shoal._v1.ops import arrays, elementwise, linalg, reductions, sources
 from shoal._v1.ops.numerics import is_half, rounded_like, widened
-from shoal._v1.variables.moving_average import assign_moving_average
 from shoal._v1.variables import initializers
+from shoal._v1.variables.moving_average import assign_moving_average
 from shoal._v1.variables.variable import Variable
 
 Transform = Callable[[Tensor], Tensor] | None

@@ -18,6 +18,14 @@ class NanLossDuringTrainingError(RuntimeError):
         return "NaN loss during training."
 
 
+def is_about_bad_numbers(fault: BaseException) -> bool:
+    """Whether it says that the model has become NaN or infinite, and is not worth keeping."""
+    failed_check = (
+        isinstance(fault, errors.InvalidArgumentError) and "(CheckNumerics)" in fault.message
+    )
+    return failed_check or isinstance(fault, NanLossDuringTrainingError)
+
+
 def as_fault(ending: BaseException | None) -> BaseException | None:
     """`ending`, unless it is one way for a loop that has done its work to end."""
     is_clean_exit = isinstance(ending, SystemExit) and ending.code in (None, 0)

@@ -19,10 +19,16 @@ from shoal._v1.framework import errors, nest
 from shoal._v1.framework.graph import Graph, GraphKeys
 from shoal._v1.framework.tensor import Operation
 from shoal._v1.platform import logging
+from shoal._v1.platform.exits import system_exits
 from shoal._v1.storage.checkpoint_reader import load_variable
 from shoal._v1.train.chief_note import Ending, Note, this_process
 from shoal._v1.train.claims import Claims, Finding, sites_of
-from shoal._v1.train.endings import LOST_TASK, FaultWatch, NanLossDuringTrainingError, as_fault
+from shoal._v1.train.endings import (
+    LOST_TASK,
+    FaultWatch,
+    as_fault,
+    is_about_bad_numbers,
+)
 from shoal._v1.train.step import find_step_counter
 from shoal._v1.train.sync_rounds import rounds_of
 from shoal._v1.train.tidying import tidy_up_options
@@ -92,8 +98,9 @@ def end_tenure(sess: object, fault: BaseException | None) -> None:
 @atexit.register
 def _end_open_tenures() -> None:
     """A program that never closes its session has finished all the same, unless it crashed."""
+    ending = getattr(sys, "last_value", None) or next(reversed(system_exits), None)
     for sess in list(_chief_sessions):
-        end_tenure(sess, as_fault(getattr(sys, "last_value", None)))
+        end_tenure(sess, as_fault(ending))
 
 
 class Tenure:
@@ -205,7 +212,7 @@ class Tenure:
     def _last_note(self, sess: Session, fault: BaseException | None) -> Note:
         if fault is None:
             return dataclasses.replace(self._note, ending=Ending.FINISHED)
-        if isinstance(fault, NanLossDuringTrainingError):
+        if is_about_bad_numbers(fault):
             return dataclasses.replace(self._note, ending=Ending.FAILED, set_up="")
         # The workers of a synchronous job wait for their chief, so its step tells nothing.
         if isinstance(fault, KeyboardInterrupt) and not rounds_of(sess.graph):
