@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/errors.h"
+#include "base/exit_guard.h"
 #include "base/random.h"
 #include "net/handshake.h"
 
@@ -40,6 +41,13 @@ Result<size_t> ChallengeSize(std::string_view bytes) {
 Result<size_t> ProofSize(std::string_view /*bytes*/) { return kProofBytes; }
 
 std::string Proof(const std::string& token, std::string_view role, const std::string& challenges) {
+  // OpenSSL frees its state at exit. From then on a proof is random, and so matches no other.
+  const ExitGuard guard;
+  if (!guard.is_held()) {
+    std::string random;
+    while (random.size() < kProofBytes) PutFixed(random, RandomId());
+    return random;
+  }
   const std::string message = StrCat(role, challenges);
   std::string proof(kProofBytes, '\0');
   SHOAL_CHECK(HMAC(EVP_sha256(), token.data(), static_cast<int>(token.size()),

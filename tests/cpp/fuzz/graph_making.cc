@@ -16,8 +16,15 @@ NodeDef Const(std::string name, const Tensor& value) {
   return {std::move(name), "Const", {}, "", {{"dtype", value.dtype()}, {"value", value}}};
 }
 
-NodeDef Node(std::string name, std::string op, std::vector<std::string> inputs, Attrs attrs) {
-  return {std::move(name), std::move(op), std::move(inputs), "", std::move(attrs)};
+// It takes those of `attrs` that its op has, so that several ops can share a list.
+NodeDef Node(std::string name, std::string op, std::vector<std::string> inputs,
+             const Attrs& attrs) {
+  const OpSchema& schema = *BuiltinOps().Find(op);
+  NodeDef node{std::move(name), std::move(op), std::move(inputs)};
+  for (const auto& [attr, value] : attrs) {
+    if (schema.FindAttr(attr) != nullptr) node.attrs.Set(attr, value);
+  }
+  return node;
 }
 
 class Varier {

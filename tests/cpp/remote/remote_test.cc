@@ -102,7 +102,7 @@ TEST_F(RogueClient, WrongHandlesFailThatOrderOnly) {
   EXPECT_TRUE(FailsWith(Executing({kAddOne, 9}), Code::kNotFound, "no handle 9"));
   EXPECT_TRUE(FailsWith(Executing({kArray, kArray}), Code::kInvalidArgument, "not an executable"));
   EXPECT_TRUE(FailsWith(Executing({kAddOne, kAddOne}), Code::kInvalidArgument, "not an array"));
-  EXPECT_TRUE(FailsWith(Executing({kAddOne}), Code::kInvalidArgument, "takes 1 arrays"));
+  EXPECT_TRUE(FailsWith(Executing({kAddOne}), Code::kInvalidArgument, "takes 1 arguments"));
   EXPECT_TRUE(FailsWith(Executing({kAddOne, kArray}, {3, 4}), Code::kInvalidArgument, "2 handles"));
   EXPECT_TRUE(IsOk(Executing({kAddOne, kArray})));
 }

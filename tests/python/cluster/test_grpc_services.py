@@ -24,7 +24,7 @@ PS, WORKER = (f"/job:{job}/replica:0/task:0/device:CPU:0" for job in ("ps", "wor
 def messages(tmp_path_factory):
     """The services' message classes, by name."""
     path = tmp_path_factory.mktemp("protos") / "descriptors"
-    folders = [f"-Ishoal/_{name}={SRC / name}" for name in ("wire", "interop")]
+    folders = [f"-Ishoal/_wire={SRC / 'wire'}", f"-Ishoal/_interop={SRC / 'tensorflow/services'}"]
     command = ["protoc", *folders, "--include_imports", f"-o{path}", "shoal/_interop/worker.proto"]
     subprocess.run(command, check=True)
     files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file

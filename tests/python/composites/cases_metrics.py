@@ -79,9 +79,14 @@ NEGATIVES_UNCOUNTED = StockFault(
     lambda v: v.curve == "PR",
     lambda v: {"variable_values": with_true_negatives},
 )
+RANGE_UNCHECKED = StockFault(
+    "stock may never run its check that fed predictions lie in [0, 1], and then cuts the curve off",
+    lambda v: np.any(np.asarray(v.x) > 1),
+    lambda v: {"raises": True},
+)
 
 
-@metric_case("metrics.auc", faults=[NEGATIVES_UNCOUNTED])
+@metric_case("metrics.auc", faults=[NEGATIVES_UNCOUNTED, RANGE_UNCHECKED])
 def auc(d):
     most = 1.0 if d.chance(0.9) else 1.5
     return metric(

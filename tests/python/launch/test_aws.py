@@ -6,6 +6,7 @@ import os
 import pytest
 
 from shoal import launch
+from shoal.launch._backends.ec2 import Fleet, Instance
 from support.beds.ec2 import instances, refusing_endpoint
 from support.launching import check_what_tasks_are_given
 
@@ -68,7 +69,7 @@ def test_instances_are_made_reported_reused_and_removed(user, ec2):
 
 
 def test_every_page_of_a_reply_is_read(ec2, monkeypatch):
-    monkeypatch.setattr(ec2, "_PAGE_SIZE", 5)
+    monkeypatch.setattr("shoal.launch._backends.ec2._PAGE_SIZE", 5)
     job = launch.create_job("many", 1, launch.Aws())
     tagging = [{"ResourceType": "instance", "Tags": instances(ec2)[0]["Tags"]}]
     for _ in range(6):
@@ -104,13 +105,13 @@ def test_a_failed_start_spares_the_instances_that_it_reused(ec2):
 
 
 def test_waiting_for_an_instance_has_a_deadline(ec2, monkeypatch):
-    listed = ec2.Fleet.instances
+    listed = Fleet.instances
 
     def never_running(fleet, *states):
         found = listed(fleet, *states)
-        return [ec2.Instance(**{**vars(instance), "state": "pending"}) for instance in found]
+        return [Instance(**{**vars(instance), "state": "pending"}) for instance in found]
 
-    monkeypatch.setattr(ec2.Fleet, "instances", never_running)
+    monkeypatch.setattr(Fleet, "instances", never_running)
     with pytest.raises(launch.LaunchError, match=r"not all of i-\w+ are running after 0.2 s"):
         launch.create_job("slow", 1, launch.Aws(timeout=0.2))
     assert_nothing_is_left(ec2)

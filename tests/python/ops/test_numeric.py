@@ -13,7 +13,11 @@ from support.samples import FLOATS, HALVES, assert_close, evaluate, plain_types,
 def test_add_n_adds_from_left_to_right(dtype):
     for count, shape in [(1, [3]), (2, []), (3, [0, 2]), (5, [70_001])]:
         terms = [sample(shape, dtype, seed=i) for i in range(count)]
-        assert_close(evaluate("AddN", inputs=terms), sum(terms[1:], terms[0]), dtype, scale=0)
+        # Floats of 16 bits are rounded once, at the end.
+        is_half = np.dtype(dtype).name in ("float16", "bfloat16")
+        wide = [term.astype(np.float32) if is_half else term for term in terms]
+        total = np.asarray(sum(wide[1:], wide[0])).astype(dtype)
+        assert_close(evaluate("AddN", inputs=terms), total, dtype, scale=0)
 
 
 def test_add_n_may_overwrite_any_temporary_term(stock):

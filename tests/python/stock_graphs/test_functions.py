@@ -22,7 +22,7 @@ def build(tf):
         def grow(row):
             total.assign_add(tf.reduce_sum(row))
             grown = tf.while_loop(lambda x: tf.reduce_sum(x) < 20, lambda x: [x * 2], [row])
-            return grown[0] * scale
+            return grown * scale
 
         rows = tf.placeholder(tf.float32, [None, 2], name="rows")
         (mapped,) = map_defun.map_defun(grow, [rows], [tf.float32], [[2]])

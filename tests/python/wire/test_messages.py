@@ -63,8 +63,13 @@ def test_every_field_and_enum_value_is_stocks(stock):
     ours = {d.name: d for file in our_files() for d in (*file.message_type, *file.enum_type)}
     theirs = stock.run(stock_definitions, set(ours))
     assert ours.keys() == theirs.keys() and len(ours) > 30
+    added = set()
     for name, definition in ours.items():
-        assert facts(definition) - facts(type(definition).FromString(theirs[name])) == set()
+        added |= facts(definition) - facts(type(definition).FromString(theirs[name]))
+    # Stock passes over the one field of our own, as long as it has no use for the number.
+    assert {fact[:3] for fact in added} == {(".BundleEntryProto", "shoal_mod_shards", 1001)}
+    entry = descriptor_pb2.DescriptorProto.FromString(theirs["BundleEntryProto"])
+    assert 1001 not in {field.number for field in entry.field}
 
 
 def test_our_package_is_our_own():

@@ -173,8 +173,14 @@ class Conv2D(_Affine):
 
     def call(self, inputs: Tensor) -> Tensor:
         convolve = convolution.conv2d if self._RANK == 2 else convolution.conv1d
-        options = {"data_format": self._layout, "dilations": self.dilation_rate}
-        outputs = convolve(inputs, self.kernel, self.strides, self.padding.upper(), **options)
+        outputs = convolve(
+            inputs,
+            self.kernel,
+            self.strides,
+            self.padding.upper(),
+            data_format=self._layout,
+            dilations=self.dilation_rate,
+        )
         return self._finish(outputs, self._layout)
 
 
@@ -367,11 +373,14 @@ class BatchNormalization(Layer):
             moments = normalization.moments(wide, [n for n in range(self._rank) if n != self.axis])
             mean, variance = (_one_if_empty(x, moment) for moment in moments)
         column = [self._size] + [1] * (self._rank - 1 - self.axis)
-        terms = [
+        center, spread = arrays.reshape(mean, column), arrays.reshape(variance, column)
+        offset, scale = (
             None if term is None else arrays.reshape(term, column)
-            for term in (mean, variance, self.beta, self.gamma)
-        ]
-        outputs = normalization.batch_normalization(wide, *terms, self.epsilon)
+            for term in (self.beta, self.gamma)
+        )
+        outputs = normalization.batch_normalization(
+            wide, center, spread, offset, scale, self.epsilon
+        )
         return [rounded_like(outputs, x), arrays.identity(mean), arrays.identity(variance)]
 
 

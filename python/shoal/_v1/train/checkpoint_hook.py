@@ -118,9 +118,9 @@ class CheckpointSaverHook(StepWatcher):
     def _get_saver(self, session: Session) -> Saver:
         if self._saver is not None:
             return self._saver
-        if self._scaffold is not None:
+        if self._scaffold is not None and self._scaffold.saver is not None:
             return self._scaffold.saver
-        savers = session.graph.get_collection(GraphKeys.SAVERS)
+        savers: list[Saver] = session.graph.get_collection(GraphKeys.SAVERS)
         if len(savers) != 1:
             raise RuntimeError(
                 f"The SAVERS collection has {len(savers)} members: "

@@ -265,7 +265,9 @@ class SessionManager:
         if path:
             saver.restore(sess, os.fspath(path))
             return True
-        for _ in attempts(patience, self._longest_pause) if directory else ():
+        if not directory:
+            return False
+        for _ in attempts(patience, self._longest_pause):
             state = get_checkpoint_state(directory)
             if state is not None and state.model_checkpoint_path:
                 if self._recovering:
