@@ -14,7 +14,7 @@ size_t HeldBytes(const AttrValue& value) {
     case AttrKind::kString:
       return sizeof(std::string) + value.AsString().size();
     case AttrKind::kStrings:
-      for (const std::string& text : value.AsStrings()) bytes += sizeof(text) + text.size();
+      for (const std::string& text : value.AsStrings()) bytes += sizeof(std::string) + text.size();
       return bytes;
     case AttrKind::kShapes:
       for (const PartialShape& shape : value.AsShapes())
