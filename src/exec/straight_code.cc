@@ -221,7 +221,9 @@ StraightCode::Progress StraightCode::Run(std::span<const HeldToken> constants,
   return progress;
 }
 
-bool StraightCode::RunOnce(std::span<Token> slots, std::span<Token> scratch) const {
+// In a unit as large as this folder's, the compiler would stop short of inlining tensors' moves.
+[[gnu::flatten]] bool StraightCode::RunOnce(std::span<Token> slots,
+                                            std::span<Token> scratch) const {
   for (const Action& action : actions_) {
     if (action.kernel == nullptr) {
       const Tensor& predicate = slots[action.inputs[0].slot].tensor;
