@@ -1,70 +1,29 @@
 #include "ops/builtin_ops.h"
 
-#include "ops/families.h"
+#include <span>
+
+#include "ops/array/families.h"
+#include "ops/files/families.h"
+#include "ops/flow/families.h"
+#include "ops/fusion/families.h"
+#include "ops/math/families.h"
+#include "ops/nn/families.h"
+#include "ops/sparse/families.h"
+#include "ops/state/families.h"
+#include "ops/strings/families.h"
 
 namespace shoal {
 namespace {
 
+constexpr std::span<const OpFamily> kFolders[] = {
+    kArrayFamilies, kFilesFamilies,  kFlowFamilies,  kFusionFamilies,  kMathFamilies,
+    kNnFamilies,    kSparseFamilies, kStateFamilies, kStringsFamilies,
+};
+
 void DefineAll(OpRegistry& ops) {
-  // In the order of families.h.
-  DefineConcatOps(ops);
-  DefineFillOps(ops);
-  DefineGatherOps(ops);
-  DefineOneHotOps(ops);
-  DefinePadOps(ops);
-  DefinePartitionOps(ops);
-  DefineShapeOps(ops);
-  DefineSliceOps(ops);
-  DefineTileOps(ops);
-  DefineTransposeOps(ops);
-  DefineUniqueOps(ops);
-  DefineWhereOps(ops);
-
-  DefineCheckpointOps(ops);
-  DefineFileOps(ops);
-  DefineSaveOps(ops);
-  DefineSummaryOps(ops);
-
-  DefineBranchOps(ops);
-  DefineFunctionOps(ops);
-  DefineListOps(ops);
-  DefineOptionalOps(ops);
-  DefineStackOps(ops);
-  DefineTensorArrayOps(ops);
-
-  DefineFusedOps(ops);
-
-  DefineAddNOps(ops);
-  DefineCastOps(ops);
-  DefineCheckNumericsOps(ops);
-  DefineElementwiseOps(ops);
-  DefineMatMulOps(ops);
-  DefineRandomOps(ops);
-  DefineRangeOps(ops);
-  DefineReductionOps(ops);
-  DefineSegmentOps(ops);
-
-  DefineBiasOps(ops);
-  DefineConvOps(ops);
-  DefineL2LossOps(ops);
-  DefineNormalizationOps(ops);
-  DefinePoolOps(ops);
-  DefineSamplerOps(ops);
-  DefineSoftmaxOps(ops);
-  DefineTopKOps(ops);
-
-  DefineSparseMatMulOps(ops);
-  DefineSparseToDenseOps(ops);
-
-  DefineAccumulatorOps(ops);
-  DefineClaimOps(ops);
-  DefineOptimizerOps(ops);
-  DefineQueueOps(ops);
-  DefineScatterOps(ops);
-  DefineVariableOps(ops);
-
-  DefineLoggingOps(ops);
-  DefineStringOps(ops);
+  for (const std::span<const OpFamily> folder : kFolders) {
+    for (const OpFamily define : folder) define(ops);
+  }
 }
 
 }  // namespace

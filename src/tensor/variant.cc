@@ -93,7 +93,7 @@ Tensor ReadItem(ByteReader& in, int depth) {
 Variant ReadAtDepth(ByteReader& in, int depth) {
   if (depth > kMaxVariantDepth) ThrowTooDeep();
   Variant value{.kind = in.Fixed<Variant::Kind>()};
-  if (value.kind > Variant::Kind::kSome) in.Fail();
+  if (value.kind > Variant::Kind::kSparsePart) in.Fail();
   value.item_type = ReadType(in);
   value.item_shape = ReadShape(in);
   value.max_size = static_cast<int64_t>(in.Varint() - 1);
@@ -122,6 +122,10 @@ Tensor VariantTensor(Variant value) {
 }
 
 void PutVariant(std::string& out, const Variant& value, MemoryCharge& charge) {
+  if (value.kind == Variant::Kind::kDataset) {
+    throw Error(InvalidArgument(
+        "a dataset cannot leave its task; build a pipeline and its iterator on one device"));
+  }
   PutFixed(out, value.kind);
   PutFixed(out, value.item_type);
   PutShape(out, value.item_shape);

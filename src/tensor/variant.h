@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "base/bytes.h"
@@ -17,9 +18,13 @@ inline constexpr auto kVariantType = static_cast<DType>(21);
 // For the ops that pass tensors on without looking at their elements.
 inline constexpr TypeSet kEdgeTypes = kAllTypes | TypeSet{kVariantType};
 
-// Tensors held as one value: a list, or an optional tuple.
+class Dataset;
+
+// One value of a kind that no other type of tensor holds: a list, an optional tuple, a part of a
+// sparse tensor, or a dataset.
 struct Variant {
-  enum class Kind : uint8_t { kUnset, kList, kNone, kSome };
+  // A kSparsePart has one item: the indices, the values or the dense shape.
+  enum class Kind : uint8_t { kUnset, kList, kNone, kSome, kSparsePart, kDataset };
 
   // Fit to be one of `items`, as by KeepInput. Throws Error if lists nest too deeply.
   Tensor Admit(Tensor item);
@@ -33,6 +38,8 @@ struct Variant {
   DType item_type = DType::kInvalid;
   PartialShape item_shape = PartialShape::Unknown();
   int64_t max_size = -1;
+  // A dataset cannot leave its task.
+  std::shared_ptr<const Dataset> dataset;
 };
 
 // Bounds the recursion of whatever walks a variant.

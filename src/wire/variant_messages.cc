@@ -68,6 +68,9 @@ class Nesting {
 
 void ToMessage(const Variant& value, wire::VariantTensorDataProto& message) {
   if (value.kind == Variant::Kind::kUnset) return;
+  if (value.kind > Variant::Kind::kSome) {
+    throw Error(Unimplemented("a dataset or its sparse element cannot be sent to TensorFlow"));
+  }
   if (value.kind == Variant::Kind::kList) {
     message.set_type_name(std::string(kListName));
     message.set_metadata(ListMetadata(value));

@@ -8,7 +8,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
-#include "ops/families.h"
+#include "ops/array/families.h"
 
 namespace shoal {
 namespace {

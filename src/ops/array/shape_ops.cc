@@ -5,7 +5,7 @@
 
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/array/families.h"
 #include "tensor/elements.h"
 #include "tensor/variant.h"
 

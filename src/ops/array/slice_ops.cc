@@ -5,8 +5,8 @@
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
 #include "kernel/window.h"
+#include "ops/array/families.h"
 #include "ops/array/strided_slice.h"
-#include "ops/families.h"
 #include "state/variable.h"
 #include "tensor/elements.h"
 

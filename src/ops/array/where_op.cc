@@ -6,7 +6,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/array/families.h"
 #include "simd/elementwise.h"
 
 namespace shoal {

@@ -1,6 +1,6 @@
 #include "io/file_system.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/files/families.h"
 #include "ops/files/save_ops.h"
 #include "shoal/checkpoint.h"
 #include "storage/checkpoint/checkpoint_index.h"

@@ -4,7 +4,7 @@
 #include "io/file.h"
 #include "io/file_system.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/files/families.h"
 
 namespace shoal {
 namespace {

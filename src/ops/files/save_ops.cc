@@ -12,7 +12,7 @@
 #include "base/guarded.h"
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/files/families.h"
 #include "state/step_resource.h"
 #include "state/variable.h"
 #include "state/variable_snapshot.h"

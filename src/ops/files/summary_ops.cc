@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/files/families.h"
 #include "storage/events/summaries.h"
 #include "tensor/visit.h"
 

@@ -5,7 +5,7 @@
 #include "base/threads.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/flow/families.h"
 #include "tensor/storage.h"
 
 namespace shoal {

@@ -8,7 +8,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/flow/families.h"
 #include "ops/support/variants.h"
 #include "tensor/elements.h"
 

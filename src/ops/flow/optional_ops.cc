@@ -2,7 +2,7 @@
 
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/flow/families.h"
 #include "ops/support/variants.h"
 
 namespace shoal {

@@ -6,7 +6,7 @@
 #include "base/guarded.h"
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/flow/families.h"
 #include "state/step_resource.h"
 #include "tensor/storage.h"
 

@@ -9,7 +9,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "kernel/window.h"
-#include "ops/families.h"
+#include "ops/flow/families.h"
 #include "state/step_resource.h"
 #include "state/tensor_array_store.h"
 #include "tensor/elements.h"

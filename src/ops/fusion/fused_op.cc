@@ -2,7 +2,7 @@
 
 #include "kernel/array_shapes.h"
 #include "kernel/fused_node.h"
-#include "ops/families.h"
+#include "ops/fusion/families.h"
 #include "ops/fusion/fused_chain.h"
 #include "ops/math/elementwise_ops.h"
 

@@ -3,7 +3,7 @@
 #include "base/parallel_for.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 #include "ops/support/variants.h"
 #include "simd/op_traits.h"
 

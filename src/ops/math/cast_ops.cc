@@ -2,7 +2,7 @@
 
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 
 namespace shoal {
 namespace {

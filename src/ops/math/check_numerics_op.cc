@@ -1,6 +1,6 @@
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 #include "simd/op_traits.h"
 #include "simd/reduce.h"
 

@@ -5,7 +5,7 @@
 #include "kernel/broadcast_walk.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 #include "simd/matmul.h"
 
 namespace shoal {

@@ -4,7 +4,7 @@
 #include "base/parallel_for.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 #include "simd/op_traits.h"
 #include "tensor/visit.h"
 

@@ -14,7 +14,7 @@
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
 #include "kernel/window.h"
-#include "ops/families.h"
+#include "ops/math/families.h"
 #include "simd/accumulate.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"

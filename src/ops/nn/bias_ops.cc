@@ -3,8 +3,8 @@
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
 #include "ops/nn/channels.h"
+#include "ops/nn/families.h"
 #include "ops/nn/image_layout.h"
 
 namespace shoal {

@@ -1,9 +1,9 @@
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
 #include "ops/math/elementwise_ops.h"
 #include "ops/math/reduction_ops.h"
+#include "ops/nn/families.h"
 
 namespace shoal {
 namespace {

@@ -9,7 +9,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/nn/families.h"
 #include "ops/nn/image_layout.h"
 #include "simd/accumulate.h"
 #include "tensor/visit.h"

@@ -10,7 +10,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/window.h"
-#include "ops/families.h"
+#include "ops/nn/families.h"
 #include "ops/support/random_stream.h"
 
 namespace shoal {

@@ -10,7 +10,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/nn/families.h"
 #include "ops/nn/scores.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"

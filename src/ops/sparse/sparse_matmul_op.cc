@@ -8,7 +8,7 @@
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
-#include "ops/families.h"
+#include "ops/sparse/families.h"
 #include "simd/accumulate.h"
 #include "tensor/elements.h"
 

@@ -6,7 +6,7 @@
 
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/state/families.h"
 #include "ops/support/handle_kernel.h"
 #include "state/accumulator.h"
 #include "state/variable.h"

@@ -9,7 +9,7 @@
 #include "base/guarded.h"
 #include "kernel/op_registry.h"
 #include "kernel/resource.h"
-#include "ops/families.h"
+#include "ops/state/families.h"
 #include "tensor/storage.h"
 
 namespace shoal {

@@ -7,7 +7,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
-#include "ops/families.h"
+#include "ops/state/families.h"
 #include "simd/elementwise.h"
 #include "simd/optimizer.h"
 #include "state/variable.h"

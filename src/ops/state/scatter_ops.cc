@@ -10,7 +10,7 @@
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
-#include "ops/families.h"
+#include "ops/state/families.h"
 #include "ops/support/nd_indices.h"
 #include "state/variable.h"
 #include "tensor/elements.h"

@@ -11,7 +11,7 @@
 #include "io/file_system.h"
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/strings/families.h"
 #include "tensor/elements.h"
 
 namespace shoal {

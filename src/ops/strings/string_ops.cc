@@ -9,7 +9,7 @@
 
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
-#include "ops/families.h"
+#include "ops/strings/families.h"
 #include "tensor/elements.h"
 #include "tensor/string_arena.h"
 #include "tensor/visit.h"

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ops/family.h"
+
+namespace shoal {
+
+void DefineBranchOps(OpRegistry& ops);
+void DefineFunctionOps(OpRegistry& ops);
+void DefineListOps(OpRegistry& ops);
+void DefineOptionalOps(OpRegistry& ops);
+void DefineStackOps(OpRegistry& ops);
+void DefineTensorArrayOps(OpRegistry& ops);
+
+inline constexpr OpFamily kFlowFamilies[] = {
+    DefineBranchOps,   DefineFunctionOps, DefineListOps,
+    DefineOptionalOps, DefineStackOps,    DefineTensorArrayOps,
+};
+
+}  // namespace shoal

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/family.h"
+
+namespace shoal {
+
+void DefineFusedOps(OpRegistry& ops);
+
+inline constexpr OpFamily kFusionFamilies[] = {
+    DefineFusedOps,
+};
+
+}  // namespace shoal

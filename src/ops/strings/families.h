@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/family.h"
+
+namespace shoal {
+
+void DefineLoggingOps(OpRegistry& ops);
+void DefineStringOps(OpRegistry& ops);
+
+inline constexpr OpFamily kStringsFamilies[] = {
+    DefineLoggingOps,
+    DefineStringOps,
+};
+
+}  // namespace shoal
