@@ -14,6 +14,10 @@ import pytest
 FOLDER = pathlib.Path(__file__).parent
 PROGRAMS = sorted(p.stem for p in FOLDER.glob("*.py") if p.stem not in ("harness", "test_programs"))
 RUNNER = [sys.executable, "-m", "shoal", "run"]
+# These use Estimator or tf.layers, which later releases than 2.15 lack.
+NEED_2_15 = [program for program in PROGRAMS if program.startswith(("data_", "model_"))]
+# These start no server, so they would run on TensorFlow alone.
+LOCAL = ["model_estimator_custom"]
 WITNESS = FOLDER.parent / "python" / "support" / "witness.py"
 
 
@@ -34,14 +38,10 @@ def test_program_passes(program, transport, tmp_path):
     check_passes(program, RUNNER, RUNNER, TMPDIR=str(tmp_path), **settings)
 
 
-@pytest.mark.parametrize(
-    "jobs", ["all", "ps", pytest.param("worker,master,chief", marks=pytest.mark.stock_ps)]
-)
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_program_passes_on_stock_with_shoal_servers(program, jobs, tmp_path):
-    python = os.environ.get("SHOAL_ORACLE_WITH_SHOAL") or os.environ["SHOAL_ORACLE_PYTHON"]
+def check_passes_on_stock(oracle, program, jobs, tmp_path):
+    python = os.environ.get(f"{oracle}_WITH_SHOAL") or os.environ[f"{oracle}_PYTHON"]
     record = tmp_path / "servers"
-    witness = [str(WITNESS), str(record)]
+    witness = [str(WITNESS), *(["--serve-local"] if program in LOCAL else []), str(record)]
     options = ["--frontend", "tensorflow", *([] if jobs == "all" else ["--only-jobs", jobs])]
     # The children are plain interpreters, which have only what they inherit.
     check_passes(
@@ -56,3 +56,16 @@ def test_program_passes_on_stock_with_shoal_servers(program, jobs, tmp_path):
     assert servers
     for engine, job, _ in servers:
         assert engine == ("shoal" if jobs == "all" or job in jobs.split(",") else "stock"), servers
+
+
+@pytest.mark.parametrize(
+    "jobs", ["all", "ps", pytest.param("worker,master,chief", marks=pytest.mark.stock_ps)]
+)
+@pytest.mark.parametrize("program", [p for p in PROGRAMS if p not in NEED_2_15])
+def test_program_passes_on_stock_with_shoal_servers(program, jobs, tmp_path):
+    check_passes_on_stock("SHOAL_ORACLE", program, jobs, tmp_path)
+
+
+@pytest.mark.parametrize("program", NEED_2_15)
+def test_program_passes_on_stock_2_15_with_shoal_servers(program, tmp_path):
+    check_passes_on_stock("SHOAL_ORACLE_2_15", program, "all", tmp_path)
