@@ -126,6 +126,24 @@ class GradientDescentOptimizer : public Optimizer {
   Input learning_rate_;
 };
 
+struct ProximalOptions {
+  // After each step a weight moves towards 0 by rate * l1, and is divided by 1 + rate * l2.
+  Input l1 = 0.0;
+  Input l2 = 0.0;
+  std::string name = "ProximalGradientDescent";
+};
+
+class ProximalGradientDescentOptimizer : public FusedOptimizer {
+ public:
+  explicit ProximalGradientDescentOptimizer(Input learning_rate, ProximalOptions options = {});
+
+ private:
+  Recipe RecipeFor(const Variable& variable) const override;
+
+  Input learning_rate_;
+  ProximalOptions options_;
+};
+
 struct MomentumOptions {
   Input momentum = 0.9;
   bool use_nesterov = false;
@@ -161,6 +179,47 @@ class AdagradOptimizer : public FusedOptimizer {
 
   Input learning_rate_;
   AdagradOptions options_;
+};
+
+struct ProximalAdagradOptions {
+  double initial_accumulator_value = 0.1;
+  // As in ProximalOptions, with each weight's own rate.
+  Input l1 = 0.0;
+  Input l2 = 0.0;
+  std::string name = "ProximalAdagrad";
+};
+
+// Slot "accumulator".
+class ProximalAdagradOptimizer : public FusedOptimizer {
+ public:
+  explicit ProximalAdagradOptimizer(Input learning_rate, ProximalAdagradOptions options = {});
+  void CreateState(const std::vector<Variable>& variables) override;
+
+ private:
+  Recipe RecipeFor(const Variable& variable) const override;
+
+  Input learning_rate_;
+  ProximalAdagradOptions options_;
+};
+
+struct AdadeltaOptions {
+  // How much of the two mean squares is kept.
+  Input rho = 0.95;
+  Input epsilon = 1e-8;
+  std::string name = "Adadelta";
+};
+
+// Slots "accum" and "accum_update".
+class AdadeltaOptimizer : public FusedOptimizer {
+ public:
+  explicit AdadeltaOptimizer(Input learning_rate = 0.001, AdadeltaOptions options = {});
+  void CreateState(const std::vector<Variable>& variables) override;
+
+ private:
+  Recipe RecipeFor(const Variable& variable) const override;
+
+  Input learning_rate_;
+  AdadeltaOptions options_;
 };
 
 struct RMSPropOptions {
@@ -205,9 +264,24 @@ class AdamOptimizer : public Optimizer {
   Operation UpdateRows(const IndexedSlices& gradient, const Variable& variable) override;
   Operation Finish(const std::vector<Operation>& updates, const std::string& name) override;
 
+ protected:
+  // The operands of a step, from the first slot to the gradient.
+  std::vector<Input> Operands(const Output& gradient, const Variable& variable) const;
+
  private:
   Input learning_rate_;
   AdamOptions options_;
+};
+
+// Adam with the same state, whose sparse step moves only the gradient's rows and their slots, and
+// so costs the same however large the table is. That step is an op that TensorFlow does not have.
+class LazyAdamOptimizer : public AdamOptimizer {
+ public:
+  using AdamOptimizer::AdamOptimizer;
+
+  Operation Update(const Gradient& gradient, const Variable& variable) override;
+  // Rows must not repeat.
+  Operation UpdateRows(const IndexedSlices& gradient, const Variable& variable) override;
 };
 
 struct FtrlOptions {

@@ -100,6 +100,10 @@ void BindUpdateRules(nb::module_& module) {
   module.def("gradient_descent_rule", [](Name name, Setting rate) -> Optimizer* {
     return new GradientDescentOptimizer(rate, name);
   });
+  module.def("proximal_gradient_descent_rule",
+             [](Name name, Setting rate, Setting l1, Setting l2) -> Optimizer* {
+               return new ProximalGradientDescentOptimizer(rate, {l1, l2, name});
+             });
   module.def("momentum_rule",
              [](Name name, Setting rate, Setting momentum, bool use_nesterov) -> Optimizer* {
                return new MomentumOptimizer(rate, {momentum, use_nesterov, name});
@@ -107,6 +111,14 @@ void BindUpdateRules(nb::module_& module) {
   module.def("adagrad_rule", [](Name name, Setting rate, double first_value) -> Optimizer* {
     return new AdagradOptimizer(rate, {first_value, name});
   });
+  module.def("proximal_adagrad_rule",
+             [](Name name, Setting rate, Setting l1, Setting l2, double first_value) -> Optimizer* {
+               return new ProximalAdagradOptimizer(rate, {first_value, l1, l2, name});
+             });
+  module.def("adadelta_rule",
+             [](Name name, Setting rate, Setting rho, Setting epsilon) -> Optimizer* {
+               return new AdadeltaOptimizer(rate, {rho, epsilon, name});
+             });
   module.def("rms_prop_rule",
              [](Name name, Setting rate, Setting decay, Setting momentum, Setting epsilon,
                 bool centered) -> Optimizer* {
@@ -116,6 +128,11 @@ void BindUpdateRules(nb::module_& module) {
       "adam_rule",
       [](Name name, Setting rate, Setting beta1, Setting beta2, Setting epsilon) -> Optimizer* {
         return new AdamOptimizer(rate, {beta1, beta2, epsilon, name});
+      });
+  module.def(
+      "lazy_adam_rule",
+      [](Name name, Setting rate, Setting beta1, Setting beta2, Setting epsilon) -> Optimizer* {
+        return new LazyAdamOptimizer(rate, {beta1, beta2, epsilon, name});
       });
   module.def("ftrl_rule",
              [](Name name, Setting rate, Setting power, Setting l1, Setting l2, double first_value,

@@ -36,6 +36,8 @@ class Step {
     const auto x = Get(d, 0, i);
     if constexpr (kRule == kFtrl) {
       Put(d, 0, i, FollowLeader(d, i, x, gradient));
+    } else if constexpr (kRule == kProximalGradientDescent || kRule == kProximalAdagrad) {
+      Put(d, 0, i, DescendAndShrink(d, i, x, gradient));
     } else {
       Put(d, 0, i, Sub(x, Descent(d, i, gradient)));
     }
@@ -87,6 +89,11 @@ class Step {
     } else if constexpr (kRule == kAdagrad) {
       const V sum = settings_.update_slots ? Put(d, 1, i, Add(Get(d, 1, i), square)) : Get(d, 1, i);
       return Div(Mul(gradient, rate), Add(Sqrt(sum), epsilon));
+    } else if constexpr (kRule == kAdadelta) {
+      const V spread = Sqrt(Add(Average(d, 1, i, square, settings_.decay), epsilon));
+      const V step = Mul(Div(Sqrt(Add(Get(d, 2, i), epsilon)), spread), gradient);
+      Average(d, 2, i, Mul(step, step), settings_.decay);
+      return Mul(step, rate);
     } else if constexpr (kRule == kRmsProp) {
       const V spread = Average(d, 1, i, square, settings_.decay);
       return Accelerate(d, 2, i, Div(Mul(gradient, rate), Sqrt(Add(spread, epsilon))));
@@ -101,6 +108,22 @@ class Step {
       }
       return Div(Mul(mean, rate), Add(Sqrt(Average(d, 2, i, square, settings_.decay)), epsilon));
     }
+  }
+
+  // Updates the slot, if any, and returns the variable's new value: a step down the gradient, and
+  // then towards 0 by the two penalties.
+  template <typename D, typename V>
+  HWY_INLINE V DescendAndShrink(D d, int64_t i, V x, V gradient) const {
+    V rate = All(d, settings_.rate);
+    if constexpr (kRule == kProximalAdagrad) {
+      rate = Div(rate, Sqrt(Put(d, 1, i, Add(Get(d, 1, i), Mul(gradient, gradient)))));
+    }
+    x = Sub(x, Mul(gradient, rate));
+    if (settings_.l1 > 0) {
+      const V excess = Sub(Abs(x), Mul(rate, All(d, settings_.l1)));
+      x = IfThenZeroElse(Le(excess, Zero(d)), CopySign(excess, x));
+    }
+    return Div(x, Add(All(d, 1), Mul(rate, All(d, settings_.l2))));
   }
 
   // x to the power -rate_power.
@@ -143,9 +166,16 @@ void Run(const UpdateSettings& settings, void* const* arrays, int64_t first, con
 }
 
 template <typename T>
-constexpr Updater::Loop kLoops[] = {
-    Run<kGradientDescent, T>, Run<kMomentum, T>, Run<kAdagrad, T>, Run<kRmsProp, T>,
-    Run<kCenteredRmsProp, T>, Run<kAdam, T>,     Run<kFtrl, T>};
+constexpr Updater::Loop kLoops[] = {Run<kGradientDescent, T>,
+                                    Run<kProximalGradientDescent, T>,
+                                    Run<kMomentum, T>,
+                                    Run<kAdagrad, T>,
+                                    Run<kProximalAdagrad, T>,
+                                    Run<kAdadelta, T>,
+                                    Run<kRmsProp, T>,
+                                    Run<kCenteredRmsProp, T>,
+                                    Run<kAdam, T>,
+                                    Run<kFtrl, T>};
 
 Updater::Loop LoopFor(UpdateRule rule, DType dtype) {
   return (dtype == DType::kFloat64 ? kLoops<double> : kLoops<float>)[static_cast<int>(rule)];

@@ -10,8 +10,11 @@ namespace shoal::simd {
 // How a gradient moves a variable, and the slots that follow the variable in UpdateArrays.
 enum class UpdateRule : uint8_t {
   kGradientDescent,
+  kProximalGradientDescent,
   kMomentum,         // The velocity.
   kAdagrad,          // The sum of squares.
+  kProximalAdagrad,  // The sum of squares.
+  kAdadelta,         // The mean squares of the gradients and of the steps.
   kRmsProp,          // The mean square and the velocity.
   kCenteredRmsProp,  // The mean, the mean square and the velocity.
   kAdam,             // The mean and the mean square.

@@ -54,8 +54,9 @@ __getattr__ = _face.resolver(
         "shoal._v1.train.sync_replicas": "SyncReplicasOptimizer",
         "shoal._v1.train.training_session": "MonitoredTrainingSession",
         "shoal._v1.train.update_rules": (
-            "AdagradOptimizer AdamOptimizer FtrlOptimizer GradientDescentOptimizer "
-            "MomentumOptimizer RMSPropOptimizer"
+            "AdadeltaOptimizer AdagradOptimizer AdamOptimizer FtrlOptimizer "
+            "GradientDescentOptimizer MomentumOptimizer ProximalAdagradOptimizer "
+            "ProximalGradientDescentOptimizer RMSPropOptimizer"
         ),
         "shoal._v1.train": "queue_runner",
         "shoal._wire.config_pb2": "ClusterDef JobDef ServerDef",

@@ -117,6 +117,8 @@ std::function<Output()> WholeValue(const Graph& graph, const Shape& shape,
 }
 
 std::string ResourceCounterpart(std::string_view op) {
+  constexpr std::string_view kOwn = "Shoal";
+  if (op.starts_with(kOwn)) return StrCat(kOwn, "Resource", op.substr(kOwn.size()));
   return op.starts_with("Assign") ? StrCat(op, "VariableOp") : StrCat("Resource", op);
 }
 

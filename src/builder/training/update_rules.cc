@@ -12,6 +12,12 @@ void Append(std::vector<Input>& operands, const std::vector<Input>& more) {
   operands.insert(operands.end(), more.begin(), more.end());
 }
 
+void CheckFirstAccumulator(double value) {
+  if (!(value > 0)) {
+    throw Error(InvalidArgument("initial_accumulator_value must be positive, not ", value));
+  }
+}
+
 }  // namespace
 
 Operation FusedOptimizer::UpdateDense(const Output& gradient, const Variable& variable) {
@@ -49,6 +55,18 @@ Operation GradientDescentOptimizer::UpdateRows(const IndexedSlices& gradient,
                          {gradient.indices, gradient.values * Setting(learning_rate_, variable)});
 }
 
+ProximalGradientDescentOptimizer::ProximalGradientDescentOptimizer(Input learning_rate,
+                                                                   ProximalOptions options)
+    : FusedOptimizer(options.name),
+      learning_rate_(std::move(learning_rate)),
+      options_(std::move(options)) {}
+
+FusedOptimizer::Recipe ProximalGradientDescentOptimizer::RecipeFor(const Variable& variable) const {
+  return {"ProximalGradientDescent",
+          {Setting(learning_rate_, variable), Setting(options_.l1, variable),
+           Setting(options_.l2, variable)}};
+}
+
 MomentumOptimizer::MomentumOptimizer(Input learning_rate, MomentumOptions options)
     : FusedOptimizer(options.name),
       learning_rate_(std::move(learning_rate)),
@@ -69,10 +87,7 @@ AdagradOptimizer::AdagradOptimizer(Input learning_rate, AdagradOptions options)
     : FusedOptimizer(options.name),
       learning_rate_(std::move(learning_rate)),
       options_(std::move(options)) {
-  if (!(options_.initial_accumulator_value > 0)) {
-    throw Error(InvalidArgument("initial_accumulator_value must be positive, not ",
-                                options_.initial_accumulator_value));
-  }
+  CheckFirstAccumulator(options_.initial_accumulator_value);
 }
 
 void AdagradOptimizer::CreateState(const std::vector<Variable>& variables) {
@@ -83,6 +98,45 @@ void AdagradOptimizer::CreateState(const std::vector<Variable>& variables) {
 
 FusedOptimizer::Recipe AdagradOptimizer::RecipeFor(const Variable& variable) const {
   return {"Adagrad", {Slot(variable, "accumulator").handle(), Setting(learning_rate_, variable)}};
+}
+
+ProximalAdagradOptimizer::ProximalAdagradOptimizer(Input learning_rate,
+                                                   ProximalAdagradOptions options)
+    : FusedOptimizer(options.name),
+      learning_rate_(std::move(learning_rate)),
+      options_(std::move(options)) {
+  CheckFirstAccumulator(options_.initial_accumulator_value);
+}
+
+void ProximalAdagradOptimizer::CreateState(const std::vector<Variable>& variables) {
+  for (const Variable& variable : variables) {
+    MakeSlot(variable, "accumulator", initializers::Constant(options_.initial_accumulator_value));
+  }
+}
+
+FusedOptimizer::Recipe ProximalAdagradOptimizer::RecipeFor(const Variable& variable) const {
+  return {"ProximalAdagrad",
+          {Slot(variable, "accumulator").handle(), Setting(learning_rate_, variable),
+           Setting(options_.l1, variable), Setting(options_.l2, variable)}};
+}
+
+AdadeltaOptimizer::AdadeltaOptimizer(Input learning_rate, AdadeltaOptions options)
+    : FusedOptimizer(options.name),
+      learning_rate_(std::move(learning_rate)),
+      options_(std::move(options)) {}
+
+void AdadeltaOptimizer::CreateState(const std::vector<Variable>& variables) {
+  for (const Variable& variable : variables) {
+    MakeSlot(variable, "accum");
+    MakeSlot(variable, "accum_update");
+  }
+}
+
+FusedOptimizer::Recipe AdadeltaOptimizer::RecipeFor(const Variable& variable) const {
+  return {"Adadelta",
+          {Slot(variable, "accum").handle(), Slot(variable, "accum_update").handle(),
+           Setting(learning_rate_, variable), Setting(options_.rho, variable),
+           Setting(options_.epsilon, variable)}};
 }
 
 RMSPropOptimizer::RMSPropOptimizer(Input learning_rate, RMSPropOptions options)
@@ -131,15 +185,21 @@ Operation AdamOptimizer::Update(const Gradient& gradient, const Variable& variab
                               : UpdateDense(gradient.values(), variable);
 }
 
-Operation AdamOptimizer::UpdateDense(const Output& gradient, const Variable& variable) {
+std::vector<Input> AdamOptimizer::Operands(const Output& gradient, const Variable& variable) const {
   const Graph graph = variable.graph();
-  return variable.Update(
-      "ApplyAdam",
-      {Slot(variable, "m").handle(), Slot(variable, "v").handle(),
-       Setting(Scalar(graph, "beta1_power"), variable),
-       Setting(Scalar(graph, "beta2_power"), variable), Setting(learning_rate_, variable),
-       Setting(options_.beta1, variable), Setting(options_.beta2, variable),
-       Setting(options_.epsilon, variable), gradient});
+  return {Slot(variable, "m").handle(),
+          Slot(variable, "v").handle(),
+          Setting(Scalar(graph, "beta1_power"), variable),
+          Setting(Scalar(graph, "beta2_power"), variable),
+          Setting(learning_rate_, variable),
+          Setting(options_.beta1, variable),
+          Setting(options_.beta2, variable),
+          Setting(options_.epsilon, variable),
+          gradient};
+}
+
+Operation AdamOptimizer::UpdateDense(const Output& gradient, const Variable& variable) {
+  return variable.Update("ApplyAdam", Operands(gradient, variable));
 }
 
 Operation AdamOptimizer::UpdateRows(const IndexedSlices& gradient, const Variable& variable) {
@@ -162,6 +222,17 @@ Operation AdamOptimizer::Finish(const std::vector<Operation>& updates, const std
   return ops::Group(
       graph, {advance("beta1_power", options_.beta1), advance("beta2_power", options_.beta2)},
       name);
+}
+
+Operation LazyAdamOptimizer::Update(const Gradient& gradient, const Variable& variable) {
+  return gradient.is_sparse() ? UpdateRows(SumRepeatedRows(gradient.slices()), variable)
+                              : UpdateDense(gradient.values(), variable);
+}
+
+Operation LazyAdamOptimizer::UpdateRows(const IndexedSlices& gradient, const Variable& variable) {
+  std::vector<Input> operands = Operands(gradient.values, variable);
+  operands.emplace_back(gradient.indices);
+  return variable.Update("ShoalSparseApplyAdam", std::move(operands));
 }
 
 FtrlOptimizer::FtrlOptimizer(Input learning_rate, FtrlOptions options)

@@ -41,6 +41,8 @@ struct Optimizer {
 
 std::vector<Optimizer> ListOptimizers() {
   const Argument grad = {"grad"};
+  const Argument delta = {"delta"};
+  const Argument alpha = {"alpha", &Settings::rate};
   const Argument lr = {"lr", &Settings::rate};
   const Argument momentum = {"momentum", &Settings::momentum};
   const Argument rho = {"rho", &Settings::decay};
@@ -55,13 +57,19 @@ std::vector<Optimizer> ListOptimizers() {
   // clang-format off
   return {
       {"GradientDescent", "Takes alpha * delta from a variable.", kGradientDescent,
-       {"var"}, {{"alpha", &Settings::rate}, {"delta"}}},
+       {"var"}, {alpha, delta}},
+      {"ProximalGradientDescent", "A step of gradient descent, shrunk by L1 and L2 penalties.",
+       kProximalGradientDescent, {"var"}, {alpha, l1, l2, delta}},
       {"Momentum", "A step of gradient descent with momentum.", kMomentum,
        {"var", "accum"}, {lr, grad, momentum}, nesterov},
       {"Adagrad", "A step of Adagrad.", kAdagrad,
        {"var", "accum"}, {lr, grad}, update_slots},
       {"AdagradV2", "A step of Adagrad, with `epsilon` added to the root.", kAdagrad,
        {"var", "accum"}, {lr, epsilon, grad}, update_slots},
+      {"ProximalAdagrad", "A step of Adagrad, shrunk by L1 and L2 penalties.", kProximalAdagrad,
+       {"var", "accum"}, {lr, l1, l2, grad}},
+      {"Adadelta", "A step of Adadelta.", kAdadelta,
+       {"var", "accum", "accum_update"}, {lr, rho, epsilon, grad}},
       {"RMSProp", "A step of RMSProp.", kRmsProp,
        {"var", "ms", "mom"}, {lr, rho, momentum, epsilon, grad}},
       {"CenteredRMSProp", "A step of RMSProp that divides by the deviation.", kCenteredRmsProp,
@@ -79,7 +87,8 @@ std::vector<Optimizer> ListOptimizers() {
   // clang-format on
 }
 
-Status CheckFtrlSettings(const Settings& settings) {
+// For the rules that divide by the rate, or by a sum with the penalties.
+Status CheckSettings(const Settings& settings) {
   if (!(settings.rate > 0 || (settings.rate == 0 && settings.multiply_linear_by_rate))) {
     return InvalidArgument("lr must be positive, but is ", settings.rate);
   }
@@ -150,7 +159,9 @@ class ApplyKernel final : public Kernel {
       to_double_(&(settings.*argument.setting), {{value.raw()}}, 1);
       ++input;
     }
-    if (optimizer_.rule == UpdateRule::kFtrl) SHOAL_RETURN_IF_ERROR(CheckFtrlSettings(settings));
+    if (optimizer_.rule == UpdateRule::kFtrl || optimizer_.rule == UpdateRule::kProximalAdagrad) {
+      SHOAL_RETURN_IF_ERROR(CheckSettings(settings));
+    }
     return gradient_input;
   }
 
@@ -222,13 +233,19 @@ Status ApplyShape(ShapeContext& context) {
 }
 
 void DefineApply(OpRegistry& ops, const Optimizer& optimizer, bool by_handle, bool is_sparse) {
-  OpBuilder op = ops.Define(
-      StrCat(by_handle ? "Resource" : "", is_sparse ? "Sparse" : "", "Apply", optimizer.name),
-      optimizer.doc);
+  // TensorFlow has no op that applies Adam to some rows only.
+  const bool is_own = is_sparse && optimizer.rule == UpdateRule::kAdam;
+  OpBuilder op = ops.Define(StrCat(is_own ? "Shoal" : "", by_handle ? "Resource" : "",
+                                   is_sparse ? "Sparse" : "", "Apply", optimizer.name),
+                            optimizer.doc);
+  if (is_own) op.Origin(OpOrigin::kShoal);
   for (const char* name : optimizer.variables) op.In(name, by_handle ? DType::kResource : Ref("T"));
   for (const Argument& argument : optimizer.arguments) {
-    op.In(argument.name, "T");
-    if (is_sparse && argument.setting == nullptr) op.In("indices", "Tindices");
+    if (is_sparse && argument.setting == nullptr) {
+      op.In("grad", "T").In("indices", "Tindices");
+    } else {
+      op.In(argument.name, "T");
+    }
   }
   by_handle ? op.Stateful() : op.Out("out", Ref("T"));
   op.TypeAttr("T", kFloatTypes);
@@ -252,9 +269,8 @@ void DefineOptimizerOps(OpRegistry& ops) {
   for (const Optimizer& optimizer : optimizers) {
     for (const bool by_handle : {false, true}) {
       DefineApply(ops, optimizer, by_handle, false);
-      // The sparse forms of these two are built from scatters.
-      if (optimizer.rule == UpdateRule::kGradientDescent || optimizer.rule == UpdateRule::kAdam)
-        continue;
+      // Its sparse form is a scatter.
+      if (optimizer.rule == UpdateRule::kGradientDescent) continue;
       DefineApply(ops, optimizer, by_handle, true);
     }
   }

@@ -29,6 +29,10 @@ std::vector<std::unique_ptr<Optimizer>> AllOptimizers() {
   all.push_back(std::make_unique<RMSPropOptimizer>(0.02));
   all.push_back(std::make_unique<AdamOptimizer>(0.1));
   all.push_back(std::make_unique<FtrlOptimizer>(1.0));
+  all.push_back(std::make_unique<LazyAdamOptimizer>(0.1));
+  all.push_back(std::make_unique<ProximalGradientDescentOptimizer>(0.1));
+  all.push_back(std::make_unique<ProximalAdagradOptimizer>(1.0));
+  all.push_back(std::make_unique<AdadeltaOptimizer>(1.0, AdadeltaOptions{.epsilon = 0.01}));
   return all;
 }
 

@@ -110,17 +110,22 @@ def parts(d):
 
 
 OPTIMIZERS = {
+    "train.AdadeltaOptimizer": ["0.5, 0.5, 0.125"],
     "train.AdagradOptimizer": ["0.5", "0.5, 0.25, name='Own'"],
     "train.AdamOptimizer": ["0.25, 0.5, 0.75, 0.125"],
     "train.FtrlOptimizer": ["0.5", "0.5, accum_name='accum', linear_name='linear'"],
     "train.GradientDescentOptimizer": ["0.5"],
     "train.MomentumOptimizer": ["0.5, 0.5", "0.5, 0.5, use_nesterov=True"],
+    "train.ProximalAdagradOptimizer": ["0.5", "0.5, 0.25, 0.125, 0.5"],
+    "train.ProximalGradientDescentOptimizer": ["0.5, 0.125, 0.25"],
     "train.RMSPropOptimizer": ["0.5, 0.5, 0.5, 0.125", "0.5, 0.5, epsilon=0.5, centered=True"],
 }
 
 
 @case(*OPTIMIZERS, order=0)
 def slots(d):
+    if "Proximal" in d.name:
+        d.dtype = np.float32  # The only type that stock's settings have in those.
     source, arguments = draw_model(d)
     source += "loss = tf.reduce_sum(tf.square(w)) + tf.reduce_sum(b)\nsteps = []\n"
     source += f"with {draw_scope(d)}:\n"

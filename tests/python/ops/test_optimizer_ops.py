@@ -18,6 +18,11 @@ NAMES = """
     ResourceApplyCenteredRMSProp SparseApplyCenteredRMSProp ResourceSparseApplyCenteredRMSProp
     ApplyFtrl ResourceApplyFtrl SparseApplyFtrl ResourceSparseApplyFtrl ApplyFtrlV2
     ResourceApplyFtrlV2 SparseApplyFtrlV2 ResourceSparseApplyFtrlV2
+    ApplyAdadelta ResourceApplyAdadelta SparseApplyAdadelta ResourceSparseApplyAdadelta
+    ApplyProximalAdagrad ResourceApplyProximalAdagrad SparseApplyProximalAdagrad
+    ResourceSparseApplyProximalAdagrad ApplyProximalGradientDescent
+    ResourceApplyProximalGradientDescent SparseApplyProximalGradientDescent
+    ResourceSparseApplyProximalGradientDescent
 """
 SETTINGS = {
     "alpha": 0.1,
@@ -55,7 +60,7 @@ def _arguments(op, dtype=np.float32, shape=(6, 19), rows=(4, 0, 5), **replaced):
     variables, inputs = {}, {}
     for seed, arg in enumerate(_core.find_op(op).inputs):
         if arg.is_ref or arg.dtype == tf.resource:
-            bounds = (1, 2) if arg.name in ("accum", "ms", "v") else (-0.5, 0.5)
+            bounds = (1, 2) if arg.name in ("accum", "accum_update", "ms", "v") else (-0.5, 0.5)
             variables[arg.name] = replaced.get(arg.name, sample(shape, dtype, *bounds, seed=seed))
         elif arg.name in SETTINGS:
             inputs[arg.name] = np.asarray(replaced.get(arg.name, SETTINGS[arg.name]), dtype)
@@ -119,6 +124,10 @@ def test_empty_updates(stock):
         ("SparseApplyFtrl", {"lr": 0.0}),
         ("SparseApplyFtrl", {"l1": -1.0}),
         ("SparseApplyFtrl", {"lr_power": 0.5}),
+        ("ApplyProximalAdagrad", {"lr": 0.0}),
+        ("SparseApplyProximalAdagrad", {"l2": -1.0}),
+        ("ApplyProximalGradientDescent", {"l1": [0.1]}),
+        ("SparseApplyAdadelta", {"rows": [0, 6, 1]}),
         ("SparseApplyAdagrad", {"grad": sample([2, 19])}),
         ("SparseApplyMomentum", {"rows": [0, 6, 1]}),
         ("ResourceSparseApplyRMSProp", {"rows": [0, -1, 1]}),

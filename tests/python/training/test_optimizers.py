@@ -18,6 +18,19 @@ OPTIMIZERS = [
         {"learning_rate": 0.2, "learning_rate_power": -0.3, "l2_regularization_strength": 1.0},
     ),
     ("Ftrl", {"learning_rate": 0.2, "l2_shrinkage_regularization_strength": 0.1}),
+    ("Adadelta", {}),
+    ("Adadelta", {"learning_rate": 0.5, "rho": 0.8, "epsilon": 1e-3}),
+    ("ProximalGradientDescent", {"learning_rate": 0.05, "l1_regularization_strength": 0.05}),
+    ("ProximalGradientDescent", {"learning_rate": 0.05, "l2_regularization_strength": 0.1}),
+    (
+        "ProximalAdagrad",
+        {
+            "learning_rate": 0.2,
+            "initial_accumulator_value": 0.3,
+            "l1_regularization_strength": 0.01,
+            "l2_regularization_strength": 0.02,
+        },
+    ),
 ]
 
 
@@ -163,6 +176,7 @@ def misuse(tf, case):
         "bad gate": lambda: sgd.minimize(x * x, gate_gradients=7),
         "no rule": lambda: tf.train.Optimizer(False, "Base").minimize(x * x),
         "empty accumulator": lambda: tf.train.AdagradOptimizer(0.1, 0.0),
+        "empty proximal accumulator": lambda: tf.train.ProximalAdagradOptimizer(0.1, 0.0),
         "negative l1": lambda: tf.train.FtrlOptimizer(0.1, l1_regularization_strength=-1.0),
         "positive power": lambda: tf.train.FtrlOptimizer(0.1, 0.5),
     }[case]()
@@ -178,6 +192,7 @@ def misuse(tf, case):
         "bad gate",
         "no rule",
         "empty accumulator",
+        "empty proximal accumulator",
         "negative l1",
         "positive power",
     ],

@@ -13,6 +13,7 @@ from shoal._v1.storage.collection_defs import (
 )
 from shoal._v1.storage.graph_files import write_graph
 from shoal._v1.storage.paths import Path
+from shoal._v1.storage.portable import spell_out_own_ops
 from shoal._v1.variables.variable_defs import Renamer, renamer
 from shoal._wire.graph_pb2 import AttrValue, GraphDef, NodeDef
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
@@ -105,6 +106,7 @@ def export_meta_graph(
     meta_graph.meta_info_def.tensorflow_version = VERSION
     meta_graph.meta_info_def.tensorflow_git_version = GIT_VERSION
     nodes = meta_graph.graph_def
+    spell_out_own_ops(nodes)
     dropped = _scopes_of_other_savers(nodes, saver_def) if clear_extraneous_savers else ()
     rename = renamer(export_scope, dropped)
     if export_scope or dropped:

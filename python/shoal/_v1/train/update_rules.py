@@ -105,6 +105,39 @@ class GradientDescentOptimizer(_TakesRepeatedRows):
         return _core.gradient_descent_rule(self._name, *settings)
 
 
+class _Proximal(_BuiltIn):
+    """After each step, moves the weights towards 0 by an L1 and an L2 penalty."""
+
+    _SETTINGS: ClassVar = {
+        setting: setting + "_tensor"
+        for setting in (
+            "_learning_rate",
+            "_l1_regularization_strength",
+            "_l2_regularization_strength",
+        )
+    }
+
+
+class ProximalGradientDescentOptimizer(_Proximal):
+    """Gradient descent with penalties that can make a weight exactly 0."""
+
+    def __init__(
+        self,
+        learning_rate: Setting,
+        l1_regularization_strength: Setting = 0.0,
+        l2_regularization_strength: Setting = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalGradientDescent",
+    ) -> None:
+        self._learning_rate = learning_rate
+        self._l1_regularization_strength = l1_regularization_strength
+        self._l2_regularization_strength = l2_regularization_strength
+        super().__init__(use_locking, name)
+
+    def _make_rule(self, *settings: Any) -> _core.Optimizer:
+        return _core.proximal_gradient_descent_rule(self._name, *settings)
+
+
 class MomentumOptimizer(_BuiltIn):
     """Descends along a decaying sum of gradients, the slot "momentum"."""
 
@@ -144,6 +177,52 @@ class AdagradOptimizer(_BuiltIn):
 
     def _make_rule(self, *settings: Any) -> _core.Optimizer:
         return _core.adagrad_rule(self._name, settings[0], float(self._initial_accumulator_value))
+
+
+class ProximalAdagradOptimizer(_Proximal):
+    """Adagrad with penalties that can make a weight exactly 0. Its slot is "accumulator"."""
+
+    def __init__(
+        self,
+        learning_rate: Setting,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Setting = 0.0,
+        l2_regularization_strength: Setting = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalAdagrad",
+    ) -> None:
+        self._learning_rate = learning_rate
+        self._initial_accumulator_value = initial_accumulator_value
+        self._l1_regularization_strength = l1_regularization_strength
+        self._l2_regularization_strength = l2_regularization_strength
+        super().__init__(use_locking, name)
+
+    def _make_rule(self, *settings: Any) -> _core.Optimizer:
+        rate, l1, l2 = settings
+        first_value = float(self._initial_accumulator_value)
+        return _core.proximal_adagrad_rule(self._name, rate, l1, l2, first_value)
+
+
+class AdadeltaOptimizer(_BuiltIn):
+    """Scales the gradient by the ratio of recent steps, "accum_update", to gradients, "accum"."""
+
+    _SETTINGS: ClassVar = {setting: setting + "_t" for setting in ("_lr", "_rho", "_epsilon")}
+
+    def __init__(
+        self,
+        learning_rate: Setting = 0.001,
+        rho: Setting = 0.95,
+        epsilon: Setting = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:
+        self._lr = learning_rate
+        self._rho = rho
+        self._epsilon = epsilon
+        super().__init__(use_locking, name)
+
+    def _make_rule(self, *settings: Any) -> _core.Optimizer:
+        return _core.adadelta_rule(self._name, *settings)
 
 
 class RMSPropOptimizer(_BuiltIn):
@@ -212,6 +291,17 @@ class AdamOptimizer(_TakesRepeatedRows):
         return self._get_non_slot_variable("beta1_power"), self._get_non_slot_variable(
             "beta2_power"
         )
+
+
+class LazyAdamOptimizer(AdamOptimizer):
+    """Adam, with the same state, whose sparse step moves only the gradient's rows."""
+
+    def _make_rule(self, *settings: Any) -> _core.Optimizer:
+        return _core.lazy_adam_rule(self._name, *settings)
+
+    # Unlike Adam's, its rule needs each row once.
+    _apply_sparse_duplicate_indices = Optimizer._apply_sparse_duplicate_indices
+    _resource_apply_sparse_duplicate_indices = Optimizer._resource_apply_sparse_duplicate_indices
 
 
 class FtrlOptimizer(_BuiltIn):
