@@ -38,6 +38,7 @@ shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})
 
 shoal_layer(kernel absl::flat_hash_map)
 shoal_layer(state absl::flat_hash_map)
+shoal_layer(data absl::flat_hash_map)
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector ${RE2_LIBRARY})
 shoal_layer(plan)
 shoal_layer(exec absl::flat_hash_map)

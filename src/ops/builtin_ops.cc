@@ -3,6 +3,7 @@
 #include <span>
 
 #include "ops/array/families.h"
+#include "ops/data/families.h"
 #include "ops/files/families.h"
 #include "ops/flow/families.h"
 #include "ops/fusion/families.h"
@@ -16,8 +17,8 @@ namespace shoal {
 namespace {
 
 constexpr std::span<const OpFamily> kFolders[] = {
-    kArrayFamilies, kFilesFamilies,  kFlowFamilies,  kFusionFamilies,  kMathFamilies,
-    kNnFamilies,    kSparseFamilies, kStateFamilies, kStringsFamilies,
+    kArrayFamilies, data::kDataFamilies, kFilesFamilies,  kFlowFamilies,  kFusionFamilies,
+    kMathFamilies,  kNnFamilies,         kSparseFamilies, kStateFamilies, kStringsFamilies,
 };
 
 void DefineAll(OpRegistry& ops) {

@@ -23,7 +23,8 @@ ENGINE = {
     "storage/events": ["io", "wire"],
     "kernel": ["graph", "simd"],
     "state": ["kernel"],
-    "ops": ["state", "storage/checkpoint", "storage/events"],
+    "data": ["kernel", "io"],
+    "ops": ["state", "data", "storage/checkpoint", "storage/events"],
     "plan": ["kernel"],
     "exec": ["plan", "state", "io"],
     # core/ and flow/ are one layer, since every new node joins the branch or loop around it.
