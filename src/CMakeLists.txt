@@ -33,7 +33,7 @@ set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vect
 shoal_layer(graph)
 shoal_compile_protos(tensor graph trace config checkpoint summary)
 shoal_layer(wire shoal_messages)
-shoal_layer(io absl::strings ${ISAL_LIBRARY} ${RE2_LIBRARY})
+shoal_layer(io absl::strings ZLIB::ZLIB ${ISAL_LIBRARY} ${RE2_LIBRARY})
 shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})
 
 shoal_layer(kernel absl::flat_hash_map)

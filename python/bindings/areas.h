@@ -10,6 +10,7 @@ void BindFlow(nanobind::module_& module);
 void BindGraph(nanobind::module_& module);
 void BindHosts(nanobind::module_& module);
 void BindOps(nanobind::module_& module);
+void BindRecords(nanobind::module_& module);
 void BindRemote(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);
 void BindServer(nanobind::module_& module);

@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   BindServer(module);
   BindSession(module);
   BindFileSystem(module);
+  BindRecords(module);
   BindStorage(module);
   BindVariables(module);
   BindTraining(module);

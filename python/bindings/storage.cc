@@ -6,7 +6,6 @@
 #include "builder/training/row_moves.h"
 #include "casters.h"
 #include "gil.h"
-#include "io/records.h"
 #include "ops/builtin_ops.h"
 #include "shoal/checkpoint.h"
 #include "shoal/saver.h"
@@ -35,15 +34,6 @@ auto Waiting(void (Class::*method)(Args...)) {
 }
 
 void BindEventFiles(nb::module_& module) {
-  nb::class_<RecordReader>(module, "RecordReader")
-      .def("__init__",
-           [](RecordReader* self, std::string_view path) {
-             WithoutGil([&] { new (self) RecordReader(RecordReader::Open(path).ValueOrThrow()); });
-           })
-      .def("next", [](RecordReader& self) {
-        const auto record = WithoutGil([&] { return self.Next().ValueOrThrow(); });
-        return record ? std::optional(nb::bytes(record->data(), record->size())) : std::nullopt;
-      });
   nb::class_<SummaryWriter>(module, "SummaryWriter")
       .def("__init__",
            [](SummaryWriter* self, const std::string& directory, const std::string& suffix) {

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/errors.h"
 #include "io/checksum.h"
-#include "io/file_system.h"
+#include "io/compression.h"
 
 namespace shoal {
 namespace {
@@ -13,34 +13,38 @@ namespace {
 constexpr size_t kChecksumBytes = sizeof(uint32_t);
 constexpr size_t kHeaderBytes = sizeof(uint64_t) + kChecksumBytes;
 
-void PutChecksummed(std::string& out, std::string_view bytes) {
-  out += bytes;
-  PutFixed(out, MaskCrc(Crc32c(bytes)));
+std::string ChecksumOf(std::string_view bytes) {
+  std::string checksum;
+  PutFixed(checksum, MaskCrc(Crc32c(bytes)));
+  return checksum;
 }
 
-// Reads `size` bytes and the checksum that follows them.
-Result<std::string> ReadChecksummed(const File& file, uint64_t offset, uint64_t size) {
-  std::string bytes(size + kChecksumBytes, '\0');
-  SHOAL_RETURN_IF_ERROR(file.ReadAt(offset, bytes.data(), bytes.size()));
-  const auto checksum = ByteReader(std::string_view(bytes).substr(size)).Fixed<uint32_t>();
-  bytes.resize(size);
-  if (checksum != MaskCrc(Crc32c(bytes))) {
-    return DataLoss("'", file.path(), "' is damaged: the ", size, " bytes from byte ", offset,
-                    " on fail their checksum");
-  }
-  return bytes;
+std::string HeaderOf(std::string_view record) {
+  std::string length;
+  PutFixed<uint64_t>(length, record.size());
+  return length + ChecksumOf(length);
+}
+
+// Whether the checksum that follows `bytes` in memory is theirs.
+bool FitsChecksum(std::string_view bytes) {
+  return ByteReader({bytes.data() + bytes.size(), kChecksumBytes}).Fixed<uint32_t>() ==
+         MaskCrc(Crc32c(bytes));
 }
 
 }  // namespace
 
+Status WriteRecord(OutputStream& output, std::string_view record) {
+  if (record.size() > kMaxRecordBytes) {
+    return InvalidArgument("a record of ", record.size(), " bytes is beyond the limit of 2 GiB");
+  }
+  SHOAL_RETURN_IF_ERROR(output.Write(HeaderOf(record)));
+  SHOAL_RETURN_IF_ERROR(output.Write(record));
+  return output.Write(ChecksumOf(record));
+}
+
 Status RecordWriter::Write(std::string_view record) {
   SHOAL_RETURN_IF_ERROR(RemoveTornRecord());
-  std::string length;
-  PutFixed<uint64_t>(length, record.size());
-  std::string framed;
-  framed.reserve(kHeaderBytes + record.size() + kChecksumBytes);
-  PutChecksummed(framed, length);
-  PutChecksummed(framed, record);
+  const std::string framed = StrCat(HeaderOf(record), record, ChecksumOf(record));
   uint64_t written = 0;
   Status status = file_.Append(framed, written);
   if (!status.ok()) {
@@ -58,24 +62,39 @@ Status RecordWriter::RemoveTornRecord() {
   return OkStatus();
 }
 
-Result<RecordReader> RecordReader::Open(std::string_view path) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(path));
-  SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(local));
-  return RecordReader(std::move(file));
+Result<BlockReader::Item> RecordReader::Cut(bool at_end) {
+  const std::string_view bytes = pending();
+  if (bytes.size() < kHeaderBytes) {
+    if (!at_end || bytes.empty()) return Item();
+    return Damaged("is cut off within its header");
+  }
+  const std::string_view length = bytes.substr(0, sizeof(uint64_t));
+  if (!FitsChecksum(length)) {
+    return Damaged(offset() > 0 ? "is corrupted: its length fails its checksum"
+                                : "is corrupted, or this is no TFRecord file: its length fails "
+                                  "its checksum");
+  }
+  const auto size = ByteReader(length).Fixed<uint64_t>();
+  if (size > kMaxRecordBytes) {
+    return Damaged(StrCat("claims ", size, " bytes, which is beyond the limit of 2 GiB"));
+  }
+  const size_t framed = kHeaderBytes + size + kChecksumBytes;
+  if (bytes.size() < framed) {
+    if (!at_end) return Item();
+    return Damaged(StrCat("is cut off after ", bytes.size(), " of its ", framed, " bytes"));
+  }
+  const std::string_view record = bytes.substr(kHeaderBytes, size);
+  if (!FitsChecksum(record)) return Damaged("is corrupted: its data fails its checksum");
+  Consume(framed);
+  return Item(record);
 }
 
-Result<std::optional<std::string>> RecordReader::Next() {
-  SHOAL_ASSIGN_OR_RETURN(const uint64_t file_size, file_.Size());
-  if (offset_ >= file_size) return std::optional<std::string>();
-  SHOAL_ASSIGN_OR_RETURN(const std::string length,
-                         ReadChecksummed(file_, offset_, sizeof(uint64_t)));
-  const auto size = ByteReader(length).Fixed<uint64_t>();
-  if (size > file_size - offset_) {
-    return DataLoss("'", file_.path(), "' is cut off within the record at byte ", offset_);
+Status RecordReader::Damaged(std::string_view how) const {
+  const std::string_view compression = offset() == 0 ? DescribeCompression(pending()) : "";
+  if (!compression.empty()) {
+    return DataLoss("'", name(), "' is read as plain records, but ", compression);
   }
-  SHOAL_ASSIGN_OR_RETURN(std::string record, ReadChecksummed(file_, offset_ + kHeaderBytes, size));
-  offset_ += kHeaderBytes + size + kChecksumBytes;
-  return std::optional(std::move(record));
+  return DataLoss("record ", count() + 1, " of '", name(), "', at byte ", offset(), ", ", how);
 }
 
 }  // namespace shoal

@@ -1,14 +1,21 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "io/block_reader.h"
 #include "io/file.h"
 
-// Files of checksummed records (TFRecord), uncompressed. Neither class is thread-safe.
+// Files of checksummed records (TFRecord). Neither class is thread-safe.
 namespace shoal {
 
+// As much as a protocol buffer can hold.
+inline constexpr uint64_t kMaxRecordBytes = (uint64_t{2} << 30) - 1;
+
+// Fails with kInvalidArgument, and writes nothing, if the record is beyond the limit.
+Status WriteRecord(OutputStream& output, std::string_view record);
+
+// For a file that is read while it is written.
 class RecordWriter {
  public:
   // `file` is from File::Create. A forked child may go on writing beside its parent.
@@ -27,19 +34,15 @@ class RecordWriter {
   uint64_t torn_bytes_ = 0;
 };
 
-class RecordReader {
+// A damaged, cut-off or oversized record is kDataLoss. The reader stays before it, so that it can
+// go on once a writer has added more.
+class RecordReader final : public BlockReader {
  public:
-  static Result<RecordReader> Open(std::string_view path);
-
-  // Empty at the end. Fails with kDataLoss at a damaged or cut-off record. Either way it stays
-  // where it is, so that it can go on once a writer has added more.
-  Result<std::optional<std::string>> Next();
+  using BlockReader::BlockReader;
 
  private:
-  explicit RecordReader(File file) : file_(std::move(file)) {}
-
-  File file_;
-  uint64_t offset_ = 0;
+  Result<Item> Cut(bool at_end) override;
+  Status Damaged(std::string_view how) const;
 };
 
 }  // namespace shoal

@@ -91,7 +91,7 @@ TEST_F(Saving, SummaryWritersNeverShareAFile) {
   first.Sync();
   EXPECT_TRUE(FailsWith(Thrown([&] { first.AddSummary("\xff", 4); }), Code::kInvalidArgument));
 
-  RecordReader records = RecordReader::Open(first.path()).ValueOrThrow();
+  RecordReader records(OpenInputStream(first.path()).ValueOrThrow());
   for (const char* text : {"brain.Event:2", "loss", "nothing"}) {
     EXPECT_NE(records.Next().ValueOrThrow().value().find(text), std::string::npos) << text;
   }

@@ -12,6 +12,7 @@ from typing import ClassVar, Self, SupportsInt
 from shoal import _core
 from shoal._v1.framework.graph import Graph, get_default_graph
 from shoal._v1.storage.paths import Path
+from shoal._v1.storage.records import tf_record_iterator
 from shoal._wire.graph_pb2 import GraphDef
 from shoal._wire.meta_graph_pb2 import MetaGraphDef
 from shoal._wire.summary_pb2 import Event, SessionLog, Summary, TaggedRunMetadata
@@ -168,24 +169,6 @@ def _renew_cache_lock() -> None:
 os.register_at_fork(after_in_child=_renew_cache_lock)
 
 
-class _Events:
-    """No generator, so that it can go on after the end once the file has grown."""
-
-    def __init__(self, path: Path) -> None:
-        self._records = _core.RecordReader(os.fsdecode(path))
-        self._lock = threading.RLock()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Event:
-        with self._lock:
-            record = self._records.next()
-        if record is None:
-            raise StopIteration
-        return Event.FromString(record)
-
-
 def summary_iterator(path: Path) -> Iterator[Event]:
     """The events of one file. Raises DataLossError at a damaged or cut-off one."""
-    return _Events(path)
+    return map(Event.FromString, tf_record_iterator(path))
