@@ -9,6 +9,7 @@
 #include "ops/fusion/families.h"
 #include "ops/math/families.h"
 #include "ops/nn/families.h"
+#include "ops/parsing/families.h"
 #include "ops/sparse/families.h"
 #include "ops/state/families.h"
 #include "ops/strings/families.h"
@@ -17,8 +18,9 @@ namespace shoal {
 namespace {
 
 constexpr std::span<const OpFamily> kFolders[] = {
-    kArrayFamilies, data::kDataFamilies, kFilesFamilies,  kFlowFamilies,  kFusionFamilies,
-    kMathFamilies,  kNnFamilies,         kSparseFamilies, kStateFamilies, kStringsFamilies,
+    kArrayFamilies,  data::kDataFamilies, kFilesFamilies,   kFlowFamilies,
+    kFusionFamilies, kMathFamilies,       kNnFamilies,      kParsingFamilies,
+    kSparseFamilies, kStateFamilies,      kStringsFamilies,
 };
 
 void DefineAll(OpRegistry& ops) {

@@ -94,6 +94,11 @@ __getattr__ = _face.resolver(
         "shoal._v1.flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices",
         "shoal._v1.flow.loops": "foldl foldr map_fn scan while_loop",
         "shoal._v1.flow.tensor_array": "TensorArray",
+        "shoal._v1.parsing.decoding": "decode_compressed decode_csv decode_raw",
+        "shoal._v1.parsing.examples": "parse_example parse_single_example "
+        "parse_single_sequence_example",
+        "shoal._v1.parsing.features": "FixedLenFeature FixedLenSequenceFeature SparseFeature "
+        "VarLenFeature",
         "shoal._v1.platform.logging": "get_logger",
         "shoal._v1.storage.file_ops": "matching_files read_file",
         "shoal._v1.storage.importer": "import_graph_def",

@@ -14,11 +14,14 @@ __getattr__ = _face.resolver(
         "get_checkpoint_mtimes get_checkpoint_state latest_checkpoint remove_checkpoint "
         "update_checkpoint_state",
         "shoal._v1.storage.event_files": "SummaryWriter=FileWriter summary_iterator",
+        "shoal._v1.storage.file_ops": "match_filenames_once",
         "shoal._v1.storage.graph_files": "write_graph",
         "shoal._v1.storage.meta_graph": "export_meta_graph",
         "shoal._v1.train.meta_graph_import": "import_meta_graph",
         "shoal._v1.storage.saver": "Saver",
         "shoal._v1.storage.warm_start": "init_from_checkpoint",
+        "shoal._wire.example_pb2": "BytesList Example Feature FeatureList FeatureLists Features "
+        "FloatList Int64List SequenceExample",
         "shoal._wire.meta_graph_pb2": "SaverDef",
         "shoal._v1.train.checkpoint_hook": "CheckpointSaverHook CheckpointSaverListener",
         "shoal._v1.train.control_hooks": (

@@ -4,9 +4,11 @@
 
 namespace shoal::data {
 
+void DefineFileDatasetOps(OpRegistry& ops);
 void DefineTensorDatasetOps(OpRegistry& ops);
 
 inline constexpr OpFamily kDataFamilies[] = {
+    DefineFileDatasetOps,
     DefineTensorDatasetOps,
 };
 

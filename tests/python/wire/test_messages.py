@@ -28,7 +28,7 @@ def stock_definitions(tf, names):
     from google.protobuf import descriptor_pb2
 
     modules = ["tensorflow.python.training.checkpoint_state_pb2"]
-    for folder in ("framework", "protobuf", "util"):
+    for folder in ("example", "framework", "protobuf", "util"):
         package = importlib.import_module(f"tensorflow.core.{folder}")
         found = pkgutil.iter_modules(package.__path__, package.__name__ + ".")
         modules += [module.name for module in found if module.name.endswith("_pb2")]

@@ -1,6 +1,18 @@
 """tf.io."""
 
 from shoal import _face
-from shoal._v1.storage.file_ops import matching_files, read_file
+from shoal._v1.storage.file_ops import match_filenames_once, matching_files, read_file
 
-__getattr__ = _face.resolver(__name__, {"shoal._v1.storage.graph_files": "write_graph"})
+__getattr__ = _face.resolver(
+    __name__,
+    {
+        "shoal._v1.parsing.decoding": "decode_compressed decode_csv decode_raw",
+        "shoal._v1.parsing.examples": "parse_example parse_sequence_example parse_single_example "
+        "parse_single_sequence_example",
+        "shoal._v1.parsing.features": "FixedLenFeature FixedLenSequenceFeature SparseFeature "
+        "VarLenFeature",
+        "shoal._v1.storage.graph_files": "write_graph",
+        "shoal._v1.storage.records": "TFRecordCompressionType TFRecordOptions TFRecordWriter "
+        "tf_record_iterator",
+    },
+)

@@ -1,0 +1,1 @@
+"""CSV text, Examples and record files."""
