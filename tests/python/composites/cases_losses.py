@@ -48,6 +48,15 @@ def huber(d):
     return loss(d, ", delta=delta", w=w, y=y, x=x, delta=d.choice(1.0, 0.3))
 
 
+@case("losses.mean_pairwise_squared_error")
+def pairwise(d):
+    """Weights of 0 for only part of an example, where stock is wrong, have a test of their own."""
+    shape = d.shape(1)
+    by_example = d.floats([shape[0]] + [1] * (len(shape) - 1), 0.0, 2.0, exact=True)
+    w = d.choice(1.0, 2.5, 0, by_example, d.floats(shape, 0.5, 2.0))
+    return Call(f"tf.{d.name}(y, x, w)", w=w, y=d.floats(shape), x=d.floats(shape))
+
+
 @case("losses.log_loss")
 def log(d):
     shape = d.shape()

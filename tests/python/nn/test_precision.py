@@ -14,6 +14,11 @@ METRICS = {
     "false_negatives": lambda yes, w: tf.metrics.false_negatives(yes, 0 * yes, w),
     "precision": lambda yes, w: tf.metrics.precision(yes, yes, w),
     "auc": lambda yes, w: tf.metrics.auc(yes, yes, w, num_thresholds=3),
+    "recall_at_thresholds": lambda yes, w: tf.metrics.recall_at_thresholds(yes, yes, [0.5], w),
+    "mean_tensor": lambda yes, w: tf.metrics.mean_tensor(yes, w),
+    "mean_iou": lambda yes, w: tf.metrics.mean_iou(yes, yes, 2, w),
+    "mean_per_class_accuracy": lambda yes, w: tf.metrics.mean_per_class_accuracy(yes, yes, 2, w),
+    "precision_at_k": lambda yes, w: tf.metrics.precision_at_k([0], yes[None], 1, weights=w),
 }
 
 
@@ -39,6 +44,13 @@ def test_a_metric_counts_each_example_past_float32s_limit(name):
         for amount in [LIMIT] + [1] * 5:
             session.run(update, {weight: amount})
         assert np.max(session.run(tf.local_variables()[0])) == LIMIT + 5
+
+
+def test_pairwise_errors_leave_out_elements_of_weight_zero_and_survive_an_offset():
+    errors = np.float32([[1, 2, 40], [0, 1, 7]]) + 1e4
+    loss = tf.losses.mean_pairwise_squared_error(0 * errors, errors, [[1, 1, 0], [0, 1, 0]])
+    # The only pair differs by 1, and each of its two elements has weight 1.
+    assert evaluate(loss) == 2
 
 
 def test_a_count_goes_on_after_many_examples():

@@ -24,7 +24,7 @@ from shoal._v1.nn.cross_entropy import (
 )
 from shoal._v1.nn.spellings import either
 from shoal._v1.nn.weights import drop_spare_axis, spread_weights
-from shoal._v1.ops import arrays, elementwise, reductions
+from shoal._v1.ops import arrays, elementwise, reductions, sources
 from shoal._v1.ops.numerics import rounded_like, widened
 
 _LOSSES = "losses"
@@ -168,6 +168,37 @@ def mean_squared_error(
         labels, predictions = _pair(labels, predictions, dtypes.float32)
         losses = elementwise.squared_difference(predictions, labels)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+
+
+def mean_pairwise_squared_error(
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+) -> Tensor:
+    """For each example, the mean squared difference between two of its errors; summed.
+
+    Elements of weight 0 are in no pair.
+    """
+    with name_scope(scope, "mean_pairwise_squared_error", [predictions, labels]):
+        labels, predictions = _pair(labels, predictions, dtypes.float32)
+        errors = predictions - labels
+        weights = elementwise.cast(convert_to_tensor(weights), dtypes.float32)
+        counts = elementwise.not_equal(spread_weights(weights, errors), 0)
+        counts = elementwise.cast(counts, dtypes.float32)
+        axes = sources.range(1, arrays.rank(errors))
+
+        def per_example(x: Tensor) -> Tensor:
+            return reductions.reduce_sum(x * counts, axes, keepdims=True)
+
+        # That mean is twice the errors' sample variance.
+        size = per_example(counts)
+        deviations = errors - elementwise.div_no_nan(per_example(errors), size)
+        losses = elementwise.div_no_nan(2 * per_example(elementwise.square(deviations)), size - 1)
+        loss = reductions.reduce_sum(losses * weights, name="value")
+        add_loss(loss, loss_collection)
+        return loss
 
 
 def huber_loss(
