@@ -10,7 +10,7 @@ file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${bindings})
 shoal_compile_by_folder(_core)
 target_compile_definitions(_core PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE shoal shoal_internal Python::NumPy)
+target_link_libraries(_core PRIVATE shoal shoal_internal absl::flat_hash_map Python::NumPy)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir}
                                        LINK_DEPENDS_NO_SHARED ON)
 

@@ -5,6 +5,7 @@
 #include "shoal/checkpoint.h"
 #include "shoal/computation.h"
 #include "shoal/control_flow.h"
+#include "shoal/dataset.h"
 #include "shoal/embedding.h"
 #include "shoal/function.h"
 #include "shoal/gradients.h"

@@ -5,6 +5,8 @@
 // Each file of this folder that has one of these adds its area to the module shoal._core.
 namespace shoal::python {
 
+void BindCallbacks(nanobind::module_& module);
+void BindData(nanobind::module_& module);
 void BindFileSystem(nanobind::module_& module);
 void BindFlow(nanobind::module_& module);
 void BindGraph(nanobind::module_& module);

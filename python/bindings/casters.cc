@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "base/errors.h"
+#include "builder/flow/function_region.h"
 #include "errors.h"
 #include "ops/builtin_ops.h"
 
@@ -98,7 +99,7 @@ AttrValue ConvertAttr(AttrKind kind, nb::handle value) {
     case AttrKind::kTensor:
       return FromPython<Tensor>(value);
     case AttrKind::kFunction:
-      Raise(PyExc_TypeError, "a function can only be imported, or made in C++");
+      return Unwrap<builder::TracedFunction>(value, "a traced function").function;
     case AttrKind::kInts:
       return ListFromPython(value, IntFromPython);
     case AttrKind::kFloats:

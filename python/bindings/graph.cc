@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "areas.h"
+#include "builder/flow/function_region.h"
 #include "casters.h"
 #include "errors.h"
 #include "graph/device_name.h"
@@ -69,6 +70,7 @@ void BindGraphBase(nb::module_& module) {
              return ops::Constant(self.graph, value, value.dtype(), name);
            })
       .def("_size", kOfGraph(&Graph::num_operations))
+      .def("get_operations", kOfGraph(&Graph::operations))
       .def("_find_operation",
            [](const GraphBase& self, std::string_view name) {
              return IfAny(self.graph.FindOperation(name));
@@ -124,6 +126,9 @@ void BindOperationBase(nb::module_& module) {
              }
              return types;
            })
+      .def(
+          "_is_in_function",
+          [](const OperationBase& self) { return builder::IsInFunction(builder::NodeOf(self.op)); })
       .def("_colocation_groups", kOfOp(&Operation::colocation_groups))
       .def("_assign_device", kOfOp(&Operation::set_device))
       .def("_add_control_input", kOfOp(&Operation::AddControlInput))

@@ -11,6 +11,8 @@ NB_MODULE(_core, module) {
   ImportNumpy();
   TranslateErrors();
 
+  BindCallbacks(module);
+  BindData(module);
   BindFlow(module);
   BindGraph(module);
   BindOps(module);

@@ -10,6 +10,7 @@ from typing import Any
 from shoal import _face
 
 _TF = "shoal.v1"
+_DATA = ("shoal.v1.data", "shoal.v1.data.experimental")
 _TRAIN = "shoal.v1.train"
 
 # A path under `tensorflow`, and the modules in which its names are looked up, in order.
@@ -41,6 +42,18 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.client.device_lib": ("shoal._v1.client.devices",),
     "python.client.session": (_TF,),
     "python.client.timeline": ("shoal._v1.client.timeline",),
+    "python.data.experimental.ops.batching": _DATA,
+    "python.data.experimental.ops.error_ops": _DATA,
+    "python.data.experimental.ops.interleave_ops": _DATA,
+    "python.data.experimental.ops.optimization": _DATA,
+    "python.data.experimental.ops.parsing_ops": _DATA,
+    "python.data.experimental.ops.readers": _DATA,
+    "python.data.experimental.ops.shuffle_ops": _DATA,
+    "python.data.ops.dataset_ops": (*_DATA, "shoal._v1.data.dataset"),
+    "python.data.ops.iterator_ops": (*_DATA, "shoal._v1.data.iterator"),
+    "python.data.ops.options": _DATA,
+    "python.data.ops.readers": _DATA,
+    "python.data.util.nest": ("shoal._v1.data.structure",),
     "python.framework.constant_op": (_TF,),
     "python.framework.device": ("shoal._v1.framework.device",),
     "python.framework.dtypes": ("shoal._v1.framework.dtypes",),
@@ -51,6 +64,7 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.framework.random_seed": ("shoal.v1.random",),
     "python.framework.sparse_tensor": ("shoal._v1.framework.sparse",),
     "python.framework.tensor_shape": ("shoal._v1.framework.shapes",),
+    "python.framework.tensor_spec": ("shoal._v1.data.specs",),
     "python.framework.tensor_util": ("shoal._v1.framework.convert",),
     "python.framework.test_util": ("shoal._v1.platform.testing",),
     "python.lib.io.python_io": ("shoal.v1.python_io",),
@@ -74,6 +88,7 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.ops.partitioned_variables": (_TF,),
     "python.ops.random_ops": (_TF,),
     "python.ops.resource_variable_ops": ("shoal._v1.variables.variable",),
+    "python.ops.script_ops": (_TF,),
     "python.ops.state_ops": (_TF,),
     "python.ops.string_ops": (_TF,),
     "python.ops.tensor_array_ops": (_TF,),

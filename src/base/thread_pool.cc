@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/callback_pool.h"
 #include "base/errors.h"
 #include "base/guarded.h"
 #include "base/log.h"
@@ -143,6 +144,10 @@ struct ComputePool : ThreadPool {
   ComputePool() : ThreadPool("shoal-compute", AvailableCores(), 100'000) {}
 };
 
+struct CallbackPool : ThreadPool {
+  CallbackPool() : ThreadPool("shoal-callback", 256, 0) {}
+};
+
 struct FilePool : ThreadPool {
   FilePool() : ThreadPool("shoal-files", 32, 0) {}
 };
@@ -155,6 +160,10 @@ void Schedule(std::function<void()> task) {
 
 void ScheduleAlongside(std::function<void()> task) {
   PerProcess<ComputePool>().Add(std::move(task), sched_getcpu());
+}
+
+void ScheduleCallback(std::function<void()> task) {
+  PerProcess<CallbackPool>().Add(std::move(task), kNoCore);
 }
 
 void ScheduleBlocking(std::function<void()> task) {

@@ -28,7 +28,10 @@ def import_tensorflow() -> None:
     module = sys.modules["tensorflow"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
 
+    from shoal._frontend.callbacks import conceal_tokens
     from shoal._frontend.servers import ServerCalls
+
+    conceal_tokens()
 
     # Every way to make a server goes through this module, and from there through `c_api`.
     server_lib = vars(importlib.import_module("tensorflow.python.training.server_lib"))

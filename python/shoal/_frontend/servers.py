@@ -7,6 +7,8 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from shoal._frontend import callbacks
+
 
 @contextlib.contextmanager
 def _tensorflows_errors() -> Iterator[None]:
@@ -24,7 +26,9 @@ class _OurServer:
     def __init__(self, definition: Any) -> None:
         # A process whose servers are all TensorFlow's never loads the engine.
         from shoal._v1.client.server import Server
+        from shoal._v1.framework.callbacks import add_finder
 
+        add_finder(callbacks.find)
         self._task = f"/job:{definition.job_name}/task:{definition.task_index}"
         self._is_started = False
         with _tensorflows_errors():

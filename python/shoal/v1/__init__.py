@@ -89,6 +89,7 @@ pack, unpack, select = stack, unstack, where
 __getattr__ = _face.resolver(
     __name__,
     {
+        "shoal._v1.data.specs": "SparseTensorSpec TensorSpec TypeSpec",
         "shoal._v1.flow.branches": "case cond",
         "shoal._v1.flow.gradients": "AggregationMethod UnconnectedGradients gradients",
         "shoal._v1.flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices",
@@ -99,6 +100,8 @@ __getattr__ = _face.resolver(
         "parse_single_sequence_example",
         "shoal._v1.parsing.features": "FixedLenFeature FixedLenSequenceFeature SparseFeature "
         "VarLenFeature",
+        "shoal._v1.ops.python": "numpy_function py_func",
+        "shoal._v1.platform.eager": "py_function",
         "shoal._v1.platform.logging": "get_logger",
         "shoal._v1.storage.file_ops": "matching_files read_file",
         "shoal._v1.storage.importer": "import_graph_def",

@@ -4,7 +4,7 @@
 #include "builder/core/export.h"
 #include "builder/core/scopes.h"
 #include "builder/core/state.h"
-#include "builder/flow/region.h"
+#include "builder/flow/function_region.h"
 #include "graph/later_attrs.h"
 #include "ops/builtin_ops.h"
 
@@ -29,7 +29,9 @@ std::vector<Operation> Graph::operations() const {
   const std::lock_guard lock(state_->mutex);
   std::vector<Operation> ops;
   ops.reserve(state_->nodes.size());
-  for (const auto& node : state_->nodes) ops.emplace_back(node.get());
+  for (const auto& node : state_->nodes) {
+    if (!builder::IsInFunction(*node)) ops.emplace_back(node.get());
+  }
   return ops;
 }
 
@@ -90,7 +92,9 @@ void Graph::PreventFetching(const Operation& op) const {
 
 bool Graph::IsFeedable(const Output& output) const {
   const std::lock_guard lock(state_->mutex);
-  return builder::StateOf(output).feedable && builder::LoopOf(NodeOf(output).region) == nullptr;
+  const detail::NodeState& node = NodeOf(output);
+  return builder::StateOf(output).feedable && builder::LoopOf(node.region) == nullptr &&
+         !builder::IsInFunction(node);
 }
 
 bool Graph::IsFetchable(const Operation& op) const {
@@ -125,24 +129,29 @@ std::vector<NodeDef> ExportNodes(const Graph& graph, size_t begin, size_t end) {
   std::vector<NodeDef> defs;
   defs.reserve(end - begin);
   for (size_t id = begin; id < end; ++id) {
-    defs.push_back(graph.operation(static_cast<int>(id)).ToNodeDef());
+    const Operation op = graph.operation(static_cast<int>(id));
+    // A function's node only keeps its position here.
+    const bool is_hidden = builder::IsInFunction(NodeOf(op));
+    defs.push_back(is_hidden ? NodeDef{.name = op.name(), .op = "NoOp"} : op.ToNodeDef());
   }
   return defs;
 }
 
 Status CheckFeedable(const Output& output) {
   if (output.graph().IsFeedable(output)) return OkStatus();
-  const bool in_loop = builder::LoopOf(NodeOf(output).region) != nullptr;
-  return InvalidArgument(
-      "Tensor '", output.name(), "' may not be fed: ",
-      in_loop ? "it is inside a while loop" : "its value was used while the graph was built");
+  const char* reason = "its value was used while the graph was built";
+  if (builder::LoopOf(NodeOf(output).region) != nullptr) reason = "it is inside a while loop";
+  if (builder::IsInFunction(NodeOf(output))) reason = "it is inside a dataset's function";
+  return InvalidArgument("Tensor '", output.name(), "' may not be fed: ", reason);
 }
 
 Status CheckFetchable(const Operation& op) {
   if (op.graph().IsFetchable(op)) return OkStatus();
   const builder::Region* region = NodeOf(op).region;
   const char* reason = "";
-  if (region != nullptr) {
+  if (builder::FunctionOf(region) != nullptr) {
+    reason = ": it is inside a dataset's function. Return it from the function instead";
+  } else if (region != nullptr) {
     reason = builder::LoopOf(region) != nullptr
                  ? ": it is inside a while loop. Return it as a loop variable instead"
                  : ": it is inside a branch of a cond. Return it from both branches instead";

@@ -3,19 +3,11 @@
 #include <algorithm>
 
 #include "builder/core/scopes.h"
+#include "builder/flow/function_region.h"
 #include "shoal/ops.h"
 
 namespace shoal::builder {
 namespace {
-
-template <typename Kind, typename... Args>
-Kind& AddRegion(GraphState& graph, Args... args) {
-  auto region = std::make_unique<Kind>(std::move(args)...);
-  Kind& added = *region;
-  const std::lock_guard lock(graph.mutex);
-  graph.regions.push_back(std::move(region));
-  return added;
-}
 
 // For the nodes on a region's border, which are built on one side of it and give to the other.
 void Relabel(const Operation& op, Region* region, FlowPart part) {
@@ -32,7 +24,7 @@ bool IsLoopInvariant(const NodeState& node) {
 // Whether the node would run when its region does not: in an untaken branch, or once more than the
 // loop's body.
 bool NeedsPivot(const Region& region, const NodeState& node) {
-  if (IsLoopInvariant(node)) return false;
+  if (IsLoopInvariant(node) || !region.pivot()) return false;
   const auto holds_back = [&](const NodeState& source) {
     return Encloses(&region, source.region) && !IsLoopInvariant(source);
   };
@@ -255,6 +247,9 @@ Output Uncaptured(Output value) {
 Output Capture(Region* region, const Output& value) {
   const Region* home = NodeOf(value).region;
   if (home == region) return value;
+  if (const FunctionRegion* function = FunctionOf(home); !Encloses(function, region)) {
+    return Capture(region, function->Release(value));
+  }
   if (const LoopRegion* loop = LoopOf(home); loop != nullptr && !Encloses(loop, region)) {
     const LoopRegion* gradient = GradientLoopFor(value, region);
     if (gradient == nullptr) RefuseToLeave(*loop, value.name());
@@ -281,6 +276,10 @@ void JoinRegion(Region* region, NodeState& node) {
   }
   LoopRegion* loop = LoopOf(region);
   for (Operation& before : node.control_inputs) {
+    if (const FunctionRegion* owner = FunctionOf(NodeOf(before).region); !Encloses(owner, region)) {
+      Refuse("'", before.name(), "' belongs to the function '", owner->name(),
+             "', so nothing outside it can wait for it");
+    }
     const LoopRegion* home = LoopOf(NodeOf(before).region);
     if (home == loop) {
       // A plain edge from a branch that is not taken would silently skip this node too.

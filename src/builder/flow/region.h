@@ -10,8 +10,8 @@
 
 namespace shoal::builder {
 
-// A branch of a cond, or a loop: the nodes that run only when, or as often as, it does. Regions
-// nest, and belong to their graph. A null Region is the graph's top level.
+// A branch of a cond, a loop or a function: the nodes that run only when, or as often as, it does.
+// Regions nest, and belong to their graph. A null Region is the graph's top level.
 class Region {
  public:
   explicit Region(Region* parent) : parent_(parent) {}
@@ -19,7 +19,7 @@ class Region {
 
   Region* parent() const { return parent_; }
   // A node that runs exactly when the region does. Nodes with nothing else to hold them back wait
-  // for it.
+  // for it. A function has none.
   const Operation& pivot() const { return pivot_; }
 
   // The region's own copy of `outer`, a tensor of its parent. It is made once.
@@ -124,6 +124,15 @@ class LoopRegion final : public Region {
   Output condition_;
   std::unordered_map<Operation, Operation> stand_ins_;
 };
+
+template <typename Kind, typename... Args>
+Kind& AddRegion(GraphState& graph, Args... args) {
+  auto region = std::make_unique<Kind>(std::move(args)...);
+  Kind& added = *region;
+  const std::lock_guard lock(graph.mutex);
+  graph.regions.push_back(std::move(region));
+  return added;
+}
 
 // Whether `inner` is `outer` or lies within it.
 bool Encloses(const Region* outer, const Region* inner);

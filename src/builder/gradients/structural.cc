@@ -54,7 +54,7 @@ void DefineStructuralGradients(GradientRegistry& gradients) {
   for (const char* op : {"Identity", "RefIdentity", "Snapshot", "PlaceholderWithDefault"}) {
     gradients.Define(op, PassOn);
   }
-  gradients.DefineNone({"StopGradient"});
+  gradients.DefineNone({"StopGradient", "PyFunc", "PyFuncStateless"});
   gradients.Define("PreventGradient", PreventedGradient);
   gradients.Define("Switch", SwitchGradient);
   gradients.Define("RefSwitch", SwitchGradient);

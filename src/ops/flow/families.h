@@ -5,6 +5,7 @@
 namespace shoal {
 
 void DefineBranchOps(OpRegistry& ops);
+void DefineCallbackOps(OpRegistry& ops);
 void DefineFunctionOps(OpRegistry& ops);
 void DefineListOps(OpRegistry& ops);
 void DefineOptionalOps(OpRegistry& ops);
@@ -12,7 +13,7 @@ void DefineStackOps(OpRegistry& ops);
 void DefineTensorArrayOps(OpRegistry& ops);
 
 inline constexpr OpFamily kFlowFamilies[] = {
-    DefineBranchOps,   DefineFunctionOps, DefineListOps,
+    DefineBranchOps,   DefineCallbackOps, DefineFunctionOps,    DefineListOps,
     DefineOptionalOps, DefineStackOps,    DefineTensorArrayOps,
 };
 

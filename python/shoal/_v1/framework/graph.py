@@ -135,17 +135,14 @@ class Graph(_core.GraphBase):
         from shoal._wire.graph_pb2 import GraphDef
 
         graph_def = GraphDef.FromString(self._encode())
-        for node_id, node in enumerate(graph_def.node if add_shapes else ()):
-            for output in self._operation(node_id)._outputs:
+        for node in graph_def.node if add_shapes else ():
+            for output in self.get_operation_by_name(node.name)._outputs:
                 # Stock gives some handles the shape [2], and refuses a graph that says otherwise.
                 shape = TensorShape(None) if output.dtype is dtypes.resource else output.shape
                 node.attr["_output_shapes"].list.shape.append(shape.as_proto())
         return graph_def
 
     # Finding nodes.
-
-    def get_operations(self) -> list[Operation]:
-        return [self._operation(node_id) for node_id in range(self._size())]
 
     def get_operation_by_name(self, name: str) -> Operation:
         op: Operation = self.as_graph_element(_checked_name(name), allow_tensor=False)

@@ -1,0 +1,1 @@
+"""Input pipelines: tf.data. The builder knows flat elements, and this layer nests them."""
