@@ -43,7 +43,7 @@ ENGINE = {
     "tensorflow/services": ["tensorflow/lower", "tensorflow/grpc", "cluster/master", "ops"],
     "extras/remote": ["builder", "cluster"],
     "server": ["tensorflow/services", "extras/remote"],
-    "client": ["server", "builder/training"],
+    "client": ["server", "builder/training", "builder/data"],
     "extras/hosts": ["client"],
 }
 PUBLIC_HEADERS = {
