@@ -26,7 +26,7 @@ class Dataset {
     // Nobody can tell when its elements are made, so they may be made before they are asked for.
     // Files are taken not to change while they are read.
     bool is_pure = true;
-    // Its iterator only hands out what other threads have made, so any thread may call it.
+    // Its iterator is a ReadAhead.
     bool is_buffered = false;
     // The longest chain of datasets behind it, which is limited because calls follow that chain.
     int depth = 0;

@@ -111,6 +111,8 @@ Run Run::With(std::vector<Column> columns) const {
   return Run(std::move(block));
 }
 
+Run Run::With(Element element) const { return With(ColumnsOf(std::move(element))); }
+
 Run Run::AsBatch(Element batch) const {
   Block block{.columns = ColumnsOf(std::move(batch)), .size = 1, .batched_rows = size_};
   AddOrigins(0, block.origins);

@@ -59,13 +59,13 @@ class Run {
 
   // Other values for the same elements, which keep their origins.
   Run With(std::vector<Column> columns) const;
+  Run With(Element element) const;
   // One element that is a batch of these, and remembers their origins.
   Run AsBatch(Element batch) const;
   // The same elements, pinning little more memory than they need.
   Run Kept() const;
-  // How many elements it keeps in memory, and whether no other run does too.
-  int64_t pinned() const { return block_->size; }
-  bool is_last_view() const { return block_.use_count() == 1; }
+  // For a holder of single elements: whether most of those that this one pins have been dropped.
+  bool pins_mostly_waste() const { return 4 * block_.use_count() < block_->size; }
 
   // `failure`, which came of working on the element at `index`, with its file and line if known.
   Status Locate(const Status& failure, int64_t index) const;

@@ -7,11 +7,15 @@
 namespace shoal::data {
 namespace {
 
-Tensor ScalarInputOfDataset(const KernelContext& context, int index, std::string_view what) {
-  // The inputs after a function's captures may be variables that have not been read.
+// An op that has captures gets all its variables unread.
+Tensor ValueOfInput(const KernelContext& context, int index) {
   VariableCell* variable = context.unread_variable(index);
   const DType dtype = context.node().types.inputs[index].dtype;
-  Tensor input = variable != nullptr ? variable->Read(dtype).ValueOrThrow() : context.input(index);
+  return variable != nullptr ? variable->Read(dtype).ValueOrThrow() : context.input(index);
+}
+
+Tensor ScalarInputOfDataset(const KernelContext& context, int index, std::string_view what) {
+  Tensor input = ValueOfInput(context, index);
   if (input.rank() != 0) {
     throw Error(InvalidArgument(what, " must be a scalar, but its shape is ", input.shape()));
   }
@@ -58,7 +62,7 @@ int64_t PositiveInput(const KernelContext& context, int index, std::string_view 
 
 std::vector<Tensor> KeepInputs(KernelContext& context, int first, size_t count) {
   std::vector<Tensor> kept(count);
-  for (Tensor& tensor : kept) tensor = KeepInput(context.TakeInput(first++));
+  for (Tensor& tensor : kept) tensor = KeepInput(ValueOfInput(context, first++));
   return kept;
 }
 

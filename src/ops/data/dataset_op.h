@@ -28,6 +28,8 @@ Status DatasetKernel(KernelContext& context) {
   return OkStatus();
 }
 
+inline DatasetPtr InputDataset(const KernelContext& context) { return DatasetIn(context.input(0)); }
+
 // These throw Error(kInvalidArgument), which calls the input `what`, unless it is a scalar.
 int64_t IntegerInput(const KernelContext& context, int index, std::string_view what);
 bool BoolInput(const KernelContext& context, int index, std::string_view what);
@@ -35,7 +37,7 @@ std::string StringInput(const KernelContext& context, int index, std::string_vie
 // The same, and the value must be at least 1.
 int64_t PositiveInput(const KernelContext& context, int index, std::string_view what);
 
-// Takes `count` inputs from `first` on, fit to outlive the step.
+// `count` inputs from `first` on, fit to outlive the step.
 std::vector<Tensor> KeepInputs(KernelContext& context, int first, size_t count);
 
 }  // namespace shoal::data

@@ -5,11 +5,14 @@
 namespace shoal::data {
 
 void DefineFileDatasetOps(OpRegistry& ops);
+void DefineFunctionDatasetOps(OpRegistry& ops);
+void DefineIteratorOps(OpRegistry& ops);
+void DefineOrderDatasetOps(OpRegistry& ops);
 void DefineTensorDatasetOps(OpRegistry& ops);
 
 inline constexpr OpFamily kDataFamilies[] = {
-    DefineFileDatasetOps,
-    DefineTensorDatasetOps,
+    DefineFileDatasetOps,  DefineFunctionDatasetOps, DefineIteratorOps,
+    DefineOrderDatasetOps, DefineTensorDatasetOps,
 };
 
 }  // namespace shoal::data
