@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "areas.h"
+#include "builder/core/einsum.h"
 #include "casters.h"
 #include "shoal/queue.h"
 
@@ -48,6 +49,7 @@ void BindOps(nb::module_& module) {
       .def("num_elements", &ops::NumElements)
       .def("rank_of", &ops::RankOf)
       .def("all_axes", &ops::AllAxes)
+      .def("einsum", &ops::Einsum)
       .def("group", &ops::Group)
       .def("after", &ops::After)
       .def("random_uniform", WithOptions(&ops::RandomUniform))

@@ -22,6 +22,9 @@ class Philox {
     }
   }
 
+  // With a 128-bit counter. Zeros are taken as they are.
+  Philox(uint64_t key, uint64_t low, uint64_t high) : key_(key), low_(low), high_(high) {}
+
   // The stream that starts `blocks` further on.
   Philox Skip(uint64_t blocks) const {
     Philox later = *this;

@@ -39,7 +39,7 @@ from shoal._v1.ops.elementwise import (
     truncatemod,
 )
 from shoal._v1.ops.linalg import band_part as matrix_band_part
-from shoal._v1.ops.linalg import eye, matmul, matrix_transpose, norm, tensordot
+from shoal._v1.ops.linalg import einsum, eye, matmul, matrix_transpose, norm, tensordot
 from shoal._v1.ops.queues import *
 from shoal._v1.ops.random import *
 from shoal._v1.ops.reductions import *
@@ -59,6 +59,7 @@ from shoal._v1.variables.initializers import Constant as constant_initializer
 from shoal._v1.variables.initializers import GlorotNormal as glorot_normal_initializer
 from shoal._v1.variables.initializers import GlorotUniform as glorot_uniform_initializer
 from shoal._v1.variables.initializers import Ones as ones_initializer
+from shoal._v1.variables.initializers import Orthogonal as orthogonal_initializer
 from shoal._v1.variables.initializers import RandomNormal as random_normal_initializer
 from shoal._v1.variables.initializers import RandomUniform as random_uniform_initializer
 from shoal._v1.variables.initializers import TruncatedNormal as truncated_normal_initializer
@@ -102,6 +103,9 @@ __getattr__ = _face.resolver(
         "VarLenFeature",
         "shoal._v1.ops.python": "numpy_function py_func",
         "shoal._v1.platform.eager": "py_function",
+        "shoal._v1.ops.binning": "bincount repeat searchsorted",
+        "shoal._v1.ops.diagonals": "diag diag_part matrix_diag matrix_diag_part matrix_set_diag "
+        "trace",
         "shoal._v1.platform.logging": "get_logger",
         "shoal._v1.storage.file_ops": "matching_files read_file",
         "shoal._v1.storage.importer": "import_graph_def",

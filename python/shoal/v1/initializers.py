@@ -4,7 +4,9 @@ from shoal import _face
 from shoal._v1.variables.initializers import Constant as constant
 from shoal._v1.variables.initializers import GlorotNormal as glorot_normal
 from shoal._v1.variables.initializers import GlorotUniform as glorot_uniform
+from shoal._v1.variables.initializers import Identity as identity
 from shoal._v1.variables.initializers import Ones as ones
+from shoal._v1.variables.initializers import Orthogonal as orthogonal
 from shoal._v1.variables.initializers import RandomNormal as random_normal
 from shoal._v1.variables.initializers import RandomUniform as random_uniform
 from shoal._v1.variables.initializers import TruncatedNormal as truncated_normal

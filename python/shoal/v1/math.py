@@ -14,5 +14,6 @@ __getattr__ = _face.resolver(
     {
         "shoal._v1.nn.activations": "in_top_k log_softmax softmax top_k zero_fraction",
         "shoal._v1.nn.normalization": "l2_normalize",
+        "shoal._v1.ops.binning": "bincount",
     },
 )

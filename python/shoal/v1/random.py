@@ -10,5 +10,7 @@ __getattr__ = _face.resolver(
     __name__,
     {
         "shoal._v1.nn.sampling": "log_uniform_candidate_sampler uniform_candidate_sampler",
+        "shoal._v1.ops.stateless_random": "stateless_normal stateless_truncated_normal "
+        "stateless_uniform",
     },
 )

@@ -196,11 +196,27 @@ InputGradients TransposeGradient(const GradientContext& c) {
   return {ops::Transpose(c.grad(), ops::Apply("InvertPermutation", {order}))};
 }
 
-// For an op that is its own transpose as a linear map of its first input.
-InputGradients SameOpOnGrad(const GradientContext& c) {
+// For an op that is linear in its first input, and whose transpose is `op` on the same others.
+InputGradients OpOnGrad(const GradientContext& c, std::string_view op, Attrs attrs = {}) {
   std::vector<Input> inputs = {c.grad()};
   for (int i = 1; i < c.op().num_inputs(); ++i) inputs.emplace_back(c.input(i));
-  return {ops::Apply(c.op().type(), inputs)};
+  return {ops::Apply(op, inputs, std::move(attrs))};
+}
+
+InputGradients SameOpOnGrad(const GradientContext& c) { return OpOnGrad(c, c.op().type()); }
+
+InputGradients ReverseSequenceGradient(const GradientContext& c) {
+  return OpOnGrad(c, "ReverseSequence",
+                  {{"seq_dim", c.attr("seq_dim")}, {"batch_dim", c.attr("batch_dim")}});
+}
+
+InputGradients MirrorGradient(const GradientContext& c) {
+  const bool pads = c.op().type() == "MirrorPad";
+  return OpOnGrad(c, pads ? "MirrorPadGrad" : "MirrorPad", {{"mode", c.attr("mode")}});
+}
+
+InputGradients BlockGradient(const GradientContext& c) {
+  return OpOnGrad(c, c.op().type() == "SpaceToBatchND" ? "BatchToSpaceND" : "SpaceToBatchND");
 }
 
 }  // namespace
@@ -227,6 +243,9 @@ void DefineArrayGradients(GradientRegistry& gradients) {
   gradients.Define("Tile", TileGradient);
   gradients.Define("Transpose", TransposeGradient);
   gradients.Define("ReverseV2", SameOpOnGrad);
+  gradients.Define("ReverseSequence", ReverseSequenceGradient);
+  for (const char* op : {"MirrorPad", "MirrorPadGrad"}) gradients.Define(op, MirrorGradient);
+  for (const char* op : {"SpaceToBatchND", "BatchToSpaceND"}) gradients.Define(op, BlockGradient);
   gradients.Define("MatrixBandPart", SameOpOnGrad);
 
   gradients.DefineNone({"ZerosLike", "OnesLike", "OneHot"});

@@ -11,6 +11,7 @@ GradientRegistry DefineAll() {
   DefineElementwiseGradients(gradients);
   DefineReductionGradients(gradients);
   DefineProductGradients(gradients);
+  DefineMatrixGradients(gradients);
   DefineNetworkGradients(gradients);
   DefineArrayGradients(gradients);
   DefineLookupGradients(gradients);

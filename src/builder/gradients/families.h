@@ -10,6 +10,7 @@ void DefineTensorArrayGradients(GradientRegistry& gradients);
 void DefineElementwiseGradients(GradientRegistry& gradients);
 void DefineReductionGradients(GradientRegistry& gradients);
 void DefineProductGradients(GradientRegistry& gradients);
+void DefineMatrixGradients(GradientRegistry& gradients);
 void DefineNetworkGradients(GradientRegistry& gradients);
 void DefineArrayGradients(GradientRegistry& gradients);
 void DefineLookupGradients(GradientRegistry& gradients);

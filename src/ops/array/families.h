@@ -4,7 +4,9 @@
 
 namespace shoal {
 
+void DefineBlockOps(OpRegistry& ops);
 void DefineConcatOps(OpRegistry& ops);
+void DefineDiagonalOps(OpRegistry& ops);
 void DefineFillOps(OpRegistry& ops);
 void DefineGatherOps(OpRegistry& ops);
 void DefineOneHotOps(OpRegistry& ops);
@@ -18,9 +20,9 @@ void DefineUniqueOps(OpRegistry& ops);
 void DefineWhereOps(OpRegistry& ops);
 
 inline constexpr OpFamily kArrayFamilies[] = {
-    DefineConcatOps, DefineFillOps,      DefineGatherOps, DefineOneHotOps,
-    DefinePadOps,    DefinePartitionOps, DefineShapeOps,  DefineSliceOps,
-    DefineTileOps,   DefineTransposeOps, DefineUniqueOps, DefineWhereOps,
+    DefineConcatOps,    DefineFillOps,  DefineGatherOps, DefineOneHotOps,   DefinePadOps,
+    DefinePartitionOps, DefineShapeOps, DefineSliceOps,  DefineTileOps,     DefineTransposeOps,
+    DefineUniqueOps,    DefineWhereOps, DefineBlockOps,  DefineDiagonalOps,
 };
 
 }  // namespace shoal

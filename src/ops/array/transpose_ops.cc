@@ -1,4 +1,4 @@
-// Transpose, InvertPermutation and ReverseV2.
+// Transpose, InvertPermutation and the reversals.
 
 #include <algorithm>
 #include <vector>
@@ -87,9 +87,72 @@ Status Reverse(KernelContext& context) {
   return OkStatus();
 }
 
+struct SequenceAxes {
+  int batch = 0;
+  int time = 0;
+};
+
+Result<SequenceAxes> SequenceAxesOf(const Attrs& attrs, int rank) {
+  const int64_t batch = attrs["batch_dim"].AsInt();
+  const int64_t time = attrs["seq_dim"].AsInt();
+  if (batch == time || std::min(batch, time) < 0 || std::max(batch, time) >= rank) {
+    return InvalidArgument("batch_dim ", batch, " and seq_dim ", time,
+                           " must be different axes, from 0 to ", rank - 1);
+  }
+  return SequenceAxes{static_cast<int>(batch), static_cast<int>(time)};
+}
+
+Status ReverseSequenceShape(ShapeContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(const PartialShape lengths, InputOfRank(context, 1, 1, "seq_lengths"));
+  PartialShape shape = context.input(0);
+  if (!shape.has_rank()) return OkStatus();
+  SHOAL_ASSIGN_OR_RETURN(const SequenceAxes axes, SequenceAxesOf(context.attrs(), shape.rank()));
+  int64_t count = lengths.dim(0);
+  if (!MergeSize(count, shape.dim(axes.batch))) {
+    return InvalidArgument("seq_lengths has shape ", lengths, ", but needs a length for each index",
+                           " of axis ", axes.batch, " of the shape ", shape);
+  }
+  shape.set_dim(axes.batch, count);
+  context.set_output(0, std::move(shape));
+  return OkStatus();
+}
+
+Status ReverseSequence(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  SHOAL_ASSIGN_OR_RETURN(const SequenceAxes axes, SequenceAxesOf(context.attrs(), input.rank()));
+  const int64_t steps = input.dim(axes.time);
+  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths,
+                         CheckedIndices(context.input(1), AddSizes(steps, 1), "seq_lengths"));
+  Tensor& out = context.Allocate();
+  if (out.size() == 0) return OkStatus();
+  // A row is what lies beyond both axes.
+  const int end = std::max(axes.batch, axes.time) + 1;
+  const int64_t rows_per_step = input.shape().Product(axes.time + 1, end);
+  const int64_t rows_per_sequence = input.shape().Product(axes.batch + 1, end);
+  std::vector<int64_t> sources(input.shape().Product(0, end));
+  for (int64_t row = 0; row < std::ssize(sources); ++row) {
+    const int64_t step = row / rows_per_step % steps;
+    const int64_t length = lengths[row / rows_per_sequence % std::ssize(lengths)];
+    sources[row] = step < length ? row + (length - 1 - 2 * step) * rows_per_step : row;
+  }
+  const RowCopier copy(out, input.shape().Product(end, input.rank()));
+  GatherRows(copy, BytesOf(input), sources, MutableBytesOf(out));
+  return OkStatus();
+}
+
 }  // namespace
 
 void DefineTransposeOps(OpRegistry& ops) {
+  ops.Define("ReverseSequence", "Reverses the first `seq_lengths[i]` steps of each sequence i.")
+      .In("input", "T")
+      .In("seq_lengths", "Tlen")
+      .Out("output", "T")
+      .Attr("seq_dim", AttrKind::kInt)
+      .Attr("batch_dim", 0)
+      .TypeAttr("T")
+      .TypeAttr("Tlen", kIndexTypes, DType::kInt64)
+      .Shape(ReverseSequenceShape)
+      .Cpu(ReverseSequence);
   ops.Define("Transpose", "Reorders the axes: axis i of the result is axis `perm[i]` of `x`.")
       .In("x", "T")
       .In("perm", "Tperm")

@@ -1,5 +1,7 @@
 // Random ops. Given the same seeds, they draw the same values as TensorFlow's.
 
+#include "ops/math/random_ops.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -30,10 +32,7 @@ using Group = std::array<T, kGroupSize<T>>;
 
 // Fills `out` with make_group(the stream from the group's start), on all cores.
 template <typename T, typename MakeGroup>
-void FillGroups(RandomStream& stream, Tensor& out, uint64_t blocks_per_group,
-                const MakeGroup& make_group) {
-  constexpr uint64_t kBlocksPerValue = 256;
-  const Philox start = stream.TakeBlocks(kBlocksPerValue * out.size());
+void FillGroups(Philox start, Tensor& out, uint64_t blocks_per_group, const MakeGroup& make_group) {
   T* values = out.mutable_data<T>();
   ParallelFor(out.size(), 8192, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i += kGroupSize<T>) {
@@ -86,61 +85,23 @@ Group<T> TruncatedGroup(Philox stream) {
   return group;
 }
 
-enum class Distribution { kUniform, kNormal, kTruncatedNormal };
+// Each run takes a stretch that is long enough for any distribution.
+Philox TakeFor(const KernelContext& context, RandomStream& stream) {
+  constexpr uint64_t kBlocksPerValue = 256;
+  return stream.TakeBlocks(kBlocksPerValue * context.output_shape().num_elements());
+}
 
 template <Distribution kDistribution>
-Status DrawFloats(KernelContext& context, RandomStream& stream) {
-  const DType dtype = context.node().types.outputs[0].dtype;
-  Tensor out(simd::WideTypeOf(dtype), context.output_shape());
-  VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
-    if constexpr (kDistribution == Distribution::kUniform) {
-      const int bits = dtype == DType::kFloat16 ? 10 : dtype == DType::kBFloat16 ? 7 : 23;
-      FillGroups<T>(stream, out, 1, [bits](Philox from) { return UniformGroup<T>(from, bits); });
-    } else if constexpr (kDistribution == Distribution::kNormal) {
-      FillGroups<T>(stream, out, 1, NormalGroup<T>);
-    } else {
-      FillGroups<T>(stream, out, 64 * kGroupSize<T>, TruncatedGroup<T>);
-    }
-  });
-  context.SetOutput(0, ConvertElements(std::move(out), dtype));
+Status NextFloats(KernelContext& context, RandomStream& stream) {
+  DrawFloats(context, TakeFor(context, stream), kDistribution);
   return OkStatus();
 }
 
-Status DrawIntegers(KernelContext& context, RandomStream& stream) {
-  Tensor& out = context.Allocate();
-  const int64_t low = IndexAt(context.input(1));
-  const int64_t high = IndexAt(context.input(2));
-  if (low >= high && out.size() > 0) {
-    return InvalidArgument("minval ", low, " must be less than maxval ", high);
-  }
-  VisitType<kIndexTypes>(out.dtype(), [&]<typename T>() {
-    using Bits = std::make_unsigned_t<T>;
-    const Bits range = static_cast<Bits>(high) - static_cast<Bits>(low);
-    FillGroups<Bits>(stream, out, 1, [&](Philox from) {
-      auto group = std::bit_cast<Group<Bits>>(from.Peek());
-      for (Bits& value : group) value = static_cast<Bits>(low) + value % range;
-      return group;
-    });
-  });
-  return OkStatus();
+Status NextIntegers(KernelContext& context, RandomStream& stream) {
+  return DrawIntegers(context, TakeFor(context, stream));
 }
 
-Status DrawnShape(ShapeContext& context) {
-  for (int i = 1; i < context.num_inputs(); ++i) {
-    SHOAL_RETURN_IF_ERROR(InputOfRank(context, i, 0, i == 1 ? "minval" : "maxval").status());
-  }
-  SHOAL_ASSIGN_OR_RETURN(const PartialShape shape, context.ValueAsShape(0));
-  context.set_output(0, shape);
-  return OkStatus();
-}
-
-int64_t DrawCost(const KernelContext& context) {
-  double cost = 16;
-  for (int64_t i = 0; i < context.input(0).size(); ++i) {
-    cost = std::clamp(cost * static_cast<double>(IndexAt(context.input(0), i)), 0.0, 1e15);
-  }
-  return static_cast<int64_t>(cost);
-}
+Status DrawnShape(ShapeContext& context) { return ShapeOfDraw(context, context.num_inputs() > 1); }
 
 Status Shuffle(KernelContext& context, RandomStream& stream) {
   const Tensor& x = context.input(0);
@@ -174,10 +135,70 @@ void DefineDistribution(OpRegistry& ops, const char* name, std::string_view doc)
       .TypeAttr("T", kIndexTypes)
       .Shape(DrawnShape)
       .Cost(DrawCost)
-      .template Cpu<RandomKernel<DrawFloats<kDistribution>>>();
+      .template Cpu<RandomKernel<NextFloats<kDistribution>>>();
 }
 
 }  // namespace
+
+void DrawFloats(KernelContext& context, Philox start, Distribution distribution) {
+  const DType dtype = context.node().types.outputs[0].dtype;
+  Tensor out(simd::WideTypeOf(dtype), context.output_shape());
+  VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
+    if (distribution == Distribution::kUniform) {
+      const int bits = dtype == DType::kFloat16 ? 10 : dtype == DType::kBFloat16 ? 7 : 23;
+      FillGroups<T>(start, out, 1, [bits](Philox from) { return UniformGroup<T>(from, bits); });
+    } else if (distribution == Distribution::kNormal) {
+      FillGroups<T>(start, out, 1, NormalGroup<T>);
+    } else {
+      FillGroups<T>(start, out, 64 * kGroupSize<T>, TruncatedGroup<T>);
+    }
+  });
+  context.SetOutput(0, ConvertElements(std::move(out), dtype));
+}
+
+Status DrawIntegers(KernelContext& context, Philox start) {
+  Tensor& out = context.Allocate();
+  return VisitType<kDrawnIntegerTypes, Status>(out.dtype(), [&]<typename T>() {
+    const T low = context.input(context.num_inputs() - 2).scalar<T>();
+    const T high = context.input(context.num_inputs() - 1).scalar<T>();
+    if (low >= high && out.size() > 0) {
+      return InvalidArgument("minval ", low, " must be less than maxval ", high);
+    }
+    using Bits = std::make_unsigned_t<T>;
+    const Bits range = static_cast<Bits>(high) - static_cast<Bits>(low);
+    FillGroups<Bits>(start, out, 1, [&](Philox from) {
+      auto group = std::bit_cast<Group<Bits>>(from.Peek());
+      for (Bits& value : group) value = static_cast<Bits>(low) + value % range;
+      return group;
+    });
+    return OkStatus();
+  });
+}
+
+void DrawBits(KernelContext& context, Philox start) {
+  Tensor& out = context.Allocate();
+  VisitType<kDrawnIntegerTypes>(out.dtype(), [&]<typename T>() {
+    FillGroups<T>(start, out, 1, [](Philox from) { return std::bit_cast<Group<T>>(from.Peek()); });
+  });
+}
+
+Status ShapeOfDraw(ShapeContext& context, bool has_bounds) {
+  if (has_bounds) {
+    SHOAL_RETURN_IF_ERROR(InputOfRank(context, context.num_inputs() - 2, 0, "minval").status());
+    SHOAL_RETURN_IF_ERROR(InputOfRank(context, context.num_inputs() - 1, 0, "maxval").status());
+  }
+  SHOAL_ASSIGN_OR_RETURN(const PartialShape shape, context.ValueAsShape(0));
+  context.set_output(0, shape);
+  return OkStatus();
+}
+
+int64_t DrawCost(const KernelContext& context) {
+  double cost = 16;
+  for (int64_t i = 0; i < context.input(0).size(); ++i) {
+    cost = std::clamp(cost * static_cast<double>(IndexAt(context.input(0), i)), 0.0, 1e15);
+  }
+  return static_cast<int64_t>(cost);
+}
 
 void DefineRandomOps(OpRegistry& ops) {
   DefineDistribution<Distribution::kUniform>(ops, "RandomUniform", "Uniform values in [0, 1).");
@@ -194,7 +215,7 @@ void DefineRandomOps(OpRegistry& ops) {
       .TypeAttr("T", kIndexTypes)
       .Shape(DrawnShape)
       .Cost(DrawCost)
-      .Cpu<RandomKernel<DrawIntegers>>();
+      .Cpu<RandomKernel<NextIntegers>>();
   DefineSeeded(ops, "RandomShuffle", "The rows of a tensor in random order.")
       .In("value", "T")
       .Out("output", "T")

@@ -54,6 +54,15 @@ def padded(d):
     return Call(source, x=d.floats(shape), paddings=paddings, filler=d.choice(0, 1.5))
 
 
+@case("pad")
+def mirrored(d):
+    shape = d.shape(1, 3)
+    paddings = [[d.integer(0, min(size, 2)) for _ in "ab"] for size in shape]
+    mode = d.choice("REFLECT", "symmetric") if 0 not in shape else "SYMMETRIC"
+    x = d.floats(shape, exact=0 in shape)
+    return Call("tf.pad(x, paddings, mode)", x=x, paddings=paddings, mode=mode)
+
+
 @case("concat", "stack")
 def joined(d):
     shape = d.shape(1, 3)

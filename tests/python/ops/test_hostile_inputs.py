@@ -19,12 +19,18 @@ OPS = """
     SegmentMean Slice SparseSegmentMeanGrad SparseSegmentSqrtN SparseSegmentSumWithNumSegments
     SparseToDense Split SplitV Squeeze StridedSlice StridedSliceAssign StridedSliceGrad Tile
     Transpose UniqueWithCounts Unpack UnsortedSegmentMin UnsortedSegmentSum Where
+    BatchToSpaceND Bincount DenseBincount Diag DiagPart LowerBound MatrixDiag MatrixDiagPartV3
+    MatrixDiagV3 MatrixSetDiagV3 MirrorPad MirrorPadGrad Qr ReverseSequence SpaceToBatchND
 """
 ON_INTEGERS = ("BroadcastArgs", "BroadcastGradientArgs", "InvertPermutation")
 # Sizes between these and the small ones are valid, and would only fill memory.
 EXTREMES = [2**62, 2**63 - 1, -(2**63), -(2**31)]
 # Good inputs for the ops that chance alone finds none for.
 STARTS = {
+    "BatchToSpaceND": [[[1], [2]], [2], [[0, 1]]],
+    "MatrixDiagV3": [[1, 2], 0, -1, -1, 0],
+    "MatrixSetDiagV3": [[[1, 2], [1, 2]], [1, 2], 0],
+    "SpaceToBatchND": [[[1, 2]], [2], [[1, 1]]],
     "ConcatOffset": [0, [1, 2], [2, 2]],
     "SparseToDense": [[0, 1], [3], [1, 2], 0],
     "StridedSliceAssign": [[1, 2], [0], [2], [1], [1, 2]],
@@ -40,6 +46,10 @@ def random_attrs(random, schema):
             attrs[attr.name] = int(random.choice([0, 0, 0, 0, 1, 2, -1, -2]))
         elif attr.name in ("num", "num_split", "num_partitions"):
             attrs[attr.name] = int(random.randint(1, 4))
+        elif attr.name == "mode":
+            attrs[attr.name] = str(random.choice(["REFLECT", "SYMMETRIC"]))
+        elif attr.name == "seq_dim":
+            attrs[attr.name] = 1
     return attrs
 
 

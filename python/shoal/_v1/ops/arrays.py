@@ -19,9 +19,9 @@ from shoal._v1.ops.arguments import either
 __all__ = [
     "broadcast_dynamic_shape", "broadcast_to", "concat", "dynamic_partition", "dynamic_stitch",
     "ensure_shape", "expand_dims", "identity", "identity_n", "invert_permutation", "one_hot", "pad",
-    "rank", "reshape", "reverse", "reverse_v2", "scatter_nd", "sequence_mask", "setdiff1d", "shape",
-    "shape_n", "size", "split", "squeeze", "stack", "stop_gradient", "tile", "transpose", "unique",
-    "unique_with_counts", "unstack", "where", "where_v2",
+    "rank", "reshape", "reverse", "reverse_sequence", "reverse_v2", "scatter_nd", "sequence_mask",
+    "setdiff1d", "shape", "shape_n", "size", "split", "squeeze", "stack", "stop_gradient", "tile",
+    "transpose", "unique", "unique_with_counts", "unstack", "where", "where_v2",
 ]  # fmt: skip
 
 _SPARSE = (SparseTensor, SparseTensorValue)
@@ -124,6 +124,29 @@ def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
 reverse_v2 = reverse
 
 
+def reverse_sequence(
+    input: TensorLike,
+    seq_lengths: TensorLike,
+    seq_axis: int | None = None,
+    batch_axis: int | None = None,
+    name: str | None = None,
+    seq_dim: int | None = None,
+    batch_dim: int | None = None,
+) -> Tensor:
+    """Reverses the first seq_lengths[i] steps of each sequence i."""
+    axes = {
+        "seq_dim": either(seq_axis=seq_axis, seq_dim=seq_dim),
+        "batch_dim": either(batch_axis=batch_axis, batch_dim=batch_dim),
+    }
+    return apply("ReverseSequence", input, seq_lengths, name=name, **axes)
+
+
+def _mirror_mode(mode: str) -> str:
+    if mode.upper() not in ("REFLECT", "SYMMETRIC"):
+        raise ValueError(f"the mode must be CONSTANT, REFLECT or SYMMETRIC, not {mode!r}")
+    return mode.upper()
+
+
 def pad(
     tensor: TensorLike,
     paddings: Any,
@@ -132,8 +155,8 @@ def pad(
     constant_values: Any = 0,
 ) -> Tensor:
     if mode.upper() != "CONSTANT":
-        raise ValueError(f"Shoal pads with a constant only, and has no mode {mode!r}")
-    if isinstance(constant_values, (int, float)) and constant_values == 0:
+        padded = apply("MirrorPad", tensor, paddings, mode=_mirror_mode(mode), name=name)
+    elif isinstance(constant_values, (int, float)) and constant_values == 0:
         padded = apply("Pad", tensor, paddings, name=name)
     else:
         padded = apply("PadV2", tensor, paddings, constant_values, name=name)

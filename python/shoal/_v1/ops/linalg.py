@@ -6,6 +6,7 @@ import math
 import numbers
 from typing import Any
 
+from shoal import _core
 from shoal._v1.framework import dtypes
 from shoal._v1.framework.apply import apply
 from shoal._v1.framework.context import name_scope
@@ -135,6 +136,18 @@ def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) 
             raise ValueError(f"the two lists of axes differ in length: {axes}")
         (left, rows), (right, columns) = _as_matrix(a, of_a, False), _as_matrix(b, of_b, True)
         return arrays.reshape(matmul(left, right), arrays.concat([rows, columns], 0), name=scope)
+
+
+def einsum(
+    equation: str, *inputs: TensorLike, name: str | None = None, optimize: str = "greedy"
+) -> Tensor:
+    """Sums products over the subscripts that the output lacks, as in "bij,jk->bik".
+
+    `optimize` would only choose the order of the products, and changes nothing.
+    """
+    with name_scope(name, "einsum", inputs):
+        dtype = symbolic_dtype(inputs)
+        return _core.einsum(equation, [convert(x, dtype) for x in inputs])
 
 
 def _norm(x: Tensor, ord: Any, axis: Any, keep: bool) -> Tensor:

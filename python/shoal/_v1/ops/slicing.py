@@ -16,7 +16,15 @@ from shoal._v1.framework.shapes import Dimension
 from shoal._v1.framework.tensor import Tensor
 from shoal._v1.ops import arrays, sources
 
-__all__ = ["boolean_mask", "gather", "gather_nd", "newaxis", "slice", "strided_slice"]
+__all__ = [
+    "batch_gather",
+    "boolean_mask",
+    "gather",
+    "gather_nd",
+    "newaxis",
+    "slice",
+    "strided_slice",
+]
 
 newaxis = None
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -103,6 +111,14 @@ def gather(
         rows: Tensor = params.sparse_read(indices, name)
         return rows
     return apply("GatherV2", params, indices, axis, batch_dims=batch_dims, name=name)
+
+
+def batch_gather(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
+    """gather, for which all axes of `indices` but the last are batch axes."""
+    indices = convert(indices, name="indices")
+    if not indices.shape.rank:
+        raise ValueError("the rank of the indices must be known, and at least 1")
+    return gather(params, indices, name=name or "BatchGather", batch_dims=indices.shape.rank - 1)
 
 
 def _with_batch_coordinates(params: Tensor, indices: Tensor, batch_dims: int) -> Tensor:

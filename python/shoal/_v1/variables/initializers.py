@@ -9,12 +9,13 @@ import numpy as np
 
 from shoal import _core
 from shoal._v1.framework import dtypes, literals
+from shoal._v1.framework.apply import apply, apply_many
 from shoal._v1.framework.convert import constant
 from shoal._v1.framework.dtypes import DType
 from shoal._v1.framework.graph import get_default_graph
 from shoal._v1.framework.shapes import as_shape
 from shoal._v1.framework.tensor import Tensor
-from shoal._v1.ops import random, sources
+from shoal._v1.ops import arrays, elementwise, linalg, random, sources
 
 
 class PartitionInfo(NamedTuple):
@@ -198,6 +199,36 @@ class UniformUnitScaling(Initializer):
         sizes = part.full_shape if part else as_shape(shape).as_list()
         limit = self.factor * math.sqrt(3 / max(1, math.prod(sizes[:-1])))
         return random.random_uniform(shape, -limit, limit, dtype, self.seed)
+
+
+class Orthogonal(Initializer):
+    """A matrix, of the last axis by all others, whose rows or columns are orthonormal."""
+
+    def __init__(self, gain: float = 1.0, seed: Any = None, dtype: Any = dtypes.float32) -> None:
+        self.gain, self.seed = gain, seed
+        self.dtype = _floating(dtype)
+
+    def _build(self, shape: Any, dtype: DType, part: Any) -> Tensor:
+        *others, columns = sizes = as_shape(shape).with_rank_at_least(2).as_list()
+        rows = math.prod(others)
+        tall = [max(rows, columns), min(rows, columns)]
+        q, r = apply_many("Qr", random.random_normal(tall, dtype=dtype, seed=self.seed))
+        # With a positive diagonal in r, every orthogonal matrix is equally likely.
+        q *= elementwise.sign(apply("DiagPart", r))
+        return self.gain * arrays.reshape(q if rows >= columns else arrays.transpose(q), sizes)
+
+
+class Identity(Initializer):
+    """The identity matrix, times `gain`."""
+
+    def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
+        self.gain = gain
+        self.dtype = _floating(dtype)
+
+    def _build(self, shape: Any, dtype: DType, part: Any) -> Tensor:
+        rows, columns = as_shape(part.full_shape if part else shape).with_rank(2).as_list()
+        matrix = self.gain * linalg.eye(rows, columns, dtype=dtype)
+        return apply("Slice", matrix, part.var_offset, shape) if part else matrix
 
 
 def he_normal(seed: Any = None) -> VarianceScaling:
