@@ -1,8 +1,10 @@
 """tf.layers."""
 
 from shoal import _face
+from shoal._v1.keras.input_spec import InputSpec
 from shoal._v1.nn.layer import Layer
 from shoal._v1.nn.layers import (
+    AveragePooling1D,
     AveragePooling2D,
     BatchNormalization,
     Conv1D,
@@ -10,7 +12,9 @@ from shoal._v1.nn.layers import (
     Dense,
     Dropout,
     Flatten,
+    MaxPooling1D,
     MaxPooling2D,
+    average_pooling1d,
     average_pooling2d,
     batch_normalization,
     conv1d,
@@ -18,6 +22,7 @@ from shoal._v1.nn.layers import (
     dense,
     dropout,
     flatten,
+    max_pooling1d,
     max_pooling2d,
 )
 

@@ -63,6 +63,12 @@ def pooling(d):
     )
 
 
+@case("layers.max_pooling1d", "layers.average_pooling1d", release="2.15")
+def pooling_of_sequences(d):
+    x = d.floats([d.batch(), d.integer(3, 5), d.size()], special=())
+    return layer(d, "2, strides, padding", x=x, strides=d.size(), padding=d.choice("valid", "same"))
+
+
 def flattened(x):
     return [np.moveaxis(x, 1, -1).reshape(len(x), np.prod(x.shape[1:]))]
 

@@ -1,0 +1,1 @@
+"""Keras's layers, as building blocks of a graph. tf.layers and the RNN cells build on them."""
