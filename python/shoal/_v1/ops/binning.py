@@ -78,4 +78,5 @@ def repeat(
         known, size = constant_value(convert(repeats)), x.shape[axis].value
         if known is not None and (known.size != 1 or size is not None):
             chosen.set_shape([int(known.sum()) * (size if known.size == 1 else 1)])
-        return slicing.gather(x, chosen, axis=axis, name=scope)
+        # The reshape keeps the gradient dense, as it is in TensorFlow.
+        return slicing.gather(arrays.reshape(x, arrays.shape(x)), chosen, axis=axis, name=scope)
