@@ -3,6 +3,7 @@
 
 #include "areas.h"
 #include "builder/autodiff/gradient_registry.h"
+#include "builder/core/scopes.h"
 #include "casters.h"
 #include "shoal/control_flow.h"
 #include "shoal/tensor_array.h"
@@ -19,6 +20,39 @@ Gradient FromParts(const GradientParts& parts) {
   const auto& [values, indices, dense_shape] = parts;
   return IndexedSlices{values.value_or(Output()), indices.value_or(Output()),
                        dense_shape.value_or(Output())};
+}
+
+std::vector<GradientParts> ToParts(const std::vector<Gradient>& gradients) {
+  std::vector<GradientParts> all;
+  for (const Gradient& gradient : gradients) {
+    const auto& [values, indices, dense_shape] = gradient.slices();
+    all.emplace_back(values, indices, dense_shape);
+  }
+  return all;
+}
+
+std::vector<Gradient> FromParts(const std::vector<GradientParts>& all) {
+  std::vector<Gradient> gradients;
+  gradients.reserve(all.size());
+  for (const GradientParts& parts : all) gradients.push_back(FromParts(parts));
+  return gradients;
+}
+
+// Python's gradient functions: their names, and what calls the one of a name for a node.
+using PythonGradient =
+    std::function<std::vector<GradientParts>(std::string, Operation, std::vector<GradientParts>)>;
+
+void UsePythonGradients(std::vector<std::string> names, PythonGradient call,
+                        GradientOptions& options) {
+  options.override_gradient =
+      [names = std::move(names), call = std::move(call)](
+          const Operation& op,
+          const std::vector<Gradient>& arrived) -> std::optional<std::vector<Gradient>> {
+    const AttrValue* renamed = op.attrs().Find(builder::kGradientNameAttr);
+    const std::string& name = renamed != nullptr ? renamed->AsString() : op.type();
+    if (std::ranges::find(names, name) == names.end()) return std::nullopt;
+    return FromParts(call(name, op, ToParts(arrived)));
+  };
 }
 
 void BindBranchesAndLoops(nb::module_& module) {
@@ -78,18 +112,19 @@ void BindGradients(nb::module_& module) {
   module
       .def("gradients",
            [](const Outputs& ys, const Outputs& xs, const std::vector<GradientParts>& grad_ys,
-              Outputs stop_gradients, bool colocate, bool gate, std::string name) {
+              Outputs stop_gradients, bool colocate, bool gate, std::string name,
+              std::vector<std::string> python_names, PythonGradient python_gradient) {
              GradientOptions options = {.stop_gradients = std::move(stop_gradients),
                                         .colocate_gradients_with_ops = colocate,
                                         .gate_gradients = gate,
                                         .name = std::move(name)};
-             for (const GradientParts& parts : grad_ys) options.grad_ys.push_back(FromParts(parts));
-             std::vector<GradientParts> results;
-             for (const Gradient& gradient : Gradients(ys, xs, options)) {
-               const auto& [values, indices, dense_shape] = gradient.slices();
-               results.emplace_back(values, indices, dense_shape);
-             }
-             return results;
+             options.grad_ys = FromParts(grad_ys);
+             UsePythonGradients(std::move(python_names), std::move(python_gradient), options);
+             return ToParts(Gradients(ys, xs, options));
+           })
+      .def("override_gradients",
+           [](const Graph& graph, const std::vector<std::pair<std::string, std::string>>& names) {
+             return builder::OverrideGradients(graph.state(), {names.begin(), names.end()});
            })
       .def("dense_gradient", [](const GradientParts& parts) { return FromParts(parts).dense(); })
       .def("differentiable_ops", [] {

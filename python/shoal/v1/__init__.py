@@ -92,6 +92,8 @@ __getattr__ = _face.resolver(
     {
         "shoal._v1.data.specs": "SparseTensorSpec TensorSpec TypeSpec",
         "shoal._v1.flow.branches": "case cond",
+        "shoal._v1.flow.custom_gradients": "NoGradient=NotDifferentiable NotDifferentiable "
+        "RegisterGradient custom_gradient no_gradient=NotDifferentiable",
         "shoal._v1.flow.gradients": "AggregationMethod UnconnectedGradients gradients",
         "shoal._v1.flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices",
         "shoal._v1.flow.loops": "foldl foldr map_fn scan while_loop",

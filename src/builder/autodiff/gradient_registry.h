@@ -46,9 +46,6 @@ class GradientContext {
 using InputGradients = std::vector<Gradient>;
 using GradientFunction = InputGradients (*)(const GradientContext&);
 
-// A node with this string attr has the gradient of that name in place of its op's.
-inline constexpr std::string_view kGradientNameAttr = "_gradient_op_type";
-
 // The gradient of each op. Gradients flow only along floating, complex and resource edges, so an op
 // with no such input or no such output needs no entry.
 class GradientRegistry {

@@ -19,6 +19,7 @@ struct detail::SavedScope {
   std::optional<std::shared_ptr<const builder::ControlFrame>> controls;
   std::optional<builder::Region*> region;
   std::optional<std::string> container;
+  std::optional<std::shared_ptr<const builder::GradientNames>> gradient_names;
 };
 
 namespace builder {
@@ -110,6 +111,14 @@ Scope PlaceLike(const Operation& op) {
   return WithPlacement(*NodeOf(op).graph, std::move(frame), std::move(colocation));
 }
 
+Scope OverrideGradients(GraphState& graph, GradientNames names) {
+  auto saved = Open(graph);
+  std::shared_ptr<const GradientNames>& current = saved->scopes->gradient_names;
+  if (current != nullptr) names.insert(current->begin(), current->end());
+  saved->gradient_names = std::exchange(current, std::make_shared<GradientNames>(std::move(names)));
+  return Scope(std::move(saved));
+}
+
 void ApplyScopes(const ThreadScopes& scopes, NodeState& node) {
   if (scopes.devices != nullptr && !scopes.devices->calls_function) {
     const std::string& merged = scopes.devices->merged;
@@ -127,6 +136,10 @@ void ApplyScopes(const ThreadScopes& scopes, NodeState& node) {
   if (!scopes.container.empty() && node.op->FindAttr("container") != nullptr &&
       node.attrs["container"].AsString().empty()) {
     node.attrs.Set("container", scopes.container);
+  }
+  if (const GradientNames* names = scopes.gradient_names.get()) {
+    const auto found = names->find(node.op->name);
+    if (found != names->end()) node.attrs.Set(kGradientNameAttr, found->second);
   }
 }
 
@@ -188,6 +201,7 @@ void Scope::Exit() {
   if (saved_->controls) scopes.controls = *std::move(saved_->controls);
   if (saved_->region) scopes.region = *saved_->region;
   if (saved_->container) scopes.container = *std::move(saved_->container);
+  if (saved_->gradient_names) scopes.gradient_names = *std::move(saved_->gradient_names);
   saved_.reset();
 }
 

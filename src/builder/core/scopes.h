@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,6 +36,11 @@ struct ControlFrame {
   std::vector<Operation> ops;
 };
 
+// A node with this string attr has the gradient of that name in place of its op's.
+inline constexpr std::string_view kGradientNameAttr = "_gradient_op_type";
+// Those names, by op.
+using GradientNames = std::map<std::string, std::string, std::less<>>;
+
 // What one thread's open scopes add up to.
 struct ThreadScopes {
   std::string name;
@@ -43,6 +49,7 @@ struct ThreadScopes {
   std::shared_ptr<const ControlFrame> controls;
   Region* region = nullptr;
   std::string container;
+  std::shared_ptr<const GradientNames> gradient_names;
 };
 
 // The calling thread's.
@@ -55,9 +62,11 @@ Scope ColocateWithName(GraphState& graph, std::string_view name);
 // Asks for what `op` asked for, device and colocation, in place of the current scopes. Unlike a
 // colocation with `op`, it cannot conflict with anything.
 Scope PlaceLike(const Operation& op);
+// Gives new nodes of these ops other gradients. Outer scopes still hold for other ops.
+Scope OverrideGradients(GraphState& graph, GradientNames names);
 
-// Gives a node that is not in the graph yet its colocation and container, and its device unless
-// that needs CallDeviceFunctions.
+// Gives a node that is not in the graph yet its colocation, container and gradient's name, and its
+// device unless that needs CallDeviceFunctions.
 void ApplyScopes(const ThreadScopes& scopes, NodeState& node);
 bool HasDeviceFunctions(const ThreadScopes& scopes);
 void CallDeviceFunctions(const ThreadScopes& scopes, const Operation& op);

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "builder/autodiff/gradient_registry.h"
+#include "builder/core/scopes.h"
 #include "builder/gradients/broadcasting.h"
 #include "builder/gradients/families.h"
 #include "shoal/control_flow.h"
@@ -63,7 +64,7 @@ struct Recurrence {
   Output Differentiable(const Output& solution) const {
     solution.set_shape(terms.shape());
     return ops::Apply("IdentityN", {solution, factors, terms, step},
-                      {{std::string(kGradientNameAttr), "LinearRecurrence"}});
+                      {{std::string(builder::kGradientNameAttr), "LinearRecurrence"}});
   }
 
   Output Solve() const { return Differentiable(Unroll()); }

@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 from shoal import _core
+from shoal._v1.flow import custom_gradients
 from shoal._v1.flow.indexed_slices import (
     IndexedSlices,
     as_gradient_parts,
@@ -79,6 +80,8 @@ def gradients(
             bool(colocate_gradients_with_ops),
             bool(gate_gradients),
             scope,
+            custom_gradients.registered_names(),
+            custom_gradients.call_registered,
         )
         each = map(from_gradient_parts, found)
         results = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from shoal import _core
@@ -230,6 +230,17 @@ class Graph(_core.GraphBase):
 
     def container(self, container_name: str) -> contextlib.AbstractContextManager[str]:
         return _Within(lambda: self._enter_container(container_name), lambda: container_name)
+
+    def gradient_override_map(
+        self, op_type_map: Mapping[str, str]
+    ) -> contextlib.AbstractContextManager[None]:
+        """New nodes of each op that is a key get the gradient that its value names."""
+        if not isinstance(op_type_map, Mapping):
+            raise TypeError(f"op_type_map must be a dict of strings, not {op_type_map!r}")
+        return _Within(lambda: _core.override_gradients(self, list(op_type_map.items())))
+
+    def switch_to_thread_local(self) -> None:
+        """Has nothing to do: each thread has its own scopes from the start."""
 
     # Collections.
 

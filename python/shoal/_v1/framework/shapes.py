@@ -267,7 +267,8 @@ def as_shape(shape: Any) -> TensorShape:
     return shape if isinstance(shape, TensorShape) else TensorShape(shape)
 
 
-def unknown_shape(rank: int | None = None) -> TensorShape:
+def unknown_shape(rank: int | None = None, ndims: int | None = None) -> TensorShape:
+    rank = ndims if rank is None else rank
     return TensorShape(None if rank is None else [None] * rank)
 
 
