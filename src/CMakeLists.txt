@@ -31,7 +31,7 @@ set_target_properties(shoal_simd PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(simd/casts.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 shoal_layer(graph)
-shoal_compile_protos(tensor graph trace config checkpoint summary)
+shoal_compile_protos(tensor graph trace config checkpoint meta_graph summary)
 shoal_layer(wire shoal_messages)
 shoal_layer(io absl::strings ZLIB::ZLIB ${ISAL_LIBRARY} ${RE2_LIBRARY})
 shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})

@@ -17,6 +17,7 @@
 #include "shoal/options.h"
 #include "shoal/queue.h"
 #include "shoal/remote.h"
+#include "shoal/saved_model.h"
 #include "shoal/saver.h"
 #include "shoal/server.h"
 #include "shoal/session.h"

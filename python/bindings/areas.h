@@ -14,6 +14,7 @@ void BindHosts(nanobind::module_& module);
 void BindOps(nanobind::module_& module);
 void BindRecords(nanobind::module_& module);
 void BindRemote(nanobind::module_& module);
+void BindSavedModel(nanobind::module_& module);
 void BindSchemas(nanobind::module_& module);
 void BindServer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);

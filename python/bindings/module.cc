@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
   BindFileSystem(module);
   BindRecords(module);
   BindStorage(module);
+  BindSavedModel(module);
   BindVariables(module);
   BindTraining(module);
   BindHosts(module);

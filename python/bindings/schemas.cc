@@ -1,6 +1,7 @@
 #include "areas.h"
 #include "casters.h"
 #include "ops/builtin_ops.h"
+#include "tensorflow/lower/lacks.h"
 
 namespace shoal::python {
 namespace {
@@ -45,6 +46,8 @@ void BindSchemas(nb::module_& module) {
       .def_ro("is_stateful", &OpSchema::is_stateful)
       .def_prop_ro("is_tensorflows",
                    [](const OpSchema& op) { return op.origin == OpOrigin::kTensorFlow; });
+  module.def("what_node_lacks",
+             [](const nb::bytes& node) { return WhatNodeLacks(View(node), BuiltinOps()); });
   module.def("op_names", [] {
     std::vector<std::string> names;
     for (const OpDefinition* op : BuiltinOps().All()) {

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "builder/training/row_moves.h"
+#include "client/restore.h"
 #include "io/file_system.h"
 #include "shoal/session.h"
 #include "storage/checkpoint/save_sequence.h"
@@ -36,12 +37,17 @@ std::string Saver::Save(Session& session, const std::string& path, std::optional
 }
 
 void Saver::Restore(Session& session, const std::string& prefix) const {
-  const builder::RestorePlan plan(nodes_.restore, prefix);
-  Feeds feeds = {{nodes_.prefix, Tensor::Scalar(prefix)}};
+  RunRestore(session, nodes_.restore, nodes_.prefix, prefix);
+}
+
+void RunRestore(Session& session, const Operation& restore, const Output& prefix_tensor,
+                const std::string& prefix) {
+  const builder::RestorePlan plan(restore, prefix);
+  Feeds feeds = {{prefix_tensor, Tensor::Scalar(prefix)}};
   for (const auto& [input, strings] : plan.feeds()) {
     feeds.emplace_back(input, Tensor::Vector<std::string>(strings));
   }
-  session.Run(nodes_.restore, feeds);
+  session.Run(restore, feeds);
   plan.Commit();
 }
 

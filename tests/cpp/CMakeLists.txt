@@ -18,6 +18,7 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_test)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endforeach()
+target_compile_definitions(storage_test PRIVATE SHOAL_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 
 if(SHOAL_SANITIZE)
   set(consumer_flags -fsanitize=${SHOAL_SANITIZE})

@@ -113,7 +113,7 @@ __getattr__ = _face.resolver(
         "shoal._v1.storage.importer": "import_graph_def",
         "shoal._v1.storage.summaries": "histogram_summary image_summary scalar_summary "
         "merge_summary=merge merge_all_summaries=merge_all",
-        "shoal._wire.meta_graph_pb2": "MetaGraphDef",
+        "shoal._wire.meta_graph_pb2": "MetaGraphDef TensorInfo",
         "shoal._wire.summary_pb2": "Event HistogramProto LogMessage SessionLog Summary "
         "SummaryMetadata",
         "shoal._v1.train.accumulators": (

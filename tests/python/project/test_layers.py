@@ -21,6 +21,7 @@ ENGINE = {
     "io": ["simd"],
     "storage/checkpoint": ["io", "wire"],
     "storage/events": ["io", "wire"],
+    "storage/saved_model": ["storage/checkpoint"],
     "kernel": ["graph", "simd"],
     "state": ["kernel"],
     "data": ["kernel", "io"],
@@ -43,7 +44,7 @@ ENGINE = {
     "tensorflow/services": ["tensorflow/lower", "tensorflow/grpc", "cluster/master", "ops"],
     "extras/remote": ["builder", "cluster"],
     "server": ["tensorflow/services", "extras/remote"],
-    "client": ["server", "builder/training", "builder/data"],
+    "client": ["server", "builder/training", "builder/data", "storage/saved_model"],
     "extras/hosts": ["client"],
 }
 PUBLIC_HEADERS = {
@@ -60,7 +61,7 @@ PUBLIC_HEADERS = {
     "cluster": "cluster_spec",
     "extras/remote": "computation remote",
     "server": "server",
-    "client": "session timeline",
+    "client": "saved_model session timeline",
     "extras/hosts": "hosts shoal",
 }
 GENERATED = {"shoal/_wire": "wire", "shoal/_interop": "tensorflow/services"}
@@ -79,11 +80,13 @@ PYTHON = {
     "_v1/storage": ["_v1/flow", "_v1/parsing", "_v1/platform"],
     "_v1/nn": ["_v1/flow"],
     "_v1/data": ["_v1/storage"],
-    "v1": ["_v1/train", "_v1/data"],
     "_v1/keras": ["_v1/nn", "_v1/client"],
     "_v1/nn/layer": ["_v1/keras"],
     "_v1/nn/layers": ["_v1/nn/layer"],
     "_v1/train": ["_v1/nn/layers", "_v1/storage"],
+    "_v1/saved_model": ["_v1/train"],
+    "_v1/estimator/export": ["_v1/saved_model"],
+    "v1": ["_v1/estimator/export", "_v1/data"],
     "_remote": ["_v1/framework"],
     "remote": ["_remote"],
     "_xla": ["remote"],

@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from google.protobuf.any_pb2 import Any as AnyMessage
+
 from shoal._v1.framework import errors
 from shoal._v1.framework.graph import GraphKeys
 from shoal._v1.framework.tensor import Operation, Tensor
@@ -80,6 +82,8 @@ def to_collection_def(key: str, members: list[Any], rename: Renamer) -> Collecti
         collection.node_list.value.extend(filter(None, (rename(m.name) for m in members)))
     elif all_are((str, bytes)):
         collection.bytes_list.value.extend(m.encode() if isinstance(m, str) else m for m in members)
+    elif all_are(AnyMessage):
+        collection.any_list.value.extend(members)
     elif all_are(numbers.Integral):
         collection.int64_list.value.extend(map(int, members))
     elif all_are(numbers.Real):

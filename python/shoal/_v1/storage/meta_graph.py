@@ -1,7 +1,8 @@
 """Meta graphs: a graph with its collections and its Saver, for use without the code behind it."""
 
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from shoal import _core
 from shoal._v1.framework.graph import Graph, get_default_graph
@@ -52,15 +53,26 @@ def _keep_renamed(graph_def: GraphDef, rename: Renamer) -> None:
     graph_def.node.extend(kept.node)
 
 
+def _all_nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
+    yield from graph_def.node
+    for function in graph_def.library.function:
+        yield from function.node_def
+
+
+@functools.cache
+def _default_attrs(op: str) -> list[tuple[str, AttrValue]]:
+    return [(name, AttrValue.FromString(value)) for name, value in _core.default_attrs(op)]
+
+
 def _strip_default_attrs(graph_def: GraphDef) -> None:
-    for node in graph_def.node:
-        for name, default in _core.default_attrs(node.op):
-            if node.attr.get(name) == AttrValue.FromString(default):
+    for node in _all_nodes(graph_def):
+        for name, default in _default_attrs(node.op):
+            if node.attr.get(name) == default:
                 del node.attr[name]
 
 
 def clear_node_devices(graph_def: GraphDef) -> None:
-    for node in graph_def.node:
+    for node in _all_nodes(graph_def):
         node.device = ""
         node.attr.pop("_shard_devices", None)
 

@@ -118,6 +118,17 @@ def import_meta_graph(
     Returns the meta graph's Saver. If it has none, the result is a new one for all the variables of
     the graph, or None if none are in `import_scope`.
     """
+    return import_with_nodes(meta_graph_or_file, clear_devices, import_scope, input_map, graph)[1]
+
+
+def import_with_nodes(
+    meta_graph_or_file: MetaGraphDef | Path,
+    clear_devices: bool = False,
+    import_scope: str | None = None,
+    input_map: Mapping[str, Any] | None = None,
+    graph: Graph | None = None,
+) -> tuple[ImportedNodes, Any]:
+    """import_meta_graph, which also gives the nodes by the names that they had."""
     meta_graph = _load(meta_graph_or_file)
     if clear_devices:
         clear_node_devices(meta_graph.graph_def)
@@ -128,7 +139,7 @@ def import_meta_graph(
         importer = _CollectionImporter(nodes)
         importer.add_all(dict(meta_graph.collection_def))
         if meta_graph.HasField("saver_def"):
-            return importer.saver(meta_graph.saver_def)
+            return nodes, importer.saver(meta_graph.saver_def)
         scopes = (import_scope or "", re.escape(nodes.prefix))
         in_scope = any(target.get_collection(GraphKeys.GLOBAL_VARIABLES, s) for s in scopes)
-        return Saver() if in_scope else None
+        return nodes, Saver() if in_scope else None

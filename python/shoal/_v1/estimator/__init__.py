@@ -1,0 +1,1 @@
+"""Estimator: a model function, trained, evaluated and exported from its folder."""

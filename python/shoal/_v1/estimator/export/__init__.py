@@ -1,0 +1,1 @@
+"""What an Estimator exports: its serving inputs, its outputs and the SavedModel itself."""
