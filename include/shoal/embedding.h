@@ -56,15 +56,25 @@ struct IdBags {
   Output bags;
   // One for each id; null for all ones.
   Output weights;
+  // How many bags there are; null if they end with the last that has an id.
+  Output count;
 };
 
 // What a bag's weighted sum is divided by: 1, its weights' sum, or their L2 norm.
 enum class Combiner : uint8_t { kSum, kMean, kSqrtN };
 
-// One row for each bag up to the last that has an id. A repeated id's row travels once.
+// One row for each bag, of zeros if it is empty. A repeated id's row travels once.
 // Rows of 16-bit floats are combined, and returned, as float32.
 Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
                              const EmbeddingOptions& options = {});
+
+// The same for bags as they come from data: in any order, and with negative ids for missing values.
+// Those are dropped, and so are ids whose weights are not positive, unless the combiner is kSum.
+// A bag that is then empty gets the row of `default_id`, or zeros. `bags.count` must be given.
+Output SafeEmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
+                                 std::optional<int64_t> default_id = std::nullopt,
+                                 const EmbeddingOptions& options = {
+                                     .strategy = PartitionStrategy::kDiv});
 
 // `x`, scaled down wherever its L2 norm over `axes` exceeds `max_norm`.
 Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes);

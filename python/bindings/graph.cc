@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "areas.h"
+#include "builder/core/top_level.h"
 #include "builder/flow/function_region.h"
 #include "casters.h"
 #include "errors.h"
@@ -90,6 +91,8 @@ void BindGraphBase(nb::module_& module) {
       .def("_enter_control_dependencies", kOfGraph(&Graph::ControlDependencies))
       .def("_enter_no_control_dependencies", kOfGraph(&Graph::ClearControlDependencies))
       .def("_enter_container", kOfGraph(&Graph::Container))
+      .def("_is_at_top_level",
+           [](const GraphBase& self) { return builder::IsAtTopLevel(self.graph); })
       .def("_name_prefix", kOfGraph(&Graph::name_scope))
       .def("_set_finalized", kOfGraph(&Graph::Finalize))
       .def("_prevent_feeding", kOfGraph(&Graph::PreventFeeding))

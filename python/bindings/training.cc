@@ -179,6 +179,14 @@ EmbeddingTable TableOf(const Shards& shards) {
   return EmbeddingTable(std::move(converted));
 }
 
+// The fields of IdBags.
+using Bags = std::tuple<Output, Output, MaybeOutput, MaybeOutput>;
+
+IdBags BagsOf(const Bags& fields) {
+  const auto& [ids, bags, weights, count] = fields;
+  return {ids, bags, weights.value_or(Output()), count.value_or(Output())};
+}
+
 void BindEmbeddings(nb::module_& module) {
   nb::enum_<PartitionStrategy>(module, "PartitionStrategy")
       .value("mod", PartitionStrategy::kMod)
@@ -192,13 +200,19 @@ void BindEmbeddings(nb::module_& module) {
                                     std::string name) {
     return EmbeddingLookup(TableOf(shards), ids, {strategy, std::move(max_norm), std::move(name)});
   });
-  module.def("embedding_lookup_sparse", [](const Shards& shards, const Output& ids,
-                                           const Output& bags, MaybeOutput weights,
-                                           Combiner combiner, PartitionStrategy strategy,
-                                           std::optional<Input> max_norm, std::string name) {
-    return EmbeddingLookupSparse(TableOf(shards), {ids, bags, weights.value_or(Output())}, combiner,
-                                 {strategy, std::move(max_norm), std::move(name)});
-  });
+  module.def("embedding_lookup_sparse",
+             [](const Shards& shards, const Bags& bags, Combiner combiner,
+                PartitionStrategy strategy, std::optional<Input> max_norm, std::string name) {
+               return EmbeddingLookupSparse(TableOf(shards), BagsOf(bags), combiner,
+                                            {strategy, std::move(max_norm), std::move(name)});
+             });
+  module.def(
+      "safe_embedding_lookup_sparse",
+      [](const Shards& shards, const Bags& bags, Combiner combiner, PartitionStrategy strategy,
+         std::optional<Input> max_norm, std::string name, std::optional<int64_t> default_id) {
+        return SafeEmbeddingLookupSparse(TableOf(shards), BagsOf(bags), combiner, default_id,
+                                         {strategy, std::move(max_norm), std::move(name)});
+      });
   module.def("clip_by_norm", &ClipByNorm);
 }
 

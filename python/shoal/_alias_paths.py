@@ -89,6 +89,8 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.ops.random_ops": (_TF,),
     "python.ops.resource_variable_ops": ("shoal._v1.variables.variable",),
     "python.ops.script_ops": (_TF,),
+    "python.ops.sets": ("shoal.v1.sets",),
+    "python.ops.sparse_ops": ("shoal._v1.ops.sparse_ops", _TF, "shoal.v1.sparse"),
     "python.ops.state_ops": (_TF,),
     "python.ops.string_ops": (_TF,),
     "python.ops.tensor_array_ops": (_TF,),

@@ -95,7 +95,8 @@ __getattr__ = _face.resolver(
         "shoal._v1.flow.custom_gradients": "NoGradient=NotDifferentiable NotDifferentiable "
         "RegisterGradient custom_gradient no_gradient=NotDifferentiable",
         "shoal._v1.flow.gradients": "AggregationMethod UnconnectedGradients gradients",
-        "shoal._v1.flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices",
+        "shoal._v1.flow.indexed_slices": "IndexedSlices convert_to_tensor_or_indexed_slices "
+        "sparse_mask",
         "shoal._v1.flow.loops": "foldl foldr map_fn scan while_loop",
         "shoal._v1.flow.tensor_array": "TensorArray",
         "shoal._v1.parsing.decoding": "decode_compressed decode_csv decode_raw",
@@ -108,6 +109,16 @@ __getattr__ = _face.resolver(
         "shoal._v1.ops.binning": "bincount repeat searchsorted",
         "shoal._v1.ops.diagonals": "diag diag_part matrix_diag matrix_diag_part matrix_set_diag "
         "trace",
+        "shoal._v1.ops.sparse": "sparse_to_indicator=to_indicator",
+        "shoal._v1.ops.sparse_layout": "sparse_concat=concat sparse_merge=merge sparse_slice=slice "
+        "sparse_fill_empty_rows=fill_empty_rows sparse_reorder=reorder sparse_reshape=reshape "
+        "sparse_reset_shape=reset_shape sparse_split=split sparse_transpose=transpose",
+        "shoal._v1.ops.sparse_math": "sparse_add=add sparse_maximum=maximum sparse_minimum=minimum "
+        "sparse_reduce_max=reduce_max sparse_reduce_max_sparse=reduce_max_sparse "
+        "sparse_reduce_sum=reduce_sum sparse_reduce_sum_sparse=reduce_sum_sparse "
+        "sparse_softmax=softmax",
+        "shoal._v1.ops.sparse_serialization": "deserialize_many_sparse serialize_many_sparse "
+        "serialize_sparse",
         "shoal._v1.platform.logging": "get_logger",
         "shoal._v1.storage.file_ops": "matching_files read_file",
         "shoal._v1.storage.importer": "import_graph_def",

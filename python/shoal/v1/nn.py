@@ -28,7 +28,11 @@ from shoal._v1.nn.cross_entropy import (
     sparse_softmax_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits,
 )
-from shoal._v1.nn.embedding import embedding_lookup, embedding_lookup_sparse
+from shoal._v1.nn.embedding import (
+    embedding_lookup,
+    embedding_lookup_sparse,
+    safe_embedding_lookup_sparse,
+)
 from shoal._v1.nn.normalization import (
     batch_normalization,
     fused_batch_norm,

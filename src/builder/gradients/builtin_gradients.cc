@@ -15,6 +15,7 @@ GradientRegistry DefineAll() {
   DefineNetworkGradients(gradients);
   DefineArrayGradients(gradients);
   DefineLookupGradients(gradients);
+  DefineSparseGradients(gradients);
   return gradients;
 }
 

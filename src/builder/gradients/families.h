@@ -14,5 +14,6 @@ void DefineMatrixGradients(GradientRegistry& gradients);
 void DefineNetworkGradients(GradientRegistry& gradients);
 void DefineArrayGradients(GradientRegistry& gradients);
 void DefineLookupGradients(GradientRegistry& gradients);
+void DefineSparseGradients(GradientRegistry& gradients);
 
 }  // namespace shoal

@@ -132,14 +132,19 @@ Output AsColumn(const Output& values, const Output& rows) {
   return ops::Reshape(values, ops::Concat({Input({-1}), ones}, 0));
 }
 
+// The reshaping fails unless there is a weight for each id, where a product would stretch one.
+Output WeightOfEach(const IdBags& bags) {
+  return ops::Reshape(bags.weights, ops::ShapeOf(bags.ids));
+}
+
 Output CombineWeighted(const Output& rows, const IdBags& bags, const Output& bag_numbers,
                        Combiner combiner) {
   const auto sum_by_bag = [&](const Output& x) {
-    return ops::Apply("SegmentSum", {x, bag_numbers});
+    if (!bags.count) return ops::Apply("SegmentSum", {x, bag_numbers});
+    const Output each = ops::Range(0, ops::NumElements(bag_numbers));
+    return ops::Apply("SparseSegmentSumWithNumSegments", {x, each, bag_numbers, bags.count});
   };
-  // The reshaping fails unless there is a weight for each id, where a product would stretch one.
-  const Output each = ops::Reshape(bags.weights, ops::ShapeOf(bags.ids));
-  const Output weights = AsColumn(ops::Cast(each, rows.dtype()), rows);
+  const Output weights = AsColumn(ops::Cast(WeightOfEach(bags), rows.dtype()), rows);
   const Output sums = sum_by_bag(rows * weights);
   if (combiner == Combiner::kSum) return sums;
   return ops::Apply("DivNoNan",
@@ -150,6 +155,35 @@ Output CombineWeighted(const Output& rows, const IdBags& bags, const Output& bag
 std::string_view ReductionOp(Combiner combiner) {
   if (combiner == Combiner::kSum) return "SparseSegmentSum";
   return combiner == Combiner::kMean ? "SparseSegmentMean" : "SparseSegmentSqrtN";
+}
+
+Output CombineUnweighted(const Output& rows, const Output& places, const Output& bag_numbers,
+                         const Output& count, Combiner combiner) {
+  if (!count) return ops::Apply(ReductionOp(combiner), {rows, places, bag_numbers});
+  return ops::Apply(StrCat(ReductionOp(combiner), "WithNumSegments"),
+                    {rows, places, bag_numbers, count});
+}
+
+// The usable ids of `bags`, in the order of their bags, with `default_id` in each empty one.
+IdBags Tidied(const IdBags& bags, Combiner combiner, std::optional<int64_t> default_id) {
+  const Output weights = bags.weights ? WeightOfEach(bags) : Output();
+  Output is_usable = bags.ids >= 0;
+  if (weights && combiner != Combiner::kSum) is_usable = is_usable & (weights > 0);
+  const Output kept = ops::Apply("Where", {is_usable});
+  Output positions = ops::Squeeze(kept, {1});
+  // The weights' gradient stays sparse if they are gathered as they were given.
+  if (weights) positions = ops::After({weights.op()}, positions);
+  // The bags are the indices of a sparse vector, which has several entries for one index.
+  const Output indices = ops::Gather(ops::Cast(bags.bags, DType::kInt64), kept);
+  const Output size = ops::ExpandDims(ops::Cast(bags.count, DType::kInt64), 0);
+  const auto arrange = [&](const Output& all, int64_t filler) {
+    const Output values = ops::Gather(all, positions);
+    if (!default_id) return ops::AddOp("SparseReorder", {indices, values, size});
+    return ops::AddOp("SparseFillEmptyRows", {indices, values, size, filler});
+  };
+  const Operation ids = arrange(bags.ids, default_id.value_or(0));
+  return {ids.output(1), ops::Squeeze(ids.output(0), {1}),
+          weights ? arrange(bags.weights, 1).output(1) : Output(), bags.count};
 }
 
 }  // namespace
@@ -204,10 +238,20 @@ Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Co
   const Output places = unique.output(1);
   const Output combined = ops::Identity(
       bags.weights ? CombineWeighted(ops::Gather(rows, places), bags, bag_numbers, combiner)
-                   : ops::Apply(ReductionOp(combiner), {rows, places, bag_numbers}),
+                   : CombineUnweighted(rows, places, bag_numbers, bags.count, combiner),
       graph.name_scope());
   combined.set_shape(PartialShape{kUnknownDim}.Concat(RowShape(table.shards())));
   return combined;
+}
+
+Output SafeEmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Combiner combiner,
+                                 std::optional<int64_t> default_id,
+                                 const EmbeddingOptions& options) {
+  if (!bags.count) throw Error(InvalidArgument("a safe look-up needs the number of bags"));
+  const Scope named =
+      bags.ids.graph().NameScope(options.name.empty() ? "embedding_lookup" : options.name);
+  return EmbeddingLookupSparse(table, Tidied(bags, combiner, default_id), combiner,
+                               {.strategy = options.strategy, .max_norm = options.max_norm});
 }
 
 Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes) {

@@ -216,12 +216,35 @@ Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
   return OkStatus();
 }
 
+Status DistinctRowsShape(ShapeContext& context) {
+  SHOAL_RETURN_IF_ERROR(SparseSegmentShape(context));
+  SHOAL_ASSIGN_OR_RETURN(const PartialShape row, AxesFrom(context.input(0), 1, "grad"));
+  context.set_output(0, WithFirstAxis(kUnknownDim, row));
+  context.set_output(1, {kUnknownDim});
+  return OkStatus();
+}
+
+// Returns the distinct rows in order, and replaces each by its position among them.
+std::vector<int64_t> RankRows(std::vector<int64_t>& rows) {
+  std::vector<int64_t> distinct = rows;
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  for (int64_t& row : rows) row = std::ranges::lower_bound(distinct, row) - distinct.begin();
+  return distinct;
+}
+
+// An op with a second output gives only the rows that were read, and says there which they are.
 Status SpreadGradient(KernelContext& context, Divisor divisor) {
-  const Shape shape = context.output_shape();
-  const int64_t elements = shape.Product(1, shape.rank());
   Tensor grad = WidenElements(context.TakeInput(0));
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> rows,
-                         CheckedIndices(context.input(1), shape.dim(0)));
+  Shape shape = grad.shape();
+  shape.set_dim(0, IndexAt(context.input(3)));
+  const int64_t elements = shape.Product(1, shape.rank());
+  SHOAL_ASSIGN_OR_RETURN(std::vector<int64_t> rows, CheckedIndices(context.input(1), shape.dim(0)));
+  if (context.num_outputs() > 1) {
+    const std::vector<int64_t> distinct = RankRows(rows);
+    shape.set_dim(0, std::ssize(distinct));
+    context.SetOutput(1, IndexVector(OutputType(context, 1), distinct));
+  }
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
                          CheckedIndices(context.input(2), grad.dim(0), "segment_ids"));
   Tensor shares(grad.dtype(), {std::ssize(ids), elements});
@@ -297,6 +320,11 @@ void DefineSparse(OpRegistry& ops, const std::string& name, TypeSet types, Kerne
       .ReadsVariableInPlace();
   define("Grad", "Spreads each segment's gradient over the rows that it took in.", "grad")
       .In("output_dim0", DType::kInt32)
+      .Cpu(backward);
+  define("GradV2", "The same gradient, for only those rows that were read.", "grad")
+      .In("dense_output_dim0", DType::kInt32)
+      .Out("sorted_unique_indices", "Tidx")
+      .Shape(DistinctRowsShape)
       .Cpu(backward);
 }
 

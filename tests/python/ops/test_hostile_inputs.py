@@ -21,10 +21,21 @@ OPS = """
     Transpose UniqueWithCounts Unpack UnsortedSegmentMin UnsortedSegmentSum Where
     BatchToSpaceND Bincount DenseBincount Diag DiagPart LowerBound MatrixDiag MatrixDiagPartV3
     MatrixDiagV3 MatrixSetDiagV3 MirrorPad MirrorPadGrad Qr ReverseSequence SpaceToBatchND
+    DenseToSparseSetOperation SerializeManySparse SetSize SparseAdd SparseAddGrad SparseConcat
+    SparseDenseCwiseMul SparseFillEmptyRows SparseFillEmptyRowsGrad SparseReduceMax
+    SparseReduceSumSparse SparseReorder SparseReshape SparseSegmentMeanGradV2 SparseSlice
+    SparseSliceGrad SparseSoftmax SparseSplit SparseTensorDenseAdd
 """
-ON_INTEGERS = ("BroadcastArgs", "BroadcastGradientArgs", "InvertPermutation")
+ON_INTEGERS = (
+    "BroadcastArgs",
+    "BroadcastGradientArgs",
+    "InvertPermutation",
+    "SetSize",
+    "DenseToSparseSetOperation",
+)
 # Sizes between these and the small ones are valid, and would only fill memory.
 EXTREMES = [2**62, 2**63 - 1, -(2**63), -(2**31)]
+SPARSE = INDICES, VALUES, SHAPE = [[0, 1], [1, 0]], [1, 2], [2, 2]
 # Good inputs for the ops that chance alone finds none for.
 STARTS = {
     "BatchToSpaceND": [[[1], [2]], [2], [[0, 1]]],
@@ -36,13 +47,25 @@ STARTS = {
     "StridedSliceAssign": [[1, 2], [0], [2], [1], [1, 2]],
     "SparseSegmentSumWithNumSegments": [[1, 2], [0, 1], [0, 1], 2],
     "StridedSliceGrad": [[2], [0], [2], [1], [1, 2]],
+    "DenseToSparseSetOperation": [INDICES, *SPARSE],
+    "SparseAdd": [*SPARSE, *SPARSE, 0],
+    "SparseAddGrad": [VALUES, INDICES, INDICES, INDICES],
+    "SparseConcat": [INDICES, INDICES, VALUES, VALUES, SHAPE, SHAPE],
+    "SparseReshape": [INDICES, SHAPE, [-1, 1]],
+    "SparseSlice": [*SPARSE, [0, 1], SHAPE],
+    "SparseSliceGrad": [VALUES, INDICES, [0, 0], INDICES],
+    "SparseSplit": [0, *SPARSE],
+    "SparseTensorDenseAdd": [*SPARSE, INDICES],
+    **dict.fromkeys(["SerializeManySparse", "SetSize", "SparseReorder", "SparseSoftmax"], SPARSE),
+    **dict.fromkeys(["SparseDenseCwiseMul", "SparseFillEmptyRows"], (*SPARSE, 1)),
+    **dict.fromkeys(["SparseReduceMax", "SparseReduceSumSparse"], (*SPARSE, 1)),
 }
 
 
 def random_attrs(random, schema):
     attrs = {"dtype": tf.float32} if schema.name == "ResourceGather" else {}
     for attr in schema.attrs:
-        if attr.name in ("axis", "batch_dims") or attr.name.endswith("_mask"):
+        if attr.name in ("axis", "batch_dims", "concat_dim") or attr.name.endswith("_mask"):
             attrs[attr.name] = int(random.choice([0, 0, 0, 0, 1, 2, -1, -2]))
         elif attr.name in ("num", "num_split", "num_partitions"):
             attrs[attr.name] = int(random.randint(1, 4))
@@ -50,6 +73,8 @@ def random_attrs(random, schema):
             attrs[attr.name] = str(random.choice(["REFLECT", "SYMMETRIC"]))
         elif attr.name == "seq_dim":
             attrs[attr.name] = 1
+        elif attr.name == "set_operation":
+            attrs[attr.name] = "union"
     return attrs
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from shoal import _core
+from shoal._v1.framework.apply import apply, apply_many
 from shoal._v1.framework.context import name_scope
 from shoal._v1.framework.convert import TensorLike, convert_to_tensor
 from shoal._v1.framework.dtypes import DType
@@ -80,6 +81,15 @@ class IndexedSlices:
     def __repr__(self) -> str:
         shape = "" if self.dense_shape is None else f", dense_shape={self.dense_shape}"
         return f"IndexedSlices(indices={self.indices}, values={self.values}{shape})"
+
+
+def sparse_mask(a: IndexedSlices, mask_indices: Any, name: str | None = None) -> IndexedSlices:
+    """The slices whose indices are not among `mask_indices`."""
+    with name_scope(name, "sparse_mask", [a, mask_indices]) as scope:
+        indices, kept = apply_many("ListDiff", a.indices, mask_indices)
+        return IndexedSlices(
+            apply("GatherV2", a.values, kept, 0, name=scope), indices, a.dense_shape
+        )
 
 
 def convert_to_tensor_or_indexed_slices(

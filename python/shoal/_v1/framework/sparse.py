@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from shoal import _core
 from shoal._v1.framework import defaults, dtypes
 from shoal._v1.framework.context import name_scope
 from shoal._v1.framework.convert import TensorLike, convert_to_tensor
 from shoal._v1.framework.graph import Graph
+from shoal._v1.framework.operators import binary_operator
 from shoal._v1.framework.shapes import TensorShape
 from shoal._v1.framework.tensor import Operation, Tensor
 
@@ -75,8 +76,19 @@ class SparseTensor:
         result._declared_shape = self._declared_shape
         return result
 
-    def _with_values(self, values: Tensor) -> SparseTensor:
-        return self._with_entries(self.indices, values)
+    def with_values(self, new_values: TensorLike) -> SparseTensor:
+        return self._with_entries(self.indices, new_values)
+
+    def consumers(self) -> list[Operation]:
+        return list(dict.fromkeys(op for part in self._parts() for op in part.consumers()))
+
+    # The other operand is dense.
+    __mul__ = binary_operator("sparse_math.cwise_mul", "mul")
+    __div__ = binary_operator("sparse_math.cwise_div", "div")
+    __truediv__ = binary_operator("sparse_math.cwise_truediv", "truediv")
+
+    def _as_operand(self) -> SparseTensor:
+        return self
 
     def _parts(self) -> list[Tensor]:
         return [self.indices, self.values, self.dense_shape]
@@ -90,6 +102,13 @@ class SparseTensor:
 
     def __repr__(self) -> str:
         return "SparseTensor(indices={}, values={}, dense_shape={})".format(*self._parts())
+
+
+SparseLike: TypeAlias = SparseTensor | SparseTensorValue
+
+
+def as_sparse(value: SparseLike) -> SparseTensor:
+    return value if isinstance(value, SparseTensor) else SparseTensor.from_value(value)
 
 
 def convert_to_tensor_or_sparse_tensor(

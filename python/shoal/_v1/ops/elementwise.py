@@ -37,7 +37,7 @@ def _unary(op: str, keeps_zeros: bool = False) -> _Unary:
 
     def function(x: TensorLike, name: str | None = None) -> Any:
         if keeps_zeros and isinstance(x, SparseTensor):
-            return x._with_values(function(x.values, name))
+            return x.with_values(function(x.values, name))
         return apply(op, x, name=name)
 
     return function
@@ -192,7 +192,7 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Any:
     if isinstance(x, Tensor) and x.dtype.base_dtype is wanted:
         return x
     if isinstance(x, SparseTensor):
-        return x._with_values(cast(x.values, wanted, name))
+        return x.with_values(cast(x.values, wanted, name))
     if hasattr(x, "dense_shape"):
         values = cast(x.values, wanted, name)
         return type(x)(values=values, indices=x.indices, dense_shape=x.dense_shape)

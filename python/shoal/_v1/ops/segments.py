@@ -36,10 +36,11 @@ def _of_chosen_rows(op: str) -> Callable[..., Tensor]:
         segment_ids: TensorLike,
         name: str | None = None,
         num_segments: Any = None,
+        sparse_gradient: bool = False,
     ) -> Tensor:
-        if num_segments is None:
-            return apply(op, data, indices, segment_ids, name=name)
-        return apply(op + "WithNumSegments", data, indices, segment_ids, num_segments, name=name)
+        suffix, count = ("", []) if num_segments is None else ("WithNumSegments", [num_segments])
+        inputs = data, indices, segment_ids, *count
+        return apply(op + suffix, *inputs, sparse_gradient=bool(sparse_gradient), name=name)
 
     return function
 

@@ -1,6 +1,11 @@
 """tf.io."""
 
 from shoal import _face
+from shoal._v1.ops.sparse_serialization import (
+    deserialize_many_sparse,
+    serialize_many_sparse,
+    serialize_sparse,
+)
 from shoal._v1.storage.file_ops import match_filenames_once, matching_files, read_file
 
 __getattr__ = _face.resolver(
