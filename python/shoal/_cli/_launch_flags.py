@@ -8,13 +8,13 @@ import re
 from pathlib import Path
 
 from shoal.launch._backends.settings import BACKENDS, Backend
-from shoal.launch._plan import Plan
+from shoal.launch._plan import EVALUATOR, Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")
 _EPILOG = (
     "Each task gets its TF_CONFIG. ARGS may hold {job_name}, {task_index}, {chief_hosts}, "
     "{ps_hosts} and {worker_hosts}. The job ends with the chief or, if there is none, with the "
-    "last worker, and its exit status is this command's."
+    "last worker, but not before its evaluator. Its exit status is this command's."
 )
 
 
@@ -69,6 +69,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--chief", action="store_true", help="add a chief")
     add("--ps", type=_count, default=0, metavar="N", help="parameter servers; 0 by default")
     add("--workers", type=_count, metavar="N", help="1 by default, or 0 with --chief")
+    add("--evaluator", action="store_true", help="add an evaluator, and wait for it at the end")
     add("--name", help="the job's name; the program's by default")
     add("--native-ps", action="store_true", help="run `shoal serve` as each ps")
     add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
@@ -134,6 +135,7 @@ def plan_of(arguments: argparse.Namespace) -> Plan:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     workers = int(not arguments.chief) if arguments.workers is None else arguments.workers
     roles = {"chief": int(arguments.chief), "ps": arguments.ps, "worker": workers}
+    roles[EVALUATOR] = int(arguments.evaluator)
     if not command:
         raise ValueError("there is no program to run")
     if not arguments.chief and not workers:

@@ -11,6 +11,9 @@ from shoal.launch._state import STOPPED, Ending, Outcome
 
 Cluster = dict[str, list[str]]
 
+# The role that reads checkpoints. It has no server, so it is no part of the cluster.
+EVALUATOR = "evaluator"
+
 _PLACEHOLDER = re.compile(r"\{(job_name|task_index|chief_hosts|ps_hosts|worker_hosts)\}")
 
 
@@ -41,7 +44,8 @@ class Plan:
     def cluster(self, addresses: list[str]) -> Cluster:
         """`addresses` are in the order of `tasks()`."""
         remaining = iter(addresses)
-        return {role: [next(remaining) for _ in range(n)] for role, n in self.roles.items()}
+        jobs = {role: [next(remaining) for _ in range(n)] for role, n in self.roles.items()}
+        return {role: tasks for role, tasks in jobs.items() if role != EVALUATOR}
 
     def runs_stock(self, role: str) -> bool:
         return self.stock is not None and not (role == "ps" and self.native_ps)
@@ -98,21 +102,25 @@ class Plan:
         )
 
     def deciding_role(self) -> str:
-        """The job is over when these tasks have ended."""
+        """Training is over when these tasks have ended. The job also waits for its evaluator."""
         return "chief" if "chief" in self.roles else "worker"
 
     def judge(self, endings: Mapping[str, Ending | None]) -> Outcome | None:
-        """None while the job goes on. What fails after the job's end has no say."""
+        """None while the job goes on. What fails after training has no say, but an evaluator."""
         deciding = self.deciding_role()
         leaders = [endings[task] for task in self.tasks() if role_and_index(task)[0] == deciding]
         times = [ending.time for ending in leaders if ending and ending.status == 0]
         finish = max(times) if len(times) == len(leaders) else None
+        evaluators = [task for task in self.tasks() if role_and_index(task)[0] == EVALUATOR]
         failures = [
             (ending, task)
             for task, ending in endings.items()
-            if ending and ending.status != 0 and (finish is None or ending.time < finish)
+            if ending
+            and ending.status != 0
+            and (finish is None or ending.time < finish or task in evaluators)
         ]
         if not failures:
-            return None if finish is None else Outcome("succeeded", 0)
+            is_over = finish is not None and all(endings[task] for task in evaluators)
+            return Outcome("succeeded", 0) if is_over else None
         ending, task = min(failures, key=lambda failure: (failure[0].stopped, failure[0].time))
         return STOPPED if ending.stopped else Outcome("failed", ending.status, task)

@@ -79,6 +79,14 @@ def test_a_tfjob_is_whole_in_kubeflow_s_models(user, chief):
     assert env["SHOAL_JOB_NAME"] == AWKWARD and "TF_CONFIG" not in env
 
 
+def test_a_tfjob_leaves_its_evaluator_running_when_the_chief_ends(user):
+    flags = ["--image", "train:1", "--chief", "--ps", 1, "--evaluator", "train.py"]
+    spec = json.loads(printed(user, "tfjob", *flags))["spec"]
+    replicas = {role: each["replicas"] for role, each in spec["tfReplicaSpecs"].items()}
+    assert replicas == {"Chief": 1, "PS": 1, "Evaluator": 1}
+    assert spec["runPolicy"] == {"cleanPodPolicy": "None"}
+
+
 def test_a_tfjob_of_one_task_has_the_tf_config_that_the_operator_omits(user):
     job = json.loads(printed(user, "tfjob", "--image", "train:1", "train.py"))
     (container,) = job["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["containers"]

@@ -44,6 +44,21 @@ if sys.argv[1:] == ["worker", "1"]:
 time.sleep(600)
 """
 
+# The worker fails after the chief's end, which does not count. The evaluator outlasts both.
+LATE_EVALUATOR = """
+import json, os, pathlib, sys, time
+
+config, trained = json.loads(os.environ["TF_CONFIG"]), pathlib.Path(sys.argv[1])
+role = config["task"]["type"]
+if role == "chief":
+    sys.exit(trained.touch())
+while role == "ps" or not trained.exists():
+    time.sleep(0.05)
+time.sleep(1 if role == "worker" else 2)
+print(list(config["cluster"]), config["task"])
+sys.exit(3 if role == "worker" else int(sys.argv[2]))
+"""
+
 
 class Terminal:
     """A shell command on a pseudo-terminal."""
@@ -247,7 +262,21 @@ def check_that_training_survives_a_killed_ps(user, flags):
     user.assert_nothing_runs()
 
 
+def check_that_the_job_waits_for_its_evaluator(user, flags):
+    roles = ["--chief", "--ps", 1, "--workers", 1, "--evaluator"]
+    for status in (0, 6):
+        (user.root / "trained").unlink(missing_ok=True)
+        program = [user.write("late.py", LATE_EVALUATOR), user.root / "trained", status]
+        done = user.shoal("launch", *flags, *roles, *program, status=status)
+        assert (
+            "[evaluator-0] ['chief', 'ps', 'worker'] {'type': 'evaluator', 'index': 0}" in done.out
+        )
+        assert ("evaluator-0 failed with status 6" in done.err) == bool(status)
+        user.assert_nothing_runs()
+
+
 CHECKS = [
+    check_that_the_job_waits_for_its_evaluator,
     check_what_tasks_are_given,
     check_that_a_failure_ends_the_job,
     check_that_ctrl_c_ends_the_job,

@@ -19,11 +19,14 @@ from shoal.launch._backends.manifests import (
 )
 from shoal.launch._backends.settings import Kubernetes
 from shoal.launch._driver import Driver
+from shoal.launch._plan import EVALUATOR
 from shoal.launch._state import Outcome, Record, TaskRecord
 from shoal.launch._tools import LaunchError, require, run_tool
 
 _REQUEST_LIMIT = "--request-timeout=60s"
 _LAST_LINES_SECONDS = 10.0
+_SUCCEEDED = Outcome("succeeded", 0)
+_DELETED = Outcome("failed", 1, cause="it was deleted from Kubernetes")
 # Why a container waits, when it is not just starting.
 _OBSTACLES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
 
@@ -139,9 +142,29 @@ class KubernetesDriver(Driver[Kubernetes]):
         notes = [waiting, *pod.get("status", {}).get("conditions", [])]
         return next((n for n in notes if n.get("reason") in (*_OBSTACLES, "Unschedulable")), None)
 
-    def _has_succeeded(self, jobs: list[Manifest]) -> bool:
-        leader = f"{self._manifests.name}-{self.plan.deciding_role()}"
-        return any(j["metadata"]["name"] == leader and _condition(j, "Complete") for j in jobs)
+    def _job_of(self, role: str, jobs: list[Manifest]) -> Manifest | None:
+        name = f"{self._manifests.name}-{role}"
+        return next((job for job in jobs if job["metadata"]["name"] == name), None)
+
+    def _has_trained(self, jobs: list[Manifest]) -> bool:
+        return bool(_condition(self._job_of(self.plan.deciding_role(), jobs) or {}, "Complete"))
+
+    def _judge_evaluator(self, jobs: list[Manifest], pods: list[Manifest]) -> Outcome | None:
+        """`pods` are the evaluator's."""
+        if (job := self._job_of(EVALUATOR, jobs)) is None:
+            return _DELETED
+        if failure := _condition(job, "Failed"):
+            return self._failure(failure, pods)
+        return _SUCCEEDED if _condition(job, "Complete") else None
+
+    def _judge(self, jobs: list[Manifest], pods: list[Manifest]) -> Outcome | None:
+        if self._has_trained(jobs):
+            own = [pod for pod in pods if pod["metadata"]["labels"][ROLE_LABEL] == EVALUATOR]
+            return self._judge_evaluator(jobs, own) if EVALUATOR in self.plan.roles else _SUCCEEDED
+        if failures := list(filter(None, (_condition(job, "Failed") for job in jobs))):
+            return self._failure(failures[0], pods)
+        is_whole = len(jobs) >= sum(item["kind"] != "Service" for item in self._objects())
+        return None if is_whole else _DELETED
 
     def _failure(self, condition: Manifest, pods: list[Manifest]) -> Outcome:
         failed = [pod for pod in pods if _termination(pod).get("exitCode")]
@@ -159,13 +182,7 @@ class KubernetesDriver(Driver[Kubernetes]):
         for pod in pods:
             with contextlib.suppress(OSError):  # A full disk here must not hide the job's end.
                 self._copy_output(pod)
-        if self._has_succeeded(jobs):
-            outcome = Outcome("succeeded", 0)
-        elif failures := list(filter(None, (_condition(job, "Failed") for job in jobs))):
-            outcome = self._failure(failures[0], pods)
-        elif len(jobs) < sum(item["kind"] != "Service" for item in self._objects()):
-            outcome = Outcome("failed", 1, cause="it was deleted from Kubernetes")
-        else:
+        if (outcome := self._judge(jobs, pods)) is None:
             return None
         ended = {pod["metadata"]["name"] for pod in pods if _termination(pod)}
         followers = [process for (pod, _), process in self._followers.items() if pod in ended]
@@ -205,5 +222,15 @@ class TfJobDriver(KubernetesDriver):
     def _objects(self) -> list[Manifest]:
         return self._manifests.tfjob()
 
-    def _has_succeeded(self, jobs: list[Manifest]) -> bool:
+    def _has_trained(self, jobs: list[Manifest]) -> bool:
         return any(_condition(job, "Succeeded") for job in jobs)
+
+    def _judge_evaluator(self, jobs: list[Manifest], pods: list[Manifest]) -> Outcome | None:
+        """The operator no longer watches a job whose chief has ended, nor limits its restarts."""
+        phases = {pod.get("status", {}).get("phase") for pod in pods}
+        if "Succeeded" in phases:
+            return _SUCCEEDED
+        restarts = (_container(pod).get("restartCount", 0) for pod in pods)
+        if phases <= {"Failed"} or max(restarts) > self.plan.max_restarts:
+            return self._failure({"message": "the evaluator's pod has gone"}, pods)
+        return None

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from shoal.launch._backends.settings import Kubernetes
-from shoal.launch._plan import Cluster, Plan
+from shoal.launch._plan import EVALUATOR, Cluster, Plan
 from shoal.launch._state import slug
 
 Manifest = dict[str, Any]
@@ -20,7 +20,7 @@ CONTAINER = "tensorflow"  # The name that a TFJob demands.
 
 _PORT = 2222
 _INDEX_MARK = "\0"  # Which no argument can hold.
-_REPLICA_TYPES = {"chief": "Chief", "ps": "PS", "worker": "Worker"}
+_REPLICA_TYPES = {"chief": "Chief", "ps": "PS", "worker": "Worker", EVALUATOR: "Evaluator"}
 
 
 def _literal(text: str) -> str:
@@ -117,7 +117,8 @@ class Manifests:
     def tfjob(self) -> list[Manifest]:
         restarts = self.plan.max_restarts
         spec: Manifest = {
-            "runPolicy": {"cleanPodPolicy": "Running"},
+            # The operator takes the chief's end for the job's, and would remove the evaluator.
+            "runPolicy": {"cleanPodPolicy": "None" if EVALUATOR in self.plan.roles else "Running"},
             "tfReplicaSpecs": {
                 _REPLICA_TYPES[role]: {
                     "replicas": count,

@@ -52,6 +52,21 @@ def test_the_chief_ends_the_job_after_a_restart(user, cluster):
     user.assert_nothing_runs()
 
 
+@pytest.mark.parametrize("status", [0, 6])
+def test_the_job_waits_for_its_evaluator(user, cluster, status):
+    job = ["--name", "demo", "--chief", "--ps", 1, "--evaluator"]
+    launcher = user.start(*ON_KUBERNETES, *job, "train.py")
+    chief = cluster.finish_pod("demo-chief-0", 0)
+    assert chief in launcher.stdout.readline()
+    cluster.kubectl("wait", "--for=condition=Complete", "job/demo-chief")
+    cluster.finish_pod("demo-ps-0", 3)
+    cluster.kubectl("wait", "--for=condition=Failed", "job/demo-ps")
+    evaluator = cluster.finish_pod("demo-evaluator-0", status)
+    out, _ = launcher.communicate(timeout=PATIENCE)
+    assert launcher.returncode == status and f"[evaluator-0] output of {evaluator}" in out
+    assert_nothing_is_left(cluster)
+
+
 def test_a_failed_pod_gives_its_status_and_its_last_lines(user, cluster):
     launcher = user.start(*ON_KUBERNETES, "--name", "demo", "--ps", 1, "--workers", 2, "train.py")
     name = cluster.finish_pod("demo-worker-1", 9)
@@ -127,3 +142,15 @@ def test_a_tfjob_is_made_watched_and_removed(user, cluster):
     cluster.set_status("tfjob/train", {"conditions": [{"type": "Succeeded", "status": "True"}]})
     assert launcher.wait(PATIENCE) == 0
     assert not cluster.items("tfjobs,secrets")
+
+    launcher = user.start(*job[:-1], "--evaluator", "train.py")
+    assert "started" in launcher.stderr.readline()
+    pod = cluster.items("tfjobs")[0]["spec"]["tfReplicaSpecs"]["Evaluator"]["template"]
+    pod["metadata"]["name"] = pod["spec"]["hostname"] = "train-evaluator-0"
+    pod["metadata"]["labels"]["training.kubeflow.org/replica-index"] = "0"
+    pod["spec"]["restartPolicy"] = "Never"
+    cluster.create({"apiVersion": "v1", "kind": "Pod", **pod})
+    cluster.set_status("tfjob/train", {"conditions": [{"type": "Succeeded", "status": "True"}]})
+    cluster.finish_pod("train-evaluator-0", 6)
+    assert launcher.wait(PATIENCE) == 6
+    cluster.kubectl("delete", "pod", "train-evaluator-0")
