@@ -6,12 +6,28 @@
 #include "builder/flow/function_region.h"
 #include "casters.h"
 #include "errors.h"
+#include "gil.h"
 #include "graph/device_name.h"
 #include "shoal/ops.h"
 #include "wire/encoding.h"
+#include "wire/graph_text.h"
 
 namespace shoal::python {
 namespace {
+
+void AddOutputShapes(const Graph& graph, GraphDef& nodes) {
+  for (NodeDef& node : nodes.nodes) {
+    const Operation op = graph.FindOperation(node.name);
+    std::vector<PartialShape> shapes;
+    for (int index = 0; index < op.num_outputs(); ++index) {
+      // Stock gives some handles the shape [2], and refuses a graph that says otherwise.
+      const Output output = op.output(index);
+      shapes.push_back(output.dtype() == DType::kResource ? PartialShape::Unknown()
+                                                          : output.shape());
+    }
+    if (!shapes.empty()) node.attrs.Set("_output_shapes", AttrValue(std::move(shapes)));
+  }
+}
 
 // Binds a method of the handle that `Base` holds as its member `handle`.
 template <auto handle, typename Base, typename Handle, typename R, typename... Args>
@@ -100,7 +116,16 @@ void BindGraphBase(nb::module_& module) {
       .def("_is_feedable", kOfGraph(&Graph::IsFeedable))
       .def("_is_fetchable", kOfGraph(&Graph::IsFetchable))
       .def("_encode",
-           [](const GraphBase& self) { return ToBytes(EncodeGraphDef(self.graph.ToGraphDef())); })
+           [](const GraphBase& self, bool add_shapes) {
+             GraphDef nodes = self.graph.ToGraphDef();
+             if (add_shapes) AddOutputShapes(self.graph, nodes);
+             return ToBytes(WithoutGil([&] { return EncodeGraphDef(nodes); }));
+           })
+      .def("_as_text",
+           [](const GraphBase& self) {
+             const GraphDef nodes = self.graph.ToGraphDef();
+             return ToBytes(WithoutGil([&] { return GraphDefAsText(nodes); }));
+           })
       .def("unique_name", kOfGraph(&Graph::UniqueName), nb::arg("name"),
            nb::arg("mark_as_used") = true)
       .def_prop_ro("_container", kOfGraph(&Graph::container))

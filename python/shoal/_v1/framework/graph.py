@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from shoal import _core
-from shoal._v1.framework import defaults, dtypes
+from shoal._v1.framework import defaults
 from shoal._v1.framework.collection import Collection
 from shoal._v1.framework.device import DeviceSpec, canonical_name
-from shoal._v1.framework.shapes import TensorShape
 from shoal._v1.framework.tensor import Operation, Tensor
 
 
@@ -134,13 +133,7 @@ class Graph(_core.GraphBase):
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         from shoal._wire.graph_pb2 import GraphDef
 
-        graph_def = GraphDef.FromString(self._encode())
-        for node in graph_def.node if add_shapes else ():
-            for output in self.get_operation_by_name(node.name)._outputs:
-                # Stock gives some handles the shape [2], and refuses a graph that says otherwise.
-                shape = TensorShape(None) if output.dtype is dtypes.resource else output.shape
-                node.attr["_output_shapes"].list.shape.append(shape.as_proto())
-        return graph_def
+        return GraphDef.FromString(self._encode(bool(add_shapes)))
 
     # Finding nodes.
 

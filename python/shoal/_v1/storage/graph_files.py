@@ -20,11 +20,12 @@ def write_graph(
 ) -> str:
     """Writes the file atomically, creating `logdir` if need be, and returns its path."""
     given = graph_or_graph_def
-    message = given.as_graph_def() if isinstance(given, Graph) else given
-    if as_text:
-        contents = text_format.MessageToString(message).encode()
+    if isinstance(given, Graph):
+        contents = given._as_text() if as_text else given._encode(False)
+    elif as_text:
+        contents = text_format.MessageToString(given).encode()
     else:
-        contents = message.SerializeToString(deterministic=True)
+        contents = given.SerializeToString(deterministic=True)
     gfile.makedirs(logdir)
     path = gfile.join(logdir, name)
     _core.replace_file(os.fsencode(path), contents)
