@@ -12,6 +12,7 @@ from shoal import _face
 _TF = "shoal.v1"
 _DATA = ("shoal.v1.data", "shoal.v1.data.experimental")
 _TRAIN = "shoal.v1.train"
+_ESTIMATOR = "shoal.v1.estimator"
 
 # A path under `tensorflow`, and the modules in which its names are looked up, in order.
 PATHS: dict[str, tuple[str, ...]] = {
@@ -54,6 +55,22 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.data.ops.options": _DATA,
     "python.data.ops.readers": _DATA,
     "python.data.util.nest": ("shoal._v1.data.structure",),
+    "python.estimator.early_stopping": ("shoal.v1.contrib.estimator",),
+    "python.estimator.estimator": (_ESTIMATOR,),
+    "python.estimator.estimator_lib": (_ESTIMATOR,),
+    "python.estimator.exporter": ("shoal._v1.estimator.exporters",),
+    "python.estimator.extenders": ("shoal._v1.estimator.extenders",),
+    "python.estimator.hooks.basic_session_run_hooks": (_ESTIMATOR,),
+    "python.estimator.hooks.hooks": ("shoal.v1.estimator.experimental",),
+    "python.estimator.hooks.session_run_hook": (_ESTIMATOR,),
+    "python.estimator.inputs.inputs": ("shoal.v1.estimator.inputs",),
+    "python.estimator.inputs.numpy_io": ("shoal.v1.estimator.inputs",),
+    "python.estimator.inputs.pandas_io": ("shoal.v1.estimator.inputs",),
+    "python.estimator.mode_keys": ("shoal._v1.estimator.spec",),
+    "python.estimator.model_fn": ("shoal._v1.estimator.spec",),
+    "python.estimator.run_config": ("shoal._v1.estimator.run_config",),
+    "python.estimator.training": (_ESTIMATOR,),
+    "python.estimator.util": ("shoal._v1.estimator.calling", "shoal._v1.estimator.feeding"),
     "python.framework.constant_op": (_TF,),
     "python.framework.device": ("shoal._v1.framework.device",),
     "python.framework.dtypes": ("shoal._v1.framework.dtypes",),
@@ -167,10 +184,13 @@ def _public_module(path: str) -> ModuleType | None:
 
 
 class _Importer:
-    """Finds and loads every module under `tensorflow`."""
+    """Finds and loads every module under `tensorflow`, and its twin in `tensorflow_estimator`."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
         top, _, inner = name.partition(".")
+        if top == "tensorflow_estimator" and inner:
+            same = importlib.import_module(f"tensorflow.{inner}")
+            return ModuleSpec(name, self, loader_state=same, is_package=True)  # type: ignore[arg-type]
         if top != "tensorflow" or not inner:
             return None
         known = inner in PATHS or bool(_children(inner))

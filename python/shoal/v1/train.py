@@ -17,6 +17,7 @@ __getattr__ = _face.resolver(
         "shoal._v1.storage.file_ops": "match_filenames_once",
         "shoal._v1.storage.graph_files": "write_graph",
         "shoal._v1.storage.meta_graph": "export_meta_graph",
+        "shoal._v1.storage.new_checkpoints": "checkpoints_iterator",
         "shoal._v1.train.meta_graph_import": "import_meta_graph",
         "shoal._v1.storage.saver": "Saver",
         "shoal._v1.storage.warm_start": "init_from_checkpoint",

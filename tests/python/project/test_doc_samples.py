@@ -57,6 +57,15 @@ assert latest == "run/model-7"
   return LatestCheckpoint("run") == "run/model-7" ? 0 : 1;
 }
 """,
+    ("estimator", "python"): PYTHON_MODEL
+    + """
+x = np.float32([[0], [1], [2]])
+training_input = tf.estimator.inputs.numpy_input_fn({"x": x}, 2 * x, num_epochs=None, shuffle=True)
+held_out_input = tf.estimator.inputs.numpy_input_fn({"x": x}, 2 * x, shuffle=False)
+receiver = tf.estimator.export.build_raw_serving_input_receiver_fn({"x": tf.constant(x)})
+SAMPLE
+assert model.evaluate(held_out_input)["loss"] < 1e-3 and tf.gfile.Glob("run/export/final/*")
+""",
     ("launcher", "python"): """
 import os
 os.environ["SHOAL_STATE_DIR"] = "state"

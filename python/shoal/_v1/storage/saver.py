@@ -209,7 +209,13 @@ class Saver:
         texts = [(x, list(map(bytes.decode, v))) for x, v in other_keys.items() if type(v) is list]
         plan = _core.RestorePlan(restore, prefix, texts)
         feeds: dict[Any, Any] = {self.saver_def.filename_tensor_name: prefix}
-        sess.run(restore, feeds | other_keys | dict(plan.feeds))
+        try:
+            sess.run(restore, feeds | other_keys | dict(plan.feeds))
+        except errors.InvalidArgumentError as error:
+            if prefix in error.message:
+                raise
+            message = f"the checkpoint '{prefix}' does not fit the model: {error.message}"
+            raise errors.InvalidArgumentError(error.node_def, error.op, message) from None
         plan.commit()
 
     def export_meta_graph(

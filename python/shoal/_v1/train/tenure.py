@@ -130,7 +130,9 @@ class Tenure:
         while rivals := self._rivals(findings := self._claims.take(), is_recovering):
             heartbeats |= {(note.process, note.heartbeat) for note in rivals if note}
             is_taken, waited = findings[-1].is_taken, time.monotonic() - started
-            if len(heartbeats) >= _HEARTBEATS_OF_THE_LIVING or (is_taken and waited > _patience()):
+            if len(heartbeats) >= _HEARTBEATS_OF_THE_LIVING or (
+                is_taken and waited > patience_with_peers()
+            ):
                 raise _refusal(rivals[-1])
             if not is_taken and waited > _SILENCE_ON_STOCK_SECS:
                 break
@@ -250,8 +252,8 @@ class Tenure:
                     return
 
 
-def _patience() -> float:
-    """By then, tasks have given up a chief that is frozen or cut off."""
+def patience_with_peers() -> float:
+    """By then, tasks have given up a process that is frozen or cut off."""
     return float(os.environ.get("SHOAL_PEER_TIMEOUT") or 15) + 5
 
 

@@ -1,0 +1,16 @@
+"""tf.contrib.estimator."""
+
+from shoal import _face
+
+__getattr__ = _face.resolver(
+    __name__,
+    {
+        "shoal._v1.estimator.extenders": "add_metrics forward_features",
+        "shoal._v1.estimator.results": "read_eval_metrics",
+        "shoal.v1.estimator.experimental": (
+            "InMemoryEvaluatorHook make_early_stopping_hook make_stop_at_checkpoint_step_hook "
+            "stop_if_higher_hook stop_if_lower_hook stop_if_no_decrease_hook "
+            "stop_if_no_increase_hook"
+        ),
+    },
+)
