@@ -119,6 +119,22 @@ assert client.compile(factorial).execute(client.upload((10, 1))).download() == 3
 SAMPLE
 """,
     ("remote", "cpp"): "SAMPLE",
+    ("saved-models", "python"): PYTHON_MODEL
+    + """
+SAMPLE
+assert scores.shape == (1, 1) and scores == same
+""",
+    ("saved-models", "cpp"): r"""
+#include <cstdlib>
+
+int main() {
+  const char* write = R"(shoal run -c 'import tensorflow as tf; x = tf.placeholder(tf.float32); \
+    tf.saved_model.simple_save(tf.Session(), "export/1", {"x": x}, {"y": tf.reduce_sum(x)})')";
+  if (std::system(write) != 0) return 1;
+  SAMPLE
+  return y.scalar<float>() == 3 ? 0 : 1;
+}
+""",
     ("tracing", "python"): PYTHON_MODEL
     + """
 train_op, feeds = tf.train.AdamOptimizer().minimize(build_model()), {"x:0": 2.0}

@@ -87,7 +87,8 @@ PYTHON = {
     "_v1/saved_model": ["_v1/train"],
     "_v1/estimator/export": ["_v1/saved_model"],
     "_v1/estimator": ["_v1/estimator/export", "_v1/data"],
-    "v1": ["_v1/estimator"],
+    "_v1/internals": ["_v1/storage"],
+    "v1": ["_v1/estimator", "_v1/internals"],
     "_remote": ["_v1/framework"],
     "remote": ["_remote"],
     "_xla": ["remote"],
@@ -97,7 +98,8 @@ PYTHON = {
     "launch": ["_v1/platform"],
     "_alias_paths": ["v1"],
     "_aliases": ["_alias_paths", "launch"],
-    "_cli": ["v1", "launch", "_frontend"],
+    "_check": ["_v1/saved_model"],
+    "_cli": ["_alias_paths", "_check", "launch", "_frontend"],
     "__main__": ["_cli"],
 }
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from shoal import _core
 from shoal._v1.flow.indexed_slices import (
-    GradientParts,
     as_gradient_parts,
     convert_to_tensor_or_indexed_slices,
     from_gradient_parts,
@@ -70,7 +69,7 @@ def _or_zeros(gradient: Any, output: Tensor) -> Any:
     return gradient
 
 
-def call_registered(name: str, op: Any, arrived: Sequence[GradientParts]) -> list[GradientParts]:
+def call_registered(name: str, op: Any, arrived: Sequence[Any]) -> list[Any]:
     """The gradients of the inputs of `op`, by the function of that name."""
     if (function := _registered[name]) is None:
         return []

@@ -49,6 +49,13 @@ class Benchmark:
         return result
 
 
+def benchmark_config() -> Any:
+    """TensorFlow's settings for a benchmark, which keep its optimiser from dropping the work."""
+    from shoal._wire.config_pb2 import ConfigProto
+
+    return ConfigProto(graph_options={"rewrite_options": {"dependency_optimization": "OFF"}})
+
+
 def _subclasses(cls: type) -> list[type]:
     children: list[type] = cls.__subclasses__()
     return [found for child in children for found in (child, *_subclasses(child))]

@@ -2,20 +2,24 @@
 
 import contextlib
 import functools
+import os
+import pathlib
 import random
 import shutil
 import sys
 import tempfile
+import threading
+import types
 import unittest
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import numpy as np
 
 from shoal._v1.client.session import Session
-from shoal._v1.framework import defaults, errors, nest
-from shoal._v1.framework.convert import is_tensor
+from shoal._v1.framework import defaults, errors
 from shoal._v1.framework.graph import Graph, get_default_graph, reset_default_graph
+from shoal._v1.platform.assertions import Assertions
 from shoal._v1.platform.benchmark import run_benchmarks
 
 _SEED = 87654321
@@ -43,7 +47,40 @@ def gpu_device_name() -> str:
     return ""
 
 
-class TestCase(unittest.TestCase):
+is_built_with_gpu_support = is_built_with_rocm = is_built_with_xla = is_built_with_cuda
+
+
+def _refuse_gpu(is_forced: bool) -> None:
+    if is_forced:
+        raise errors.InvalidArgumentError(None, None, "force_gpu is set, but Shoal has no GPU")
+
+
+def test_src_dir_path(relative_path: str) -> str:
+    """The path of a file of TensorFlow's own tree, under Bazel's TEST_SRCDIR."""
+    return os.path.join(os.environ["TEST_SRCDIR"], "org_tensorflow/tensorflow", relative_path)
+
+
+class _CheckedThread(threading.Thread):
+    def __init__(self, work: Callable[[], object]) -> None:
+        super().__init__()
+        self._work = work
+        self._failure: Exception | None = None
+        self.is_joined = False
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except Exception as failure:
+            self._failure = failure
+
+    def join(self, timeout: float | None = None) -> None:
+        super().join(timeout)
+        self.is_joined = not self.is_alive()
+        if self._failure is not None:
+            raise AssertionError(f"a thread failed: {self._failure!r}") from self._failure
+
+
+class TestCase(Assertions):
     """Each test starts with a new, seeded default graph."""
 
     _cached_session: Session | None = None
@@ -64,16 +101,26 @@ class TestCase(unittest.TestCase):
 
     @contextlib.contextmanager
     def session(
-        self, graph: Graph | None = None, config: Any = None, use_gpu: bool = False
+        self,
+        graph: Graph | None = None,
+        config: Any = None,
+        use_gpu: bool = False,
+        force_gpu: bool = False,
     ) -> Iterator[Session]:
+        _refuse_gpu(force_gpu)
         with Session(graph=graph, config=config) as session:
             yield session
 
     @contextlib.contextmanager
     def cached_session(
-        self, graph: Graph | None = None, config: Any = None, use_gpu: bool = False
+        self,
+        graph: Graph | None = None,
+        config: Any = None,
+        use_gpu: bool = False,
+        force_gpu: bool = False,
     ) -> Iterator[Session]:
         """One session for the whole test."""
+        _refuse_gpu(force_gpu)
         if self._cached_session is None:
             self._cached_session = Session(graph=graph, config=config)
             self.addCleanup(self._cached_session.close)
@@ -96,63 +143,28 @@ class TestCase(unittest.TestCase):
         with self.cached_session() as session:
             return session.run(tensors)
 
-    def _array(self, value: Any) -> Any:
-        evaluated = nest.map_structure(lambda x: self.evaluate(x) if is_tensor(x) else x, value)
-        return np.asarray(evaluated)
-
-    def _arrays(self, a: Any, b: Any, msg: str | None) -> tuple[Any, Any]:
-        first, second = self._array(a), self._array(b)
-        self.assertEqual(first.shape, second.shape, f"the shapes differ. {msg or ''}")
-        return first, second
-
-    def assertAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
-        np.testing.assert_array_equal(*self._arrays(a, b, msg), err_msg=msg or "")
-
-    def assertAllClose(
-        self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
-    ) -> None:
-        if isinstance(a, Mapping) or isinstance(b, Mapping):
-            self.assertCountEqual(a, b, msg)
-            for key in a:
-                self.assertAllClose(a[key], b[key], rtol, atol, f"at {key!r}. {msg or ''}")
-        else:
-            np.testing.assert_allclose(*self._arrays(a, b, msg), rtol, atol, err_msg=msg or "")
-
-    def assertNotAllClose(self, a: Any, b: Any, **tolerances: Any) -> None:
-        with self.assertRaises(AssertionError, msg="the two are close at every element"):
-            self.assertAllClose(a, b, **tolerances)
-
-    def assertNear(self, f1: float, f2: float, err: float, msg: str | None = None) -> None:
-        self.assertTrue(f1 == f2 or abs(f1 - f2) <= err, f"{f1} != {f2} +/- {err} {msg or ''}")
-
-    def assertArrayNear(self, farray1: Any, farray2: Any, err: float, msg: Any = None) -> None:
-        self.assertAllClose(farray1, farray2, rtol=0, atol=err, msg=msg)
-
-    def assertAllGreater(self, a: Any, comparison_target: Any) -> None:
-        self.assertGreater(self._array(a).min(), comparison_target)
-
-    def assertAllLess(self, a: Any, comparison_target: Any) -> None:
-        self.assertLess(self._array(a).max(), comparison_target)
-
-    def assertShapeEqual(self, np_array: Any, tf_tensor: Any, msg: str | None = None) -> None:
-        self.assertEqual(list(np_array.shape), tf_tensor.shape.as_list(), msg)
-
-    def assertLen(self, container: Any, expected_len: int, msg: str | None = None) -> None:
-        self.assertEqual(len(container), expected_len, msg)
+    def checkedThread(
+        self, target: Callable[..., object], args: Any = None, kwargs: Any = None
+    ) -> threading.Thread:
+        """A thread whose failure fails the test when it is joined, as it must be."""
+        thread = _CheckedThread(functools.partial(target, *(args or ()), **(kwargs or {})))
+        self.addCleanup(lambda: self.assertTrue(thread.is_joined, "a thread was not joined"))
+        return thread
 
     @contextlib.contextmanager
-    def assertRaisesWithPredicateMatch(
-        self, exception_type: type[Exception], expected_err_re_or_predicate: Any
-    ) -> Iterator[None]:
-        expected = expected_err_re_or_predicate
-        with self.assertRaisesRegex(exception_type, "" if callable(expected) else expected) as seen:
-            yield
-        self.assertTrue(not callable(expected) or expected(seen.exception), str(seen.exception))
-
-    def assertRaisesOpError(self, expected_err_re_or_predicate: Any) -> Any:
-        return self.assertRaisesWithPredicateMatch(errors.OpError, expected_err_re_or_predicate)
-
-    assertItemsEqual: Callable[..., None] = unittest.TestCase.assertCountEqual
+    def captureWritesToStream(self, stream: IO[str]) -> Iterator[types.SimpleNamespace]:
+        """Diverts the stream's file descriptor. The result's `contents()` is what was written."""
+        path = pathlib.Path(tempfile.mkdtemp(dir=self.get_temp_dir()), "captured")
+        stream.flush()
+        original = os.dup(stream.fileno())
+        try:
+            with path.open("w") as file:
+                os.dup2(file.fileno(), stream.fileno())
+            yield types.SimpleNamespace(contents=path.read_text)
+        finally:
+            stream.flush()
+            os.dup2(original, stream.fileno())
+            os.close(original)
 
 
 TensorFlowTestCase = TestCase

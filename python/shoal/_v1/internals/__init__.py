@@ -1,0 +1,1 @@
+"""What programs import from TensorFlow's own insides, and has no public name."""
