@@ -11,6 +11,7 @@ find_package(Protobuf REQUIRED)
 # Only the header: the library is loaded when it is first needed.
 find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
+find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 
 # Asio is headers only, and comes without a CMake package.
 find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)

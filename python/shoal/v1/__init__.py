@@ -53,7 +53,7 @@ from shoal._v1.ops.sparse import retain as sparse_retain
 from shoal._v1.ops.sparse import sparse_dense_matmul as sparse_tensor_dense_matmul
 from shoal._v1.ops.sparse import sparse_to_dense
 from shoal._v1.ops.sparse import to_dense as sparse_tensor_to_dense
-from shoal._v1.ops.strings import as_string, string_join
+from shoal._v1.ops.strings import *
 from shoal._v1.platform.behavior import *
 from shoal._v1.variables.initializers import Constant as constant_initializer
 from shoal._v1.variables.initializers import GlorotNormal as glorot_normal_initializer

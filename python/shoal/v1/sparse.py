@@ -2,6 +2,7 @@
 
 from shoal import _face
 from shoal._v1.framework.sparse import SparseTensor
+from shoal._v1.ops.crosses import cross, cross_hashed
 from shoal._v1.ops.segments import sparse_segment_mean as segment_mean
 from shoal._v1.ops.segments import sparse_segment_sqrt_n as segment_sqrt_n
 from shoal._v1.ops.segments import sparse_segment_sum as segment_sum

@@ -25,6 +25,13 @@ reshape reverse_v2 rint rsqrt scatter_nd segment_prod setdiff1d shape_n sigmoid 
 squared_difference stop_gradient strided_slice string_join strings.format strings.regex_full_match
 subtract tanh to_bfloat16 to_complex64 truncatediv truncatemod unique unique_with_counts
 """
+# tests/python/strings compares these with stock's.
+OF_STRINGS = """
+decode_base64 encode_base64 fingerprint reduce_join regex_replace sparse.cross sparse.cross_hashed
+string_split string_strip string_to_hash_bucket string_to_hash_bucket_fast
+string_to_hash_bucket_strong string_to_number strings.length strings.lower strings.split
+strings.upper substr
+"""
 # These compute no value from operands. Every case calls `gradients`.
 OTHERS = """
 assert_type convert_to_tensor_or_indexed_slices get_seed gradients group losses.add_loss
@@ -48,6 +55,6 @@ def named(path):
 
 def test_every_composite_function_has_a_case():
     paths = [*(case.name for case in all_cases().values()), *SINGLE_OPS.split(), *OTHERS.split()]
-    covered = set(map(named, paths))
+    covered = set(map(named, paths + OF_STRINGS.split()))
     missing = {function: path for function, path in public_functions(tf) if function not in covered}
     assert not missing, " ".join(sorted(missing.values()))

@@ -20,6 +20,7 @@ class _Argument(NamedTuple):
     name: str
     dtype: DType | None
     type_attr: str
+    count_attr: str
     default_dtype: DType | None
     allowed_dtypes: list[DType]
     is_list: bool
@@ -44,6 +45,7 @@ def _arguments(op: str) -> list[_Argument]:
             arg.name,
             arg.dtype,
             arg.type_attr,
+            arg.count_attr,
             defaults.get(arg.type_attr),
             allowed.get(arg.type_attr, []),
             bool(arg.count_attr) or arg.is_type_list,
@@ -84,6 +86,13 @@ def _convert_one(arg: _Argument, value: Any, name: str, types: dict[str, Any]) -
     return tensor
 
 
+def _note_length(arg: _Argument, members: list[Tensor], attrs: dict[str, Any]) -> None:
+    """The builder gets the inputs flat, and needs the attrs to tell several lists apart."""
+    attr = arg.count_attr or arg.type_attr
+    if attrs.get(attr) is None:
+        attrs[attr] = len(members) if arg.count_attr else [x.dtype.base_dtype for x in members]
+
+
 def _convert_inputs(op: str, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> list[Tensor]:
     """A plain value takes its type from an attr, or else from a tensor that must share it."""
     pairs = list(zip(_arguments(op), inputs, strict=True))
@@ -94,7 +103,10 @@ def _convert_inputs(op: str, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> 
     flat = []
     for arg, value in pairs:
         if arg.is_list:
-            flat += _convert_list(op, arg, value, types)
+            members = _convert_list(op, arg, value, types)
+            if sum(other.is_list for other, _ in pairs) > 1:
+                _note_length(arg, members, attrs)
+            flat += members
         else:
             flat.append(_convert_one(arg, value, arg.name, types))
     return flat

@@ -1,7 +1,9 @@
 """The names of TensorFlow's module `sparse_ops` that `tf` and `tf.sparse` lack."""
 
-from shoal._v1.ops import sparse, sparse_layout, sparse_math, sparse_serialization
+from shoal._v1.ops import crosses, sparse, sparse_layout, sparse_math, sparse_serialization
 
+sparse_cross = _sparse_cross = crosses.cross
+sparse_cross_hashed = _sparse_cross_hashed = crosses.cross_hashed
 sparse_eye = sparse.eye
 sparse_expand_dims = sparse_layout.expand_dims
 sparse_dense_cwise_add = sparse_math.cwise_add

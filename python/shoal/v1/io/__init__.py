@@ -6,6 +6,7 @@ from shoal._v1.ops.sparse_serialization import (
     serialize_many_sparse,
     serialize_sparse,
 )
+from shoal._v1.ops.strings import decode_base64, encode_base64
 from shoal._v1.storage.file_ops import match_filenames_once, matching_files, read_file
 
 __getattr__ = _face.resolver(
