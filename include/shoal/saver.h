@@ -28,6 +28,13 @@ struct NamedVariable {
   bool as_slice = true;
 };
 
+// A mutable look-up table, which a checkpoint holds as "<name>-keys" and "<name>-values".
+struct NamedTable {
+  std::string name;
+  // The output of the op that makes the table.
+  Output handle;
+};
+
 struct SaverOptions {
   // Each task writes and reads its own variables. Otherwise they all travel to one task.
   bool sharded = true;
@@ -49,13 +56,16 @@ struct SaverNodes {
   Operation restore;
 };
 
-// Throws Error(kInvalidArgument) if there are no variables, or two that would be saved as one.
+// Throws Error(kInvalidArgument) if there is nothing to save, or two things would be saved as one.
 SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
-                           const SaverOptions& options = {});
+                           const SaverOptions& options = {},
+                           const std::vector<NamedTable>& tables = {});
 // Makes the variable's initializer read it from a checkpoint, on the variable's own task. An
 // initializer op that was built earlier, such as GlobalVariablesInitializer's, does not change.
 // A table's rows move as in Saver::Restore, for its look-ups so far and those to come.
 void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable);
+// The same for any other value.
+void InitializeFromValue(const Output& value, const Variable& variable);
 
 // Saves variables as checkpoints, removes old ones, and restores them. Thread-safe.
 //

@@ -113,21 +113,34 @@ void BindCheckpointState(nb::module_& module) {
 void BindSaverNodes(nb::module_& module) {
   using Entry = std::tuple<std::string, Variable, bool>;
   module.def("build_saver_nodes", [](const Graph& graph, const std::vector<Entry>& named,
+                                     const std::vector<std::pair<std::string, Output>>& handles,
                                      bool sharded, bool reshape, bool restore_sequentially,
                                      std::string name, std::string default_prefix) {
     std::vector<NamedVariable> variables;
     for (const auto& [key, variable, as_slice] : named) {
       variables.emplace_back(key, variable, as_slice);
     }
+    std::vector<NamedTable> tables;
+    tables.reserve(handles.size());
+    for (const auto& [key, handle] : handles) tables.push_back({key, handle});
     const SaverNodes nodes = BuildSaverNodes(
         graph, variables,
-        {sharded, reshape, restore_sequentially, std::move(name), std::move(default_prefix)});
+        {sharded, reshape, restore_sequentially, std::move(name), std::move(default_prefix)},
+        tables);
     return std::tuple(nodes.prefix, nodes.save, nodes.restore);
   });
   module.def("name_in_checkpoint",
              [](const Variable& variable) { return NamedVariable(variable).name; });
   module.def("initialize_from_checkpoint", [](const std::string& prefix, const Entry& entry) {
     InitializeFromCheckpoint(prefix, std::make_from_tuple<NamedVariable>(entry));
+  });
+  module.def("initialize_from_value", &InitializeFromValue);
+  // The order that the look-ups so far take a part's rows to be in; see SavedTensor.
+  module.def("mod_shards", [](const Variable& part) -> int64_t {
+    const VariableSlice* slice = part.slice();
+    if (slice == nullptr) return 1;
+    const Extent rows = {slice->offset.at(0), slice->shape.dim(0)};
+    return builder::HowRowsAreRead({part.op(), slice->full_shape.dim(0), rows}).mod_shards;
   });
 }
 

@@ -7,6 +7,7 @@
 #include "ops/files/families.h"
 #include "ops/flow/families.h"
 #include "ops/fusion/families.h"
+#include "ops/lookup/families.h"
 #include "ops/math/families.h"
 #include "ops/nn/families.h"
 #include "ops/parsing/families.h"
@@ -18,9 +19,9 @@ namespace shoal {
 namespace {
 
 constexpr std::span<const OpFamily> kFolders[] = {
-    kArrayFamilies,  data::kDataFamilies, kFilesFamilies,   kFlowFamilies,
-    kFusionFamilies, kMathFamilies,       kNnFamilies,      kParsingFamilies,
-    kSparseFamilies, kStateFamilies,      kStringsFamilies,
+    kArrayFamilies,   data::kDataFamilies, kFilesFamilies, kFlowFamilies,
+    kFusionFamilies,  kLookupFamilies,     kMathFamilies,  kNnFamilies,
+    kParsingFamilies, kSparseFamilies,     kStateFamilies, kStringsFamilies,
 };
 
 void DefineAll(OpRegistry& ops) {

@@ -78,10 +78,14 @@ int Placer::RootOf(int node) {
 }
 
 Status Placer::Declare(const Node& node, Group& group) const {
-  const AttrValue* shared_name =
-      node.op->FindAttr("shared_name") != nullptr ? node.attrs.Find("shared_name") : nullptr;
-  group.holds_shared_state =
-      node.op->is_variable || (shared_name != nullptr && !shared_name->AsString().empty());
+  const auto declared = [&](std::string_view attr) {
+    return node.op->FindAttr(attr) != nullptr ? node.attrs.Find(attr) : nullptr;
+  };
+  const AttrValue* shared_name = declared("shared_name");
+  const AttrValue* shares_by_node = declared("use_node_name_sharing");
+  group.holds_shared_state = node.op->is_variable ||
+                             (shared_name != nullptr && !shared_name->AsString().empty()) ||
+                             (shares_by_node != nullptr && shares_by_node->AsBool());
   group.owns_resource = HasResource(node.types.outputs) && !HasResource(node.types.inputs);
   SHOAL_ASSIGN_OR_RETURN(group.spec, DeviceName::Parse(node.device));
   if (soft_) {

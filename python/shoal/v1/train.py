@@ -20,6 +20,7 @@ __getattr__ = _face.resolver(
         "shoal._v1.storage.new_checkpoints": "checkpoints_iterator",
         "shoal._v1.train.meta_graph_import": "import_meta_graph",
         "shoal._v1.storage.saver": "Saver",
+        "shoal._v1.storage.vocabulary_warm_start": "VocabInfo warm_start",
         "shoal._v1.storage.warm_start": "init_from_checkpoint",
         "shoal._wire.example_pb2": "BytesList Example Feature FeatureList FeatureLists Features "
         "FloatList Int64List SequenceExample",

@@ -6,10 +6,15 @@
 namespace shoal {
 namespace {
 
+// A table that is filled once stays with its users.
+constexpr std::string_view kMutableTables[] = {"MutableHashTableV2", "MutableHashTableOfTensorsV2",
+                                               "MutableDenseHashTableV2"};
+
 bool GoesToPs(const ReplicaDeviceOptions& options, const Operation& op) {
   if (options.ps_tasks == 0 || options.ps_device.empty()) return false;
   const OpSchema& schema = *builder::NodeOf(op).op;
-  if (!options.ps_ops) return schema.is_variable;
+  if (!options.ps_ops)
+    return schema.is_variable || std::ranges::count(kMutableTables, schema.name) > 0;
   return std::ranges::find(*options.ps_ops, schema.name) != options.ps_ops->end();
 }
 

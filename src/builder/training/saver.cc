@@ -16,8 +16,13 @@ namespace shoal {
 namespace {
 
 using Variables = std::span<const NamedVariable>;
+// What one SaveV2 writes.
+struct SavedShard {
+  std::vector<NamedVariable> variables;
+  std::vector<NamedTable> tables;
+};
 // By the device that does their reading and writing.
-using Shards = std::map<std::string, std::vector<NamedVariable>>;
+using Shards = std::map<std::string, SavedShard>;
 
 std::string SliceText(const VariableSlice* slice) {
   if (slice == nullptr || slice->full_shape.rank() == 0) return "";
@@ -28,15 +33,14 @@ std::string SliceText(const VariableSlice* slice) {
   return ToString(spec);
 }
 
-std::string CpuBeside(const Variable& variable) {
-  DeviceName device = DeviceName::Parse(variable.op().device()).ValueOrThrow();
+std::string CpuBeside(const Operation& op) {
+  DeviceName device = DeviceName::Parse(op.device()).ValueOrThrow();
   device.type = "CPU";
   device.index = 0;
   return ToString(device);
 }
 
 void CheckDistinct(const Graph& graph, Variables sorted) {
-  if (sorted.empty()) throw Error(InvalidArgument("No variables to save"));
   std::unordered_set<Operation> seen;
   for (size_t i = 0; i < sorted.size(); ++i) {
     const std::string& name = sorted[i].name;
@@ -54,24 +58,49 @@ void CheckDistinct(const Graph& graph, Variables sorted) {
   }
 }
 
+void CheckDistinct(std::span<const NamedTable> tables) {
+  std::unordered_set<std::string_view> names;
+  for (const NamedTable& table : tables) {
+    if (names.insert(table.name).second) continue;
+    throw Error(InvalidArgument("At least two tables have the same name: ", table.name));
+  }
+}
+
+std::vector<DType> TypesOfTable(const NamedTable& table) {
+  const Attrs attrs = table.handle.op().attrs();
+  return {attrs["key_dtype"].AsType(), attrs["value_dtype"].AsType()};
+}
+
 // The inputs with which SaveV2 and RestoreV2 begin.
-std::vector<Input> Describe(const Input& prefix, Variables variables) {
+std::vector<Input> Describe(const Input& prefix, Variables variables,
+                            std::span<const NamedTable> tables = {}) {
   std::vector<std::string> names;
   std::vector<std::string> slices;
   for (const NamedVariable& named : variables) {
     names.push_back(named.name);
     slices.push_back(SliceText(named.slice()));
   }
+  for (const NamedTable& table : tables) {
+    names.insert(names.end(), {table.name + "-keys", table.name + "-values"});
+  }
+  slices.resize(names.size());
   return {prefix, Tensor::Vector<std::string>(names), Tensor::Vector<std::string>(slices)};
 }
 
-// Gives `prefix` once the variables are written there.
-Output Write(const Graph& graph, const Output& prefix, Variables variables) {
-  std::vector<Input> inputs = Describe(prefix, variables);
-  for (const NamedVariable& named : variables) {
+// Gives `prefix` once the shard is written there.
+Output Write(const Graph& graph, const Output& prefix, const SavedShard& shard) {
+  std::vector<Input> inputs = Describe(prefix, shard.variables, shard.tables);
+  for (const NamedVariable& named : shard.variables) {
     const Variable& variable = named.variable;
     // Not the snapshot, which may be cached on another task.
     inputs.emplace_back(variable.is_resource() ? variable.Read() : variable.handle());
+  }
+  for (const NamedTable& table : shard.tables) {
+    const Scope beside = graph.ColocateWith(table.handle.op());
+    const std::vector<DType> types = TypesOfTable(table);
+    const Operation entries = graph.AddOp("LookupTableExportV2", {table.handle},
+                                          {{"Tkeys", types[0]}, {"Tvalues", types[1]}});
+    inputs.insert(inputs.end(), {entries.output(0), entries.output(1)});
   }
   return ops::After({graph.AddOp("SaveV2", inputs)}, prefix, "control_dependency");
 }
@@ -84,11 +113,11 @@ Output WriteShards(const Graph& graph, const SaverNodes& nodes, const Shards& sh
       ops::Constant(graph, static_cast<int32_t>(shards.size()), DType::kInt32, "num_shards");
   std::vector<Input> written;
   std::vector<std::string> devices;
-  for (const auto& [device, variables] : shards) {
+  for (const auto& [device, contents] : shards) {
     const Scope on_device = graph.Device(device);
     const Output shard =
         ops::Apply("ShardedFilename", {staged, static_cast<int32_t>(written.size()), count});
-    written.emplace_back(Write(graph, shard, variables));
+    written.emplace_back(Write(graph, shard, contents));
     devices.push_back(shard.op().device());
   }
   const Scope on_last_device = graph.Device(shards.rbegin()->first);
@@ -121,8 +150,16 @@ Operation Assign(const Graph& graph, const Variable& variable, Output value, boo
                      variable.name() + "/Assign");
 }
 
-std::vector<Operation> Restore(const Graph& graph, const Output& prefix, Variables variables,
+Operation RestoreTable(const Graph& graph, const Output& prefix, const NamedTable& table) {
+  const Operation read = graph.AddOp("RestoreV2", Describe(prefix, {}, {&table, 1}),
+                                     {{"dtypes", TypesOfTable(table)}});
+  const Scope beside = graph.ColocateWith(table.handle.op());
+  return graph.AddOp("LookupTableImportV2", {table.handle, read.output(0), read.output(1)});
+}
+
+std::vector<Operation> Restore(const Graph& graph, const Output& prefix, const SavedShard& shard,
                                const SaverOptions& options) {
+  const Variables variables = shard.variables;
   const size_t batch = options.restore_sequentially ? 1 : variables.size();
   std::vector<Operation> assigned;
   for (size_t first = 0; first < variables.size(); first += batch) {
@@ -134,6 +171,9 @@ std::vector<Operation> Restore(const Graph& graph, const Output& prefix, Variabl
           Assign(graph, variables[first + i].variable, read.output(i), options.reshape));
     }
   }
+  for (const NamedTable& table : shard.tables) {
+    assigned.push_back(RestoreTable(graph, prefix, table));
+  }
   return assigned;
 }
 
@@ -144,7 +184,9 @@ NamedVariable::NamedVariable(const Variable& variable)
       variable(variable) {}
 
 SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
-                           const SaverOptions& options) {
+                           const SaverOptions& options, const std::vector<NamedTable>& tables) {
+  if (variables.empty() && tables.empty()) throw Error(InvalidArgument("No variables to save"));
+  CheckDistinct(tables);
   std::vector<NamedVariable> sorted = variables;
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const NamedVariable& a, const NamedVariable& b) { return a.name < b.name; });
@@ -161,7 +203,11 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
   std::vector<Operation> restored;
   if (options.sharded) {
     Shards shards;
-    for (const NamedVariable& entry : sorted) shards[CpuBeside(entry.variable)].push_back(entry);
+    for (const NamedVariable& entry : sorted) {
+      shards[CpuBeside(entry.variable.op())].variables.push_back(entry);
+    }
+    for (const NamedTable& table : tables)
+      shards[CpuBeside(table.handle.op())].tables.push_back(table);
     nodes.save = WriteShards(graph, nodes, shards);
     for (const auto& [device, shard] : shards) {
       const Scope on_device = graph.Device(device);
@@ -169,8 +215,9 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
           ops::Group(graph, Restore(graph, nodes.prefix, shard, options), "restore_shard"));
     }
   } else {
-    nodes.save = Write(graph, nodes.prefix, sorted);
-    restored = Restore(graph, nodes.prefix, sorted, options);
+    const SavedShard all = {std::move(sorted), tables};
+    nodes.save = Write(graph, nodes.prefix, all);
+    restored = Restore(graph, nodes.prefix, all, options);
   }
   nodes.restore = ops::Group(graph, restored, "restore_all");
   return nodes;
@@ -181,7 +228,7 @@ void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& va
   const Graph graph = target.graph();
   const Scope outside_loops = graph.InitScope();
   const Scope named = graph.NameScope("checkpoint_initializer");
-  const Scope on_device = graph.Device(CpuBeside(target));
+  const Scope on_device = graph.Device(CpuBeside(target.op()));
   const Input spec =
       builder::WarmStartSpec(prefix, variable.name, SliceText(variable.slice()), target.op());
   const Output read =
@@ -190,10 +237,14 @@ void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& va
                  {{"dtypes", std::vector{target.dtype()}}})
           .output();
   if (const VariableSlice* slice = variable.slice()) read.set_shape(slice->shape);
-  const Operation assign = Assign(graph, target, read, false);
-  const Output value = assign.input(1);
-  value.set_shape(target.shape());
-  target.set_initializer(assign, value);
+  InitializeFromValue(read, target);
+}
+
+void InitializeFromValue(const Output& value, const Variable& variable) {
+  const Operation assign = Assign(variable.graph(), variable, value, false);
+  const Output checked = assign.input(1);
+  checked.set_shape(variable.shape());
+  variable.set_initializer(assign, checked);
 }
 
 }  // namespace shoal

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from shoal import _core
-from shoal._v1.framework.graph import Graph, get_default_graph
+from shoal._v1.framework.graph import Graph, GraphKeys, get_default_graph
 from shoal._v1.framework.versions import GIT_VERSION, VERSION
 from shoal._v1.platform import logging
 from shoal._v1.storage.collection_defs import (
@@ -81,7 +81,8 @@ def _add_collections(
     meta_graph: MetaGraphDef, graph: Graph, keys: Iterable[str], rename: Renamer
 ) -> None:
     for key in keys:
-        if not (members := graph.get_collection(key)):
+        # The Saver's nodes are all that an import needs of the tables that it saves.
+        if key == GraphKeys.SAVEABLE_OBJECTS or not (members := graph.get_collection(key)):
             continue
         try:
             meta_graph.collection_def[key].CopyFrom(to_collection_def(key, members, rename))

@@ -124,6 +124,8 @@ def _restored_values(restore: Operation) -> dict[Operation, Tensor]:
         if op.type == "NoOp":
             pending += op.control_inputs
             continue
+        if op.type == "LookupTableImportV2":
+            continue
         variable, value = op.inputs
         while value.op.type != "RestoreV2":
             value = value.op.inputs[0]

@@ -14,7 +14,7 @@ from shoal._v1.storage.checkpoint_state import STATE_FILE, checkpoint_exists, re
 from shoal._v1.storage.meta_graph import export_meta_graph
 from shoal._v1.storage.other_keys import feeds_for_other_keys
 from shoal._v1.storage.paths import Path
-from shoal._v1.storage.var_lists import Entry, named_variables
+from shoal._v1.storage.var_lists import Entry, named_variables, without_tables
 from shoal._v1.variables.variable import Variable
 from shoal._wire.meta_graph_pb2 import MetaGraphDef, SaverDef
 
@@ -27,7 +27,7 @@ def _operation(sess: Any, name: str) -> Operation:
 
 
 class Saver:
-    """Saves `var_list`, by default all global variables, and removes old checkpoints.
+    """Saves `var_list`, by default all global variables and mutable tables, and removes old files.
 
     `var_list` may map the names to use in checkpoints to variables. With `sharded`, each task
     writes and reads its own variables.
@@ -83,12 +83,14 @@ class Saver:
         if self._is_built:
             return
         if self._var_list is None:
-            self._var_list = get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES)
-        named = self._entries = named_variables(self._var_list)
-        if named or not self._allow_empty:
-            graph = graph_of(entry.variable for entry in named)
+            keys = GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABLE_OBJECTS
+            self._var_list = [x for key in keys for x in get_default_graph().get_collection(key)]
+        variables, tables = without_tables(self._var_list)
+        named = self._entries = named_variables(variables)
+        if named or tables or not self._allow_empty:
+            graph = graph_of([*(entry.variable for entry in named), *(x for _, x in tables)])
             prefix, save, restore = _core.build_saver_nodes(
-                graph, named, *self._layout, *self._names
+                graph, named, tables, *self._layout, *self._names
             )
             self.saver_def = self._settings
             self.saver_def.filename_tensor_name = prefix.name

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shoal import _core
+from shoal._v1.framework.tensor import Tensor
+from shoal._v1.lookup.interface import HeldTable
 from shoal._v1.variables.partitioned import PartitionedVariable
 from shoal._v1.variables.variable import Variable, variable_behind
 
@@ -22,6 +24,19 @@ def entries_under(key: str, value: Any) -> list[Entry]:
     if isinstance(value, PartitionedVariable | list | tuple):
         return [entry._replace(key=key) for member in value for entry in _own_entries(member)]
     return [Entry(key, _variable(value), as_slice=False)]
+
+
+def without_tables(var_list: Any) -> tuple[Any, list[tuple[str, Tensor]]]:
+    """The rest of `var_list`, and the name and the handle of each of its look-up tables."""
+    if isinstance(var_list, Mapping):
+        tables = {key: x for key, x in var_list.items() if isinstance(x, HeldTable)}
+        rest = {key: x for key, x in var_list.items() if key not in tables}
+        return rest, [(key, table.resource_handle) for key, table in tables.items()]
+    if not isinstance(var_list, list | tuple | set):
+        return var_list, []
+    listed = dict.fromkeys(x for x in var_list if isinstance(x, HeldTable))
+    others = [x for x in var_list if not isinstance(x, HeldTable)]
+    return others, [(table.name, table.resource_handle) for table in listed]
 
 
 def named_variables(var_list: Any) -> list[Entry]:

@@ -1,7 +1,7 @@
 """Makes variables start from a checkpoint's values."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from shoal import _core
@@ -11,7 +11,7 @@ from shoal._v1.storage.other_keys import Finder, finder, locate
 from shoal._v1.storage.paths import Path
 from shoal._v1.storage.var_lists import Entry, entries_under
 from shoal._v1.variables import store
-from shoal._v1.variables.variable import variable_named
+from shoal._v1.variables.variable import Variable, variable_named
 
 
 def _variables_named(name: str) -> Any:
@@ -73,13 +73,21 @@ def _check_fit(entry: Entry, saved: _core.SavedTensor | None, prefix: str) -> No
         )
 
 
-def _start(prefix: str, entry: Entry) -> None:
-    _core.initialize_from_checkpoint(prefix, entry)
-    copies = entry.variable._copies
+def start_with_copies(variable: Variable, start: Callable[[Variable], None]) -> None:
+    """Calls `start` for the variable, and for those that start as copies of it."""
+    start(variable)
+    copies = variable._copies
     for copy, initializer in copies.items():
         if copy.initializer is initializer:  # Otherwise it has a warm start of its own.
-            _core.initialize_from_checkpoint(prefix, entry._replace(variable=copy))
+            start(copy)
             copies[copy] = copy.initializer
+
+
+def _start(prefix: str, entry: Entry) -> None:
+    def read(variable: Variable) -> None:
+        _core.initialize_from_checkpoint(prefix, entry._replace(variable=variable))
+
+    start_with_copies(entry.variable, read)
 
 
 def init_from_checkpoint(

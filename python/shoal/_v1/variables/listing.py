@@ -14,8 +14,9 @@ from shoal._v1.variables.partitioned import all_parts
 
 __all__ = [
     "all_variables", "assert_variables_initialized", "global_variables",
-    "global_variables_initializer", "initialize_all_variables", "initialize_local_variables",
-    "initialize_variables", "is_variable_initialized", "local_variables",
+    "global_variables_initializer", "initialize_all_tables", "initialize_all_variables",
+    "initialize_local_variables", "initialize_variables", "is_variable_initialized",
+    "local_variables",
     "local_variables_initializer", "model_variables", "moving_average_variables",
     "report_uninitialized_variables", "tables_initializer", "trainable_variables",
     "variables_initializer",
@@ -56,6 +57,9 @@ def local_variables_initializer() -> Operation:
 
 def tables_initializer(name: str = "init_all_tables") -> Operation:
     return checks.group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
+
+
+initialize_all_tables = tables_initializer
 
 
 def is_variable_initialized(variable: Any) -> Tensor:

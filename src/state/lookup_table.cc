@@ -1,0 +1,205 @@
+#include "state/lookup_table.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/excerpt.h"
+#include "kernel/array_shapes.h"
+#include "kernel/data_movement.h"
+#include "kernel/window.h"
+#include "tensor/elements.h"
+
+namespace shoal {
+namespace {
+
+std::string ElementText(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::kString) return Excerpt(tensor.strings()[index]);
+  return Summarize(RowOf(tensor.Reshaped({tensor.size()}), index), 1);
+}
+
+// `rows` holds the last of the scalar `values` of each key.
+Status CheckOneValueEach(const KeyedRows& rows, const Tensor& keys, const Tensor& values,
+                         std::string_view file) {
+  if (rows.size() == keys.size()) return OkStatus();
+  const Tensor given = values.Reshaped({values.size()});
+  Tensor kept(given.dtype(), given.shape());
+  rows.Find(keys, given, kept);
+  for (int64_t i = 0; i < given.size(); ++i) {
+    if (Identical(given.Rows(i, i + 1), kept.Rows(i, i + 1))) continue;
+    return FailedPrecondition(
+        file.empty() ? "" : StrCat(file, ", line ", i + 1, ": "),
+        "the table has a different value for the same key: ", ElementText(keys, i), " is given ",
+        ElementText(given, i), " and later ", ElementText(kept, i));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+std::string ToString(const LookupSpec& spec) {
+  constexpr std::string_view kKinds[] = {"fixed", "mutable", "dense"};
+  return StrCat("a ", kKinds[static_cast<int>(spec.kind)], " table from ", spec.key_dtype,
+                spec.key_shape, " to ", spec.value_dtype, spec.value_shape);
+}
+
+std::shared_lock<std::shared_mutex> LookupTable::LockToRead() const {
+  const std::lock_guard turn(turnstile_);
+  return std::shared_lock(mutex_);
+}
+
+std::unique_lock<std::shared_mutex> LookupTable::LockToWrite() {
+  const std::lock_guard turn(turnstile_);
+  return std::unique_lock(mutex_);
+}
+
+bool LookupTable::is_filled() const {
+  const auto lock = LockToRead();
+  return rows_ != nullptr;
+}
+
+int64_t LookupTable::size() const {
+  const auto lock = LockToRead();
+  return rows_ != nullptr ? rows_->size() : 0;
+}
+
+size_t LookupTable::bytes() const {
+  const auto lock = LockToRead();
+  return rows_ != nullptr ? rows_->bytes() : 0;
+}
+
+Resource::Facts LookupTable::Describe() const {
+  const bool is_fixed = spec_.kind == LookupSpec::Kind::kFixed;
+  return {{"size", size()}, {"initialized", is_fixed ? Fact(is_filled()) : Fact()}};
+}
+
+int64_t LookupTable::CostOf(const Tensor& keys, bool inserts) const {
+  constexpr double kProbe = 16;
+  constexpr double kBytesPerElement = 4;
+  // Whoever would wait for a writer had better do so in the pool.
+  const std::shared_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return INT32_MAX;
+  const bool moves_rows = inserts && rows_ != nullptr && !rows_->HasRoomFor(keys.size());
+  const auto count = static_cast<double>(keys.size() + (moves_rows ? rows_->size() : 0));
+  const auto row = rows_ != nullptr ? static_cast<double>(rows_->max_row_bytes()) / kBytesPerElement
+                                    : static_cast<double>(spec_.value_shape.num_elements());
+  return static_cast<int64_t>(std::min<double>(count * (kProbe + row), INT32_MAX));
+}
+
+void LookupTable::Clear() {
+  std::unique_ptr<KeyedRows> old;
+  const auto lock = LockToWrite();
+  old = std::move(rows_);
+}
+
+std::unique_ptr<KeyedRows> LookupTable::NewRows() const {
+  const bool is_number = spec_.key_dtype != DType::kString && spec_.key_shape.rank() == 0;
+  return std::make_unique<KeyedRows>(is_number ? DType::kInt64 : DType::kString, spec_.value_dtype,
+                                     spec_.value_shape.num_elements());
+}
+
+Result<Tensor> LookupTable::Pack(const Tensor& keys) const {
+  return keys.dtype() == DType::kInt32 ? Converted(keys, DType::kInt64) : keys;
+}
+
+Tensor LookupTable::Unpack(const Tensor& packed) const {
+  return spec_.key_dtype == DType::kInt32 ? Converted(packed, DType::kInt32) : packed;
+}
+
+Result<Shape> LookupTable::ValuesShape(const Tensor& keys) const {
+  const int batch_rank = keys.rank() - spec_.key_shape.rank();
+  if (keys.dtype() != spec_.key_dtype || batch_rank < 0 ||
+      !std::ranges::equal(keys.shape().dims().subspan(batch_rank), spec_.key_shape.dims())) {
+    return InvalidArgument("the keys are ", keys.dtype(), keys.shape(), ", but '", key().name,
+                           "' is ", spec_);
+  }
+  Shape shape(keys.shape().dims().first(batch_rank));
+  for (const int64_t size : spec_.value_shape.dims()) shape.Append(size);
+  return shape;
+}
+
+Status LookupTable::CheckEntries(const Tensor& keys, const Tensor& values) const {
+  SHOAL_ASSIGN_OR_RETURN(const Shape shape, ValuesShape(keys));
+  if (values.dtype() == spec_.value_dtype && values.shape() == shape) return OkStatus();
+  return InvalidArgument("the values must be ", spec_.value_dtype, shape, ", not ", values.dtype(),
+                         values.shape());
+}
+
+Status LookupTable::CheckMutable() const {
+  if (spec_.kind != LookupSpec::Kind::kFixed) return OkStatus();
+  return Unimplemented("'", key().name, "' is ", spec_, "; only a mutable one can be changed");
+}
+
+Status LookupTable::NotFilled() const {
+  return FailedPrecondition("Table not initialized: '", key().name,
+                            "'. Run tf.tables_initializer() first");
+}
+
+Result<Tensor> LookupTable::Find(const Tensor& keys, const Tensor& defaults) const {
+  SHOAL_ASSIGN_OR_RETURN(Shape shape, ValuesShape(keys));
+  if (defaults.dtype() != spec_.value_dtype ||
+      (defaults.size() != spec_.value_shape.num_elements() && defaults.shape() != shape)) {
+    return InvalidArgument("the default must be ", spec_.value_dtype, spec_.value_shape, " or ",
+                           shape, ", not ", defaults.dtype(), defaults.shape());
+  }
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  Tensor result(spec_.value_dtype, std::move(shape));
+  const auto lock = LockToRead();
+  if (rows_ != nullptr) {
+    rows_->Find(packed, defaults, result);
+  } else if (spec_.kind == LookupSpec::Kind::kFixed) {
+    return NotFilled();
+  } else {
+    NewRows()->Find(packed, defaults, result);
+  }
+  return result;
+}
+
+Status LookupTable::Insert(const Tensor& keys, const Tensor& values) {
+  SHOAL_RETURN_IF_ERROR(CheckMutable());
+  SHOAL_RETURN_IF_ERROR(CheckEntries(keys, values));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  const auto lock = LockToWrite();
+  if (rows_ == nullptr) rows_ = NewRows();
+  rows_->Insert(packed, values);
+  return OkStatus();
+}
+
+Status LookupTable::Remove(const Tensor& keys) {
+  SHOAL_RETURN_IF_ERROR(CheckMutable());
+  SHOAL_RETURN_IF_ERROR(ValuesShape(keys).status());
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  const auto lock = LockToWrite();
+  if (rows_ == nullptr) return OkStatus();
+  rows_->Remove(packed);
+  if (rows_->size() == 0) rows_ = nullptr;
+  return OkStatus();
+}
+
+Status LookupTable::Import(const Tensor& keys, const Tensor& values, std::string_view file) {
+  SHOAL_RETURN_IF_ERROR(CheckEntries(keys, values));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  const bool is_fixed = spec_.kind == LookupSpec::Kind::kFixed;
+  std::unique_ptr<KeyedRows> rows = NewRows();
+  rows->Insert(packed, values);
+  if (is_fixed) SHOAL_RETURN_IF_ERROR(CheckOneValueEach(*rows, packed, values, file));
+  const auto lock = LockToWrite();
+  if (!is_fixed || rows_ == nullptr) {
+    rows_.swap(rows);
+  } else if (rows_->size() != rows->size()) {
+    return FailedPrecondition("the table '", key().name, "' is already initialized, with ",
+                              rows_->size(), " keys rather than ", rows->size());
+  }
+  return OkStatus();
+}
+
+Result<KeysAndValues> LookupTable::Export() const {
+  auto lock = LockToRead();
+  if (rows_ == nullptr && spec_.kind == LookupSpec::Kind::kFixed) return NotFilled();
+  const KeysAndValues all = rows_ != nullptr ? rows_->Export() : NewRows()->Export();
+  lock.unlock();
+  Shape shape = spec_.value_shape;
+  shape.Insert(0, all.keys.size());
+  return KeysAndValues{Unpack(all.keys), all.values.Reshaped(std::move(shape))};
+}
+
+}  // namespace shoal
