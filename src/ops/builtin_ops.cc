@@ -11,6 +11,7 @@
 #include "ops/math/families.h"
 #include "ops/nn/families.h"
 #include "ops/parsing/families.h"
+#include "ops/readers/families.h"
 #include "ops/sparse/families.h"
 #include "ops/state/families.h"
 #include "ops/strings/families.h"
@@ -19,9 +20,9 @@ namespace shoal {
 namespace {
 
 constexpr std::span<const OpFamily> kFolders[] = {
-    kArrayFamilies,   data::kDataFamilies, kFilesFamilies, kFlowFamilies,
-    kFusionFamilies,  kLookupFamilies,     kMathFamilies,  kNnFamilies,
-    kParsingFamilies, kSparseFamilies,     kStateFamilies, kStringsFamilies,
+    kArrayFamilies,  data::kDataFamilies, kFilesFamilies,   kFlowFamilies,    kFusionFamilies,
+    kLookupFamilies, kMathFamilies,       kNnFamilies,      kParsingFamilies, kReadersFamilies,
+    kSparseFamilies, kStateFamilies,      kStringsFamilies,
 };
 
 void DefineAll(OpRegistry& ops) {

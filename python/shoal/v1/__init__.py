@@ -122,6 +122,8 @@ __getattr__ = _face.resolver(
         "shoal._v1.platform.logging": "get_logger",
         "shoal._v1.storage.file_ops": "matching_files read_file",
         "shoal._v1.storage.importer": "import_graph_def",
+        "shoal._v1.storage.readers": "FixedLengthRecordReader IdentityReader ReaderBase "
+        "TextLineReader TFRecordReader WholeFileReader",
         "shoal._v1.storage.summaries": "histogram_summary image_summary scalar_summary "
         "merge_summary=merge merge_all_summaries=merge_all",
         "shoal._wire.meta_graph_pb2": "MetaGraphDef TensorInfo",

@@ -25,6 +25,8 @@ __getattr__ = _face.resolver(
         "shoal._wire.example_pb2": "BytesList Example Feature FeatureList FeatureLists Features "
         "FloatList Int64List SequenceExample",
         "shoal._wire.meta_graph_pb2": "SaverDef",
+        "shoal._v1.train.batching": "batch batch_join maybe_batch maybe_batch_join "
+        "maybe_shuffle_batch maybe_shuffle_batch_join shuffle_batch shuffle_batch_join",
         "shoal._v1.train.checkpoint_hook": "CheckpointSaverHook CheckpointSaverListener",
         "shoal._v1.train.control_hooks": (
             "FeedFnHook FinalOpsHook GlobalStepWaiterHook NanTensorHook StopAtStepHook"
@@ -40,6 +42,8 @@ __getattr__ = _face.resolver(
         "shoal._v1.variables.moving_average": "ExponentialMovingAverage",
         "shoal._v1.train.optimizer": "Optimizer",
         "shoal._v1.train.periodic": "SecondOrStepTimer",
+        "shoal._v1.train.producers": "input_producer limit_epochs range_input_producer "
+        "slice_input_producer string_input_producer",
         "shoal._v1.train.queue_runner": "QueueRunner add_queue_runner start_queue_runners",
         "shoal._v1.train.report_hooks": (
             "LoggingTensorHook ProfilerHook StepCounterHook SummarySaverHook"
