@@ -11,6 +11,7 @@ from shoal import _face
 
 _TF = "shoal.v1"
 _DATA = ("shoal.v1.data", "shoal.v1.data.experimental")
+_COLUMNS = ("shoal._v1.feature_column.private_names", "shoal.v1.feature_column")
 _TRAIN = "shoal.v1.train"
 _ESTIMATOR = "shoal.v1.estimator"
 _SAVED_MODEL = "shoal.v1.saved_model"
@@ -82,6 +83,11 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.estimator.export.export": _EXPORT,
     "python.estimator.export.export_lib": _EXPORT,
     "python.estimator.export.export_output": _EXPORT,
+    "python.feature_column.dense_features": ("shoal._v1.feature_column.layers",),
+    "python.feature_column.feature_column": _COLUMNS,
+    "python.feature_column.feature_column_lib": (*_COLUMNS, "shoal._v1.feature_column.layers"),
+    "python.feature_column.feature_column_v2": (*_COLUMNS, "shoal._v1.feature_column.layers"),
+    "python.feature_column.sequence_feature_column": (*_COLUMNS, "shoal._v1.feature_column.layers"),
     "python.framework.constant_op": (_TF,),
     "python.framework.device": ("shoal._v1.framework.device",),
     "python.framework.dtypes": ("shoal._v1.framework.dtypes",),

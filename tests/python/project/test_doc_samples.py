@@ -41,6 +41,19 @@ int main() {
 SETTINGS = {
     ("README", "python"): "SAMPLE",
     ("README", "cpp"): "SAMPLE",
+    ("features", "python"): """
+import tensorflow as tf
+example = tf.train.Example()
+example.features.feature["price"].float_list.value.append(3)
+example.features.feature["color"].bytes_list.value.append(b"blue")
+records = [example.SerializeToString()] * 2
+SAMPLE
+SAMPLE
+SAMPLE
+with tf.train.MonitoredSession() as sess:
+    assert [x.shape for x in sess.run([logits, inputs, rows])] == [(2, 1), (2, 21), (2, 8)]
+    assert sess.run(ids).values.tolist() == [1, 1]
+""",
     ("checkpoints", "python"): PYTHON_MODEL
     + """
 build_model()

@@ -11,4 +11,4 @@ from shoal._v1.keras.normalization import *
 from shoal._v1.keras.reshaping import *
 from shoal._v1.keras.windows import *
 
-__getattr__ = _face.resolver(__name__)
+__getattr__ = _face.resolver(__name__, {"shoal._v1.feature_column.layers": "DenseFeatures"})
