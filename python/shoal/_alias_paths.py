@@ -20,6 +20,9 @@ _GENERATED = "shoal._v1.internals.generated_ops"
 _HELPERS = "shoal._v1.internals.graph_helpers"
 _EXPORT = ("shoal.v1.estimator.export",)
 _LAYERS = ("shoal.v1.layers",)
+_CELLS = ("shoal.v1.contrib.rnn", "shoal._v1.rnn.cell")
+_KERAS = "shoal.v1.keras"
+_KERAS_LAYERS = "shoal.v1.keras.layers"
 
 # A path under `tensorflow`, and the modules in which its names are looked up, in order.
 PATHS: dict[str, tuple[str, ...]] = {
@@ -27,6 +30,12 @@ PATHS: dict[str, tuple[str, ...]] = {
     "compiler.xla.python.xrt": ("shoal._xla.xrt",),
     "core.example.example_pb2": ("shoal._wire.example_pb2",),
     "core.example.feature_pb2": ("shoal._wire.example_pb2",),
+    "contrib.layers.python.layers.initializers": ("shoal.v1.contrib.layers",),
+    "contrib.layers.python.layers.layers": ("shoal.v1.contrib.layers",),
+    "contrib.layers.python.layers.regularizers": ("shoal.v1.contrib.layers",),
+    "contrib.layers.python.layers": ("shoal.v1.contrib.layers",),
+    "contrib.rnn.python.ops.core_rnn_cell": _CELLS,
+    "contrib.training.python.training.hparam": ("shoal.v1.contrib.training",),
     "core.framework.attr_value_pb2": ("shoal._wire.graph_pb2",),
     "core.framework.device_attributes_pb2": ("shoal._wire.config_pb2",),
     "core.framework.function_pb2": ("shoal._wire.graph_pb2",),
@@ -115,6 +124,19 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.lib.io.file_io": ("shoal._v1.internals.file_io",),
     "python.lib.io.python_io": ("shoal.v1.python_io",),
     "python.lib.io.tf_record": ("shoal.v1.python_io",),
+    "python.keras": (_KERAS,),
+    **{
+        f"python.keras.{path}": (f"{_KERAS}.{path}",)
+        for path in [
+            *("activations", "backend", "constraints", "initializers", "layers", "models"),
+            *("preprocessing.sequence", "regularizers", "utils"),
+        ]
+    },
+    "python.keras.engine.base_layer": (_KERAS_LAYERS,),
+    "python.keras.engine.input_spec": (_KERAS_LAYERS,),
+    "python.keras.layers.core": (_KERAS_LAYERS,),
+    "python.keras.layers.merge": (_KERAS_LAYERS,),
+    "python.keras.layers.normalization": (_KERAS_LAYERS,),
     "python.ops.array_ops": (_TF,),
     "python.ops.candidate_sampling_ops": ("shoal.v1.nn", "shoal.v1.random"),
     "python.ops.check_ops": ("shoal.v1.debugging",),
@@ -159,6 +181,9 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.ops.sparse_ops": ("shoal._v1.ops.sparse_ops", _TF, "shoal.v1.sparse"),
     "python.ops.special_math_ops": (_TF,),
     "python.ops.standard_ops": (_TF,),
+    "python.ops.rnn": ("shoal.v1.nn", "shoal._v1.rnn.dynamic"),
+    "python.ops.rnn_cell": _CELLS,
+    "python.ops.rnn_cell_impl": _CELLS,
     "python.ops.state_ops": (_TF,),
     "python.ops.string_ops": (_TF, "shoal._v1.ops.strings"),
     "python.ops.tensor_array_ops": (_TF,),
@@ -257,6 +282,9 @@ class _PathModule(ModuleType):
         path = self.__name__.removeprefix("tensorflow.")
         if name in _children(path):
             return importlib.import_module(f"{self.__name__}.{name}")
+        # A star brings the names of a module that fits the path, but never all of `tf`.
+        if name == "__all__" and PATHS.get(path, (_TF,))[0] != _TF:
+            return getattr(importlib.import_module(PATHS[path][0]), name)
         for source in () if name.startswith("__") else PATHS.get(path, ()):
             module = importlib.import_module(source)
             if hasattr(module, name):
@@ -269,6 +297,8 @@ def _public_module(path: str) -> ModuleType | None:
     found: object = importlib.import_module(_TF)
     for name in path.split("."):
         found = getattr(found, name, None)
+        if isinstance(found, _PathModule):
+            return None
     return found if isinstance(found, ModuleType) else None
 
 
@@ -283,7 +313,8 @@ class _Importer:
         if top != "tensorflow" or not inner:
             return None
         known = inner in PATHS or bool(_children(inner))
-        public = None if known else _public_module(inner)
+        # The paths under tf.contrib pass through public modules.
+        public = None if known and not inner.startswith("contrib") else _public_module(inner)
         if public is None and not known:
             raise ModuleNotFoundError(_face.lacks(name))
         return ModuleSpec(name, self, loader_state=public, is_package=True)  # type: ignore[arg-type]

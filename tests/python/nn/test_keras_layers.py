@@ -2,12 +2,15 @@
 
 import pytest
 
+import shoal.v1 as tf
 from support.models import observe_model
+from support.oracle import assert_same
 
 LAYERS = """
 L.Dense(3)(x), L.Dense(2, "relu", use_bias=False, name="head")(s), L.Dense(2, name="head")(x)
 L.Dense(3, tf.nn.tanh, kernel_initializer="ones", bias_initializer=tf.constant_initializer(2))(x)
 L.Dense(2)(tf.cast(x, tf.float64)), L.Dense(2, dtype="float64")(x), L.Dense(2, trainable=False)(x)
+L.Dense(2)(tf.SparseTensor([[0, 1], [2, 0]], x[0, :2], [3, 4]))[0]
 L.Embedding(6, 2)(ids), L.Embedding(6, 2, "ones", input_length=3)(tf.cast(ids, tf.float32))
 [L.Activation(a)(3 * x) for a in "elu exponential gelu hard_sigmoid linear relu selu".split()]
 [L.Activation(a)(3 * s) for a in "sigmoid softmax softplus softsign swish tanh".split()]
@@ -161,6 +164,22 @@ def test_a_line_does_as_in_stock(stock_2_15, source):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_does_as_in_stock(stock_2_15, name):
     stock_2_15.check(observe_model, PROGRAMS[name], rtol=1e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "L.Bidirectional(L.GRU(2, return_sequences=True))(s, mask=ids > 0)",
+        "L.MultiHeadAttention(2, 3)(s, t), L.Conv1D(2, 2, padding='same', dilation_rate=2)(s)",
+    ],
+)
+def test_layers_that_only_stock_can_build_run_on_shoal(stock_2_15, source):
+    server = tf.train.Server.create_local_server()
+    try:
+        ours = stock_2_15.run(observe_model, source, server.target)
+    finally:
+        server.stop()
+    assert_same(ours, stock_2_15.run(observe_model, source), 1e-4, 2e-5)
 
 
 def test_seeded_initializers_give_stocks_values(stock_2_15):

@@ -79,6 +79,13 @@ receiver = tf.estimator.export.build_raw_serving_input_receiver_fn({"x": tf.cons
 SAMPLE
 assert model.evaluate(held_out_input)["loss"] < 1e-3 and tf.gfile.Glob("run/export/final/*")
 """,
+    ("layers", "python"): """
+SAMPLE
+SAMPLE
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    assert not session.run([train, outputs])[1][1, 2:].any()
+""",
     ("launcher", "python"): """
 import os
 os.environ["SHOAL_STATE_DIR"] = "state"

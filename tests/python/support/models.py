@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def observe_model(tf, source):
+def observe_model(tf, source, target=""):
     """`source` is lines of Python, the last an expression of tensors, ops and plain values.
 
     It may use the inputs `x`, `y` (rows), `s`, `t` (sequences), `image`, `ids` and `lengths`. Each
@@ -47,7 +47,7 @@ def observe_model(tf, source):
         "trainable": list(sources),
         "collected": [len(tf.get_collection(key)) for key in keys],
     }
-    with tf.Session() as session:
+    with tf.Session(target) as session:
         session.run(tf.global_variables_initializer())
         report["starts"] = {}
         for name, start in session.run(variables).items():

@@ -27,7 +27,7 @@ def container_like(model: Any, members: list[Any]) -> Any:
     return make(*members) if hasattr(model, "_fields") else make(members)
 
 
-def _members(container: Any) -> Any:
+def members_of(container: Any) -> Any:
     return (
         [container[k] for k in sorted(container)] if isinstance(container, Mapping) else container
     )
@@ -37,13 +37,13 @@ def flatten(structure: Any) -> list[Any]:
     """The leaves, depth first."""
     if not is_sequence(structure):
         return [structure]
-    return [leaf for member in _members(structure) for leaf in flatten(member)]
+    return [leaf for member in members_of(structure) for leaf in flatten(member)]
 
 
 def _pack(structure: Any, leaves: Iterator[Any]) -> Any:
     if not is_sequence(structure):
         return next(leaves)
-    members = [_pack(member, leaves) for member in _members(structure)]
+    members = [_pack(member, leaves) for member in members_of(structure)]
     if isinstance(structure, Mapping):
         by_key = dict(zip(sorted(structure), members, strict=True))
         members = [by_key[key] for key in structure]
@@ -74,7 +74,7 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
     both_map = isinstance(nest1, Mapping) and isinstance(nest2, Mapping)
     if not both_nest or len(nest1) != len(nest2) or (both_map and set(nest1) != set(nest2)):
         raise ValueError(f"{nest1!r} and {nest2!r} do not have the same nested structure")
-    for first, second in zip(_members(nest1), _members(nest2), strict=True):
+    for first, second in zip(members_of(nest1), members_of(nest2), strict=True):
         assert_same_structure(first, second, check_types)
 
 

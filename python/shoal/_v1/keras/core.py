@@ -8,9 +8,11 @@ from typing import Any
 from shoal._v1.framework import dtypes
 from shoal._v1.framework.convert import TensorLike
 from shoal._v1.framework.shapes import as_shape
+from shoal._v1.framework.sparse import SparseTensor
 from shoal._v1.framework.tensor import Tensor
 from shoal._v1.keras import state
 from shoal._v1.keras.layer import parameters_of
+from shoal._v1.keras.products import dot
 from shoal._v1.keras.standard import AffineLayer, StandardLayer
 from shoal._v1.nn.activations import dropout
 from shoal._v1.nn.embedding import embedding_lookup
@@ -50,7 +52,9 @@ class Dense(AffineLayer):
         width = self._known_size(as_shape(input_shape).with_rank_at_least(2), -1)
         self._add_weights([width, self.units])
 
-    def call(self, inputs: Tensor) -> Any:
+    def call(self, inputs: TensorLike) -> Any:
+        if isinstance(inputs, SparseTensor):
+            return self._finish(dot(inputs, self.kernel))
         inputs = elementwise.cast(inputs, self.kernel.dtype.base_dtype)
         if inputs.shape.ndims == 2:
             return self._finish(linalg.matmul(inputs, self.kernel))

@@ -118,7 +118,7 @@ class Layer(Holder):
         """Makes the variables."""
         self.built = True
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         return inputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""tf.contrib: only the old spellings of names that have since moved."""
+"""tf.contrib: the parts of TensorFlow 1's that programs use most."""
 
 from shoal import _face
 

@@ -1,6 +1,8 @@
 """tf.contrib.framework."""
 
 from shoal import _face
+from shoal._v1.contrib.arg_scope import add_arg_scope, arg_scope, has_arg_scope
+from shoal._v1.contrib.weights import model_variable
 from shoal._v1.train.step import (
     assert_global_step,
     create_global_step,

@@ -50,4 +50,10 @@ from shoal._v1.nn.sampling import (
 )
 from shoal._v1.ops.elementwise import sigmoid, softplus, softsign, tanh
 
-__getattr__ = _face.resolver(__name__)
+__getattr__ = _face.resolver(
+    __name__,
+    {
+        "shoal._v1.rnn.dynamic": "bidirectional_dynamic_rnn dynamic_rnn",
+        "shoal._v1.rnn.static": "static_bidirectional_rnn static_rnn",
+    },
+)

@@ -1,0 +1,1 @@
+"""What programs use of TensorFlow 1's tf.contrib.layers and tf.contrib.training."""
