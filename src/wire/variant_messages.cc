@@ -12,6 +12,8 @@ namespace {
 constexpr std::string_view kListName = "tensorflow::TensorList";
 // An optional's metadata is one byte: whether it has a value.
 constexpr std::string_view kOptionalName = "tensorflow::data::Optional";
+// A part of a sparse tensor is just its one tensor.
+constexpr std::string_view kSparsePartName = "tensorflow::Tensor";
 
 std::string ListMetadata(const Variant& list) {
   std::vector<size_t> unset;
@@ -68,10 +70,12 @@ class Nesting {
 
 void ToMessage(const Variant& value, wire::VariantTensorDataProto& message) {
   if (value.kind == Variant::Kind::kUnset) return;
-  if (value.kind > Variant::Kind::kSome) {
-    throw Error(Unimplemented("a dataset or its sparse element cannot be sent to TensorFlow"));
+  if (value.kind == Variant::Kind::kDataset) {
+    throw Error(Unimplemented("a dataset cannot be sent to TensorFlow"));
   }
-  if (value.kind == Variant::Kind::kList) {
+  if (value.kind == Variant::Kind::kSparsePart) {
+    message.set_type_name(std::string(kSparsePartName));
+  } else if (value.kind == Variant::Kind::kList) {
     message.set_type_name(std::string(kListName));
     message.set_metadata(ListMetadata(value));
   } else {
@@ -87,7 +91,8 @@ Result<Variant> FromMessage(const wire::VariantTensorDataProto& message) {
   Variant value;
   if (message.type_name().empty()) return value;
   const bool is_list = message.type_name() == kListName;
-  if (!is_list && message.type_name() != kOptionalName) {
+  const bool is_sparse_part = message.type_name() == kSparsePartName;
+  if (!is_list && !is_sparse_part && message.type_name() != kOptionalName) {
     return Unimplemented("Shoal has no variants of the kind '", message.type_name(), "'");
   }
   const Nesting nesting;
@@ -96,7 +101,9 @@ Result<Variant> FromMessage(const wire::VariantTensorDataProto& message) {
     SHOAL_ASSIGN_OR_RETURN(Tensor item, FromMessage(tensor));
     value.items.push_back(value.Admit(std::move(item)));
   }
-  if (is_list) {
+  if (is_sparse_part) {
+    value.kind = Variant::Kind::kSparsePart;
+  } else if (is_list) {
     value.kind = Variant::Kind::kList;
     SHOAL_RETURN_IF_ERROR(ReadListMetadata(message.metadata(), value));
   } else if (message.metadata().size() == 1) {

@@ -22,12 +22,13 @@ Status SparseReshapeShape(ShapeContext& context) {
   return OkStatus();
 }
 
-// `wanted` with its -1, if it has one, replaced by what makes it as large as `from`.
-Result<Shape> ResolveReshape(const Shape& from, std::vector<int64_t> wanted) {
-  const auto refuse = [&, asked = wanted](std::string_view why) {
+// `new_shape` with its -1, if it has one, replaced by what makes it as large as `from`.
+Result<Shape> ResolveReshape(const Shape& from, const Tensor& new_shape) {
+  const auto refuse = [&](std::string_view why) {
     return InvalidArgument("a sparse tensor of shape ", from, " cannot be reshaped to [",
-                           StrJoin(asked, ","), "]: ", why);
+                           StrJoin(Indices(new_shape), ","), "]: ", why);
   };
+  std::vector<int64_t> wanted = Indices(new_shape);
   if (const auto open = std::ranges::find(wanted, -1); open != wanted.end()) {
     if (std::ranges::count(wanted, -1) > 1) return refuse("only one size may be -1");
     *open = 1;
@@ -44,7 +45,7 @@ Status SparseReshape(KernelContext& context) {
   const SparseParts input{.indices = StableIndices(context.input(0)),
                           .dense_shape = StableIndices(context.input(1))};
   const Shape from(input.dims());
-  SHOAL_ASSIGN_OR_RETURN(const Shape to, ResolveReshape(from, Indices(context.input(2))));
+  SHOAL_ASSIGN_OR_RETURN(const Shape to, ResolveReshape(from, context.input(2)));
   if (to == from) {
     context.SetOutput(0, input.indices);
     context.SetOutput(1, input.dense_shape);

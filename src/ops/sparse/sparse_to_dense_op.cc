@@ -1,11 +1,11 @@
-#include <vector>
+#include <span>
 
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "kernel/window.h"
 #include "ops/sparse/families.h"
-#include "tensor/elements.h"
+#include "ops/sparse/sparse_parts.h"
 
 namespace shoal {
 namespace {
@@ -35,13 +35,15 @@ Status SparseToDenseShape(ShapeContext& context) {
 
 Status SparseToDense(KernelContext& context) {
   Tensor out = Filled(context.input(3), context.output_shape());
-  const std::vector<int64_t> indices = Indices(context.input(0));
+  const Tensor indices = StableIndices(context.input(0));
   const int64_t count = context.input(0).rank() > 0 ? context.input(0).dim(0) : 1;
   const Tensor& values = context.input(2);
   const bool must_ascend = context.attrs()["validate_indices"].AsBool();
+  const RowCopier copy(out, 1);
+  const int64_t value_step = values.rank() == 0 ? 0 : copy.row_bytes();
   int64_t previous = -1;
   for (int64_t i = 0; i < count; ++i) {
-    const std::span<const int64_t> index(indices.data() + i * out.rank(), out.rank());
+    const std::span<const int64_t> index(indices.data<int64_t>() + i * out.rank(), out.rank());
     const auto refuse = [&](std::string_view why) {
       return InvalidArgument("indices[", i, "] = [", StrJoin(index, ","), "] is ", why);
     };
@@ -56,7 +58,7 @@ Status SparseToDense(KernelContext& context) {
       return refuse(position == previous ? "repeated" : "out of order");
     }
     previous = position;
-    CopyElements(values, values.rank() == 0 ? 0 : i, out, position, 1);
+    copy(MutableBytesOf(out) + position * copy.row_bytes(), BytesOf(values) + i * value_step);
   }
   context.SetOutput(0, std::move(out));
   return OkStatus();

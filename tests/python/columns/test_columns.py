@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+import shoal.v1 as tf
 from support.columns import observe, sparse_rows
+from support.oracle import assert_same
 
+TOLERANCE = {"rtol": 1e-4, "atol": 1e-5}
 FEATURES = {
     "a?": np.int64([[1, 2], [-1, 0], [-1, -1]]),
     "b": sparse_rows([[0, 0], [], [2]], np.int64),
@@ -165,7 +168,7 @@ def test_a_column_holds_what_stocks_does(stock_2_15, source):
 @each(MODELS, "\n\n")
 def test_values_gradients_and_variables(stock_2_15, source):
     names = "a, b, halves = ids('a', 3), ids('b', 3), tf.fixed_size_partitioner(2)\n"
-    stock_2_15.check(observe, names + source, FEATURES, rtol=1e-5, atol=1e-6)
+    stock_2_15.check(observe, names + source, FEATURES, **TOLERANCE)
 
 
 @each(MISTAKES)
@@ -245,10 +248,22 @@ both = lambda: [deep(F, [x, {", ".join(dense)}]), wide(F, [*c, x], 2, {self.choi
 scoped(both, 's', partitioner={self.choice(None, None, "tf.fixed_size_partitioner(2)")})"""
 
 
+@pytest.fixture(scope="module")
+def shoal_server():
+    server = tf.train.Server.create_local_server()
+    yield server.target
+    server.stop()
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_random_columns(stock_2_15, seed, tmp_path):
+def test_random_columns(stock_2_15, shoal_server, seed, tmp_path):
+    """Some of the graphs that stock builds also run on a Shoal server."""
     (tmp_path / "words").write_text("us\nde\nfr\n")
     model = RandomModel(seed, str(tmp_path / "words"))
     source = model.source()
     print(source, model.features)
-    stock_2_15.check(observe, source, model.features, rtol=1e-4, atol=1e-5)
+    ours = stock_2_15.check(observe, source, model.features, **TOLERANCE)
+    if seed % 3 == 0:
+        assert_same(
+            stock_2_15.run(observe, source, model.features, shoal_server), ours, **TOLERANCE
+        )

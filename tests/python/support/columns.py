@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def observe(tf, source, features=None, gradients=True):
+def observe(tf, source, features=None, target=""):
     """Evaluates `source`, whose last line is an expression, with short names for the functions.
 
     Its `F` has `features`: arrays, and (indices, values, shape) for the sparse ones. A key that
@@ -75,12 +75,12 @@ def observe(tf, source, features=None, gradients=True):
     if not all(isinstance(y, (tf.Tensor, tf.SparseTensor)) for y in outputs):
         return {**seen, "result": repr(result)}
     floats = [y for y in outputs if isinstance(y, tf.Tensor) and y.dtype == tf.float32]
-    trained = tf.trainable_variables() if gradients and floats else []
+    trained = tf.trainable_variables() if floats else []
     slopes = tf.gradients([tf.sin(y) for y in floats], trained) if trained else []
     slopes = [tf.convert_to_tensor(slope) for slope in slopes]
-    config = tf.ConfigProto(allow_soft_placement=True)
+    config = tf.ConfigProto(isolate_session_state=True)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Session(config=config) as session:
+    with tf.Session(target, config=config) as session:
         starts = {
             v.initializer.inputs[1]: np.random.RandomState(zlib.crc32(v.op.name.encode())).uniform(
                 -1, 1, v.shape.as_list()

@@ -246,3 +246,22 @@ def layers_that_the_optimiser_fuses(tf, near, far):
         results.append(tf.nn.relu(normal[0]))
     # The optimiser leaves a fetched node as it is.
     return [result * 2.0 for result in results]
+
+
+@case
+def sparse_tensors_and_their_gradients(tf, near, far):
+    values = tf.placeholder_with_default([1.0, -2.0, 3.0], [3])
+    table = tf.constant(np.arange(8, dtype=np.float32).reshape(4, 2))
+    sparse = tf.sparse.reorder(tf.SparseTensor([[2, 0], [0, 1], [0, 0]], values, [3, 2]))
+    with tf.device(far):
+        packed = tf.serialize_many_sparse(sparse, out_type=tf.variant)
+        filled, _ = tf.sparse.fill_empty_rows(sparse * table[0], values[0])
+        total = tf.sparse.add(tf.sparse.softmax(sparse), filled / (table[:3] + 1.0))
+        ids = sparse.with_values(tf.constant([3, -1, 3], tf.int64))
+        rows = tf.nn.safe_embedding_lookup_sparse(table, ids, sparse)
+        rows += tf.sparse.segment_mean(table, [3, 1, 3], [0, 2, 2], sparse_gradient=True)
+    column = tf.sparse.reduce_sum(tf.sparse.slice(total, [0, 1], [3, 1]), 1)
+    results = [tf.square(column), tf.square(tf.sparse.add(total, rows))]
+    gradients = map(tf.convert_to_tensor, tf.gradients(results, [values, table]))
+    unpacked = tf.raw_ops.DeserializeSparse(serialized_sparse=packed, dtype=tf.float32)
+    return [*results, *gradients, *unpacked]
