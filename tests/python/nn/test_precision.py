@@ -172,3 +172,14 @@ def test_label_smoothing_reaches_more_classes_than_float16_can_count():
     logits, labels = tf.zeros([1, classes], tf.float16), tf.one_hot([0], classes)
     loss = tf.losses.softmax_cross_entropy(labels, logits, label_smoothing=0.5)
     np.testing.assert_allclose(evaluate(loss), np.log(classes), 1e-3)
+
+
+def test_a_step_that_finds_no_input_is_not_counted():
+    queue = tf.FIFOQueue(1, tf.float32, [[]])
+    value, update = tf.metrics.mean(queue.dequeue())
+    with tf.Session() as session:
+        session.run([tf.local_variables_initializer(), queue.enqueue(3.0)])
+        session.run(update)
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(update, options=tf.RunOptions(timeout_in_ms=50))
+        assert session.run(value) == 3

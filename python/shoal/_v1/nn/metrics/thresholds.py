@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from shoal._v1.framework import dtypes
+from shoal._v1.framework.apply import apply
 from shoal._v1.framework.context import control_dependencies
 from shoal._v1.framework.convert import TensorLike
 from shoal._v1.framework.tensor import Tensor
@@ -36,10 +37,11 @@ def _tallies(
     weights = weights_for(chances, weights)
     in_range = reductions.reduce_all((chances >= 0) & (chances <= 1))
     with control_dependencies([checks.Assert(in_range, ["predictions must be in [0, 1]"])]):
-        chances = arrays.reshape(chances, [-1, 1])
+        chances = arrays.reshape(chances, [-1])
     # A histogram for each label, over the number of cuts that an example is above.
     bins = len(cuts) + 1
-    passed = reductions.reduce_sum(elementwise.cast(chances > cuts, dtypes.int32), 1)
+    # Negated, as Bucketize counts a boundary that is equal to the value too.
+    passed = len(cuts) - apply("Bucketize", -chances, boundaries=np.sort(-cuts).tolist())
     ids = passed + bins * elementwise.cast(
         elementwise.cast(arrays.reshape(labels, [-1]), dtypes.bool), dtypes.int32
     )

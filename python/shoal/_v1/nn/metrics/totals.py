@@ -45,7 +45,9 @@ def running(
     for name, amount in batch_sums.items():
         zeros = np.zeros(amount.shape.as_list(), np.float64)
         totals.append(Variable(zeros, trainable=False, collections=kinds, name=name))
-        updated.append(assign_add(totals[-1], amount))
+        # A count may need no input, yet must not grow in a step whose input fails or has ended.
+        with control_dependencies(list(batch_sums.values())):
+            updated.append(assign_add(totals[-1], amount))
     value = arrays.identity(elementwise.cast(result(*totals), dtype), name="value")
     with control_dependencies(updated):
         after = progress(*updated) if progress else elementwise.cast(result(*updated), dtype)
