@@ -14,6 +14,7 @@ _DATA = ("shoal.v1.data", "shoal.v1.data.experimental")
 _COLUMNS = ("shoal._v1.feature_column.private_names", "shoal.v1.feature_column")
 _TRAIN = "shoal.v1.train"
 _ESTIMATOR = "shoal.v1.estimator"
+_CANNED = "shoal._v1.estimator.canned"
 _SAVED_MODEL = "shoal.v1.saved_model"
 _DECORATORS = "shoal._v1.internals.decorators"
 _GENERATED = "shoal._v1.internals.generated_ops"
@@ -72,11 +73,26 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.data.ops.options": _DATA,
     "python.data.ops.readers": _DATA,
     "python.data.util.nest": ("shoal._v1.data.structure",),
+    "python.estimator.canned.baseline": (f"{_CANNED}.baseline",),
+    "python.estimator.canned.dnn": (f"{_CANNED}.dnn", f"{_CANNED}.logits"),
+    "python.estimator.canned.dnn_linear_combined": (f"{_CANNED}.combined",),
+    "python.estimator.canned.head": (f"{_CANNED}.head_functions", f"{_CANNED}.head"),
+    "python.estimator.canned.linear": (f"{_CANNED}.linear", f"{_CANNED}.logits"),
+    "python.estimator.canned.metric_keys": (f"{_CANNED}.keys",),
+    "python.estimator.canned.optimizers": (f"{_CANNED}.optimizers",),
+    "python.estimator.canned.parsing_utils": (f"{_CANNED}.parse_specs",),
+    "python.estimator.canned.prediction_keys": (f"{_CANNED}.keys",),
     "python.estimator.early_stopping": ("shoal.v1.contrib.estimator",),
     "python.estimator.estimator": (_ESTIMATOR,),
     "python.estimator.estimator_lib": (_ESTIMATOR,),
     "python.estimator.exporter": ("shoal._v1.estimator.exporters",),
     "python.estimator.extenders": ("shoal._v1.estimator.extenders",),
+    "python.estimator.head.base_head": (_ESTIMATOR,),
+    "python.estimator.head.binary_class_head": (_ESTIMATOR,),
+    "python.estimator.head.multi_class_head": (_ESTIMATOR,),
+    "python.estimator.head.multi_head": (_ESTIMATOR,),
+    "python.estimator.head.multi_label_head": (_ESTIMATOR,),
+    "python.estimator.head.regression_head": (_ESTIMATOR,),
     "python.estimator.hooks.basic_session_run_hooks": (_ESTIMATOR,),
     "python.estimator.hooks.hooks": ("shoal.v1.estimator.experimental",),
     "python.estimator.hooks.session_run_hook": (_ESTIMATOR,),

@@ -78,6 +78,10 @@ held_out_input = tf.estimator.inputs.numpy_input_fn({"x": x}, 2 * x, shuffle=Fal
 receiver = tf.estimator.export.build_raw_serving_input_receiver_fn({"x": tf.constant(x)})
 SAMPLE
 assert model.evaluate(held_out_input)["loss"] < 1e-3 and tf.gfile.Glob("run/export/final/*")
+wide = deep = [tf.feature_column.numeric_column("x", x.shape[1:])]
+SAMPLE
+clicks = tf.estimator.inputs.numpy_input_fn({"x": x}, np.ones(len(x)), shuffle=False)
+assert model.train(clicks).evaluate(clicks)["label/mean"] == 1
 """,
     ("layers", "python"): """
 SAMPLE

@@ -226,7 +226,7 @@ def _largest_within(own: dtypes.DType, wanted: dtypes.DType) -> Any:
 _SIGNIFICAND_BITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
 
 
-def _cast_to(dtype: dtypes.DType, default_name: str) -> Callable[..., Any]:
+def _cast_to(dtype: dtypes.DType, default_name: str) -> Callable[..., Tensor]:
     return lambda x, name=default_name: cast(x, dtype, name)
 
 

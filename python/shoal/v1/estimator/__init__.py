@@ -5,6 +5,23 @@ from shoal import _face
 __getattr__ = _face.resolver(
     __name__,
     {
+        "shoal._v1.estimator.canned.baseline": (
+            "BaselineClassifier BaselineEstimator BaselineRegressor"
+        ),
+        "shoal._v1.estimator.canned.combined": (
+            "DNNLinearCombinedClassifier DNNLinearCombinedEstimator DNNLinearCombinedRegressor"
+        ),
+        "shoal._v1.estimator.canned.dnn": "DNNClassifier DNNEstimator DNNRegressor",
+        "shoal._v1.estimator.canned.head": "Head",
+        "shoal._v1.estimator.canned.head_classes": (
+            "BinaryClassHead LogisticRegressionHead MultiClassHead MultiLabelHead "
+            "PoissonRegressionHead RegressionHead"
+        ),
+        "shoal._v1.estimator.canned.linear": "LinearClassifier LinearEstimator LinearRegressor",
+        "shoal._v1.estimator.canned.multi_head": "MultiHead",
+        "shoal._v1.estimator.canned.parse_specs": (
+            "classifier_parse_example_spec regressor_parse_example_spec"
+        ),
         "shoal._v1.estimator.estimator": "Estimator",
         "shoal._v1.estimator.exporters": "BestExporter Exporter FinalExporter LatestExporter",
         "shoal._v1.estimator.extenders": "add_metrics",

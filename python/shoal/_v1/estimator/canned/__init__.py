@@ -1,0 +1,1 @@
+"""Ready-made estimators, and the heads that turn their logits into losses and predictions."""
