@@ -17,13 +17,13 @@ class Collection {
   size_t bytes() const { return bytes_; }
   // Whether a run of at most `most` elements should take no more.
   bool IsEnoughFor(int64_t most) const {
-    return size_ >= most || bytes_ + last_bytes_ > kMaxJoinedBytes || last_bytes_ > kLargeBytes;
+    if (size_ >= most || bytes_ >= kMaxJoinedBytes) return true;
+    return !runs_.empty() && (runs_.back().bytes() > kLargeBytes || runs_.back().is_traced_batch());
   }
 
   void Add(Run run) {
     size_ += run.size();
     bytes_ += run.bytes();
-    last_bytes_ = run.bytes();
     runs_.push_back(std::move(run));
   }
   // It is left empty, even if this throws.
@@ -35,7 +35,6 @@ class Collection {
   std::vector<Run> runs_;
   int64_t size_ = 0;
   size_t bytes_ = 0;
-  size_t last_bytes_ = 0;
 };
 
 // Joins the short runs that another iterator has ready into longer ones.

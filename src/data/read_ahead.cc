@@ -179,6 +179,8 @@ DatasetPtr Prefetched(const DatasetPtr& input, int64_t buffer_size) {
   // what programs ask for is bounded too.
   ReadAhead::Options options{.capacity = buffer_size, .max_bytes = size_t{256} << 20};
   if (buffer_size == kAutotune) options = {.capacity = 4};
+  // Steps, and the other buffers, need memory too.
+  options.max_bytes = std::min(options.max_bytes, MemoryLimit::OfProcess().bytes / 16);
   options.is_pure = input->traits().is_pure;
   Dataset::Traits traits = Dataset::After({input}, input->cardinality());
   traits.is_buffered = true;

@@ -62,6 +62,8 @@ class Run {
   Run With(Element element) const;
   // One element that is a batch of these, and remembers their origins.
   Run AsBatch(Element batch) const;
+  // Whether it is such a batch with origins, which a Join would forget.
+  bool is_traced_batch() const { return block_->batched_rows != 0 && !block_->origins.empty(); }
   // The same elements, pinning little more memory than they need.
   Run Kept() const;
   // For a holder of single elements: whether most of those that this one pins have been dropped.

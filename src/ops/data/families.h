@@ -8,11 +8,12 @@ void DefineFileDatasetOps(OpRegistry& ops);
 void DefineFunctionDatasetOps(OpRegistry& ops);
 void DefineIteratorOps(OpRegistry& ops);
 void DefineOrderDatasetOps(OpRegistry& ops);
+void DefineParseExampleDatasetOps(OpRegistry& ops);
 void DefineTensorDatasetOps(OpRegistry& ops);
 
 inline constexpr OpFamily kDataFamilies[] = {
-    DefineFileDatasetOps,  DefineFunctionDatasetOps, DefineIteratorOps,
-    DefineOrderDatasetOps, DefineTensorDatasetOps,
+    DefineFileDatasetOps,  DefineFunctionDatasetOps,     DefineIteratorOps,
+    DefineOrderDatasetOps, DefineParseExampleDatasetOps, DefineTensorDatasetOps,
 };
 
 }  // namespace shoal::data
