@@ -10,6 +10,7 @@
 #include "tensor/elements.h"
 #include "tensor/resource_handle.h"
 #include "tensor/string_arena.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 namespace {
@@ -105,6 +106,9 @@ void RowCopier::CopyRows(char* to, const char* from, int64_t count) const {
   } else if (dtype_ == DType::kResource) {
     std::copy_n(reinterpret_cast<const ResourceHandle*>(from), count * row_elements_,
                 reinterpret_cast<ResourceHandle*>(to));
+  } else if (dtype_ == kVariantType) {
+    std::copy_n(reinterpret_cast<const Variant*>(from), count * row_elements_,
+                reinterpret_cast<Variant*>(to));
   } else if (count > 0 && plain_bytes_ > 0) {
     std::memcpy(to, from, count * plain_bytes_);
   }

@@ -43,6 +43,7 @@ class InterleaveIterator final : public Iterator {
       if (IsPending(poll) && (!options_.is_sloppy || ++idle_turns > std::ssize(slots_)))
         return poll;
       if (IsReady(poll) || !poll.ok()) return poll;
+      if (!options_.passes_on_blocks || IsPending(poll)) given_ = 0;
       EndTurn();
     } while (!context_.ShouldYield());
     return Poll::kPending;
@@ -68,19 +69,24 @@ class InterleaveIterator final : public Iterator {
     Slot& slot = slots_[turn_];
     Result<Poll> poll = NextCaught(*slot, std::min(most, options_.block_length - given_), out);
     if (IsEnd(poll)) {
+      const bool has_successor = std::ssize(opened_) > options_.cycle_length - num_open_;
+      if (options_.passes_on_blocks && !has_successor && input_ != nullptr) return Poll::kPending;
+      if (has_successor) given_ = 0;
       slot.reset();
       --num_open_;
     }
     if (IsReady(poll)) given_ += out.size();
     // TensorFlow counts a failure towards a block only in the parallel form.
     if (!poll.ok() && options_.is_parallel) ++given_;
-    if (given_ == options_.block_length) EndTurn();
+    if (given_ == options_.block_length) {
+      given_ = 0;
+      EndTurn();
+    }
     return poll;
   }
 
   // Slots are added in the first round, as long as there are datasets for them.
   void EndTurn() {
-    given_ = 0;
     const bool can_grow = std::ssize(slots_) < options_.cycle_length;
     turn_ = turn_ + 1 < slots_.size() + (can_grow ? 1 : 0) ? turn_ + 1 : 0;
   }

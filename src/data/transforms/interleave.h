@@ -13,6 +13,9 @@ struct InterleaveOptions {
   bool is_parallel = false;
   // Whether a dataset that has nothing ready loses its turn.
   bool is_sloppy = false;
+  // Whether a dataset that is spent and has no successor leaves the rest of its block to the next,
+  // as in TensorFlow's `parallel_interleave`. It needs `is_parallel`.
+  bool passes_on_blocks = false;
 };
 
 // The elements of the datasets that `function` makes of each element. A dataset that is spent gives

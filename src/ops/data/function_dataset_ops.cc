@@ -99,12 +99,13 @@ bool IsSloppy(const KernelContext& context) {
   return BoolInput(context, AfterCaptures(context, 2), "sloppy");
 }
 
+template <bool kIsLegacy>
 DatasetPtr MakeInterleave(KernelContext& context, const CapturedFunction& function) {
   const bool is_parallel = AfterCaptures(context, 2) < context.num_inputs();
   return Interleaved(InputDataset(context), function,
                      {IntegerInput(context, AfterCaptures(context, 0), "cycle_length"),
                       IntegerInput(context, AfterCaptures(context, 1), "block_length"), is_parallel,
-                      is_parallel && IsSloppy(context)});
+                      is_parallel && IsSloppy(context), kIsLegacy});
 }
 
 OpBuilder WithFunction(OpBuilder op, const char* attr, MakeWithFunction make) {
@@ -123,10 +124,11 @@ OpBuilder DefineMap(OpRegistry& ops, std::string name) {
       .Attr("preserve_cardinality", false);
 }
 
+template <bool kIsLegacy = false>
 OpBuilder DefineInterleave(OpRegistry& ops, std::string name) {
   const auto op = DefineTransformation(
       ops, std::move(name), "Takes turns among the datasets that `f` makes of the elements.");
-  return WithFunction(op, "f", MakeInterleave)
+  return WithFunction(op, "f", MakeInterleave<kIsLegacy>)
       .In("cycle_length", DType::kInt64)
       .In("block_length", DType::kInt64);
 }
@@ -141,8 +143,9 @@ void DefineInterleaves(OpRegistry& ops) {
                                     "The datasets that `f` makes of the elements, end to end."),
                "f", MakeFlatMap);
   DefineInterleave(ops, "InterleaveDataset");
-  WithBufferSizes(DefineInterleave(ops, "ParallelInterleaveDataset").In("sloppy", DType::kBool));
-  WithBufferSizes(DefineInterleave(ops, "LegacyParallelInterleaveDatasetV2"))
+  WithBufferSizes(
+      DefineInterleave<true>(ops, "ParallelInterleaveDataset").In("sloppy", DType::kBool));
+  WithBufferSizes(DefineInterleave<true>(ops, "LegacyParallelInterleaveDatasetV2"))
       .Attr("deterministic", "default");
   DefineInterleave(ops, "ParallelInterleaveDatasetV2")
       .In("num_parallel_calls", DType::kInt64)

@@ -110,6 +110,7 @@ void DefineHints(OpRegistry& ops) {
       .Attr("optimization_configs", std::vector<std::string>());
   DefineHint(ops, "ModelDataset").Attr("algorithm", 0).Attr("cpu_budget", 0).Attr("ram_budget", 0);
   WithMetadata(DefineHint(ops, "OptionsDataset")).Attr("serialized_options", AttrKind::kString);
+  DefineHint(ops, "RewriteDataset").In("rewrite_name", DType::kString);
   DefineHint(ops, "FinalizeDataset").Attr("has_captured_ref", false);
   DefineHint(ops, "MaxIntraOpParallelismDataset").In("max_intra_op_parallelism", kInteger);
   DefineHint(ops, "PrivateThreadPoolDataset").In("num_threads", kInteger);

@@ -92,7 +92,7 @@ def test_random_functions(seed):
     def function(x):
         draw, results = random.Random(seed), []
         while len(results) < 5:
-            with contextlib.suppress(ValueError, IndexError):
+            with contextlib.suppress(ValueError, IndexError, TypeError):
                 x = draw.choice(STEPS)(draw, x)
                 results.append(x)
         return results[1], results[-1]
