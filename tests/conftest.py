@@ -1,8 +1,14 @@
-"""Tests that run only when they are asked for, and the signals that all of them start with."""
+"""Tests that run only when they are asked for, the signals that all of them start with, and the
+check that a whole run has run every op."""
 
 import signal
 
 import pytest
+
+from shoal import _core
+
+# What each process that runs tests reports at its end.
+IDLE_OPS = []
 
 
 def pytest_addoption(parser):
@@ -34,3 +40,22 @@ def pytest_collection_modifyitems(config, items):
     left_out = {item for item in items if any(map(item.get_closest_marker, unwanted))}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    IDLE_OPS.append(getattr(node, "workeroutput", {}).get("idle_ops", []))
+
+
+def pytest_sessionfinish(session, exitstatus):
+    config, idle = session.config, _core.ops_that_have_not_run()
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["idle_ops"] = idle
+        return
+    is_whole = config.args_source == pytest.Config.ArgsSource.TESTPATHS and not any(
+        map(config.getoption, ["keyword", "markexpr", "collectonly", "deselect", "lf"])
+    )
+    never_ran = sorted(set(idle).intersection(*IDLE_OPS))
+    if is_whole and never_ran and exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        print(f"\nNo test ran these ops in its own process: {', '.join(never_ran)}")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

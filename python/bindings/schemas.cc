@@ -48,6 +48,14 @@ void BindSchemas(nb::module_& module) {
                    [](const OpSchema& op) { return op.origin == OpOrigin::kTensorFlow; });
   module.def("what_node_lacks",
              [](const nb::bytes& node) { return WhatNodeLacks(View(node), BuiltinOps()); });
+  module.def("ops_that_have_not_run", [] {
+    std::vector<std::string> names;
+    for (const OpDefinition* op : BuiltinOps().All()) {
+      const bool has_kernel = op->kernel_function != nullptr || op->kernel_factory;
+      if (has_kernel && !op->has_run) names.push_back(op->name);
+    }
+    return names;
+  });
   module.def("op_names", [] {
     std::vector<std::string> names;
     for (const OpDefinition* op : BuiltinOps().All()) {

@@ -4,33 +4,18 @@
 #include <set>
 
 #include "data/batching/batched_function.h"
-#include "tensor/variant.h"
 
 namespace shoal::data {
 namespace {
 
-Effects EffectsOfOp(const OpSchema& op) {
-  if (!op.is_stateful) return Effects::kNone;
-  // TRAITS
-  if (op.outputs.size() == 1 && op.outputs[0].type.fixed == kVariantType &&
-      op.outputs[0].name == "handle")
-    return Effects::kNone;
-  static const std::set<std::string_view> kNoEffects = {
-      "Assert",      "LookupTableFindV2", "LookupTableSizeV2",
-      "HashTableV2", "MatchingFiles",     "ReadFile"};
-  if (kNoEffects.contains(op.name)) return Effects::kNone;
-  if (op.name == "ReadVariableOp" || op.name == "ResourceGather") return Effects::kReadsState;
-  return Effects::kChangesState;
-}
-
 // Functions may share the functions that they hold, which `seen` keeps from being walked again.
-Effects EffectsOf(const FunctionDef& function, const OpRegistry& ops,
-                  std::set<const FunctionDef*>& seen) {
-  Effects most = Effects::kNone;
+OpEffects EffectsOf(const FunctionDef& function, const OpRegistry& ops,
+                    std::set<const FunctionDef*>& seen) {
+  OpEffects most = OpEffects::kNone;
   if (!seen.insert(&function).second) return most;
   for (const NodeDef& node : function.nodes) {
     const OpSchema* op = ops.FindSchema(node.op);
-    most = std::max(most, op != nullptr ? EffectsOfOp(*op) : Effects::kChangesState);
+    most = std::max(most, op != nullptr ? op->effects() : OpEffects::kChangesState);
     for (const auto& [name, value] : node.attrs) {
       if (value.kind() != AttrKind::kFunction) continue;
       most = std::max(most, EffectsOf(*value.AsFunction(), ops, seen));
@@ -47,16 +32,16 @@ DatasetFunction::DatasetFunction(const KernelNode& node, std::string_view attr,
   const Function function = node.attrs[attr].AsFunction();
   std::set<const FunctionDef*> seen;
   effects = EffectsOf(*function, ops, seen);
-  if (effects != Effects::kChangesState) {
+  if (effects != OpEffects::kChangesState && node.scope->optimizes) {
     batched = BatchedFunction::Compile(*function, ops, node.scope);
   }
 }
 
 CapturedFunction::CapturedFunction(DatasetFunction function, std::vector<Capture> captures) {
-  Effects effects = function.effects;
+  OpEffects effects = function.effects;
   std::vector<Tensor> values;
   for (const Capture& capture : captures) {
-    if (capture.read) effects = std::max(effects, Effects::kReadsState);
+    if (capture.read) effects = std::max(effects, OpEffects::kReadsState);
     values.push_back(capture.value);
   }
   const Dataset::Traits held = TraitsOfHolder(values, kUnknownCardinality);
@@ -64,7 +49,7 @@ CapturedFunction::CapturedFunction(DatasetFunction function, std::vector<Capture
 }
 
 Dataset::Traits CapturedFunction::AddedTo(Dataset::Traits traits) const {
-  traits.is_pure &= effects() == Effects::kNone && state_->held.is_pure;
+  traits.is_pure &= effects() == OpEffects::kNone && state_->held.is_pure;
   traits.depth = std::max(traits.depth, state_->held.depth);
   return traits;
 }

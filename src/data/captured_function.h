@@ -14,9 +14,6 @@ namespace shoal::data {
 
 class BatchedFunction;
 
-// What a call does besides giving its results, from least to most.
-enum class Effects : uint8_t { kNone, kReadsState, kChangesState };
-
 // The function in one of a dataset op's attrs. It is compiled once, with that op's kernel.
 struct DatasetFunction {
   // Throws Error.
@@ -25,7 +22,7 @@ struct DatasetFunction {
   std::shared_ptr<const FunctionRunner> runner;
   // Null unless the function can be called on many elements at once.
   std::shared_ptr<const BatchedFunction> batched;
-  Effects effects;
+  OpEffects effects;
 };
 
 // A value that a function uses from the graph around it.
@@ -40,7 +37,7 @@ class CapturedFunction {
  public:
   CapturedFunction(DatasetFunction function, std::vector<Capture> captures);
 
-  Effects effects() const { return state_->effects; }
+  OpEffects effects() const { return state_->effects; }
   // The traits of a dataset that calls it, given those that it would have otherwise.
   Dataset::Traits AddedTo(Dataset::Traits traits) const;
 
@@ -64,7 +61,7 @@ class CapturedFunction {
   struct State {
     DatasetFunction function;
     std::vector<Capture> captures;
-    Effects effects;
+    OpEffects effects;
     // Those of the datasets among the captures.
     Dataset::Traits held;
   };

@@ -11,8 +11,7 @@ void AddHeldDatasets(std::span<const Tensor> tensors, std::vector<DatasetPtr>& f
   for (const Tensor& tensor : tensors) {
     if (tensor.dtype() != kVariantType) continue;
     for (const Variant& value : std::span(tensor.data<Variant>(), tensor.size())) {
-      if (value.dataset != nullptr)
-        found.push_back(std::reinterpret_pointer_cast<const Dataset>(value.dataset));
+      if (value.dataset != nullptr) found.push_back(value.dataset);
       AddHeldDatasets(value.items, found);
     }
   }
@@ -42,8 +41,7 @@ Dataset::Traits Dataset::After(std::span<const DatasetPtr> inputs, int64_t cardi
 }
 
 Tensor DatasetTensor(DatasetPtr dataset) {
-  return VariantTensor({.kind = Variant::Kind::kDataset,
-                        .dataset = std::reinterpret_pointer_cast<const shoal::Dataset>(dataset)});
+  return VariantTensor({.kind = Variant::Kind::kDataset, .dataset = std::move(dataset)});
 }
 
 DatasetPtr DatasetIn(const Tensor& tensor) {
@@ -51,7 +49,7 @@ DatasetPtr DatasetIn(const Tensor& tensor) {
   if (!is_one_variant || tensor.data<Variant>()->dataset == nullptr) {
     throw Error(InvalidArgument("a ", tensor.dtype(), tensor.shape(), " tensor is not a dataset"));
   }
-  return std::reinterpret_pointer_cast<const Dataset>(tensor.data<Variant>()->dataset);
+  return tensor.data<Variant>()->dataset;
 }
 
 Dataset::Traits TraitsOfHolder(std::span<const Tensor> tensors, int64_t cardinality) {

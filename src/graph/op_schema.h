@@ -85,9 +85,19 @@ enum class OpOrigin : uint8_t {
   kPlanner,
 };
 
+// What a run of an op does besides giving its outputs, from least to most.
+enum class OpEffects : uint8_t {
+  // Also for an op that may fail, or that reads what is not meant to change, such as a file.
+  kNone,
+  kReadsState,
+  kChangesState,
+};
+
 // What a graph needs to know of an op. The names and defaults are TensorFlow's.
 struct OpSchema {
   const AttrSchema* FindAttr(std::string_view attr) const;
+  // Leaves aside the functions that it calls.
+  OpEffects effects() const { return is_stateful ? effects_if_stateful : OpEffects::kNone; }
 
   std::string name;
   std::string_view doc;
@@ -99,6 +109,7 @@ struct OpSchema {
   OpOrigin origin = OpOrigin::kTensorFlow;
   // It has effects, or its outputs depend on more than its inputs: it is never folded or merged.
   bool is_stateful = false;
+  OpEffects effects_if_stateful = OpEffects::kChangesState;
   // It moves elements into or out of a resource. They would be lost, or repeated, if its step were
   // given up afterwards.
   bool moves_elements = false;

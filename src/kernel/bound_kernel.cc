@@ -99,6 +99,8 @@ Result<std::shared_ptr<BoundKernel>> BoundKernel::Create(const OpDefinition& op,
   std::shared_ptr<BoundKernel> bound(new BoundKernel(op, std::move(node)));
   if (op.kernel_factory) {
     SHOAL_ASSIGN_OR_RETURN(bound->kernel_, op.kernel_factory(bound->node_));
+    // This is all that such a kernel does.
+    if (bound->FixedVariable() != nullptr) op.has_run = true;
   } else if (op.kernel_function == nullptr) {
     return Unimplemented("Shoal cannot run ", op.name, " ops");
   }
@@ -108,6 +110,7 @@ Result<std::shared_ptr<BoundKernel>> BoundKernel::Create(const OpDefinition& op,
 }
 
 Status BoundKernel::Run(KernelContext& context) const try {
+  if (!op_.has_run.load(std::memory_order_relaxed)) op_.has_run = true;
   return runs_rule_ ? CheckShapesAndCompute(context) : Compute(context);
 } catch (const std::exception&) {
   return CurrentExceptionStatus();

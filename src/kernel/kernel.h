@@ -33,6 +33,8 @@ struct TaskScope {
   // Holds for the ops that wait for files. With null, the process's policy does.
   std::shared_ptr<const FilePolicy> files;
   FunctionCompiler compile_function;
+  // Whether a kernel may rewrite the functions that it calls.
+  bool optimizes = true;
 };
 
 // A node, as its kernel sees it. The attrs are checked and have their defaults.

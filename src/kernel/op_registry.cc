@@ -86,6 +86,11 @@ OpBuilder& OpBuilder::Stateful() {
   return *this;
 }
 
+OpBuilder& OpBuilder::Effects(OpEffects effects) {
+  op_.effects_if_stateful = effects;
+  return Stateful();
+}
+
 OpBuilder& OpBuilder::DeclaresVariable() {
   op_.is_variable = true;
   return Stateful();

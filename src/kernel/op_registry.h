@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -29,6 +30,8 @@ struct OpDefinition : OpSchema {
   bool reads_variable_in_place = false;
   size_t first_unread_input = 0;
   size_t end_unread_inputs = 0;
+  // Whether its kernel has run in this process, from which the tests learn what they cover.
+  mutable std::atomic<bool> has_run = false;
 
   bool TakesUnread(size_t input) const {
     return input >= first_unread_input && input < end_unread_inputs;
@@ -67,6 +70,8 @@ class OpBuilder {
   OpBuilder& Role(OpRole role);
   OpBuilder& Origin(OpOrigin origin);
   OpBuilder& Stateful();
+  // For a stateful op that changes nothing. It also implies Stateful.
+  OpBuilder& Effects(OpEffects effects);
   // Also implies Stateful.
   OpBuilder& MovesElements();
   OpBuilder& StandsForFeed();

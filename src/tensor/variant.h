@@ -18,7 +18,9 @@ inline constexpr auto kVariantType = static_cast<DType>(21);
 // For the ops that pass tensors on without looking at their elements.
 inline constexpr TypeSet kEdgeTypes = kAllTypes | TypeSet{kVariantType};
 
+namespace data {
 class Dataset;
+}  // namespace data
 
 // One value of a kind that no other type of tensor holds: a list, an optional tuple, a part of a
 // sparse tensor, or a dataset.
@@ -39,7 +41,7 @@ struct Variant {
   PartialShape item_shape = PartialShape::Unknown();
   int64_t max_size = -1;
   // A dataset cannot leave its task.
-  std::shared_ptr<const Dataset> dataset;
+  std::shared_ptr<const data::Dataset> dataset;
 };
 
 // Bounds the recursion of whatever walks a variant.

@@ -38,7 +38,8 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
                         .shared = is_isolated ? own : resources_,
                         .session = own,
                         .files = origin.is_guest() ? rules_.guests_files : rules_.owners_files,
-                        .compile_function = FunctionCompilerFor(ops_, rules_.optimize)};
+                        .compile_function = FunctionCompilerFor(ops_, rules_.optimize),
+                        .optimizes = rules_.optimize};
   auto session =
       std::make_shared<TaskSession>(std::make_shared<TaskScope>(scope), std::move(master));
   const Status stopped = [&]() -> Status {

@@ -4,7 +4,7 @@ namespace shoal::data {
 
 Result<Poll> Applier::Next(int64_t most, Run& given, Run& results) {
   has_function_failed_ = false;
-  if (function_.effects() == Effects::kChangesState) most = 1;
+  if (function_.effects() == OpEffects::kChangesState) most = 1;
   if (waiting_.empty()) {
     Run arrived;
     if (Result<Poll> poll = input_.Next(most, arrived); !IsReady(poll)) return poll;

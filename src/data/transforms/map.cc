@@ -103,7 +103,7 @@ class ParallelMapIterator final : public Iterator {
     constexpr int64_t kUnaskedRunSize = 256;
     constexpr size_t kUnaskedRunBytes = size_t{64} << 10;
     constexpr size_t kAskedRunBytes = size_t{2} << 20;
-    if (element_bytes_ == 0 || function_.effects() == Effects::kChangesState) return 1;
+    if (element_bytes_ == 0 || function_.effects() == OpEffects::kChangesState) return 1;
     const auto fitting = [&](size_t bytes) { return static_cast<int64_t>(bytes / element_bytes_); };
     const int64_t asked = std::min(most_asked_, fitting(kAskedRunBytes));
     const int64_t unasked = is_pure_ ? std::min(kUnaskedRunSize, fitting(kUnaskedRunBytes)) : 0;
@@ -155,7 +155,7 @@ DatasetPtr Mapped(const DatasetPtr& input, const CapturedFunction& function, Map
   const int64_t enough = AvailableCores() + 1;
   int64_t jobs = options.parallel_calls > 0 ? options.parallel_calls : enough;
   if (traits.is_pure) jobs = enough;
-  jobs = std::min(jobs, function.effects() == Effects::kChangesState ? kMaxWaitingCalls : enough);
+  jobs = std::min(jobs, function.effects() == OpEffects::kChangesState ? kMaxWaitingCalls : enough);
   return DatasetOf<ParallelMapIterator>(traits, input, function, options.keeps_cardinality, jobs);
 }
 

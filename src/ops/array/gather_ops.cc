@@ -226,7 +226,7 @@ void DefineGatherOps(OpRegistry& ops) {
       .Attr("validate_indices", true)
       .TypeAttr("dtype")
       .TypeAttr("Tindices", kIndexTypes)
-      .Stateful()
+      .Effects(OpEffects::kReadsState)
       .Shape(ResourceGatherShape)
       .Cpu(ResourceGather)
       .Cost(GatherCost)

@@ -29,7 +29,7 @@ OpBuilder DefineDataset(OpRegistry& ops, std::string name, std::string_view doc)
   return ops.Define(std::move(name), doc)
       .Out("handle", kVariantType)
       .Shape(ScalarOutputs)
-      .Stateful();
+      .Effects(OpEffects::kNone);
 }
 
 OpBuilder DefineTransformation(OpRegistry& ops, std::string name, std::string_view doc) {

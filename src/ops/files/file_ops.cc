@@ -47,14 +47,14 @@ Status MatchingFiles(KernelContext& context) {
 // Both are stateful, so that no plan takes a file for a constant.
 void DefineFileOps(OpRegistry& ops) {
   ops.Define("ReadFile", "The contents of a file on the node's task.")
-      .Stateful()
+      .Effects(OpEffects::kNone)
       .WaitsForFiles()
       .In("filename", DType::kString)
       .Out("contents", DType::kString)
       .Shape(ReadFileShape)
       .Cpu(ReadFile);
   ops.Define("MatchingFiles", "The paths that fit one or more wildcard patterns, sorted.")
-      .Stateful()
+      .Effects(OpEffects::kNone)
       .WaitsForFiles()
       .In("pattern", DType::kString)
       .Out("filenames", DType::kString)

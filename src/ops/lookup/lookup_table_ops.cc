@@ -180,6 +180,7 @@ OpBuilder WithEntries(OpBuilder op, const char* key_type = "Tin", const char* va
 
 void DefineLookupTableOps(OpRegistry& ops) {
   MakingTable(ops.Define("HashTableV2", "A look-up table that is filled once."))
+      .Effects(OpEffects::kNone)
       .Cpu<TableHandle<TableKind::kFixed>>();
   MakingTable(ops.Define("MutableHashTableV2", "A look-up table of scalars that steps may change."))
       .Cpu<TableHandle<TableKind::kMutable>>();
@@ -200,6 +201,7 @@ void DefineLookupTableOps(OpRegistry& ops) {
       .Out("values", "Tout")
       .TypeAttr("Tout", kTableValueTypes)
       .Shape(FoundValuesShape)
+      .Effects(OpEffects::kNone)
       .Cpu(FindInTable)
       .Cost(CostOfKeys<false>);
   WithEntries(ops.Define("LookupTableInsertV2", "Sets the values of some keys."))
@@ -224,6 +226,7 @@ void DefineLookupTableOps(OpRegistry& ops) {
       .Cost(WholeTableCost);
   OnTable(ops.Define("LookupTableSizeV2", "How many keys a table has."))
       .Out("size", DType::kInt64)
+      .Effects(OpEffects::kNone)
       .Cpu(SizeOfTable);
 }
 

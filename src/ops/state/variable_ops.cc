@@ -273,6 +273,7 @@ void DefineVariableOps(OpRegistry& ops) {
       .Out("value", "dtype")
       .TypeAttr("dtype")
       .Shape(ReadVariableShape)
+      .Effects(OpEffects::kReadsState)
       .Cpu(ReadVariable)
       .ConstantCost();
   HandleUpdate(ops.Define("AssignVariableOp", "Sets a variable to `value`."), kAllTypes)

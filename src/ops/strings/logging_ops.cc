@@ -172,7 +172,7 @@ void DefineLoggingOps(OpRegistry& ops) {
       .In("data", TypeList("T"))
       .TypeListAttr("T")
       .Attr("summarize", 3)
-      .Stateful()
+      .Effects(OpEffects::kNone)
       .Shape(ScalarOutputs)
       .Cpu(Assert)
       .ConstantCost()

@@ -1,8 +1,5 @@
 """What holds for every registered op."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -74,10 +71,3 @@ def stock_schemas(stock):
 @pytest.mark.parametrize("op", OPS)
 def test_arguments_attrs_and_defaults_are_stocks(stock_schemas, op):
     assert _describe(_core.find_op(op)) == stock_schemas[op]
-
-
-def test_every_op_is_named_in_a_test():
-    tests = Path(__file__).parents[2]
-    sources = [*tests.glob("python/**/*.py"), *tests.glob("cpp/**/*.cc")]
-    words = {word for path in sources for word in re.findall(r"\w+", path.read_text())}
-    assert [op for op in OPS if op not in words] == []
