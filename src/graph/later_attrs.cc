@@ -27,6 +27,7 @@ constexpr std::array kLaterAttrs = {
     LaterAttr{"incompatible_shape_error"},
     LaterAttr{"index_type", "TopKV2"},
     LaterAttr{"multiply_linear_by_lr"},
+    LaterAttr{"offset", "InitializeTableFromTextFile"},
     LaterAttr{"resize_if_index_out_of_bounds"},
     LaterAttr{"shape_type", "ConcatOffset"},
     LaterAttr{"sparse_gradient", "", true},
@@ -42,6 +43,8 @@ bool IsDefault(const AttrValue& value, const AttrValue& fallback) {
   switch (fallback.kind()) {
     case AttrKind::kBool:
       return value.AsBool() == fallback.AsBool();
+    case AttrKind::kInt:
+      return value.AsInt() == fallback.AsInt();
     case AttrKind::kFloat:
       return value.AsFloat() == fallback.AsFloat();
     case AttrKind::kType:

@@ -60,6 +60,21 @@ TEST(Cost, StringsThatAreMadeCountToo) {
   EXPECT_FALSE(RunIsSlow("AsString", {{"T", DType::kInt32}}, {numbers}));
 }
 
+TEST(Cost, HashesAndCrossesAreSlowOnlyInBulk) {
+  const Attrs buckets = {{"num_buckets", 10}};
+  EXPECT_FALSE(RunIsSlow("StringToHashBucketFast", buckets, {StringsOfSize(8, {1024})}));
+  EXPECT_TRUE(RunIsSlow("StringToHashBucketFast", buckets, {StringsOfSize(8, {100'000})}));
+  EXPECT_TRUE(RunIsSlow("StringToHashBucketFast", buckets, {StringsOfSize(1 << 20)}));
+  const Attrs dense = {{"N", 0},
+                       {"sparse_types", std::vector<DType>()},
+                       {"dense_types", std::vector{DType::kString, DType::kString}}};
+  const auto crossing = [&](const Tensor& feature) {
+    return RunIsSlow("SparseCrossV2", dense, {feature, feature, StringsOfSize(1)});
+  };
+  EXPECT_FALSE(crossing(StringsOfSize(8, {512, 1})));
+  EXPECT_TRUE(crossing(StringsOfSize(8, {1, 512}))) << "it makes 512 times as many";
+}
+
 TEST(Cost, StringsOutOfSightAreTakenToBeLong) {
   const std::vector<Tensor> inputs = {Tensor(DType::kResource, {}), Tensor::Vector({0})};
   const auto of = [](DType dtype) { return Attrs{{"dtype", dtype}, {"Tindices", DType::kInt32}}; };

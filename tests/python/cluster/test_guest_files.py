@@ -21,6 +21,11 @@ def restore(prefix):
 def merge(source, destination):
     return raw.MergeV2Checkpoints(checkpoint_prefixes=[source], destination_prefix=destination)
 
+def first_line(path):
+    names = tf.FIFOQueue(1, tf.string)
+    with tf.control_dependencies([names.enqueue(path)]):
+        return tf.TextLineReader().read(names)
+
 with tf.device(device):
     attempts = {
         "read data": raw.ReadFile(filename=home + "/data.csv"),
@@ -31,6 +36,10 @@ with tf.device(device):
         "merge": merge(home + "/empty/model", home + "/run/merged"),
         "read a dot-folder": raw.ReadFile(filename=home + "/.keys/id"),
         "read a dot-file": raw.ReadFile(filename=home + "/.netrc"),
+        "read a dot-file with a reader": first_line(home + "/.netrc"),
+        "read a dot-file as a vocabulary": raw.GenerateVocabRemapping(
+            new_vocab_file=home + "/.netrc", old_vocab_file=home + "/data.csv",
+            new_vocab_offset=0, num_new_vocab=1),
         "read by a link": raw.ReadFile(filename=home + "/shortcut/id"),
         "read by a detour": raw.ReadFile(filename=home + "/run/../.keys/id"),
         "read a dot-folder that is a link": raw.ReadFile(filename=home + "/.linked/model.index"),

@@ -43,6 +43,23 @@ def test_a_tensor_over_the_limit_fails_its_step(limited):
         assert session.run(total, {count: fits}) == fits * (fits - 1) // 2
 
 
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_table_that_outgrows_the_limit_keeps_what_it_had(limited, as_text):
+    _, session = limited
+    first, count = tf.placeholder(tf.int64, []), 50_000
+    with tf.device(PS):
+        ids = tf.range(first, first + count)
+        keys = tf.as_string(ids, width=40) if as_text else ids
+        table = tf.lookup.experimental.MutableHashTable(keys.dtype, tf.int64, -1)
+        insert, remove, found = table.insert(keys, ids), table.remove(keys), table.lookup(keys)
+    with exhausts(PS):
+        for held in range(0, 100 * count, count):
+            session.run(insert, {first: held})
+    assert session.run(table.size()) == held > 0
+    session.run(remove, {first: count})
+    np.testing.assert_array_equal(session.run(found, {first: 0}), range(count))
+
+
 def test_without_a_limit_the_machine_is_the_bound(pair):
     _, _, session = pair
     count = tf.placeholder(tf.int64, [])

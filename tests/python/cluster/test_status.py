@@ -86,6 +86,16 @@ def test_status_shows_other_kinds_of_resource(pair):
     assert f"{PS}: --json lists 2 more resources\n" in table
 
 
+def test_status_shows_tables(pair):
+    _, ps, session = pair
+    with tf.device(PS):
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, [0.0] * 8, name="ids")
+    session.run(table.insert(np.arange(1000), np.ones([1000, 8], np.float32)))
+    (listed,) = report(ps.address)[PS]["resources"]
+    assert (listed["kind"], listed["name"], listed["size"]) == ("table", "ids", 1000)
+    assert 40_000 < listed["bytes"] < 100_000
+
+
 def test_status_shows_that_retries_of_a_first_step_send_its_plan_once(tasks, pair):
     _, ps, session = pair
     index = tf.placeholder(tf.int32, [])

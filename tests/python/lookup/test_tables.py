@@ -273,3 +273,24 @@ def test_a_table_made_in_a_loop_is_lifted_out_of_it():
     with tf.Session() as session:
         session.run(tf.tables_initializer())
         assert session.run(total) == -1 + 2 + 1
+
+
+def tables_in_a_dataset(tf):
+    source = tf.lookup.KeyValueTensorInitializer(["a", "b"], np.int64([0, 1]))
+    outside = tf.lookup.StaticVocabularyTable(source, 3)
+
+    def ids(line):
+        inside = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["c"], [7]), -1)
+        words = tf.string_split([line]).values
+        return outside.lookup(words), inside.lookup(words)
+
+    lines = tf.data.Dataset.from_tensor_slices(["a c", "b", "c d a"])
+    iterator = tf.data.make_initializable_iterator(lines.map(ids).padded_batch(3, ([3], [3])))
+    with tf.Session() as session:
+        session.run(tf.tables_initializer())
+        session.run(iterator.initializer)
+        return session.run(iterator.get_next())
+
+
+def test_a_datasets_function_may_use_and_make_tables(stock):
+    stock.check(tables_in_a_dataset)

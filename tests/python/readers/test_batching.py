@@ -116,3 +116,19 @@ def test_a_whole_pipeline(stock, tmp_path):
     (tmp_path / "a.csv").write_text("label,words\n1,x|y\n0,z\n")
     (tmp_path / "b.csv").write_text("label,words\n1,x|y|z\n")
     assert len(stock.check(from_files, str(tmp_path / "*.csv"))) == 1
+
+
+def on_a_server(tf, target, path):
+    """TensorFlow's own batching keeps sparse tensors in a map."""
+    _, line = tf.TextLineReader().read(tf.train.string_input_producer([path], 1))
+    batch = tf.train.batch([tf.sparse.reshape(tf.string_split([line]), [-1])], 2)
+    with tf.train.MonitoredTrainingSession(target) as session:
+        return session.run(batch)
+
+
+def test_tensorflows_graph_on_a_shoal_server(stock_2_15, tmp_path):
+    (tmp_path / "lines").write_text("a b\nc\n")
+    server = tf.train.Server.create_local_server()
+    _, words, shape = stock_2_15.run(on_a_server, server.target, str(tmp_path / "lines"))
+    server.stop()
+    assert (words.tolist(), shape.tolist()) == ([b"a", b"b", b"c"], [2, 2])
