@@ -227,3 +227,17 @@ def test_of_chiefs_that_start_at_once_exactly_one_gets_in(cluster):
     with ThreadPoolExecutor() as threads:
         (session,) = filter(None, list(threads.map(open_session, [0, 1, 1])))
     session.close()
+
+
+def test_a_ps_that_held_only_a_table_is_restored_too(cluster, tmp_path):
+    with tf.device("/job:worker/task:1"):
+        step = tf.train.get_or_create_global_step()
+    with tf.device("/job:ps/task:0"):
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0)
+    advance, size = table.insert(step.assign_add(1), 1), table.size()
+    with cluster.session(0, checkpoint_dir=tmp_path, save_checkpoint_steps=4) as chief:
+        for _ in range(6):
+            chief.run(advance)
+        cluster.replace_ps()
+        assert chief.run([size, step]) == [4, 4]
+    tf.summary.FileWriterCache.clear()

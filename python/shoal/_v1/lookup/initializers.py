@@ -128,7 +128,11 @@ class TextFileInitializer(TableInitializerBase):
             return None
         # Not constant_value, which would forbid a loader to feed the file's new path.
         path = make_ndarray(self._filename.op.get_attr("value")).item()
-        settings = [str(value) for value in self._attrs.values() if value is not None]
+        settings = [
+            f"{key}={value}" if key in ("offset", "delimiter") else str(value)
+            for key, value in self._attrs.items()
+            if value is not None
+        ]
         return "_".join(["hash_table", path.decode(errors="backslashreplace"), *settings])
 
 

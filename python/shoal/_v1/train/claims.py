@@ -15,7 +15,6 @@ from shoal._v1.framework.apply import apply, apply_many
 from shoal._v1.framework.graph import Graph
 from shoal._v1.framework.tensor import Operation
 from shoal._v1.ops.sources import placeholder
-from shoal._v1.variables.variable import Variable
 
 if TYPE_CHECKING:
     from shoal._wire.config_pb2 import ConfigProto, RunOptions
@@ -38,10 +37,10 @@ class Finding(NamedTuple):
     note: bytes | None
 
 
-def sites_of(variables: Iterable[Variable]) -> dict[Site, list[str]]:
-    """The variables' names on each site, in an order on which all chiefs agree."""
+def sites_of(holders: Iterable[Operation]) -> dict[Site, list[str]]:
+    """The names of the variables and tables on each site, in an order on which all chiefs agree."""
     sites: dict[Site, list[str]] = {}
-    for op in (variable.op for variable in variables):
+    for op in holders:
         site = Site(op.device, op.get_attr("container").decode())
         sites.setdefault(site, []).append(op.get_attr("shared_name").decode() or op.name)
     return dict(sorted(sites.items()))

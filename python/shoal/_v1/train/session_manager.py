@@ -19,7 +19,7 @@ from shoal._v1.platform import logging
 from shoal._v1.storage.checkpoint_state import get_checkpoint_state
 from shoal._v1.storage.saver import Saver
 from shoal._v1.train.sync_rounds import rounds_of
-from shoal._v1.train.tenure import ChiefSession, Tenure, variables_behind
+from shoal._v1.train.tenure import ChiefSession, Tenure, model_behind
 from shoal._wire.config_pb2 import ConfigProto, RunOptions
 
 _FIRST_PAUSE_SECS = 0.01
@@ -200,15 +200,17 @@ class SessionManager:
     def _take_charge(
         self, sess: ChiefSession, set_up: object, directory: str | None, path: str | None
     ) -> Tenure | None:
-        """None if no variable outlives the session."""
+        """None if no variable or table outlives the session."""
         # A program that asks for another session has given up the last one, as after a lost task.
         if earlier := self._tenure():
             earlier.abandon()
         checks = [self._ready_op, self._ready_for_local_init_op]
-        variables = variables_behind(self._graph, [set_up, checks]) if sess.sess_str else []
-        if not variables:
+        variables, tables = model_behind(self._graph, [set_up, checks] if sess.sess_str else [])
+        if not variables and not tables:
             return None
-        tenure = sess.tenure = Tenure(sess.sess_str, sess._config, variables, directory, path)
+        tenure = sess.tenure = Tenure(
+            sess.sess_str, sess._config, variables, tables, directory, path
+        )
         self._tenure = weakref.ref(tenure)
         tenure.take(self._recovering)
         return tenure

@@ -18,6 +18,7 @@ from shoal._v1.client.session import Session
 from shoal._v1.framework import errors, nest
 from shoal._v1.framework.graph import Graph, GraphKeys
 from shoal._v1.framework.tensor import Operation
+from shoal._v1.lookup.interface import HeldTable
 from shoal._v1.platform import logging
 from shoal._v1.platform.exits import system_exits
 from shoal._v1.storage.checkpoint_reader import load_variable
@@ -45,8 +46,11 @@ _HEARTBEATS_OF_THE_LIVING = 3
 _SILENCE_ON_STOCK_SECS = 3.0
 
 
-def variables_behind(graph: Graph, fetches: object) -> list[Variable]:
-    """The global variables that `fetches` use. Any others may be on tasks that are not up."""
+def model_behind(graph: Graph, fetches: object) -> tuple[list[Variable], list[Operation]]:
+    """The global variables, and the ops of the saved tables, that `fetches` use.
+
+    Any others may be on tasks that are not up.
+    """
     pending: list[Operation] = []
     for fetch in nest.flatten(fetches):
         with contextlib.suppress(TypeError, ValueError, KeyError):
@@ -59,7 +63,10 @@ def variables_behind(graph: Graph, fetches: object) -> list[Variable]:
         used |= more
         pending += more
     listed = graph.get_collection(GraphKeys.GLOBAL_VARIABLES)
-    return list({v.op: v for v in listed if isinstance(v, Variable) and v.op in used}.values())
+    variables = {v.op: v for v in listed if isinstance(v, Variable) and v.op in used}
+    saved = graph.get_collection(GraphKeys.SAVEABLE_OBJECTS)
+    tables = [x.resource_handle.op for x in saved if isinstance(x, HeldTable)]
+    return list(variables.values()), [op for op in tables if op in used]
 
 
 class ChiefSession(Session):
@@ -111,10 +118,11 @@ class Tenure:
         master: str,
         config: ConfigProto | None,
         variables: list[Variable],
+        tables: list[Operation],
         folder: str | None,
         checkpoint: str | None,
     ) -> None:
-        self._claims = Claims(master, config, sites_of(variables))
+        self._claims = Claims(master, config, sites_of([*(v.op for v in variables), *tables]))
         self._note = Note.of(variables, folder, checkpoint)
         # What the chief before has left on each site.
         self._earlier: list[Note | None] = []
