@@ -193,9 +193,13 @@ InputGradients SparseSegmentGradient(const GradientContext& c) {
   const std::string& op = c.op().type();
   const std::string spread = op.substr(0, op.find("WithNumSegments")) + "Grad";
   const Output shape = TableShape(c.input(0));
-  if (c.attr("sparse_gradient").AsBool()) {
-    return {IndexedSlices{SharesOfRows(spread, c.grad(), c.input(2)), c.input(1), shape}};
-  }
+  // TensorFlow 1.15 has no SparseSegmentSumGrad, and could not load a graph with one.
+  const bool is_sum = spread == "SparseSegmentSumGrad";
+  const auto shares = [&] {
+    return is_sum ? ops::Gather(c.grad(), c.input(2)) : SharesOfRows(spread, c.grad(), c.input(2));
+  };
+  if (c.attr("sparse_gradient").AsBool()) return {IndexedSlices{shares(), c.input(1), shape}};
+  if (is_sum) return {ops::UnsortedSegmentSum(shares(), c.input(1), ops::At(shape, 0))};
   return {ops::Apply(spread, {c.grad(), c.input(1), c.input(2), ops::At(shape, 0)})};
 }
 

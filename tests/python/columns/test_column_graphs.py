@@ -1,6 +1,8 @@
 """What the columns' graphs are like, and where they do better than TensorFlow's."""
 
 import collections
+import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -75,6 +77,23 @@ def test_a_hashed_embedding_takes_few_nodes():
         needed.add(op := stack.pop())
         stack += [x.op for x in op.inputs if x.op not in needed]
     assert len([op for op in needed if op.type not in ("Const", "Identity")]) <= 14
+
+
+def test_training_needs_no_op_that_tensorflow_1_15_lacks():
+    """It refuses a whole graph for one such node."""
+    tf.train.FtrlOptimizer(0.1).minimize(fc.linear_model({"item": [1]}, ITEM))
+    assert "SparseSegmentSumGrad" not in op_counts()
+
+
+def test_columns_can_be_copied_and_pickled():
+    """An Estimator copies the `params` that hold them."""
+    weighted = fc.weighted_categorical_column(WORD, "weight")
+    columns = [fc.numeric_column("weight"), fc.indicator_column(weighted)]
+    for copies in (copy.deepcopy(columns), pickle.loads(pickle.dumps(columns))):
+        assert copies == columns and set(copies) == set(columns)
+        output = fc.input_layer({"word": ["b"], "weight": [2.0]}, copies)
+        assert run(output).tolist() == [[2, 0, 2, 0]]
+    assert fc.indicator_column(ITEM) != fc.sequence_categorical_column_with_identity("item", 3)
 
 
 def test_an_empty_batch_and_rows_without_ids():

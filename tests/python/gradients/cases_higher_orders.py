@@ -60,6 +60,5 @@ CASES = [
     _batch_norm("V3", data_format="NCHW"),
 ]
 for name in ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"):
-    op = getattr(tf.raw_ops, name)
-    slope = _derivative(lambda x, op=op: op(data=x, indices=[3, 0, 3], segment_ids=[0, 0, 2]))
-    CASES.append(Case(name + "Grad", slope, spread(4, 2)))
+    op = getattr(tf.raw_ops, name + "Grad")
+    CASES.append(Case(name + "Grad", op, spread(3, 2), [3, 0, 3], [0, 0, 2], 4))

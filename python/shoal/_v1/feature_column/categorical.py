@@ -166,7 +166,7 @@ class _CrossedFields(NamedTuple):
 
 
 @tensors.once_per_graph
-def _crossed_ids(inputs: tuple[Any, ...], size: int, hash_key: int | None) -> SparseTensor:
+def _crossed_ids(size: int, hash_key: int | None, *inputs: Any) -> SparseTensor:
     ids = crosses.cross_hashed(list(inputs), size, hash_key)
     return tensors.Entries(ids, ids.values, size, is_ordered=True)
 
@@ -212,7 +212,7 @@ class CrossedColumn(builtin.Categorical, _CrossedFields):
             if weights is not None:
                 raise ValueError(f"the column '{key.name}' has weights, so it cannot be crossed")
             inputs.append(ids)
-        return _crossed_ids(tuple(inputs), self.hash_bucket_size, self.hash_key)
+        return _crossed_ids(self.hash_bucket_size, self.hash_key, *inputs)
 
 
 def crossed_column(

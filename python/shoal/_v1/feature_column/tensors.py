@@ -9,6 +9,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from shoal._v1.feature_column.base import IdWeightPair
 from shoal._v1.framework import dtypes
 from shoal._v1.framework.context import name_scope
+from shoal._v1.framework.convert import is_tensor
 from shoal._v1.framework.graph import graph_of
 from shoal._v1.framework.sparse import SparseTensor
 from shoal._v1.framework.tensor import Tensor
@@ -33,7 +34,7 @@ def once_per_graph(function: Callable[[*_Arguments], _Result]) -> Callable[[*_Ar
 
     @functools.wraps(function)
     def shared(*args: *_Arguments) -> _Result:
-        graph = graph_of(args)
+        graph = graph_of(filter(is_tensor, args))
         if not graph._is_at_top_level():
             return function(*args)
         built, key = graph._extension(_Built), (function, *args)
