@@ -1,6 +1,7 @@
 #include "kernel/op_registry.h"
 
 #include "kernel/structural_ops.h"
+#include "tensor/variant.h"
 
 namespace shoal {
 
@@ -21,6 +22,8 @@ OpBuilder& OpBuilder::Attr(std::string_view name, AttrKind kind) {
 
 OpBuilder& OpBuilder::Attr(std::string_view name, AttrValue default_value) {
   Attr(name, default_value.kind());
+  // A list of types that may be empty describes tensors that its op only passes on.
+  if (default_value.kind() == AttrKind::kTypes) op_.attrs.back().allowed_types = kEdgeTypes;
   op_.attrs.back().default_value = std::move(default_value);
   return *this;
 }
