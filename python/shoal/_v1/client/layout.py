@@ -47,7 +47,7 @@ def _feed_key(graph: Graph, key: Any) -> tuple[list[Tensor], _Splitter | None]:
 def _fetch(graph: Graph, obj: Any) -> Any:
     element = _element(graph, obj, "fetch", allow_operation=True)
     if not graph.is_fetchable(element):
-        raise ValueError(f"{element!r} is inside a branch or a loop, and so is not fetchable")
+        raise ValueError(f"{element!r} is in a branch, a loop or a function: it is not fetchable")
     return element
 
 

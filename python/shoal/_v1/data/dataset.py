@@ -291,8 +291,11 @@ class Dataset(HasElements):
         """Its step fails unless there is exactly one."""
         return structure.from_components(self.element_spec, self._flat.single_element())
 
-    make_one_shot_iterator = iterator.make_one_shot_iterator
-    make_initializable_iterator = iterator.make_initializable_iterator
+    def make_one_shot_iterator(self) -> iterator.Iterator:
+        return iterator.make_one_shot_iterator(self)
+
+    def make_initializable_iterator(self, shared_name: str | None = None) -> iterator.Iterator:
+        return iterator.make_initializable_iterator(self, shared_name)
 
     def __iter__(self) -> NoReturn:
         raise RuntimeError("a dataset is read by a session; use tf.data.make_one_shot_iterator")

@@ -97,9 +97,10 @@ class Iterator(HasElements):
     def make_initializer(self, dataset: Dataset, name: str | None = None) -> Operation:
         """Starts the iterator on `dataset`."""
         theirs = structure.get_structure(dataset)
-        structure.flatten_up_to(theirs, self.element_spec)  # Raises ValueError for other members.
         if not structure.have_same_layout(self.element_spec, theirs):
-            raise TypeError(f"the iterator gives {self.element_spec}, but the dataset has {theirs}")
+            counts = {len(structure.flatten(spec)) for spec in (self.element_spec, theirs)}
+            kind = TypeError if len(counts) == 1 else ValueError
+            raise kind(f"the iterator gives {self.element_spec}, but the dataset has {theirs}")
         return self._flat.make_initializer(dataset._flat, name or "")
 
     def get_next(self, name: str | None = None) -> Nested:

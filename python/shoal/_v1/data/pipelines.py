@@ -10,6 +10,7 @@ from shoal._v1.data.experimental import Transformation, parallel_interleave
 from shoal._v1.data.readers import CsvDataset, TFRecordDataset
 from shoal._v1.data.specs import TensorSpec
 from shoal._v1.framework import dtypes
+from shoal._v1.framework.tensor import Tensor
 from shoal._v1.parsing.examples import parse_example
 from shoal._v1.storage import gfile
 
@@ -114,10 +115,16 @@ def parse_example_dataset(
     if features is None:
         raise ValueError("`features` is required")
 
+    def parse(records: Tensor) -> dict[str, Any]:
+        parsed = parse_example(records, features)
+        for feature in parsed.values():
+            feature.set_shape(records.shape.concatenate(feature.shape[1:]))
+        return parsed
+
     def transform(dataset: Dataset) -> Dataset:
         if not TensorSpec([None], dtypes.string).is_compatible_with(dataset.element_spec):
             raise TypeError(f"expected batches of strings, not {dataset.element_spec}")
-        return dataset.map(lambda x: parse_example(x, features), num_parallel_calls, deterministic)
+        return dataset.map(parse, num_parallel_calls, deterministic)
 
     return transform
 
