@@ -61,6 +61,8 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.client.device_lib": ("shoal._v1.client.devices",),
     "python.client.session": (_TF,),
     "python.client.timeline": ("shoal._v1.client.timeline",),
+    "python.data": ("shoal.v1.data",),
+    "python.data.experimental": ("shoal.v1.data.experimental",),
     "python.data.experimental.ops.batching": _DATA,
     "python.data.experimental.ops.error_ops": _DATA,
     "python.data.experimental.ops.interleave_ops": _DATA,

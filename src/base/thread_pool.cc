@@ -145,7 +145,7 @@ struct ComputePool : ThreadPool {
 };
 
 struct CallbackPool : ThreadPool {
-  CallbackPool() : ThreadPool("shoal-callback", 256, 0) {}
+  CallbackPool() : ThreadPool("shoal-callback", 256, 100'000) {}
 };
 
 struct FilePool : ThreadPool {
