@@ -32,6 +32,8 @@ string_split string_strip string_to_hash_bucket string_to_hash_bucket_fast
 string_to_hash_bucket_strong string_to_number strings.length strings.lower strings.split
 strings.upper substr
 """
+# tests/python/data compares these with stock's.
+OF_PYTHON = "numpy_function py_func"
 # These compute no value from operands. Every case calls `gradients`.
 OTHERS = """
 assert_type convert_to_tensor_or_indexed_slices get_seed gradients group losses.add_loss
@@ -55,6 +57,6 @@ def named(path):
 
 def test_every_composite_function_has_a_case():
     paths = [*(case.name for case in all_cases().values()), *SINGLE_OPS.split(), *OTHERS.split()]
-    covered = set(map(named, paths + OF_STRINGS.split()))
+    covered = set(map(named, paths + OF_STRINGS.split() + OF_PYTHON.split()))
     missing = {function: path for function, path in public_functions(tf) if function not in covered}
     assert not missing, " ".join(sorted(missing.values()))

@@ -40,6 +40,7 @@ PIPELINES = [
     "D.range(9).apply(X.take_while(lambda n: n < 4)).apply(X.enumerate_dataset(5))",
     "D.range(1, 4).interleave(lambda n: D.range(n), cycle_length=2)",
     "D.range(5).apply(X.parallel_interleave(D.range, 2, 2, False, 1, 1))",
+    "D.from_tensor_slices(np.int64([3, 1, 3])).apply(X.parallel_interleave(D.range, 3, 2))",
     "D.range(3).scan([0], lambda s, n: (tf.concat([s, [1]], 0), {'seen': s, 'n': n}))",
     "D.range(3).apply(X.scan({'a': 0.5}, lambda s, n: ({'a': s['a'] * 2}, (n, s['a']))))",
     "X.Counter(3, -2, tf.int32).take(3)",
@@ -124,6 +125,43 @@ def test_a_mistake_raises_stocks_error(stock_2_15, source):
 def test_a_function_that_must_give_a_dataset_says_so():
     with pytest.raises(TypeError, match="must return a Dataset"):
         tf.data.Dataset.range(1).flat_map(lambda n: n)
+
+
+def ops_of(tf, source):
+    dataset = eval(source, {"tf": tf, "D": tf.data.Dataset, "X": tf.data.experimental})
+    tf.data.make_initializable_iterator(dataset).get_next()
+    graph = tf.get_default_graph().as_graph_def()
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    return sorted({node.op for node in nodes if "Dataset" in node.op or "Iterator" in node.op})
+
+
+@pytest.mark.parametrize(
+    ("source", "ops"),
+    [
+        ("D.range(4).skip(1).take(2).repeat()", "SkipDataset TakeDataset RepeatDataset"),
+        ("D.from_tensors(1).map(abs).map(abs, 2)", "TensorDataset MapDataset ParallelMapDatasetV2"),
+        ("D.range(4).batch(2).cache()", "BatchDatasetV2 CacheDataset"),
+        # TensorFlow's unbatch always has a map of its own.
+        ("D.from_tensors([1]).map(abs).unbatch()", "UnbatchDataset"),
+        ("D.range(4).padded_batch(2).shuffle(2)", "PaddedBatchDatasetV2 ShuffleDataset"),
+        ("D.zip(D.range(4)).shard(2, 0).prefetch(1)", "ZipDataset ShardDataset PrefetchDataset"),
+        ("D.range(4).concatenate(D.range(1))", "ConcatenateDataset IteratorV2 MakeIterator"),
+        ("D.range(4).filter(lambda n: n > 0).ignore_errors()", "FilterDataset IgnoreErrorsDataset"),
+        ("D.range(4).take_while(lambda n: n > 0)", "TakeWhileDataset IteratorToStringHandle"),
+        ("D.range(4).scan(0, lambda s, n: (s, n))", "ScanDataset IteratorGetNext"),
+        ("D.range(4).interleave(D.range, 2)", "InterleaveDataset"),
+        ("D.range(4).interleave(D.range, 2, 1, 2)", "ParallelInterleaveDatasetV4"),
+        ("D.range(4).apply(X.map_and_batch(abs, 2))", "MapAndBatchDataset"),
+        ("D.range(4).apply(X.shuffle_and_repeat(2))", "ShuffleAndRepeatDataset"),
+        ("tf.data.TextLineDataset('a')", "TensorSliceDataset FlatMapDataset TextLineDataset"),
+        ("tf.data.TFRecordDataset('a', None, 1, 2)", "LegacyParallelInterleaveDatasetV2"),
+        ("D.from_tensors(D.range(4).cardinality())", "DatasetCardinality"),
+        ("D.from_tensors(D.range(1).get_single_element())", "DatasetToSingleElement"),
+        ("D.from_tensors(D.range(1).reduce(0, lambda s, n: s))", "ReduceDataset"),
+    ],
+)
+def test_a_graph_has_stocks_ops(stock_2_15, source, ops):
+    assert set(stock_2_15.check(ops_of, source)) >= set(ops.split())
 
 
 def iterators(tf):

@@ -1,5 +1,6 @@
 """py_func, numpy_function and py_function."""
 
+import functools
 import gc
 import signal
 import subprocess
@@ -87,6 +88,12 @@ def test_a_function_runs_in_every_step_on_copies():
     with tf.Session() as session:
         assert [session.run(result).max() for _ in range(2)] == [1, 1]
     assert len(calls) == 2 and not np.any(calls)
+
+
+def test_nodes_have_stocks_types():
+    calls = tf.py_func, functools.partial(tf.py_func, stateful=False), tf.py_function
+    types = [call(abs, [1], tf.int32).op.type for call in calls]
+    assert types == ["PyFunc", "PyFuncStateless", "EagerPyFunc"]
 
 
 def test_a_function_may_be_decorated():

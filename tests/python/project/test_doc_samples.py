@@ -83,6 +83,16 @@ SAMPLE
 clicks = tf.estimator.inputs.numpy_input_fn({"x": x}, np.ones(len(x)), shuffle=False)
 assert model.train(clicks).evaluate(clicks)["label/mean"] == 1
 """,
+    ("input", "python"): """
+import tensorflow as tf
+tf.gfile.MakeDirs("logs")
+for part in range(2):
+    with open(f"logs/part-{part}.csv", "w") as file:
+        print(f"1,{part},Oslo", file=file)
+num_workers, task = 2, 1
+SAMPLE
+assert tf.Session().run(features)["user"].tolist() == [1] * 5
+""",
     ("layers", "python"): """
 SAMPLE
 SAMPLE
@@ -113,10 +123,20 @@ assert len(tf.moving_average_variables()) == 5
 """,
     ("cpp-api", "cpp"): """
 #include <shoal/shoal.h>
+#include <filesystem>
+#include <fstream>
 
 int main() {
   SAMPLE
-  return now == 6 ? 0 : 1;
+  std::filesystem::create_directory("logs");
+  std::ofstream("logs/part-0").close();
+  SAMPLE
+  try {
+    session.Eval(batch[1].values);
+  } catch (const shoal::Error& error) {
+    return now == 6 && error.code() == shoal::Code::kOutOfRange ? 0 : 1;
+  }
+  return 1;
 }
 """,
     ("hosts", "python"): """
