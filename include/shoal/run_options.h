@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct SessionOptions {
   bool place_pruned_graph = false;
   // How many names, from CPU:0 on, each task's processor answers to.
   int num_cpu_devices = 1;
+  // The jobs() of a ClusterSpec. If it has tasks, the session uses these, under these names,
+  // whatever cluster they were started with. One must be at the session's target, if it has one.
+  std::map<std::string, std::map<int, std::string>> cluster;
 };
 
 // Asked about twenty times a second, on the thread that waits. Answering true ends the wait, and

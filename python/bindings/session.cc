@@ -1,5 +1,6 @@
 #include "shoal/session.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
@@ -86,6 +87,7 @@ void BindSession(nb::module_& module) {
       .def_rw("device_filters", &SessionOptions::device_filters)
       .def_rw("place_pruned_graph", &SessionOptions::place_pruned_graph)
       .def_rw("num_cpu_devices", &SessionOptions::num_cpu_devices)
+      .def_rw("cluster", &SessionOptions::cluster)
       .def("set_timeout", [](SessionOptions& self, int64_t milliseconds) {
         self.operation_timeout = std::chrono::milliseconds(milliseconds);
       });

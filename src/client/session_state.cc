@@ -86,7 +86,8 @@ void SessionState::FindMaster() {
 
 void SessionState::Open(Deadline& deadline) {
   FindMaster();
-  timeout_ = Ask({.kind = Kind::kOpen, .options = options_}, deadline).timeout;
+  const std::string target = address_ ? ToString(*address_) : "";
+  timeout_ = Ask({.kind = Kind::kOpen, .options = options_, .target = target}, deadline).timeout;
   deadline.Limit(timeout_);
   is_open_ = true;
 }

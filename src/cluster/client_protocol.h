@@ -15,7 +15,7 @@ namespace shoal {
 // What a client asks of its session's master. Each kind lists the fields that it uses.
 struct ClientRequest {
   enum class Kind : uint8_t {
-    // options; the reply has the timeout that holds.
+    // options, target; the reply has the timeout that holds.
     kOpen,
     // nodes, and in `handle` the id of the first. Those that the master has already are skipped.
     kExtend,
@@ -45,6 +45,8 @@ struct ClientRequest {
   std::vector<NodeDef> nodes;
   SessionOptions options;
   std::vector<std::string> containers;
+  // The address by which the client knows the master; empty for a private task.
+  std::string target;
 };
 
 struct ClientReply {
@@ -63,7 +65,7 @@ struct ClientReply {
 
 SHOAL_FIELDS(StepSignature, self.feeds, self.fetches, self.targets)
 SHOAL_FIELDS(ClientRequest, self.kind, self.handle, self.feeds, self.trace, self.wants_partitions,
-             self.verbatim, self.signature, self.nodes, self.options, self.containers)
+             self.verbatim, self.signature, self.nodes, self.options, self.containers, self.target)
 SHOAL_FIELDS(ClientReply, self.status, self.handle, self.fetches, self.metadata, self.devices,
              self.timeout, self.num_nodes, self.needs_plan)
 

@@ -35,7 +35,7 @@ SHOAL_FIELDS(RunMetadata, self.step_stats, self.partition_graphs)
 SHOAL_FIELDS(DeviceInfo, self.name, self.incarnation, self.link)
 SHOAL_FIELDS(SessionOptions, self.allow_soft_placement, self.log_device_placement,
              self.isolate_session_state, self.operation_timeout, self.device_filters,
-             self.place_pruned_graph, self.num_cpu_devices)
+             self.place_pruned_graph, self.num_cpu_devices, self.cluster)
 
 class Encoder {
  public:
@@ -61,6 +61,11 @@ class Encoder {
   void Put(const std::vector<T>& values) {
     Put(values.size());
     for (const T& value : values) Put(value);
+  }
+  template <typename Key, typename Value>
+  void Put(const std::map<Key, Value>& values) {
+    Put(values.size());
+    for (const auto& [key, value] : values) (*this)(key, value);
   }
   void Put(float value) { PutFixed(frame_.header, value); }
   void Put(std::chrono::milliseconds time) { Put(time.count()); }
@@ -122,6 +127,10 @@ class Decoder {
   template <typename T>
   void GetSeveral(size_t count, std::vector<T>& values) {
     for (; count > 0 && ok(); --count) values.push_back(Read<T>());
+  }
+  template <typename Key, typename Value>
+  void Get(std::map<Key, Value>& values) {
+    for (size_t count = bytes_.Count(); count > 0 && ok(); --count) Get(values[Read<Key>()]);
   }
   void Get(float& value) { value = bytes_.Fixed<float>(); }
   void Get(std::chrono::milliseconds& time) { time = std::chrono::milliseconds(Read<int64_t>()); }

@@ -23,7 +23,7 @@ class Master::Channel final : public MasterChannel {
       on_reply({});
     } else if (session == nullptr) {
       on_reply(request.kind == Kind::kOpen
-                   ? Open(request.options)
+                   ? Open(request.options, request.target)
                    : ClientReply{InvalidArgument("the session is not open")});
     } else if (request.kind == Kind::kReset) {
       master_->CloseSessions(session.get(),
@@ -36,8 +36,11 @@ class Master::Channel final : public MasterChannel {
   }
 
  private:
-  ClientReply Open(SessionOptions& options) {
-    const auto opened = master_->OpenSession(options, {.origin = origin_});
+  ClientReply Open(SessionOptions& options, const std::string& target) {
+    const Result<SessionCluster> cluster =
+        target.empty() ? SessionCluster() : SessionCluster::ForMasterAt(options.cluster, target);
+    if (!cluster.ok()) return {cluster.status()};
+    const auto opened = master_->OpenSession(options, {.cluster = *cluster, .origin = origin_});
     if (opened.ok()) *session_.Lock() = *opened;
     return {.status = opened.status(), .timeout = options.operation_timeout};
   }

@@ -1,5 +1,7 @@
 #include "cluster/worker/worker.h"
 
+#include <set>
+
 #include "base/threads.h"
 #include "cluster/call.h"
 #include "exec/function_compiler.h"
@@ -7,6 +9,29 @@
 #include "net/admission.h"
 
 namespace shoal {
+
+Result<SessionCluster> SessionCluster::ForMasterAt(
+    const std::map<std::string, ClusterSpec::Tasks>& jobs, std::string_view target) try {
+  SessionCluster cluster;
+  ClusterSpec checked;
+  std::set<std::string_view> addresses;
+  for (const auto& [job, tasks] : jobs) {
+    for (const auto& [index, address] : tasks) {
+      checked.SetTask(job, index, address);
+      if (!addresses.insert(address).second) {
+        return InvalidArgument("the session's cluster lists ", address, " twice");
+      }
+      cluster.members.push_back({job, index, address});
+      if (target != address && target != "grpc://" + address) continue;
+      cluster.job = job;
+      cluster.index = index;
+    }
+  }
+  if (cluster.members.empty() || !cluster.job.empty()) return cluster;
+  return InvalidArgument("the session's cluster_def has no task at its target '", target, "'");
+} catch (const Error& error) {
+  return error.status().Prefixed("bad cluster for the session: ");
+}
 
 ClusterSpec SessionCluster::ToSpec() const {
   ClusterSpec spec;

@@ -40,6 +40,11 @@ struct SessionCluster {
     std::string address;
   };
 
+  // For the master, which is the task at `target`: an address, with or without "grpc://". Fails if
+  // `jobs` has tasks but none there, two at one address, or a bad name or address.
+  static Result<SessionCluster> ForMasterAt(const std::map<std::string, ClusterSpec::Tasks>& jobs,
+                                            std::string_view target);
+
   ClusterSpec ToSpec() const;
 
   // None if the session uses the cluster that the tasks were started with.

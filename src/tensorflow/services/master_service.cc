@@ -44,19 +44,9 @@ Status CheckConfig(const wire::ConfigProto& config) {
   return OkStatus();
 }
 
-// In a cluster that the session brings, the master is the task at the address that it was called
-// by.
 Result<SessionCluster> ClusterOf(const CreateSessionRequest& request) {
-  SHOAL_ASSIGN_OR_RETURN(SessionCluster cluster, ReadCluster(request.config().cluster_def()));
-  if (cluster.members.empty()) return cluster;
-  for (const auto& [job, index, address] : cluster.members) {
-    if (request.target() != address && request.target() != "grpc://" + address) continue;
-    cluster.job = job;
-    cluster.index = index;
-    return cluster;
-  }
-  return InvalidArgument("the session's cluster_def has no task at its target '", request.target(),
-                         "'");
+  SHOAL_ASSIGN_OR_RETURN(const SessionCluster listed, ReadCluster(request.config().cluster_def()));
+  return SessionCluster::ForMasterAt(listed.ToSpec().jobs(), request.target());
 }
 
 Result<StockSession::RunSettings> SettingsOf(const wire::RunOptions& options) {

@@ -107,6 +107,13 @@ void MasterStandIn::Open(const Errand& errand, const SessionOptions& options) {
   config.set_log_device_placement(options.log_device_placement);
   config.set_isolate_session_state(options.isolate_session_state);
   for (const std::string& filter : options.device_filters) config.add_device_filters(filter);
+  for (const auto& [name, tasks] : options.cluster) {
+    wire::JobDef& job = *config.mutable_cluster_def()->add_job();
+    job.set_name(name);
+    job.mutable_tasks()->insert(tasks.begin(), tasks.end());
+    config.mutable_experimental()->set_share_session_state_in_clusterspec_propagation(
+        !options.isolate_session_state);
+  }
   // The client keeps the time, and a step's own timeout may be the longer one.
   Ask<CreateSessionResponse>(errand, method::kCreateSession, request,
                              [this, options](CreateSessionResponse& response, auto) {

@@ -164,7 +164,38 @@ def test_a_session_may_bring_its_own_cluster(tasks, stock, kinds):
         else:
             tasks.serve({"alone": [address]}, "alone")
     devices = [f"/job:ring/replica:0/task:{task}/device:CPU:0" for task in range(3)]
-    assert stock.run(bring_a_cluster, addresses) == [7120, devices]
+    assert stock.check(bring_a_cluster, addresses) == [7120, devices]
+
+
+def state_in_a_brought_cluster(tf, addresses, shares, name):
+    cluster = tf.train.ClusterSpec({"master": addresses[:1], "store": addresses[1:]})
+    config = tf.ConfigProto(cluster_def=cluster.as_cluster_def(), operation_timeout_in_ms=60_000)
+    config.experimental.share_session_state_in_clusterspec_propagation = shares
+    with tf.device("/job:store/task:0"):
+        variable = tf.Variable(1, name=name + tf.__name__)
+    with tf.Session(f"grpc://{addresses[0]}", config=config) as first:
+        first.run(variable.initializer)
+        with tf.Session(f"grpc://{addresses[0]}", config=config) as second:
+            return bool(second.run(tf.is_variable_initialized(variable)))
+
+
+@pytest.mark.parametrize("master", ["shoal", "stock"])
+def test_a_session_with_its_own_cluster_shares_state_only_if_asked(tasks, stock, master):
+    addresses = tasks.free_cluster(any=2)["any"]
+    if master == "stock":
+        stock.run(start_stock, {"alone": addresses[:1]}, "alone", 0)
+    for address in addresses[master == "stock" :]:
+        tasks.serve({"alone": [address]}, "alone")
+    for shares in (False, True):
+        assert stock.check(state_in_a_brought_cluster, addresses, shares, str(shares)) == shares
+
+
+def test_a_brought_cluster_must_have_the_target(tasks):
+    addresses = tasks.free_cluster(any=2)["any"]
+    tasks.serve({"alone": addresses[:1]}, "alone")
+    config = tf.ConfigProto(cluster_def=tf.train.ClusterSpec({"a": addresses[1:]}).as_cluster_def())
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no task at its target"):
+        tf.Session(f"grpc://{addresses[0]}", config=config).run(tf.no_op())
 
 
 def test_a_stock_task_is_waited_for_and_missed_whatever_the_proxy(tasks, oracle_python):

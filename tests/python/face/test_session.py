@@ -271,7 +271,7 @@ def test_an_ignored_option_is_warned_about_at_the_callers_line(settings, path):
 def test_a_config_that_cannot_be_honoured_is_refused():
     cluster = tf.train.ClusterSpec({"ps": ["localhost:1"]}).as_cluster_def()
     with pytest.raises(tf.errors.UnimplementedError, match="cluster_def"):
-        tf.Session(config=tf.ConfigProto(cluster_def=cluster))
+        tf.train.Server.create_local_server(tf.ConfigProto(cluster_def=cluster))
     for options in (
         {"enable_bfloat16_sendrecv": True},
         {"rewrite_options": {"auto_parallel": {"enable": True}}},

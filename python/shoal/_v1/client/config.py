@@ -18,6 +18,7 @@ _HANDLED = frozenset({
     "rpc_options.use_rpc_for_inprocess_master", "graph_options.optimizer_options",
     "graph_options.rewrite_options", "graph_options.enable_recv_scheduling",
     "device_count", "graph_options.place_pruned_graph", "graph_options.enable_bfloat16_sendrecv",
+    "cluster_def", "experimental.share_session_state_in_clusterspec_propagation",
 })  # fmt: skip
 _CHANGES_GRAPH = ("debug_stripper", "auto_mixed_precision")
 
@@ -46,9 +47,6 @@ def session_options(config: Any) -> _core.SessionOptions:
     options = _core.SessionOptions()
     if config is None:
         return options
-    if getattr(config, "cluster_def", None) and config.cluster_def.job:
-        message = "a session cannot bring its own cluster_def: give the cluster to each Server"
-        raise errors.UnimplementedError(None, None, message)
     _check(config, "ConfigProto")
     graph, rewrites = config.graph_options, config.graph_options.rewrite_options
     if (
@@ -63,6 +61,10 @@ def session_options(config: Any) -> _core.SessionOptions:
     options.place_pruned_graph = config.graph_options.place_pruned_graph
     options.num_cpu_devices = max(1, config.device_count.get("CPU", 1))
     options.set_timeout(max(0, config.operation_timeout_in_ms))
+    if config.cluster_def.job:
+        options.cluster = {job.name: dict(job.tasks) for job in config.cluster_def.job}
+        shares = config.experimental.share_session_state_in_clusterspec_propagation
+        options.isolate_session_state |= not shares
     return options
 
 

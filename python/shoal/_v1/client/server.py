@@ -97,6 +97,9 @@ class Server:
             self._cluster._jobs[self._job][self._task] = f"{host}:{port}"
         self._config = config
         self._options = session_options(config)
+        if config is not None and config.cluster_def.job:
+            message = "a Server's config cannot have a cluster_def: give that to each Session"
+            raise errors.UnimplementedError(None, None, message)
         self._server: _core.Server | None = None
         if start:
             self.start()
