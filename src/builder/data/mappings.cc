@@ -1,4 +1,5 @@
-// The transformations that call a function.
+// The transformations that call a function. Their ops are those of TensorFlow 1.15, which later
+// releases still have, so that an export with a pipeline in it loads in all of them.
 
 #include "builder/data/elements.h"
 #include "shoal/ops.h"
@@ -55,10 +56,7 @@ Dataset Calling(const Dataset& input, std::string_view op, const ElementFunction
   return Transform(input, op, std::move(inputs), function.gives, std::move(attrs));
 }
 
-Attrs OrderAttr(std::optional<bool> deterministic) {
-  if (!deterministic) return {};
-  return {{"deterministic", *deterministic ? "true" : "false"}};
-}
+bool IsSloppy(std::optional<bool> deterministic) { return !deterministic.value_or(true); }
 
 // What ScanDataset and ReduceDataset have in common.
 struct Fold {
@@ -100,8 +98,10 @@ Fold TraceFold(const Dataset& input, const Element& initial, const Dataset::Scan
 Dataset Dataset::Map(const Mapping& function, const ParallelOptions& options) const {
   const ElementFunction traced = TraceMapping(*this, function);
   if (!options.num_parallel_calls) return Calling(*this, "MapDataset", traced);
-  return Calling(*this, "ParallelMapDatasetV2", traced, {*options.num_parallel_calls},
-                 OrderAttr(options.deterministic));
+  const Input& given = *options.num_parallel_calls;
+  const Output calls = given.output() ? given.output() : ops::Constant(graph(), given);
+  return Calling(*this, "ParallelMapDataset", traced, {ops::Cast(calls, DType::kInt32)},
+                 {{"sloppy", IsSloppy(options.deterministic)}});
 }
 
 Dataset MapAndBatch(const Dataset& input, const Dataset::Mapping& function, const Input& batch_size,
@@ -131,9 +131,9 @@ Dataset Dataset::Interleave(const Expansion& function, const Input& cycle_length
   if (!options.num_parallel_calls) {
     return Calling(*this, "InterleaveDataset", traced, {cycle_length, block_length});
   }
-  return Calling(*this, "ParallelInterleaveDatasetV4", traced,
-                 {cycle_length, block_length, kAutotune, kAutotune, *options.num_parallel_calls},
-                 OrderAttr(options.deterministic));
+  return Calling(*this, "ParallelInterleaveDatasetV2", traced,
+                 {cycle_length, block_length, *options.num_parallel_calls},
+                 {{"sloppy", IsSloppy(options.deterministic)}});
 }
 
 Dataset InterleaveReadingAhead(const Dataset& input, const Dataset::Expansion& function,
@@ -141,11 +141,10 @@ Dataset InterleaveReadingAhead(const Dataset& input, const Dataset::Expansion& f
   const auto or_twice = [&](const std::optional<Input>& given, const Input& length) {
     return given ? *given : Input(ops::Constant(input.graph(), length, DType::kInt64) * 2);
   };
-  return Calling(input, "LegacyParallelInterleaveDatasetV2", TraceExpansion(input, function),
-                 {cycle_length, options.block_length,
+  return Calling(input, "ParallelInterleaveDataset", TraceExpansion(input, function),
+                 {cycle_length, options.block_length, IsSloppy(options.deterministic),
                   or_twice(options.buffer_output_elements, options.block_length),
-                  or_twice(options.prefetch_input_elements, cycle_length)},
-                 OrderAttr(options.deterministic));
+                  or_twice(options.prefetch_input_elements, cycle_length)});
 }
 
 Dataset Dataset::Scan(const Element& initial_state, const Scanner& function) const {

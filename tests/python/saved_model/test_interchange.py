@@ -60,6 +60,42 @@ def test_text_with_a_bom_and_crlf_reads_the_same(tmp_path):
     assert_is_right(load_and_call(tf, tmp_path / "model"))
 
 
+def export_pipeline(tf, folder):
+    """A graph that still has its input pipeline, as a builder's often does."""
+    with open(folder + ".csv", "w") as file:
+        file.write("1\n2\n3\n")
+    experimental, repeated = tf.data.experimental, lambda x: tf.data.Dataset.range(x, x + 2)
+    rows = experimental.CsvDataset(file.name, [tf.int64]).map(lambda x: x * 10, 2)
+    rows = rows.interleave(repeated, 2, 1, 2).apply(experimental.parallel_interleave(repeated, 2))
+    batch = tf.data.make_one_shot_iterator(rows.batch(12).prefetch(1)).get_next()
+    tf.saved_model.simple_save(tf.Session(), folder, {"batch": batch}, {"batch": batch})
+
+
+def read_pipeline(tf, folder):
+    with tf.Session() as session:
+        meta_graph = tf.saved_model.load(session, ["serve"], folder)
+        return session.run(meta_graph.signature_def["serving_default"].outputs["batch"].name)
+
+
+def ops_and_attrs(folder):
+    graph = parse_saved_model(folder).meta_graphs[0].graph_def
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return {word for node in nodes for word in (node.op, *node.attr)}
+
+
+def test_a_pipeline_is_exported_without_what_1_15_lacks(stock, stock_2_15, tmp_path):
+    later = {
+        "CSVDatasetV2", "LegacyParallelInterleaveDatasetV2", "ParallelInterleaveDatasetV4",
+        "ParallelMapDatasetV2", "metadata",
+    }  # fmt: skip
+    stock_2_15.run(export_pipeline, str(tmp_path / "theirs"))
+    export_pipeline(tf, str(tmp_path / "ours"))
+    expected = stock_2_15.check(read_pipeline, str(tmp_path / "theirs"))
+    assert stock.check(read_pipeline, str(tmp_path / "ours")).tolist() == expected.tolist()
+    words, their_words = ops_and_attrs(tmp_path / "ours"), ops_and_attrs(tmp_path / "theirs")
+    assert later <= their_words and not later & words
+
+
 VERSION_2_EXPORT = """
 import pathlib, sys
 import tensorflow as tf

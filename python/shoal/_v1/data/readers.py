@@ -112,8 +112,10 @@ class CsvDataset(Dataset):
             for default in record_defaults
         ]
         spec = tuple(TensorSpec([], default.dtype) for default in defaults)
+        # TensorFlow 1.15 has only the op that excludes nothing.
+        excluded = [] if exclude_cols is None else [count(exclude_cols)]
         handle = apply(
-            "CSVDatasetV2",
+            "CSVDatasetV2" if excluded else "CSVDataset",
             as_paths(filenames),
             _compression(compression_type),
             count(buffer_size, _CSV_BUFFER_BYTES),
@@ -123,7 +125,7 @@ class CsvDataset(Dataset):
             na_value,
             _columns(select_cols),
             defaults,
-            _columns(exclude_cols),
+            *excluded,
             output_shapes=[[]] * len(spec),
         )
         super().__init__(_core.Dataset(handle, structure.flat_spec(spec)), spec)
