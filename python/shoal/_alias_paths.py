@@ -190,7 +190,7 @@ PATHS: dict[str, tuple[str, ...]] = {
     "python.ops.nn_ops": ("shoal.v1.nn",),
     "python.ops.numerics": (_TF,),
     "python.ops.parsing_config": ("shoal._v1.parsing.features",),
-    "python.ops.parsing_ops": ("shoal.v1.io",),
+    "python.ops.parsing_ops": ("shoal.v1.io", _TF),
     "python.ops.partitioned_variables": (_TF,),
     "python.ops.random_ops": (_TF,),
     "python.ops.resource_variable_ops": ("shoal._v1.variables.variable",),

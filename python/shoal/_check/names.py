@@ -41,8 +41,10 @@ def _short(name: str) -> str:
 def find_module(name: str) -> Known | Missing:
     """`name` is under one of ROOTS."""
     is_face = not name.startswith("shoal.") or (name + ".").startswith("shoal.v1.")
+    # The two have the same paths, and an installed tensorflow_estimator must not answer.
+    path = name.replace("tensorflow_estimator", "tensorflow", 1)
     try:
-        return Known(_short(name), importlib.import_module(name) if is_face else None)
+        return Known(_short(name), importlib.import_module(path) if is_face else None)
     except ImportError:
         return Missing(_short(name))
 

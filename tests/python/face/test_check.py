@@ -44,6 +44,8 @@ PROGRAM = {
         import tensorflow_addons as addons  # ! tensorflow_addons
         from tensorflow.python.ops import array_ops, gone_ops  # ! tf.python.ops.gone_ops
         from tensorflow.python.ops.math_ops import add as plus
+        from tensorflow_estimator.python.estimator.export import export_output
+        from tensorflow_estimator import no_tpu  # ! tensorflow_estimator.no_tpu
         from tensorflow.nn import *
         from lib.common import flow, FLAGS
         from lib import model
@@ -165,7 +167,7 @@ def write_graphs(tf, folder):
     import os
 
     def decode(text):
-        return tf.image.decode_png(text), tf.io.decode_base64(text)
+        return tf.image.decode_png(text), tf.image.decode_gif(text)
 
     tf.data.make_one_shot_iterator(tf.data.Dataset.from_tensors("").map(decode)).get_next()
     tf.add(tf.zeros([], tf.int32), 1)
@@ -182,7 +184,7 @@ def write_graphs(tf, folder):
 
 def test_graphs_in_every_form(stock, tmp_path):
     stock.run(write_graphs, str(tmp_path))
-    lacking = {"DecodePng", "DecodeBase64", "Neg", "Placeholder"}
+    lacking = {"DecodePng", "DecodeGif", "Neg", "Placeholder"}
     missing, ways = report(tmp_path)
     by_file = {}
     for found in missing:
