@@ -72,3 +72,20 @@ def test_its_meta_graph_trains_on_stock(stock, tmp_path, resource, in_loop):
     path = str(tmp_path / "model.meta")
     tf.train.export_meta_graph(path)
     assert_lazy(stock.check(train, BATCHES, path, rtol=1e-4, atol=1e-5))
+
+
+def train_export(tf, folder, batches):
+    with tf.Session() as session:
+        tf.saved_model.loader.load(session, ["serve"], folder)
+        for ids in batches:
+            session.run("train", {"ids:0": ids})
+        return session.run({v.op.name: v for v in tf.global_variables()})
+
+
+def test_an_export_of_its_training_graph_runs_on_stock(stock, tmp_path):
+    build(resource=False)
+    folder, ids = str(tmp_path / "export"), tf.get_default_graph().get_tensor_by_name("ids:0")
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(session, folder, {"ids": ids}, {"ids": ids})
+    assert_lazy(stock.run(train_export, folder, BATCHES))
