@@ -27,6 +27,7 @@ std::string CsvExcerpt(std::string_view text) {
 
 // Names the separator that would split `record` into enough fields, if one of the usual ones would.
 std::string SeparatorHint(std::string_view record, char delimiter, size_t fields) {
+  record = StripAsciiSpace(record);
   for (const char other : {',', ';', '\t', '|', ' '}) {
     const size_t count = std::ranges::count(record, other);
     if (other != delimiter && count > 0 && count + 1 >= fields &&
@@ -40,7 +41,7 @@ std::string SeparatorHint(std::string_view record, char delimiter, size_t fields
 
 // Most numbers in data files are short counts, which every type holds exactly.
 template <typename T>
-bool ParseCsvNumber(std::string_view text, T& value) {
+[[gnu::always_inline]] inline bool ParseCsvNumber(std::string_view text, T& value) {
   constexpr size_t kMostExactDigits = 7;
   if (text.size() > kMostExactDigits) return ParseNumber(text, value);
   int32_t number = 0;
@@ -99,12 +100,20 @@ class CsvDecoder::Tile {
  private:
   size_t stride() const { return most_ + 2; }
   std::string_view record(int64_t row) const { return records_[first_ + row]; }
-  std::string_view Field(int64_t row, size_t field) const {
-    const uint32_t* bounds = &bounds_[row * stride() + field];
-    const uint32_t begin = bounds[0] + 1;
-    return {texts_[row] + begin, bounds[1] - begin};
+  // Calls convert(row, the field's text or nothing if it is missing), until that returns false.
+  template <typename Convert>
+  bool ForEachRow(size_t field, const Convert& convert) const {
+    const std::string_view na_value = format_.na_value;
+    const uint32_t* bounds = bounds_.data() + field;
+    const size_t step = stride();
+    for (int64_t row = 0, count = count_; row < count; ++row, bounds += step) {
+      const uint32_t begin = bounds[0] + 1;
+      std::string_view text(texts_[row] + begin, bounds[1] - begin);
+      if (!na_value.empty() && text == na_value) text = {};
+      if (!convert(row, text)) return false;
+    }
+    return true;
   }
-  bool IsMissing(std::string_view text) const { return text.empty() || text == format_.na_value; }
   template <typename... Pieces>
   [[gnu::cold]] bool Refuse(const Pieces&... pieces) {
     cause_ = StrCat(pieces...);
@@ -140,6 +149,10 @@ class CsvDecoder::Tile {
     copy.clear();
     size_t count = 0;
     for (size_t at = 0; at <= text.size(); ++at) {
+      // TensorFlow passes over line breaks before a field. If only they are left, there is none.
+      const size_t start = text.find_first_not_of("\r\n", at);
+      if (start == std::string_view::npos && at < text.size()) break;
+      at = std::min(start, text.size());
       const bool is_quoted = format_.has_quotes && at < text.size() && text[at] == '"';
       if (!(is_quoted ? CopyQuoted(text, count, at, copy) : CopyBare(text, count, at, copy))) {
         cause_ += SeparatorHint(text, format_.delimiter[0], decoder_.fewest_fields_);
@@ -204,44 +217,52 @@ class CsvDecoder::Tile {
   template <typename T>
   bool ConvertNumbers(const CsvColumn& column, size_t field) {
     T* const values = column.output->mutable_data<T>() + first_;
-    for (int64_t row = 0; row < count_; ++row) {
-      const std::string_view text = Field(row, field);
-      if (IsMissing(text)) {
-        if (column.fallback->size() == 0) return RefuseMissing(row, field);
-        values[row] = *column.fallback->data<T>();
-      } else if (!ParseCsvNumber(text, values[row])) [[unlikely]] {
-        return RefuseNumber(text, field, DTypeOf<T>());
+    const T* const fallback = column.fallback->size() == 0 ? nullptr : column.fallback->data<T>();
+    return ForEachRow(field, [&](int64_t row, std::string_view text) {
+      if (!text.empty()) {
+        return ParseCsvNumber(text, values[row]) || RefuseNumber(row, text, field, DTypeOf<T>());
       }
-    }
-    return true;
+      if (fallback == nullptr) return RefuseMissing(row, field);
+      values[row] = *fallback;
+      return true;
+    });
   }
 
-  bool ConvertStrings(const CsvColumn& column, size_t field) {
+  [[gnu::flatten]] bool ConvertStrings(const CsvColumn& column, size_t field) {
     StringWriter writer(*column.output);
-    for (int64_t row = 0; row < count_; ++row) {
-      const std::string_view text = Field(row, field);
-      if (IsMissing(text)) {
-        if (column.fallback->size() == 0) return RefuseMissing(row, field);
-        writer.Set(first_ + row, *column.fallback->data<TensorString>());
-      } else if (text.size() > TensorString::kMaxInline && texts_[row] == record(row).data()) {
-        writer.View(first_ + row, text);
+    const bool is_required = column.fallback->size() == 0;
+    const std::string_view fallback = is_required ? "" : column.fallback->strings()[0].view();
+    return ForEachRow(field, [&, first = first_](int64_t row, std::string_view text) {
+      if (text.empty()) {
+        if (is_required) return RefuseMissing(row, field);
+        if (!fallback.empty()) writer.Set(first + row, fallback);
+      } else if (text.size() <= TensorString::kMaxInline || texts_[row] == record(row).data()) {
+        writer.View(first + row, text);
       } else {
-        writer.Set(first_ + row, text);
+        writer.Set(first + row, text);
       }
-    }
-    return true;
+      return true;
+    });
   }
 
-  bool RefuseMissing(int64_t row, size_t field) {
+  [[gnu::noinline]] bool RefuseMissing(int64_t row, size_t field) {
     return Refuse("field ", field, " is required, but is missing in ", CsvExcerpt(record(row)));
   }
 
-  bool RefuseNumber(std::string_view text, size_t field, DType dtype) {
-    const char initial = static_cast<char>(text.front() | ' ');
-    const std::string_view hint =
-        text.starts_with("\xef\xbb\xbf")   ? ". It starts with a byte order mark"
-        : initial >= 'a' && initial <= 'z' ? ". If this line is a header, skip it"
-                                           : "";
+  [[gnu::noinline]] bool RefuseNumber(int64_t row, std::string_view text, size_t field,
+                                      DType dtype) {
+    bool has_numbers = false;
+    for (const size_t other : decoder_.fields_) {
+      const uint32_t* const bounds = &bounds_[row * stride() + other];
+      const uint32_t begin = bounds[0] + 1;
+      double number = 0;
+      has_numbers |=
+          begin < bounds[1] && ParseNumber({texts_[row] + begin, bounds[1] - begin}, number);
+    }
+    const std::string_view hint = text.starts_with("\xef\xbb\xbf")
+                                      ? ". It starts with a byte order mark"
+                                  : has_numbers ? ""
+                                                : ". If this line is a header, skip it";
     return Refuse("field ", field, " is not a valid ", dtype, ": ", CsvExcerpt(text), hint);
   }
 

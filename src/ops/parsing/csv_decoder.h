@@ -30,7 +30,7 @@ struct CsvFormat {
 struct CsvColumn {
   // The value of a missing field. With no elements, the field is required.
   const Tensor* fallback;
-  // Of the same type, one of kCsvTypes, and with an element for each record.
+  // A new tensor of the same type, one of kCsvTypes, with an element for each record.
   Tensor* output;
 };
 

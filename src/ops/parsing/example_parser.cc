@@ -21,24 +21,28 @@ constexpr int64_t kExamplesInTile = 16;
 
 // One feature of the records [first, first + count).
 struct FeatureTile {
-  std::string_view Found(int64_t record) const { return found[(record - first) * stride]; }
-
-  // Calls read(record, list) for each record, with a list of the right type or of none.
+  // Calls read(record, its Feature's bytes) for each record.
   template <typename Read>
-  void ForEachList(const Read& read) const {
-    int64_t record = first;
-    try {
-      for (; record < first + count; ++record) {
-        const ValueList list = ReadFeature(Found(record));
-        batch.CheckType(record, key, spec, list.dtype);
-        read(record, list);
+  void ForEach(const Read& read) const {
+    const std::string_view* next = found;
+    const size_t step = stride;
+    for (int64_t record = first, end = first + count; record < end; ++record, next += step) {
+      try {
+        read(record, *next);
+      } catch (const protozero::exception&) {
+        batch.RefuseMalformed(record);
       }
-    } catch (const protozero::exception&) {
-      batch.RefuseMalformed(record);
     }
   }
 
-  [[noreturn]] void RefuseCount(int64_t record, int64_t values) const {
+  // Has the spec's type, or none.
+  ValueList ListIn(int64_t record, std::string_view feature) const {
+    const ValueList list = ReadFeature(feature, spec.dtype);
+    batch.CheckType(record, key, spec, list.dtype);
+    return list;
+  }
+
+  [[noreturn, gnu::noinline]] void RefuseCount(int64_t record, int64_t values) const {
     batch.Refuse(record, StrCat("the feature '", key, "' has ", values, " values, but its shape ",
                                 spec.shape, " takes ",
                                 spec.form == FeatureForm::kFixed ? "" : "a multiple of ",
@@ -54,19 +58,37 @@ struct FeatureTile {
   int64_t count;
 };
 
-void ReadFixed(const FeatureTile& tile, const Tensor& fallback, Tensor& values) {
+template <typename Sink>
+[[gnu::noinline]] void ReadAnyFixed(const FeatureTile& tile, int64_t record,
+                                    std::string_view feature, const Tensor& fallback, Sink& sink) {
   const int64_t width = tile.spec.shape.num_elements();
+  const int64_t at = record * width;
+  const ValueList list = feature.empty() ? ValueList() : tile.ListIn(record, feature);
+  if (list.dtype != DType::kInvalid) {
+    const int64_t count = PutValues(list, sink, at, at + width) - at;
+    if (count != width) tile.RefuseCount(record, count);
+  } else if (fallback.size() != 0) {
+    for (int64_t i = 0; i < width; ++i) sink.Copy(fallback, i, at + i);
+  } else {
+    tile.batch.Refuse(record, StrCat("the feature '", tile.key, "' (", tile.spec.dtype,
+                                     ") is required, but could not be found"));
+  }
+}
+
+[[gnu::flatten]] void ReadFixed(const FeatureTile& tile, const Tensor& fallback, Tensor& values) {
   WithSink(values, [&](auto sink) {
-    tile.ForEachList([&](int64_t record, const ValueList& list) {
+    const int64_t width = tile.spec.shape.num_elements();
+    const bool has_one_default = fallback.size() == 1;
+    tile.ForEach([&, width, has_one_default](int64_t record, std::string_view feature) {
       const int64_t at = record * width;
-      if (list.dtype != DType::kInvalid) {
-        const int64_t count = PutValues(list, sink, at, at + width) - at;
+      if (IsBareList(feature, sink.kType)) [[likely]] {
+        feature.remove_prefix(kBareHeaderBytes);
+        const int64_t count = sink.Put(feature, at, at + width) - at;
         if (count != width) tile.RefuseCount(record, count);
-      } else if (fallback.size() != 0) {
-        for (int64_t i = 0; i < width; ++i) sink.Copy(fallback, i, at + i);
+      } else if (feature.empty() && has_one_default) {
+        sink.Copy(fallback, 0, at);
       } else {
-        tile.batch.Refuse(record, StrCat("the feature '", tile.key, "' (", tile.spec.dtype,
-                                         ") is required, but could not be found"));
+        ReadAnyFixed(tile, record, feature, fallback, sink);
       }
     });
   });
@@ -74,7 +96,8 @@ void ReadFixed(const FeatureTile& tile, const Tensor& fallback, Tensor& values) 
 
 void NoteRows(const FeatureTile& tile, ValueRows& rows) {
   const int64_t step = tile.spec.shape.num_elements();
-  tile.ForEachList([&](int64_t record, const ValueList& list) {
+  tile.ForEach([&](int64_t record, std::string_view feature) {
+    const ValueList list = tile.ListIn(record, feature);
     const int64_t count = CountValues(list);
     if (step != 1 && (step == 0 ? count : count % step) != 0) tile.RefuseCount(record, count);
     rows.lists[record] = list;
@@ -85,7 +108,7 @@ void NoteRows(const FeatureTile& tile, ValueRows& rows) {
 void NoteSteps(const ExampleBatch& batch, int64_t record, const std::string& key,
                const FeatureSpec& spec, std::string_view feature_list, ValueRows& rows) try {
   ForEachStep(feature_list, [&](std::string_view feature) {
-    const ValueList list = ReadFeature(feature);
+    const ValueList list = ReadFeature(feature, spec.dtype);
     batch.CheckType(record, key, spec, list.dtype);
     const int64_t count = CountValues(list);
     if (spec.form == FeatureForm::kPadded && count != spec.shape.num_elements()) {
@@ -149,10 +172,11 @@ void ParseFeatures(const ExampleBatch& batch, const WantedKeys& keys,
     }
   }
   ParallelFor(size, RecordsPerRange(batch.records), [&](int64_t begin, int64_t end) {
-    absl::InlinedVector<std::string_view, 64> found;
+    absl::InlinedVector<std::string_view, 64> found(std::min(kExamplesInTile, end - begin) *
+                                                    stride);
     for (int64_t first = begin; first < end; first += kExamplesInTile) {
       const int64_t count = std::min(kExamplesInTile, end - first);
-      found.assign(count * stride, {});
+      std::ranges::fill(std::span(found), std::string_view());
       for (int64_t row = 0; row < count; ++row) {
         batch.Find(first + row, keys, MapField::kFeatures, found.data() + row * stride);
       }

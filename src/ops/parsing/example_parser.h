@@ -45,8 +45,8 @@ struct ExampleBatch {
   // The shape of a result that has `each` for each record.
   Shape ShapeOf(Shape each) const;
 
-  [[noreturn]] void Refuse(int64_t record, std::string_view cause) const;
-  [[noreturn]] void RefuseMalformed(int64_t record) const;
+  [[noreturn, gnu::noinline]] void Refuse(int64_t record, std::string_view cause) const;
+  [[noreturn, gnu::noinline]] void RefuseMalformed(int64_t record) const;
   // WantedKeys::Find, which refuses a malformed record.
   void Find(int64_t record, const WantedKeys& keys, MapField field, std::string_view* found) const;
   // Refuses a list that is not of the spec's type.
@@ -54,8 +54,8 @@ struct ExampleBatch {
     if (found != spec.dtype && found != DType::kInvalid) [[unlikely]]
       RefuseType(record, key, spec, found);
   }
-  [[noreturn]] void RefuseType(int64_t record, std::string_view key, const FeatureSpec& spec,
-                               DType found) const;
+  [[noreturn, gnu::noinline]] void RefuseType(int64_t record, std::string_view key,
+                                              const FeatureSpec& spec, DType found) const;
 
   const Tensor& records;
   // For messages: none, or one for each record.

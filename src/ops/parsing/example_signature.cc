@@ -137,7 +137,8 @@ PartialShape ShapeOfPart(const FeatureSpec& spec, Tensor ParsedFeature::*part, b
       if (part == &ParsedFeature::outer) return {kUnknownDim, rank};
       return {is_values ? kUnknownDim : rank};
     default:
-      const bool is_counted = part == &ParsedFeature::outer && records.IsFullyKnown();
+      const bool is_counted =
+          part == &ParsedFeature::outer && records.rank() == 1 && records.IsFullyKnown();
       return {is_counted ? records.num_elements() + 1 : kUnknownDim};
   }
 }

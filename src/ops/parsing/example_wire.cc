@@ -1,8 +1,7 @@
 #include "ops/parsing/example_wire.h"
 
-#include <absl/hash/hash.h>
-
 #include <algorithm>
+#include <bit>
 
 #include "base/errors.h"
 
@@ -34,9 +33,8 @@ void ForEachField(std::string_view message, uint32_t number, const Visit& visit)
   }
 }
 
-template <typename T>
 uint64_t WordAt(const char* bytes) {
-  T word;
+  uint64_t word = 0;
   std::memcpy(&word, bytes, sizeof(word));
   return word;
 }
@@ -68,38 +66,40 @@ struct MapEntry {
   return entry;
 }
 
+uint64_t QuickHash(const char* key, size_t size, uint64_t head, uint64_t tail) {
+  const uint64_t middle = size > kMostBytesInWords ? WordAt(key + size / 2 - 4) : 0;
+  return head * 0x9e3779b97f4a7c15 + (tail + std::rotl(middle, 29) + size) * 0xc2b2ae3d27d4eb4f;
+}
+
 }  // namespace
 
-inline WantedKeys::Key::Key(std::string_view key) : text(key) {
-  const size_t size = key.size();
-  if (size >= 8) {
-    head = WordAt<uint64_t>(key.data());
-    tail = WordAt<uint64_t>(key.data() + size - 8);
-  } else if (size >= 4) {
-    head = WordAt<uint32_t>(key.data()) << 32 | WordAt<uint32_t>(key.data() + size - 4);
-  } else if (size > 0) {
-    head = WordAt<uint8_t>(key.data()) << 16 | WordAt<uint8_t>(key.data() + size / 2) << 8 |
-           WordAt<uint8_t>(key.data() + size - 1);
+inline WantedKeys::Words::Words(const char* key, size_t size) : size(size), head(WordAt(key)) {
+  if (size < 8) {
+    head &= (uint64_t{1} << 8 * size) - 1;
+  } else {
+    tail = WordAt(key + size - 8);
   }
 }
 
-inline bool WantedKeys::Key::operator==(const Key& other) const {
-  return head == other.head && tail == other.tail && text.size() == other.text.size() &&
-         (text.size() <= kMostBytesInWords || text == other.text);
-}
-
-inline size_t WantedKeys::KeyHash::operator()(const Key& key) const {
-  if (key.text.size() > kMostBytesInWords) return absl::Hash<std::string_view>()(key.text);
-  return absl::HashOf(key.head + key.text.size(), key.tail);
-}
-
-WantedKeys::WantedKeys(std::span<const std::string> keys) : keys_(keys) {
-  indices_.reserve(2 * keys.size());
+WantedKeys::WantedKeys(std::span<const std::string> keys)
+    : keys_(keys),
+      guesses_(std::bit_ceil(std::clamp<size_t>(32 * keys.size(), 2, 1 << 16)), kNoKey),
+      guess_shift_(64 - std::countr_zero(guesses_.size())) {
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (!indices_.emplace(Key(keys[i]), i).second) {
+    if (!indices_.emplace(keys[i], i).second) {
       throw Error(InvalidArgument("the feature '", keys[i], "' is asked for twice"));
     }
+    const std::string padded = keys[i] + std::string(8, '\0');
+    const auto [size, head, tail] = words_.emplace_back(padded.data(), keys[i].size());
+    uint32_t& guess = guesses_[QuickHash(padded.data(), size, head, tail) >> guess_shift_];
+    guess = guess == kNoKey ? i : kSeveralKeys;
   }
+}
+
+[[gnu::noinline]] void WantedKeys::Note(std::string_view key, std::string_view value,
+                                        std::string_view* found) const {
+  if (const auto wanted = indices_.find(key); wanted != indices_.end())
+    found[wanted->second] = value;
 }
 
 void WantedKeys::Find(std::string_view record, MapField field, std::string_view* found) const {
@@ -108,34 +108,47 @@ void WantedKeys::Find(std::string_view record, MapField field, std::string_view*
 }
 
 void WantedKeys::FindInMap(std::string_view map, std::string_view* found) const {
-  const auto note = [&](std::string_view key, std::string_view value) {
-    if (const auto wanted = indices_.find(Key(key)); wanted != indices_.end()) {
-      found[wanted->second] = value;
-    }
-  };
-  while (!map.empty()) {
+  const uint32_t* const guesses = guesses_.data();
+  const Words* const wanted = words_.data();
+  const int shift = guess_shift_;
+  const char* const end = map.data() + map.size();
+  for (const char* entry = map.data(); entry != end;) {
     // The usual entry is 0a, its size, 0a, the key's size, the key, 12, the value's size, the
     // value.
-    const auto* bytes = reinterpret_cast<const uint8_t*>(map.data());
-    if (map.size() >= 4 && bytes[0] == '\n' && bytes[2] == '\n') [[likely]] {
-      const size_t size = bytes[1];
-      const size_t key = bytes[3];
-      if (size < 128 && size + 2 <= map.size() && key + 4 <= size && bytes[key + 4] == 0x12 &&
-          bytes[key + 5] == size - key - 4) [[likely]] {
-        note({map.data() + 4, key}, {map.data() + key + 6, size - key - 4});
-        map.remove_prefix(size + 2);
-        continue;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(entry);
+    const size_t left = end - entry;
+    const size_t size = left >= 12 && bytes[0] == '\n' && bytes[2] == '\n' ? bytes[1] : 128;
+    const size_t key_size = size < 128 ? bytes[3] : 128;
+    if (size >= 128 || size + 2 > left || key_size + 4 > size || bytes[key_size + 4] != 0x12 ||
+        bytes[key_size + 5] != size - key_size - 4) [[unlikely]] {
+      std::string_view rest(entry, left);
+      const auto [key, value] = TakeAnyEntry(rest);
+      if (value.data() != nullptr) Note(key, value, found);
+      entry = rest.data();
+      continue;
+    }
+    const char* const key = entry + 4;
+    const std::string_view value(key + key_size + 2, size - key_size - 4);
+    entry += size + 2;
+    const Words words(key, key_size);
+    const uint32_t guess = guesses[QuickHash(key, key_size, words.head, words.tail) >> shift];
+    if (guess < kSeveralKeys) {
+      if (wanted[guess] == words &&
+          (key_size <= kMostBytesInWords || keys_[guess] == std::string_view(key, key_size))) {
+        found[guess] = value;
       }
+    } else if (guess == kSeveralKeys) {
+      Note({key, key_size}, value, found);
     }
-    std::string_view rest = map;
-    if (const MapEntry entry = TakeAnyEntry(rest); entry.value.data() != nullptr) {
-      note(entry.key, entry.value);
-    }
-    map = rest;
   }
 }
 
-ValueList ReadAnyFeature(std::string_view feature) {
+ValueList ReadFeature(std::string_view feature, DType likely) {
+  if (IsBareList(feature, likely)) {
+    feature.remove_prefix(kBareHeaderBytes);
+    return {feature.data(), static_cast<uint32_t>(feature.size()), likely, true};
+  }
+  constexpr DType kListTypes[] = {DType::kInvalid, DType::kString, DType::kFloat32, DType::kInt64};
   // A list replaces one of another type, and adds to one of its own.
   ValueList list;
   for (pbf_reader reader = ReaderOf(feature);; reader.skip()) {
@@ -153,11 +166,10 @@ void ForEachStep(std::string_view feature_list, FunctionRef<void(std::string_vie
 
 void ForEachPiece(const ValueList& list, FunctionRef<void(std::string_view)> visit) {
   if (list.dtype == DType::kInvalid) return;
-  const auto number = static_cast<uint32_t>(std::ranges::find(kListTypes, list.dtype) - kListTypes);
   const pbf_wire_type unpacked = list.dtype == DType::kFloat32 ? pbf_wire_type::fixed32
                                  : list.dtype == DType::kInt64 ? pbf_wire_type::varint
                                                                : pbf_wire_type::length_delimited;
-  ForEachField(list.bytes(), number, [&](std::string_view values) {
+  ForEachField(list.bytes(), ListField(list.dtype), [&](std::string_view values) {
     for (pbf_reader reader = ReaderOf(values); reader.next(1);) {
       if (HoldsBytes(reader)) {
         visit(TakeBytes(reader));

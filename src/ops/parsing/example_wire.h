@@ -7,6 +7,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/function_ref.h"
 #include "tensor/string_arena.h"
@@ -33,23 +34,29 @@ class WantedKeys {
   void Find(std::string_view record, MapField field, std::string_view* found) const;
 
  private:
-  // A short key is wholly in its two words, so it is compared without a call.
-  struct Key {
-    explicit Key(std::string_view key);
-    bool operator==(const Key& other) const;
+  // A key of up to 16 bytes is wholly in its words, so it is compared without a call.
+  struct Words {
+    // At least 8 bytes must be readable at `key`.
+    Words(const char* key, size_t size);
+    bool operator==(const Words& other) const = default;
 
-    std::string_view text;
-    uint64_t head = 0;
+    uint64_t size;
+    uint64_t head;
     uint64_t tail = 0;
   };
-  struct KeyHash {
-    size_t operator()(const Key& key) const;
-  };
+  static constexpr uint32_t kNoKey = UINT32_MAX;
+  static constexpr uint32_t kSeveralKeys = UINT32_MAX - 1;
 
   void FindInMap(std::string_view map, std::string_view* found) const;
+  void Note(std::string_view key, std::string_view value, std::string_view* found) const;
 
   const std::span<const std::string> keys_;
-  absl::flat_hash_map<Key, size_t, KeyHash> indices_;
+  absl::flat_hash_map<std::string_view, size_t> indices_;
+  // In front of that map, which takes several times as long: for each value of a quick hash, the
+  // one key that has it.
+  std::vector<uint32_t> guesses_;
+  int guess_shift_ = 0;
+  std::vector<Words> words_;
 };
 
 // The values of one Feature.
@@ -64,22 +71,23 @@ struct ValueList {
   bool is_bare = false;
 };
 
-// By the number of a Feature's field.
-inline constexpr DType kListTypes[] = {DType::kInvalid, DType::kString, DType::kFloat32,
-                                       DType::kInt64};
-
-ValueList ReadAnyFeature(std::string_view feature);
-
-inline ValueList ReadFeature(std::string_view feature) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(feature.data());
-  const size_t size = feature.size();
-  if (size == 0) return {};
-  if (size >= 4 && size < 128 && (bytes[0] & 0xe7) == 2 && bytes[0] != 2 && bytes[1] == size - 2 &&
-      bytes[2] == '\n' && bytes[3] == size - 4) {
-    return {feature.data() + 4, static_cast<uint32_t>(size - 4), kListTypes[bytes[0] >> 3], true};
-  }
-  return ReadAnyFeature(feature);
+// The number of the field of a Feature that has a list of that type.
+constexpr uint32_t ListField(DType dtype) {
+  return dtype == DType::kString ? 1 : dtype == DType::kFloat32 ? 2 : 3;
 }
+
+// Whether `feature` is just a bare list of that type, after a header of kBareHeaderBytes.
+inline constexpr size_t kBareHeaderBytes = 4;
+inline bool IsBareList(std::string_view feature, DType dtype) {
+  const size_t size = feature.size();
+  if (size < kBareHeaderBytes || size >= 128) return false;
+  uint32_t header = 0;
+  std::memcpy(&header, feature.data(), sizeof(header));
+  return header == (ListField(dtype) << 3 | 2 | (size - 2) << 8 | '\n' << 16 | (size - 4) << 24);
+}
+
+// `likely` is the type to try first.
+ValueList ReadFeature(std::string_view feature, DType likely);
 
 // Gives each Feature of a FeatureList.
 void ForEachStep(std::string_view feature_list, FunctionRef<void(std::string_view)> visit);
@@ -90,8 +98,10 @@ void ForEachPiece(const ValueList& list, FunctionRef<void(std::string_view)> vis
 // writes none from `end` on, and returns the index after its last value.
 class FloatSink {
  public:
+  static constexpr DType kType = DType::kFloat32;
+
   explicit FloatSink(Tensor& tensor) : values_(tensor.mutable_data<float>()) {}
-  int64_t Put(std::string_view piece, int64_t at, int64_t end) const {
+  [[gnu::always_inline]] int64_t Put(std::string_view piece, int64_t at, int64_t end) const {
     if (piece.size() % sizeof(float) != 0) throw protozero::invalid_length_exception();
     const auto count = static_cast<int64_t>(piece.size() / sizeof(float));
     if (count == 1 && at < end) {
@@ -111,8 +121,10 @@ class FloatSink {
 
 class Int64Sink {
  public:
+  static constexpr DType kType = DType::kInt64;
+
   explicit Int64Sink(Tensor& tensor) : values_(tensor.mutable_data<int64_t>()) {}
-  int64_t Put(std::string_view piece, int64_t at, int64_t end) const {
+  [[gnu::always_inline]] int64_t Put(std::string_view piece, int64_t at, int64_t end) const {
     const char* const stop = piece.data() + piece.size();
     for (const char* next = piece.data(); next != stop; ++at) {
       const uint64_t value = protozero::decode_varint(&next, stop);
@@ -131,8 +143,10 @@ class Int64Sink {
 // Its long strings are views; see RetainIfViewed.
 class StringSink {
  public:
+  static constexpr DType kType = DType::kString;
+
   explicit StringSink(Tensor& tensor) : writer_(tensor) {}
-  int64_t Put(std::string_view piece, int64_t at, int64_t end) {
+  [[gnu::always_inline]] int64_t Put(std::string_view piece, int64_t at, int64_t end) {
     if (at < end) writer_.View(at, piece);
     return at + 1;
   }

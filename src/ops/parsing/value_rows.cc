@@ -58,9 +58,12 @@ class RowLayout {
   }
 
   ParsedFeature Ragged() const {
-    const Tensor splits = SplitsTensor(splits_, spec_.split_type);
-    if (!has_steps()) return {Flat(), splits};
-    return {Flat(), SplitsTensor(rows_.first_rows, spec_.split_type), splits};
+    const DType dtype = spec_.split_type;
+    // A single record has no splits between records, as in TensorFlow.
+    Tensor outer = batch_.is_single()
+                       ? Tensor(dtype, {0})
+                       : SplitsTensor(has_steps() ? rows_.first_rows : splits_, dtype);
+    return {Flat(), std::move(outer), has_steps() ? SplitsTensor(splits_, dtype) : Tensor()};
   }
 
   ParsedFeature Padded(const Tensor* padding) const {

@@ -27,7 +27,9 @@ bool MentionsFileOp(std::string_view bytes) {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> found;
     for (const OpDefinition* op : BuiltinOps().All()) {
-      if (op->waits_for_files) found.push_back(op->name);
+      // A dataset's files are opened later, by its iterator.
+      const bool names_files = !op->inputs.empty() && op->inputs[0].name == "filenames";
+      if (op->waits_for_files || names_files) found.push_back(op->name);
     }
     return found;
   }();

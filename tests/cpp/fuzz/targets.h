@@ -23,10 +23,13 @@ struct Target {
 
 extern const Target kCheckpoint;
 extern const Target kCluster;
+extern const Target kFiles;
 extern const Target kGraph;
 extern const Target kLink;
+extern const Target kParsers;
 
-inline constexpr const Target* kTargets[] = {&kCheckpoint, &kCluster, &kGraph, &kLink};
+inline constexpr const Target* kTargets[] = {&kCheckpoint, &kCluster, &kFiles,
+                                             &kGraph,      &kLink,    &kParsers};
 
 // Aborts unless `promise` holds.
 void Require(bool holds, const char* promise);

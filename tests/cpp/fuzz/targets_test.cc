@@ -35,8 +35,8 @@ INSTANTIATE_TEST_SUITE_P(All, EachTarget, ::testing::ValuesIn(kTargets),
                          [](const auto& each) { return std::string(each.param->name); });
 
 TEST(Graphs, ThoseWithFileOpsAreLeftOut) {
-  for (const char* op :
-       {"ReadFile", "MatchingFiles", "SaveV2", "RestoreV2", "MergeV2Checkpoints", "PrintV2"}) {
+  for (const char* op : {"ReadFile", "MatchingFiles", "SaveV2", "RestoreV2", "MergeV2Checkpoints",
+                         "PrintV2", "TextLineDataset", "CSVDataset"}) {
     EXPECT_TRUE(MentionsFileOp(*EncodeGraphDef({{{.name = "node", .op = op}}}))) << op;
   }
 }

@@ -41,6 +41,7 @@ int main() {
 SETTINGS = {
     ("README", "python"): "SAMPLE",
     ("README", "cpp"): "SAMPLE",
+    ("files", "python"): "SAMPLE",
     ("features", "python"): """
 import tensorflow as tf
 example = tf.train.Example()

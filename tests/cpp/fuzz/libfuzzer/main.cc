@@ -44,7 +44,7 @@ void Initialize(std::span<char*> arguments) {
   for (const Target* each : kTargets) {
     if (each->name == Flag(arguments, "--target=")) target = each;
   }
-  Require(target != nullptr, "--target= names checkpoint, cluster, graph or link");
+  Require(target != nullptr, "--target= names checkpoint, cluster, files, graph, link or parsers");
   ForbidSockets();
   setenv("SHOAL_LOG", "off", 0);
   setenv("SHOAL_MEMORY_LIMIT", "4194304", 0);
