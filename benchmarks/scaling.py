@@ -13,13 +13,14 @@ import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from workloads import PS, WORKER, median_seconds, worker_session
+from workloads import PS, WORKER, free_addresses, median_seconds, worker_session
 
 Row = dict[str, Any]
 ROUNDS = 7
@@ -107,6 +108,41 @@ def table_size(rows: int) -> Row:
     return {"rows": rows, "step, ms": step * 1e3}
 
 
+def first_step(variables: int) -> Row:
+    """From an Estimator's model_fn to the end of its first step, on two ps, with a checkpoint."""
+    marks = {}
+
+    def model_fn(features: Any, mode: str) -> Any:
+        marks["start"] = time.perf_counter()
+        weights = [tf.get_variable(f"w{i}", [4, 16]) for i in range(variables)]
+        loss = tf.add_n([tf.nn.l2_loss(tf.matmul(features, weight)) for weight in weights])
+        train = tf.train.AdagradOptimizer(0.1).minimize(loss, tf.train.get_global_step())
+        marks["built"] = time.perf_counter()
+        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train)
+
+    class FirstStep(tf.train.SessionRunHook):
+        def after_run(self, run_context: Any, run_values: Any) -> None:
+            marks["stepped"] = time.perf_counter()
+
+    chief, *ps = free_addresses(3)
+    cluster = {"chief": [chief], "ps": ps}
+    for task in [("chief", 0), ("ps", 0), ("ps", 1)]:
+        tf.train.Server(cluster, *task)
+    os.environ["TF_CONFIG"] = json.dumps(
+        {"cluster": cluster, "task": {"type": "chief", "index": 0}}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        model = tf.estimator.Estimator(model_fn, folder)
+        model.train(lambda: tf.ones([8, 4]), [FirstStep()], steps=1)
+        before, after = (tf.train.load_variable(f"{folder}/model.ckpt-{i}", "w0") for i in (0, 1))
+        assert (before != after).all()
+    return {
+        "variables": variables,
+        "build, ms": (marks["built"] - marks["start"]) * 1e3,
+        "to the first step, ms": (marks["stepped"] - marks["start"]) * 1e3,
+    }
+
+
 def idle(tasks: int) -> Row:
     """What a cluster in this process uses in ten seconds, after a step on every task."""
     (worker,), _ = tf.test.create_local_cluster(1, tasks - 1)
@@ -127,6 +163,7 @@ CASES: dict[str, tuple[Callable[[int], Row], list[int]]] = {
     "graph_size": (graph_size, [10_000, 100_000]),
     "partitions": (partitions, [1_000, 10_000]),
     "table_size": (table_size, [1_000_000, 10_000_000]),
+    "first_step": (first_step, [100, 1_000]),
     "idle": (idle, [2, 101]),
 }
 

@@ -4,7 +4,7 @@ Each task is a process of its own: this script starts itself four times, watches
 and then scores the shared weights on digits that no worker has seen. The data is scikit-learn's
 copy of the UCI set "Optical Recognition of Handwritten Digits", by E. Alpaydin and C. Kaynak.
 
-Run it with: scripts/demo
+Run it with: shoal run examples/train_digits.py
 
 Given TF_CONFIG it is one task of that cluster instead, and the chief does the scoring:
 

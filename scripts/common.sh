@@ -40,9 +40,12 @@ install_python() {
   [[ -x $1/bin/python && -e $1/bin/pip ]] || "${3:-python3}" -m venv --clear "$1"
   cmp -s "$2" "$installed" && return
   say "Installing $2 into ${1#"$PWD"/}"
-  "$1/bin/python" -m pip install --quiet --disable-pip-version-check -r "$2"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-warn-conflicts -r "$2"
   cp "$2" "$installed"
 }
+
+# install_demo_data FOLDER: puts the demo's data set into a virtual environment.
+install_demo_data() { PIP_NO_DEPS=1 install_python "$1" scripts/packages/demo.txt; }
 
 install_build_packages() {
   local packages

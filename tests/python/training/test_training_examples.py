@@ -50,6 +50,15 @@ def test_clicks_learns_and_resumes(tmp_path):
         assert int(steps) == total and float(auc) > 0.75
 
 
+def test_the_demo_trains_evaluates_and_scores_with_its_export(tmp_path):
+    demo = ["shoal", "run", EXAMPLES / "census/demo.py", "--steps", "400", "--folder", tmp_path]
+    done = subprocess.run(demo, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    step, auc, accuracy = re.findall(r"step (\d+): AUC (.*), accuracy (.*)%", done.stdout)[-1]
+    assert int(step) >= 400 and "400/400" in done.stdout and float(auc) > 0.88
+    assert f"The export is right for {accuracy}% of 6,512 held-out people" in done.stdout
+
+
 def test_digits_learns_and_leaves_nothing_behind():
     report = output_of("train_digits.py", "--steps", 1501)
     assert float(re.search(r"Held-out accuracy: ([\d.]+)%", report)[1]) > 94

@@ -56,6 +56,8 @@ class ChiefHook(JobHook):
         # A round of a synchronous job cannot do without its chief's gradients.
         self._may_wait = not rounds_of(session.graph)
         self._began = self._began or time.monotonic()
+        # While a ps was away, the workers could not be heard.
+        self._connected = time.monotonic()
         self._enter(_TRAINING)
 
     def wait_for_others(self) -> bool:
@@ -81,7 +83,8 @@ class ChiefHook(JobHook):
         if note["done"] or note["ends"] is False:
             return -math.inf
         as_long_again = self._input_ended + max(GRACE_SECS, self._input_ended - self._began)
-        return min(heard + patience_with_peers(), math.inf if note["ends"] else as_long_again)
+        presumed_dead = max(heard, self._connected) + patience_with_peers()
+        return min(presumed_dead, math.inf if note["ends"] else as_long_again)
 
     def _enter(self, phase: str) -> None:
         self._note["phase"] = phase

@@ -22,6 +22,7 @@ from shoal._v1.platform import logging
 from shoal._v1.storage.checkpoint_reader import list_variables, load_variable, resolve_checkpoint
 from shoal._v1.storage.checkpoint_state import latest_checkpoint
 from shoal._v1.storage.paths import Path, local_path
+from shoal._v1.storage.vocabulary_warm_start import warm_start
 from shoal._v1.train.checkpoint_hook import CheckpointSaverListener
 from shoal._v1.train.control_hooks import StopAtStepHook
 from shoal._v1.train.monitored import MonitoredSession
@@ -236,6 +237,22 @@ class Estimator:
                 config=self._session_config,
             )
 
+    def experimental_export_all_saved_models(
+        self,
+        export_dir_base: Path,
+        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        assets_extra: Mapping[str, Path] | None = None,
+        as_text: bool = False,
+        checkpoint_path: Path | None = None,
+    ) -> bytes:
+        """The map may have only the mode PREDICT."""
+        if (modes := list(input_receiver_fn_map)) != [ModeKeys.PREDICT]:
+            raise NotImplementedError(f"Shoal exports the mode PREDICT alone, not {modes}")
+        receiver_fn = input_receiver_fn_map[ModeKeys.PREDICT]
+        return self.export_saved_model(
+            export_dir_base, receiver_fn, assets_extra, as_text, checkpoint_path
+        )
+
     def _checkpoint(self, path: Path | None) -> str | None:
         return resolve_checkpoint(path) if path else self.latest_checkpoint()
 
@@ -301,8 +318,6 @@ class Estimator:
 
     def _warm_start(self) -> None:
         if self._warm_start_settings is not None:
-            from shoal._v1.storage.vocabulary_warm_start import warm_start  # type: ignore
-
             logging.info("Warm-starting with %s", self._warm_start_settings)
             warm_start(*self._warm_start_settings)
 

@@ -21,7 +21,7 @@ from shoal._v1.train.checkpoint_hook import CheckpointSaverListener
 _POLL_SECS = 0.2
 # An end that was recorded before the evaluator started may be an earlier job's. The chief of a new
 # job has this long to say otherwise.
-_DOUBT_SECS = 10
+_DOUBT_SECS = 20
 # Delays spare a job that trains. After its end they would only keep its machines waiting.
 _LONGEST_LAST_DELAY_SECS = 30
 

@@ -139,7 +139,8 @@ def fit(
     else:
         chiefs = [*first, *spec.training_chief_hooks]
     if config.is_chief:
-        writer_for(str(config.model_dir))
+        # A saver hook records the graph itself, once that is whole.
+        writer_for(str(config.model_dir), None if savers else get_default_graph())
 
     with (
         _listening(savers, listeners),

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from shoal._v1.framework import errors
 from shoal._v1.framework.convert import make_tensor_proto
-from shoal._v1.framework.graph import GraphKeys
+from shoal._v1.framework.graph import Graph, GraphKeys, get_default_graph
 from shoal._v1.storage import gfile
 from shoal._v1.storage.event_files import FileWriter, FileWriterCache, summary_iterator
 from shoal._v1.storage.paths import Path
@@ -28,11 +28,12 @@ def _event_files(folder: Path) -> list[str]:
     return sorted(gfile.join(folder, name) for name in names if name.startswith(_EVENT_FILES))
 
 
-def writer_for(folder: str) -> FileWriter:
-    """The folder's shared writer. It is a new one if the program has emptied the folder."""
-    if not _event_files(folder):
-        FileWriterCache._writers.pop(folder, None)
-    return FileWriterCache.get(folder)
+def writer_for(folder: str, graph: Graph | None) -> FileWriter:
+    """The folder's shared writer. A new one, as when the folder was emptied, starts with `graph`."""
+    with FileWriterCache._lock:
+        if folder not in FileWriterCache._writers or not _event_files(folder):
+            FileWriterCache._writers[folder] = FileWriter(folder, graph)
+        return FileWriterCache._writers[folder]
 
 
 def _summary_values(key: str, result: Any) -> list[Summary.Value]:
@@ -51,7 +52,7 @@ def _summary_values(key: str, result: Any) -> list[Summary.Value]:
 
 def write_results(folder: str, results: Mapping[str, Any], checkpoint: str | None) -> None:
     """Records the numbers, arrays and serialised summaries among `results`."""
-    step, writer = results[GraphKeys.GLOBAL_STEP], writer_for(folder)
+    step, writer = results[GraphKeys.GLOBAL_STEP], writer_for(folder, get_default_graph())
     keys = sorted(results.keys() - {GraphKeys.GLOBAL_STEP})
     values = [value for key in keys for value in _summary_values(key, results[key])]
     writer.add_summary(Summary(value=values), step)

@@ -22,8 +22,9 @@ from shoal._wire.summary_pb2 import SessionLog
 def record_graph(graph: Graph, saver: Saver | None, writer: FileWriter) -> None:
     """Puts the graph where TensorBoard finds it."""
     saver_def = None if saver is None else saver.saver_def
-    writer.add_graph(graph)
-    writer.add_meta_graph(export_meta_graph(graph=graph, saver_def=saver_def))
+    meta_graph = export_meta_graph(graph=graph, saver_def=saver_def)
+    writer.add_graph(meta_graph.graph_def)
+    writer.add_meta_graph(meta_graph)
 
 
 def record_checkpoint(writer: FileWriter, path: str, step: int | None) -> None:

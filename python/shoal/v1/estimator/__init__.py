@@ -34,7 +34,7 @@ __getattr__ = _face.resolver(
             "CheckpointSaverHook CheckpointSaverListener FeedFnHook FinalOpsHook "
             "GlobalStepWaiterHook LoggingTensorHook NanLossDuringTrainingError NanTensorHook "
             "ProfilerHook SecondOrStepTimer SessionRunArgs SessionRunContext SessionRunHook "
-            "SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook"
+            "SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook VocabInfo"
         ),
     },
 )
