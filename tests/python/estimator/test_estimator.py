@@ -268,6 +268,12 @@ def test_an_export_gives_the_predictions(kit, tmp_path):
         served = session.run(outputs["guess"].name, {inputs["x"].name: kit.x})
     np.testing.assert_allclose(served, [row["guess"] for row in model.predict(kit.input_fn)])
     assert os.path.isfile(os.path.join(export, b"assets.extra/a/b"))
+    assert (
+        model.experimental_export_all_saved_models(tmp_path / "out", {"infer": kit.receiver_fn})
+        > export
+    )
+    with pytest.raises(NotImplementedError, match="'train'"):
+        model.experimental_export_all_saved_models(tmp_path / "out", {"train": kit.receiver_fn})
 
 
 def test_added_metrics_and_evaluation_in_memory_follow_stock(stock_2_15):
@@ -296,6 +302,17 @@ def test_features_are_forwarded(kit):
     assert (row["guess"], row["id"], list(row["tags"])) == (1, 7, [b"-"])
     with pytest.raises(ValueError, match=r"Cannot forward \['x'\]"):
         next(tf.contrib.estimator.forward_features(kit.estimator(), "x").predict(input_fn))
+
+
+def test_a_wrapped_optimizer_clips_by_the_global_norm():
+    a, b = tf.Variable(0.0), tf.Variable(0.0)
+    momentum = tf.train.MomentumOptimizer(1.0, 0.5)
+    optimizer = tf.contrib.estimator.clip_gradients_by_norm(momentum, 1.0)
+    step = optimizer.minimize(3 * a + 4 * b)
+    with tf.train.MonitoredSession() as session:
+        session.run(step)
+        values = session.run([a, b, optimizer.get_slot(a, "momentum")])
+    np.testing.assert_allclose(values, [-0.6, -0.8, 0.6], rtol=1e-6)
 
 
 def test_checkpoints_iterator_yields_each_new_checkpoint_until_it_is_told_to_end(kit):

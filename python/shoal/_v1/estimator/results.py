@@ -29,7 +29,7 @@ def _event_files(folder: Path) -> list[str]:
 
 
 def writer_for(folder: str, graph: Graph | None) -> FileWriter:
-    """The folder's shared writer. A new one, as when the folder was emptied, starts with `graph`."""
+    """The folder's shared writer. A new one, as for an emptied folder, starts with `graph`."""
     with FileWriterCache._lock:
         if folder not in FileWriterCache._writers or not _event_files(folder):
             FileWriterCache._writers[folder] = FileWriter(folder, graph)

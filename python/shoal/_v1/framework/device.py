@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -72,8 +73,13 @@ def as_spec(device: str | DeviceSpec | None) -> DeviceSpec:
     return device if isinstance(device, DeviceSpec) else DeviceSpec.from_string(device or "")
 
 
-def canonical_name(device: str | DeviceSpec | None) -> str:
+@functools.lru_cache(maxsize=1024)
+def _canonical_text(device: str | None) -> str:
     return as_spec(device).to_string()
+
+
+def canonical_name(device: str | DeviceSpec | None) -> str:
+    return device.to_string() if isinstance(device, DeviceSpec) else _canonical_text(device)
 
 
 def check_valid(spec: str) -> None:

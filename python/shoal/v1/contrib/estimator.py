@@ -16,6 +16,7 @@ __getattr__ = _face.resolver(
         "shoal.v1.estimator": (
             "BaselineEstimator DNNEstimator DNNLinearCombinedEstimator LinearEstimator"
         ),
+        "shoal._v1.train.clipped_optimizer": "clip_gradients_by_norm",
         "shoal.v1.estimator.experimental": (
             "InMemoryEvaluatorHook make_early_stopping_hook make_stop_at_checkpoint_step_hook "
             "stop_if_higher_hook stop_if_lower_hook stop_if_no_decrease_hook "
