@@ -188,7 +188,7 @@ bool Step::RunSlowNode(Activation node) {
     result.status = Cancelled("the step has failed");
   } else {
     if (options_.trace) result.start = TraceStart::Now();
-    result.status = RunKernel(node, result.outputs.data(), result.suspension, nullptr);
+    result.status = RunKernel(node, result.outputs.data(), result.suspension);
     if (options_.trace) result.end_nanos = UnixNanos();
   }
   return Post([&](News& news) { news.returns.push_back(std::move(result)); });

@@ -95,8 +95,10 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   virtual void OnFinished(StepOutcome outcome) = 0;
 
  private:
+  friend struct StepMemory;
   class Suspension;
   class SuspensionPoint;
+  struct WaveMember;
 
   // The end of a kernel's run away from the driver.
   struct KernelReturn {
@@ -147,7 +149,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Status RunStructuralNode(Activation node, Token* outputs);
   Status RunOrdinaryNode(Activation node, Token* outputs);
   Status RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
-                   int64_t* cost);
+                   int64_t* cost = nullptr, int64_t max_cost = 0);
   void AbsorbReturn(KernelReturn& result);
   void AbsorbResumption(const std::shared_ptr<Suspension>& suspension);
   void CancelSuspended();
@@ -155,6 +157,9 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   Status RunFetch(Activation node);
   Status TakeFetch(size_t index, Tensor& value);
   Status Blame(uint32_t instruction, const Status& cause) const;
+
+  // step_waves.cc: many middling nodes at once.
+  void RunWave();
 
   // step_edges.cc: feeds and the edges between tasks.
   Status RunSend(Activation node);

@@ -8,6 +8,9 @@ namespace {
 
 // A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
 constexpr int64_t kLengthyCost = 64 << 20;
+// A node of this cost may be worth running on another core, if there are many of them.
+constexpr int64_t kWaveCost = 256;
+constexpr size_t kMinNodesForWaves = 64;
 
 Result<bool> ReadPredicate(Token& token) {
   SHOAL_RETURN_IF_ERROR(ReadToken(token, DType::kBool));
@@ -50,6 +53,8 @@ void Step::RunReadyNodes(int64_t limit) {
         return Fail(Blame(node.instruction, status));
       }
     }
+    if (!memory_->wave.empty()) RunWave();
+    if (!status_.ok()) return;
     if (flow.HasPausedLoops()) limit -= flow.RunPausedLoops(limit);
   } while (limit > 0 && flow.HasReady());
   if (!flow.status().ok()) Fail(flow.status());
@@ -132,11 +137,15 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   const TraceStart start = tracer_ != nullptr ? TraceStart::Now() : TraceStart();
   std::shared_ptr<Suspension> suspension;
   int64_t cost = 0;
-  Status status = RunKernel(node, outputs, suspension, &cost);
+  const bool has_waves = program_.instructions.size() >= kMinNodesForWaves;
+  const int64_t max_cost = has_waves ? kWaveCost - 1 : kSlowCost;
+  Status status = RunKernel(node, outputs, suspension, &cost, max_cost);
   if (cost > kLengthyCost) {
     RunInPool(node, /*stays_busy=*/false);
   } else if (cost > kSlowCost) {
     memory_->slow.push_back(node);
+  } else if (cost > max_cost) {
+    memory_->wave.push_back({node});
   } else if (suspension != nullptr) {
     ++num_away_;
     KernelReturn result{.node = node,
@@ -152,9 +161,9 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
 }
 
 // Touches only the node's own tokens, so it needs no driver. If `cost` is given, it is set, and a
-// slow node is not run.
+// node that costs more than `max_cost` is not run.
 Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspension>& suspension,
-                       int64_t* cost) {
+                       int64_t* cost, int64_t max_cost) {
   const Instruction& instruction = program_.instructions[node.instruction];
   const BoundKernel& kernel = *instruction.kernel;
   const std::span<Token> inputs(node.iteration->tokens.data() + instruction.first_token,
@@ -177,7 +186,7 @@ Status Step::RunKernel(Activation node, Token* outputs, std::shared_ptr<Suspensi
   const auto run = [&] {
     if (cost != nullptr) {
       *cost = kernel.CostOf(context);
-      if (*cost > kSlowCost) return OkStatus();
+      if (*cost > max_cost) return OkStatus();
     }
     SHOAL_RETURN_IF_ERROR(kernel.Run(context));
     return suspension == nullptr ? kernel.CheckOutputs(outputs) : OkStatus();
@@ -231,7 +240,7 @@ void Step::CancelSuspended() {
   }
 }
 
-inline void Step::Complete(Activation node, Token* outputs, TraceStart start, int64_t end_nanos) {
+void Step::Complete(Activation node, Token* outputs, TraceStart start, int64_t end_nanos) {
   if (tracer_ != nullptr) [[unlikely]] {
     tracer_->AddRun(node.instruction, start, end_nanos != 0 ? end_nanos : UnixNanos(),
                     {outputs, program_.instructions[node.instruction].num_outputs});

@@ -9,13 +9,24 @@
 // What the files that implement Step share.
 namespace shoal {
 
+// A node that runs together with others, and how that went.
+struct Step::WaveMember {
+  Activation node;
+  size_t first_output = 0;
+  Status status;
+  std::shared_ptr<Suspension> suspension;
+  TraceStart start;
+  int64_t nanos = 0;
+};
+
 // A step's working memory. After a step that succeeded it is empty, and serves the next.
 struct StepMemory {
   explicit StepMemory(const Program& program)
       : flow(program),
         rendezvous(program),
         outputs(program.max_outputs),
-        fetches(program.fetches.size()) {}
+        fetches(program.fetches.size()),
+        nanos(program.instructions.size()) {}
 
   TokenFlow flow;
   Rendezvous rendezvous;
@@ -24,6 +35,11 @@ struct StepMemory {
   std::vector<Token> fetches;
   // Ready, but too slow to run while driving.
   std::vector<Activation> slow;
+  // Ready, and waiting until no cheaper node is.
+  std::vector<Step::WaveMember> wave;
+  std::vector<Token> wave_outputs;
+  // How long each node last took in a wave.
+  std::vector<int32_t> nanos;
 };
 
 // A kernel that waits. It is over when Compute has returned and Finish was called, in either order.

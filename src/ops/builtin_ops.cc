@@ -4,6 +4,7 @@
 
 #include "ops/array/families.h"
 #include "ops/data/families.h"
+#include "ops/embedding/families.h"
 #include "ops/files/families.h"
 #include "ops/flow/families.h"
 #include "ops/fusion/families.h"
@@ -20,9 +21,9 @@ namespace shoal {
 namespace {
 
 constexpr std::span<const OpFamily> kFolders[] = {
-    kArrayFamilies,  data::kDataFamilies, kFilesFamilies,   kFlowFamilies,    kFusionFamilies,
-    kLookupFamilies, kMathFamilies,       kNnFamilies,      kParsingFamilies, kReadersFamilies,
-    kSparseFamilies, kStateFamilies,      kStringsFamilies,
+    kArrayFamilies,   data::kDataFamilies, kEmbeddingFamilies, kFilesFamilies,   kFlowFamilies,
+    kFusionFamilies,  kLookupFamilies,     kMathFamilies,      kNnFamilies,      kParsingFamilies,
+    kReadersFamilies, kSparseFamilies,     kStateFamilies,     kStringsFamilies,
 };
 
 void DefineAll(OpRegistry& ops) {

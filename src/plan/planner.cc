@@ -1,10 +1,13 @@
 #include "plan/planner.h"
 
+#include <numeric>
+
 #include "base/log.h"
 #include "graph/edge_attrs.h"
 #include "graph/frames.h"
 #include "graph/graph_size.h"
 #include "graph/stand_ins.h"
+#include "plan/embedding/passes.h"
 #include "plan/fold.h"
 #include "plan/fuse.h"
 #include "plan/merge_duplicates.h"
@@ -40,7 +43,19 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
     if (graph[id].role() == OpRole::kFeed || graph[id].role() == OpRole::kFetch)
       roots.push_back(id);
   }
-  graph.Retain(Ancestors(graph, std::move(roots)));
+  const auto drop_unused = [&] {
+    const std::vector<bool> needed = Ancestors(graph, roots);
+    std::vector<int> new_ids(graph.size());
+    std::exclusive_scan(needed.begin(), needed.end(), new_ids.begin(), 0);
+    for (int& root : roots) root = new_ids[root];
+    graph.Retain(needed);
+  };
+  for (const auto pass : {UpdateFromRows, RemoveRepeatedIds, PoolInPlace}) {
+    drop_unused();
+    GraphEditor editor(graph, ops, roots, stock_tasks);
+    pass(editor);
+  }
+  drop_unused();
   FuseElementwise(graph, ops, stock_tasks);
 }
 

@@ -11,8 +11,10 @@
 #include "base/random.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
+#include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/array/families.h"
+#include "ops/support/distinct_ids.h"
 #include "simd/elementwise.h"
 
 namespace shoal {
@@ -121,6 +123,12 @@ Status UniqueShape(ShapeContext& context) {
 }
 
 Status Unique(KernelContext& context) {
+  if (kIndexTypes.Has(context.input(0).dtype()) && context.num_outputs() == 2) {
+    auto [values, places] = FindDistinctIds(context.input(0));
+    context.SetOutput(0, std::move(values));
+    context.SetOutput(1, ConvertElements(std::move(places), OutputType(context, 1)));
+    return OkStatus();
+  }
   SHOAL_ASSIGN_OR_RETURN(const Distinct distinct, FindDistinct(context.input(0)));
   OutputElements(context, context.input(0), distinct.firsts);
   context.SetOutput(1, IndexVector(OutputType(context, 1), distinct.numbers));

@@ -15,6 +15,7 @@
 #include "kernel/scatter_rows.h"
 #include "kernel/window.h"
 #include "ops/math/families.h"
+#include "ops/support/bags.h"
 #include "simd/accumulate.h"
 #include "tensor/elements.h"
 #include "tensor/visit.h"
@@ -24,8 +25,7 @@ namespace {
 
 using simd::Op;
 
-// What a segment's sum is divided by.
-enum class Divisor { kNone, kCount, kRootOfCount };
+using simd::Divisor;
 
 // Divides rows of one type and length by what their segment's size asks for.
 class RowDivider {
@@ -100,6 +100,10 @@ int64_t UnsortedSegmentCost(const KernelContext& context) {
 Status CombineUnsorted(KernelContext& context, Op op) {
   const Tensor& data = context.input(0);
   const Shape shape = context.output_shape();
+  if (auto sums = op == Op::kAdd ? SumFloatRows(data, context.input(1), shape) : std::nullopt) {
+    context.SetOutput(0, *std::move(sums));
+    return OkStatus();
+  }
   const std::vector<int64_t> ids = Indices(context.input(1));
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] < shape.dim(0)) continue;
@@ -174,9 +178,26 @@ void CombineRuns(Op op, Divisor divisor, const Tensor& data, std::span<const int
   });
 }
 
+// False unless it is the usual case of a SparseSegment op.
+bool PoolFloatRows(KernelContext& context, Divisor divisor) {
+  const Tensor& data = context.input(0);
+  if (data.dtype() != DType::kFloat32 || data.size() == 0) return false;
+  const int64_t count = context.num_inputs() == 4 ? context.output_shape().dim(0) : kUnknownDim;
+  const std::optional<Bags> bags =
+      Bags::Of(context.input(1), data.dim(0), context.input(2), count, /*are_sorted=*/true);
+  if (!bags) return false;
+  Shape shape = data.shape();
+  shape.set_dim(0, bags->num_bags());
+  const int64_t width = shape.Product(1, shape.rank());
+  bags->Pool(data.data<float>(), divisor,
+             {context.Allocate(0, shape).mutable_data<float>(), width, width});
+  return true;
+}
+
 Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
   const Tensor& data = context.input(0);
   const bool is_sparse = context.num_inputs() > 2;
+  if (is_sparse && PoolFloatRows(context, divisor)) return OkStatus();
   const std::vector<int64_t> ids = Indices(context.input(is_sparse ? 2 : 1));
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> starts, RunStarts(ids));
   std::vector<int64_t> rows;
@@ -239,6 +260,13 @@ Status SpreadGradient(KernelContext& context, Divisor divisor) {
   Shape shape = grad.shape();
   shape.set_dim(0, IndexAt(context.input(3)));
   const int64_t elements = shape.Product(1, shape.rank());
+  if (OutputType(context) == DType::kFloat32 && context.num_outputs() == 1 && grad.size() > 0) {
+    if (const std::optional<Bags> bags = Bags::Of(context.input(1), shape.dim(0), context.input(2),
+                                                  grad.dim(0), /*are_sorted=*/false)) {
+      context.SetOutput(0, bags->Spread({grad.data<float>(), elements, elements}, divisor, shape));
+      return OkStatus();
+    }
+  }
   SHOAL_ASSIGN_OR_RETURN(std::vector<int64_t> rows, CheckedIndices(context.input(1), shape.dim(0)));
   if (context.num_outputs() > 1) {
     const std::vector<int64_t> distinct = RankRows(rows);

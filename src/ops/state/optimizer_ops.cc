@@ -4,10 +4,12 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
 #include "kernel/scatter_rows.h"
 #include "ops/state/families.h"
+#include "ops/state/spread_rows.h"
 #include "simd/elementwise.h"
 #include "simd/optimizer.h"
 #include "state/variable.h"
@@ -112,11 +114,20 @@ Status CheckSparseShapes(const Shape& variable, const Shape& gradient, const Sha
                          gradient);
 }
 
+// What an update is given.
+enum class GradientForm : uint8_t {
+  kDense,
+  // Some rows and their indices. Only those rows are updated.
+  kRows,
+  // The same, and the number of rows that an UnsortedSegmentSum would spread them into.
+  kRowsOfDense,
+};
+
 class ApplyKernel final : public Kernel {
  public:
-  ApplyKernel(const Optimizer& optimizer, bool is_sparse, const KernelNode& node)
+  ApplyKernel(const Optimizer& optimizer, GradientForm form, const KernelNode& node)
       : optimizer_(optimizer),
-        is_sparse_(is_sparse),
+        form_(form),
         dtype_(node.attrs["T"].AsType()),
         to_double_(simd::FindCast(dtype_, DType::kFloat64)),
         num_variables_(static_cast<int>(optimizer.variables.size())) {
@@ -129,9 +140,18 @@ class ApplyKernel final : public Kernel {
     Settings settings = flags_;
     SHOAL_ASSIGN_OR_RETURN(const int gradient_input, ReadSettings(context, settings));
     const Tensor& gradient = context.input(gradient_input);
-    SHOAL_RETURN_IF_ERROR(
-        is_sparse_ ? ApplyToRows(context, settings, gradient, context.input(gradient_input + 1))
-                   : ApplyToWhole(context, settings, gradient));
+    if (form_ == GradientForm::kRows) {
+      SHOAL_RETURN_IF_ERROR(
+          ApplyToRows(context, settings, gradient, context.input(gradient_input + 1)));
+    } else if (form_ == GradientForm::kDense) {
+      SHOAL_RETURN_IF_ERROR(ApplyDense(context, settings, gradient));
+    } else {
+      SHOAL_ASSIGN_OR_RETURN(const SpreadRows rows,
+                             SpreadRows::Of(gradient, context.input(gradient_input + 1),
+                                            context.input(gradient_input + 2)));
+      SHOAL_RETURN_IF_ERROR(ApplyToWhole(context, settings, rows.shape(),
+                                         [&](const simd::Updater& update) { rows.Apply(update); }));
+    }
     if (context.num_outputs() == 1) context.SetOutput(0, context.unread_variable(0));
     return OkStatus();
   }
@@ -150,7 +170,7 @@ class ApplyKernel final : public Kernel {
       const Tensor& value = context.input(input);
       if (argument.setting == nullptr) {
         gradient_input = input;
-        input += is_sparse_ ? 2 : 1;
+        input += 1 + static_cast<int>(form_);
         continue;
       }
       if (value.rank() != 0) {
@@ -165,8 +185,18 @@ class ApplyKernel final : public Kernel {
     return gradient_input;
   }
 
-  Status ApplyToWhole(KernelContext& context, const Settings& settings,
-                      const Tensor& gradient) const {
+  Status ApplyDense(KernelContext& context, const Settings& settings,
+                    const Tensor& gradient) const {
+    return ApplyToWhole(context, settings, gradient.shape(), [&](const simd::Updater& update) {
+      const auto size = static_cast<int64_t>(SizeOf(dtype_));
+      ParallelFor(gradient.size(), simd::kGrainBytes / size, [&](int64_t begin, int64_t end) {
+        update(begin, BytesOf(gradient) + begin * size, end - begin);
+      });
+    });
+  }
+
+  Status ApplyToWhole(KernelContext& context, const Settings& settings, const Shape& gradient,
+                      FunctionRef<void(const simd::Updater&)> apply) const {
     VariableCell* cells[simd::kMaxUpdatedArrays];
     for (int i = 0; i < simd::kMaxUpdatedArrays; ++i) {
       SHOAL_ASSIGN_OR_RETURN(cells[i], i < num_variables_ ? context.InputVariable(i) : cells[0]);
@@ -178,16 +208,12 @@ class ApplyKernel final : public Kernel {
       SHOAL_RETURN_IF_ERROR(
           CheckLikeVariable(optimizer_.variables[i], lock.value(i).shape(), shape));
     }
-    SHOAL_RETURN_IF_ERROR(CheckLikeVariable("the gradient", gradient.shape(), shape));
-    if (gradient.size() == 0) return OkStatus();
+    SHOAL_RETURN_IF_ERROR(CheckLikeVariable("the gradient", gradient, shape));
+    if (gradient.num_elements() == 0) return OkStatus();
 
     void* arrays[simd::kMaxUpdatedArrays];
     for (int i = 0; i < num_variables_; ++i) arrays[i] = lock.Mutable(i).mutable_raw();
-    const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
-    const auto size = static_cast<int64_t>(SizeOf(dtype_));
-    ParallelFor(gradient.size(), simd::kGrainBytes / size, [&](int64_t begin, int64_t end) {
-      update(begin, BytesOf(gradient) + begin * size, end - begin);
-    });
+    apply(simd::Updater(optimizer_.rule, dtype_, settings, arrays, num_variables_));
     return OkStatus();
   }
 
@@ -221,27 +247,38 @@ class ApplyKernel final : public Kernel {
   }
 
   const Optimizer& optimizer_;
-  const bool is_sparse_;
+  const GradientForm form_;
   const DType dtype_;
   const simd::Loop to_double_;
   const int num_variables_;
   Settings flags_;
 };
 
+// The last inputs are the rows, their indices and the number of rows in the table.
+int64_t WholeTableCost(const KernelContext& context) {
+  const int last = context.num_inputs() - 1;
+  const int64_t width =
+      context.input(last - 2).size() / std::max<int64_t>(context.input(last - 1).size(), 1);
+  return BoundedProduct(context.input(last)) * std::clamp<int64_t>(width, 1, INT32_MAX);
+}
+
 Status ApplyShape(ShapeContext& context) {
   return context.num_outputs() == 1 ? SameAsInput(context) : OkStatus();
 }
 
-void DefineApply(OpRegistry& ops, const Optimizer& optimizer, bool by_handle, bool is_sparse) {
+void DefineApply(OpRegistry& ops, const Optimizer& optimizer, bool by_handle, GradientForm form) {
+  const bool is_sparse = form == GradientForm::kRows;
+  const bool is_planners = form == GradientForm::kRowsOfDense;
   // TensorFlow has no op that applies Adam to some rows only.
   const bool is_own = is_sparse && optimizer.rule == UpdateRule::kAdam;
-  OpBuilder op = ops.Define(StrCat(is_own ? "Shoal" : "", by_handle ? "Resource" : "",
-                                   is_sparse ? "Sparse" : "", "Apply", optimizer.name),
-                            optimizer.doc);
+  OpBuilder op = ops.Define(
+      StrCat(is_planners ? "_" : "", is_own ? "Shoal" : "", by_handle ? "Resource" : "",
+             is_sparse ? "Sparse" : "", "Apply", optimizer.name, is_planners ? "FromRows" : ""),
+      optimizer.doc);
   if (is_own) op.Origin(OpOrigin::kShoal);
   for (const char* name : optimizer.variables) op.In(name, by_handle ? DType::kResource : Ref("T"));
   for (const Argument& argument : optimizer.arguments) {
-    if (is_sparse && argument.setting == nullptr) {
+    if (form != GradientForm::kDense && argument.setting == nullptr) {
       op.In("grad", "T").In("indices", "Tindices");
     } else {
       op.In(argument.name, "T");
@@ -249,17 +286,22 @@ void DefineApply(OpRegistry& ops, const Optimizer& optimizer, bool by_handle, bo
   }
   by_handle ? op.Stateful() : op.Out("out", Ref("T"));
   op.TypeAttr("T", kFloatTypes);
-  if (is_sparse) op.TypeAttr("Tindices", kIndexTypes);
+  if (form != GradientForm::kDense) op.TypeAttr("Tindices", kIndexTypes);
+  if (is_planners) {
+    op.Origin(OpOrigin::kPlanner)
+        .In("num_segments", "Tnumsegments")
+        .TypeAttr("Tnumsegments", kIndexTypes)
+        .Cost(WholeTableCost);
+  }
   // Every update is atomic, so this changes nothing.
   op.Attr("use_locking", false);
   if (optimizer.flag.attr != nullptr)
     op.Attr(optimizer.flag.attr, Settings().*optimizer.flag.setting);
   op.Shape(ApplyShape)
       .KernelChecksShapes()
-      .CpuFactory(
-          [&optimizer, is_sparse](const KernelNode& node) -> Result<std::unique_ptr<Kernel>> {
-            return std::make_unique<ApplyKernel>(optimizer, is_sparse, node);
-          });
+      .CpuFactory([&optimizer, form](const KernelNode& node) -> Result<std::unique_ptr<Kernel>> {
+        return std::make_unique<ApplyKernel>(optimizer, form, node);
+      });
 }
 
 }  // namespace
@@ -268,10 +310,13 @@ void DefineOptimizerOps(OpRegistry& ops) {
   static const auto& optimizers = *new std::vector(ListOptimizers());
   for (const Optimizer& optimizer : optimizers) {
     for (const bool by_handle : {false, true}) {
-      DefineApply(ops, optimizer, by_handle, false);
+      DefineApply(ops, optimizer, by_handle, GradientForm::kDense);
+      if (optimizer.rule == UpdateRule::kAdam) {
+        DefineApply(ops, optimizer, by_handle, GradientForm::kRowsOfDense);
+      }
       // Its sparse form is a scatter.
       if (optimizer.rule == UpdateRule::kGradientDescent) continue;
-      DefineApply(ops, optimizer, by_handle, true);
+      DefineApply(ops, optimizer, by_handle, GradientForm::kRows);
     }
   }
 }

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/dataflow.h"
+#include "kernel/op_registry.h"
+
+namespace shoal {
+
+// What the passes that replace some nodes by others share. Ids stay as they are, and a node that is
+// no longer needed stays too, until the planner prunes the graph again. A reference to a node lasts
+// only until the next Add.
+class GraphEditor {
+ public:
+  // An edge, by the node that it leads to.
+  struct Use {
+    static constexpr int kControl = -1;
+
+    int node;
+    int input;
+  };
+
+  // `targets` must run whether or not they are used. `spared_tasks` get none of Shoal's own ops.
+  GraphEditor(Dataflow& graph, const OpRegistry& ops, std::span<const int> targets,
+              const std::set<int>& spared_tasks);
+
+  int size() const { return graph_.size(); }
+  const Node& operator[](int id) const { return graph_[id]; }
+  DType TypeOf(Endpoint output) const { return graph_.TypeOf(output).dtype; }
+  bool IsSpared(int task) const { return spared_tasks_.contains(task); }
+
+  bool Is(int id, std::string_view op) const { return graph_[id].op->name == op; }
+  // The output that `output` only passes on, through any identities on any tasks.
+  Endpoint Origin(Endpoint output) const;
+  // Whether its consumer is given a ref variable, to read when it runs.
+  bool IsRefVariable(Endpoint output) const { return graph_.TypeOf(Origin(output)).is_ref; }
+  // Null unless it is a constant.
+  const Tensor* ConstantAt(Endpoint output) const;
+  // The value of a constant that is one int32 or int64.
+  std::optional<int64_t> IntegerAt(Endpoint output) const;
+
+  // Not for a constant.
+  const std::vector<Use>& UsesOf(int id) const { return uses_[id]; }
+  // Whether one data edge is all that needs the node, so that it may become part of its consumer.
+  bool HasOneUse(int id) const;
+  bool IsTarget(int id) const { return targets_.contains(id); }
+
+  // These two throw Error if `attrs` do not fit the op.
+  int Add(std::string_view op, Attrs attrs, std::vector<Endpoint> inputs, int task);
+  // The node keeps its name, its control edges and its consumers.
+  void Replace(int id, std::string_view op, Attrs attrs, std::vector<Endpoint> inputs);
+  void SetInput(int id, int input, Endpoint source);
+  void SetTask(int id, int task) { graph_[id].task = task; }
+  // Makes node `id` wait for all that `other` waits for.
+  void CopyControlInputs(int other, int id);
+  // Every consumer of `from` but the node of `to` takes `to` instead.
+  void Redirect(Endpoint from, Endpoint to);
+
+ private:
+  void Connect(int id);
+  void Disconnect(int id, int input);
+
+  Dataflow& graph_;
+  const OpRegistry& ops_;
+  const std::set<int> targets_;
+  const std::set<int>& spared_tasks_;
+  std::vector<std::vector<Use>> uses_;
+};
+
+}  // namespace shoal
