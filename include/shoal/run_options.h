@@ -43,6 +43,9 @@ struct RunOptions {
   // Fills RunMetadata::partition_graphs.
   bool output_partition_graphs = false;
   InterruptCheck interrupted;
+  // With `trace` or `output_partition_graphs`, the step otherwise runs each node by itself. With
+  // this, it runs as any other does, and they show the nodes that it was rewritten into.
+  bool as_optimized = false;
 };
 
 struct OutputStats {

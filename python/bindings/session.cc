@@ -52,12 +52,12 @@ nb::object RunPlainly(const Step& step, nb::handle fetches, nb::handle values) {
 // The result, and the bytes of the RunMetadata.
 std::pair<nb::object, nb::bytes> RunWithOptions(const Step& step, nb::handle fetches,
                                                 nb::handle values, int64_t timeout_ms, bool trace,
-                                                bool output_partition_graphs) {
+                                                bool output_partition_graphs, bool as_optimized) {
   RunMetadata metadata;
-  nb::object result = step.Run(
-      fetches, values,
-      {std::chrono::milliseconds(timeout_ms), trace, output_partition_graphs, PythonSignals()},
-      &metadata);
+  nb::object result = step.Run(fetches, values,
+                               {std::chrono::milliseconds(timeout_ms), trace,
+                                output_partition_graphs, PythonSignals(), as_optimized},
+                               &metadata);
   const std::string bytes = ValueOrOpError(EncodeRunMetadata(metadata));
   return {std::move(result), nb::bytes(bytes.data(), bytes.size())};
 }
@@ -70,7 +70,8 @@ void BindStep(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def("run", &RunPlainly, nb::arg("fetches").none(), nb::arg("values").none())
       .def("run_with_options", &RunWithOptions, nb::arg("fetches").none(), nb::arg("values").none(),
-           nb::arg("timeout_ms"), nb::arg("trace"), nb::arg("output_partition_graphs"));
+           nb::arg("timeout_ms"), nb::arg("trace"), nb::arg("output_partition_graphs"),
+           nb::arg("as_optimized"));
   module.def("fetch_leaves", &FetchLeaves, nb::arg("fetches").none());
   module.def("step_key", &StepKey, nb::arg("fetches").none(), nb::arg("feed_dict").none());
 }

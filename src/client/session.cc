@@ -106,7 +106,7 @@ std::vector<Tensor> Callable::Run(std::vector<Tensor> feeds, const RunOptions& o
   for (size_t i = 0; i < feeds.size(); ++i) CheckFeed(state.feeds[i], feeds[i]);
   const bool trace = options.trace && metadata != nullptr;
   const bool wants_partitions = options.output_partition_graphs && metadata != nullptr;
-  const bool verbatim = trace || wants_partitions;
+  const bool verbatim = (trace || wants_partitions) && !options.as_optimized;
 
   detail::SessionState& session = *state.session;
   Deadline deadline = session.BeginCall(options.interrupted, options.timeout);

@@ -32,6 +32,21 @@ std::string SourceName(const Dataflow& graph, Endpoint input) {
                                                                       : graph.NameOf(input);
 }
 
+// The nodes that a fused one stands for take no time of their own.
+void AddMembers(const Node& fused, TraceStart start, std::vector<NodeStats>& stats) {
+  if (fused.op->origin != OpOrigin::kPlanner || fused.op->FindAttr("names") == nullptr) return;
+  const std::vector<std::string>& names = fused.attrs["names"].AsStrings();
+  const std::vector<std::string>& ops = fused.attrs["ops"].AsStrings();
+  for (size_t i = 0; i < std::min(names.size(), ops.size()); ++i) {
+    if (names[i].empty() || names[i] == fused.name) continue;
+    stats.push_back({.name = names[i],
+                     .op = ops[i],
+                     .start_nanos = start.nanos,
+                     .end_nanos = start.nanos,
+                     .thread_id = start.thread_id});
+  }
+}
+
 }  // namespace
 
 int64_t UnixNanos() {
@@ -44,6 +59,7 @@ void Tracer::AddRun(uint32_t instruction, TraceStart start, int64_t end_nanos,
                     std::span<const Token> outputs) {
   const Node& node = program_.graph[static_cast<int>(instruction)];
   if (node.name.starts_with('_')) return;
+  AddMembers(node, start, stats_);
   NodeStats& stats = stats_.emplace_back(NodeStats{.name = node.name,
                                                    .op = node.op->name,
                                                    .start_nanos = start.nanos,

@@ -59,9 +59,11 @@ Result<StockSession::RunSettings> SettingsOf(const wire::RunOptions& options) {
       return Unimplemented("Shoal has no debugger, so RunOptions.debug_options cannot be set");
     }
   }
-  return StockSession::RunSettings{.trace = options.trace_level() != wire::RunOptions::NO_TRACE,
-                                   .wants_partitions = options.output_partition_graphs(),
-                                   .timeout = std::chrono::milliseconds(options.timeout_in_ms())};
+  return StockSession::RunSettings{
+      .trace = options.trace_level() != wire::RunOptions::NO_TRACE,
+      .as_optimized = options.trace_level() == wire::RunOptions::HARDWARE_TRACE,
+      .wants_partitions = options.output_partition_graphs(),
+      .timeout = std::chrono::milliseconds(options.timeout_in_ms())};
 }
 
 template <typename Response>

@@ -14,7 +14,7 @@ using Kind = ClientRequest::Kind;
 constexpr size_t kMaxNamedPlans = 1024;
 
 bool IsVerbatim(const StockSession::RunSettings& settings) {
-  return settings.trace || settings.wants_partitions;
+  return (settings.trace || settings.wants_partitions) && !settings.as_optimized;
 }
 
 Status CheckFeeds(const std::vector<std::string>& names, const std::vector<DType>& types,

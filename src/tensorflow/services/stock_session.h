@@ -22,6 +22,7 @@ class StockSession : public std::enable_shared_from_this<StockSession> {
  public:
   struct RunSettings {
     bool trace = false;
+    bool as_optimized = false;
     bool wants_partitions = false;
     std::chrono::milliseconds timeout{0};
   };

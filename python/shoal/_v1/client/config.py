@@ -68,9 +68,10 @@ def session_options(config: Any) -> _core.SessionOptions:
     return options
 
 
-def run_options(options: Any) -> tuple[int, bool, bool]:
-    """The timeout in milliseconds, whether to trace, and whether to report the partitions."""
+def run_options(options: Any) -> tuple[int, bool, bool, bool]:
+    """The timeout in ms, and whether to trace, to report the partitions and to keep rewrites."""
     if options is None:
-        return 0, False, False
+        return 0, False, False, False
     _check(options, "RunOptions")
-    return max(0, options.timeout_in_ms), options.trace_level != 0, options.output_partition_graphs
+    level, timeout = options.trace_level, max(0, options.timeout_in_ms)
+    return timeout, level != 0, options.output_partition_graphs, level == options.HARDWARE_TRACE

@@ -219,7 +219,7 @@ class ProfilerHook(_StepSampler):
         self._timer.update_last_triggered_step(self._last_seen)
 
     def _sampling_request(self) -> SessionRunArgs:
-        return SessionRunArgs(None, options=RunOptions(trace_level=RunOptions.FULL_TRACE))
+        return SessionRunArgs(None, options=RunOptions(trace_level=RunOptions.HARDWARE_TRACE))
 
     def _write(self, run_values: SessionRunValues, step: int) -> None:
         timeline = Timeline(run_values.run_metadata.step_stats)

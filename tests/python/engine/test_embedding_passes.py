@@ -1,0 +1,220 @@
+"""The rewrites of embedding look-ups change no result and no error, and save what they should."""
+
+import collections
+import functools
+import random
+
+import numpy as np
+import pytest
+
+import shoal.v1 as tf
+
+BATCH = 160
+OPTIMIZERS = [
+    tf.train.AdagradOptimizer,
+    tf.train.AdamOptimizer,
+    tf.train.FtrlOptimizer,
+    tf.train.GradientDescentOptimizer,
+    functools.partial(tf.train.MomentumOptimizer, momentum=0.5),
+]
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """Calls function(session) on a cluster without the rewrites and on one with them."""
+
+    def run(function):
+        results = []
+        for setting in "01":
+            monkeypatch.setenv("SHOAL_OPTIMIZE", setting)
+            workers, ps = tf.test.create_local_cluster(num_workers=1, num_ps=2)
+            with tf.Session(workers[0].target) as session:
+                session.run(tf.global_variables_initializer())
+                results.append(function(session))
+            for server in workers + ps:
+                server.stop()
+        return results
+
+    return run
+
+
+class Model:
+    """Tables on two ps, each looked up in a way of its own, side by side under one layer."""
+
+    def __init__(self, seed, tables=None, optimizer=None):
+        self.draw, self.inputs = random.Random(seed), []
+        with tf.device(tf.train.replica_device_setter(2, worker_device="/job:worker/task:0")):
+            pieces = [self.look_up(i) for i in range(tables or self.draw.randint(1, 4))]
+            if self.draw.random() < 0.5:
+                pieces.insert(0, tf.ones([BATCH, 3]))
+            self.joined = tf.concat([*pieces, pieces[-1] * 0] if len(pieces) < 2 else pieces, -1)
+            weights = np.random.RandomState(seed).randn(self.joined.shape[1], 2).astype(np.float32)
+            self.loss = tf.reduce_mean(tf.tanh(tf.matmul(self.joined, weights)))
+            self.train = (optimizer or self.draw.choice(OPTIMIZERS))(0.1).minimize(self.loss)
+
+    def look_up(self, number):
+        draw = self.draw
+        rows, width = draw.choice([7, 50, 3000]), draw.choice([1, 5, 16, 29])
+        table = tf.get_variable(
+            f"table{number}",
+            [rows, width],
+            initializer=tf.random_normal_initializer(seed=number + 1),
+            partitioner=draw.choice([None, tf.fixed_size_partitioner(3)]),
+            use_resource=draw.random() < 0.5,
+        )
+        strategy, kind = draw.choice(["mod", "div"]), draw.choice(["dense", "bags", "safe"])
+        if kind == "dense":
+            ids = tf.placeholder(
+                draw.choice([tf.int32, tf.int64]), draw.choice([[None], [None, 2]])
+            )
+            self.inputs.append((ids, rows))
+            found = tf.nn.embedding_lookup(table, ids, strategy)
+            return tf.reshape(found, [BATCH, width * ids.shape.ndims])
+        ids = tf.sparse_placeholder(tf.int64, [None, None])
+        self.inputs.append((ids, rows))
+        weights = None
+        if draw.random() < 0.2:
+            weights = tf.SparseTensor(ids.indices, tf.to_float(ids.values % 3 + 1), ids.dense_shape)
+        function = tf.nn.embedding_lookup_sparse
+        if kind == "safe":
+            function = tf.nn.safe_embedding_lookup_sparse
+        combiner = draw.choice(["sum", "mean", "sqrtn"])
+        return function(table, ids, weights, combiner=combiner, partition_strategy=strategy)
+
+    def feeds(self, seed):
+        state, feeds = np.random.RandomState(seed), {}
+        for ids, rows in self.inputs:
+            if isinstance(ids, tf.Tensor):
+                feeds[ids] = state.randint(rows, size=[BATCH, 2][: ids.shape.ndims])
+                continue
+            present = state.rand(BATCH, 3) < 0.6
+            present[-1] = True
+            where = np.argwhere(present)
+            feeds[ids] = tf.SparseTensorValue(
+                where, state.randint(rows, size=len(where)), [BATCH, 3]
+            )
+        return feeds
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_models_train_alike(both_ways, seed):
+    model = Model(seed)
+
+    def train(session):
+        losses = [session.run([model.loss, model.train], model.feeds(i))[0] for i in range(3)]
+        return [losses, *session.run(tf.global_variables())]
+
+    for plain, rewritten in zip(*both_ways(train), strict=True):
+        np.testing.assert_array_equal(rewritten, plain)
+
+
+def spoiled(value, fault, rows):
+    is_sparse = isinstance(value, tf.SparseTensorValue)
+    ids, where = (value.values.copy(), value.indices.copy()) if is_sparse else (value.copy(), None)
+    if fault in ("large id", "negative id"):
+        ids.flat[77] = 3 * rows if fault == "large id" else -5
+    elif not is_sparse:
+        ids = ids[: 0 if fault == "no ids" else -1]
+    elif fault == "unsorted":
+        where = where[::-1]
+    elif fault == "no ids":
+        ids, where = ids[:0], where[:0]
+    else:
+        where[-1, 0] = BATCH
+    return tf.SparseTensorValue(where, ids, value.dense_shape) if is_sparse else ids
+
+
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_random_models_fail_alike(both_ways, seed):
+    model = Model(seed)
+    ids, rows = model.inputs[-1]
+
+    def outcomes(session):
+        found = []
+        for fault in ["large id", "negative id", "unsorted", "no ids", "another row"]:
+            feeds = model.feeds(0)
+            feeds[ids] = spoiled(feeds[ids], fault, rows)
+            try:
+                found.append(session.run(model.joined, feeds).tolist())
+            except tf.errors.InvalidArgumentError as error:
+                found.append(error.op.name)
+        return found
+
+    plain, rewritten = both_ways(outcomes)
+    assert rewritten == plain and isinstance(plain[0], str)
+
+
+def profile(model):
+    """The plan and the trace of a training step, as it really runs."""
+    workers, ps = tf.test.create_local_cluster(num_workers=1, num_ps=2)
+    metadata = tf.RunMetadata()
+    options = tf.RunOptions(trace_level=tf.RunOptions.HARDWARE_TRACE, output_partition_graphs=True)
+    with tf.Session(workers[0].target) as session:
+        session.run(tf.global_variables_initializer())
+        session.run(model.train, model.feeds(0), options, metadata)
+    for server in workers + ps:
+        server.stop()
+    return metadata
+
+
+def exchanges(partitions):
+    """The most times that a chain of nodes goes from a ps to the worker, with the last report."""
+    nodes = {(i, node.name): node for i, graph in enumerate(partitions) for node in graph.node}
+    sends = {
+        (node.attr["recv_device"].s, node.attr["peer_port"].i): key
+        for key, node in nodes.items()
+        if node.op.startswith("_Send")
+    }
+
+    @functools.cache
+    def answers_before(task, name):
+        node = nodes[task, name]
+        earlier = [answers_before(task, each.lstrip("^").split(":")[0]) for each in node.input]
+        if node.op.startswith("_Recv"):
+            sender = sends[node.attr["recv_device"].s, node.attr["port"].i]
+            earlier.append(answers_before(*sender) + (task == 0))
+        return max(earlier, default=0)
+
+    return max(answers_before(task, name) + (task != 0) for task, name in nodes)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS[:3])
+@pytest.mark.parametrize("tables", [2, 40])
+def test_a_step_has_two_exchanges_with_each_ps_however_many_tables(tables, optimizer):
+    assert exchanges(profile(Model(1, tables, optimizer)).partition_graphs) == 2
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS[:3])
+def test_repeats_are_found_once_on_the_worker_and_no_gradient_is_dense(optimizer):
+    model = Model(2, 12, optimizer)
+    metadata = profile(model)
+    worker, *ps = (
+        collections.Counter(node.op for node in graph.node) for graph in metadata.partition_graphs
+    )
+    for ops in ps:
+        assert ops["Unique"] == ops["UnsortedSegmentSum"] == 0
+    assert worker["_PoolAndConcat"] == 1 and worker["_RepeatRows"] > 0
+
+    traced = {node.node_name for task in metadata.step_stats.dev_stats for node in task.node_stats}
+    pooling = {
+        op.name for op in tf.get_default_graph().get_operations() if "SegmentMeanWith" in op.type
+    }
+    assert pooling and pooling <= traced
+
+
+def test_only_distinct_rows_travel():
+    with tf.device("/job:ps/task:0"):
+        table = tf.Variable(tf.ones([10, 8]))
+    ids = tf.placeholder(tf.int64, [None, 4])
+    model = collections.namedtuple("Model", "train feeds")(
+        tf.train.AdagradOptimizer(0.1).minimize(tf.nn.l2_loss(tf.nn.embedding_lookup(table, ids))),
+        lambda _: {ids: np.arange(4000).reshape(-1, 4) % 10},
+    )
+    sizes = [
+        output.tensor_description.allocation_description.requested_bytes
+        for task in profile(model).step_stats.dev_stats
+        for node in task.node_stats
+        if node.node_name == "RecvTensor"
+        for output in node.output
+    ]
+    assert max(sizes) == 10 * 8 * 4
