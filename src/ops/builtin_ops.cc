@@ -26,18 +26,18 @@ constexpr std::span<const OpFamily> kFolders[] = {
     kReadersFamilies, kSparseFamilies,     kStateFamilies,     kStringsFamilies,
 };
 
-void DefineAll(OpRegistry& ops) {
+}  // namespace
+
+void DefineBuiltinOps(OpRegistry& ops) {
   for (const std::span<const OpFamily> folder : kFolders) {
     for (const OpFamily define : folder) define(ops);
   }
 }
 
-}  // namespace
-
 const OpRegistry& BuiltinOps() {
   static const OpRegistry* const registry = [] {
     auto* ops = new OpRegistry;
-    DefineAll(*ops);
+    DefineBuiltinOps(*ops);
     return ops;
   }();
   return *registry;

@@ -79,7 +79,8 @@ class SquaresHandle final : public HandleKernel {
 };
 
 OpRegistry OpsWithSquares() {
-  OpRegistry ops = BuiltinOps();
+  OpRegistry ops;
+  DefineBuiltinOps(ops);
   ops.Define("Squares", "").Stateful().Out("handle", DType::kResource).Cpu<SquaresHandle>();
   ops.Define("GrowSquares", "")
       .Stateful()
