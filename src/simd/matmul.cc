@@ -5,12 +5,10 @@
 
 #include "base/parallel_for.h"
 #include "simd/matmul_tile.h"
+#include "simd/reduce.h"
 
 namespace shoal::simd {
 namespace {
-
-// A program whose products are all this small never loads oneDNN.
-constexpr double kTinyProducts = 512;
 
 struct TileSize {
   int64_t rows;
@@ -26,50 +24,122 @@ TileSize ChooseTileSize(const MatrixProduct& product) {
   TileSize size = {product.m, product.n};
   for (int64_t tiles = 1;; tiles *= 2) {
     const int64_t area = size.rows * size.columns;
-    const bool is_long = area > 2 * kGrainProducts * tiles / product.k;
+    // A skinny product takes as long as reading its operands does.
+    const int64_t work = area + 16 * (size.rows + size.columns);
+    const bool is_long = work > 2 * kGrainProducts * tiles / product.k;
     int64_t& side = size.rows >= size.columns ? size.rows : size.columns;
     if (side <= kWidthStep || (area <= kLargeArea && (!is_long || tiles >= kFewTiles))) return size;
     side = (side + 2 * kWidthStep - 1) / (2 * kWidthStep) * kWidthStep;
   }
 }
 
-ProductTile CutTile(const MatrixProduct& product, int64_t element_size, TileSize size, int64_t row,
+ProductTile CutTile(ProductTile tile, int64_t element_size, TileSize size, int64_t row,
                     int64_t column) {
-  ProductTile tile = {product, product.a.transposed ? product.m : product.k,
-                      product.b.transposed ? product.k : product.n, product.n};
-  tile.m = std::min(size.rows, product.m - row);
-  tile.n = std::min(size.columns, product.n - column);
-  tile.a.data = static_cast<const char*>(product.a.data) +
-                row * (product.a.transposed ? 1 : product.k) * element_size;
-  tile.b.data = static_cast<const char*>(product.b.data) +
-                column * (product.b.transposed ? product.k : 1) * element_size;
-  tile.c = static_cast<char*>(product.c) + (row * product.n + column) * element_size;
+  tile.m = std::min(size.rows, tile.m - row);
+  tile.n = std::min(size.columns, tile.n - column);
+  tile.a.data = static_cast<const char*>(tile.a.data) +
+                row * (tile.a.transposed ? 1 : tile.a_stride) * element_size;
+  tile.b.data = static_cast<const char*>(tile.b.data) +
+                column * (tile.b.transposed ? tile.b_stride : 1) * element_size;
+  tile.c = static_cast<char*>(tile.c) + (row * tile.c_stride + column) * element_size;
+  if (tile.epilogue.bias != nullptr) tile.epilogue.bias += column;
+  if (tile.epilogue.gate != nullptr) tile.epilogue.gate += row * tile.c_stride + column;
   return tile;
+}
+
+// A vector is stored alike whether it is a row or a column, so it is taken as the one that suits.
+ProductTile Oriented(MatrixProduct product) {
+  if (product.n == 1 && product.a.transposed && product.epilogue.bias == nullptr) {
+    product = {{product.b.data}, {product.a.data}, product.c,          1,
+               product.m,        product.k,        product.accumulate, product.epilogue};
+  }
+  if (product.m == 1) product.a.transposed = false;
+  if (product.n == 1) product.b.transposed = true;
+  if (product.k == 1) product.b.transposed = false;
+  constexpr int64_t kFewForDots = 2;
+  return {product, product.a.transposed ? product.m : product.k,
+          product.b.transposed ? product.k : product.n, product.n,
+          !product.a.transposed && product.b.transposed &&
+              std::min(product.m, product.n) <= kFewForDots};
+}
+
+// A program whose products are all small never loads oneDNN.
+bool SuitsOneDnn(DType dtype, const ProductTile& tile) {
+  constexpr int64_t kSkinny = 4;
+  constexpr int64_t kNarrow = 128;
+  constexpr int64_t kSmallB = 16 << 10;
+  return dtype == DType::kFloat32 && std::min(tile.m, tile.n) > kSkinny &&
+         (tile.n * tile.k > kSmallB || (tile.n > kNarrow && tile.m > kNarrow));
+}
+
+void MultiplyTile(DType dtype, const ProductTile& tile, bool suits_onednn) {
+  if (suits_onednn && MultiplyWithOneDnn(tile)) return RunEpilogue(tile);
+  if (!MultiplyWithVectors(dtype, tile)) MultiplyWithEigen(dtype, tile);
+}
+
+// The gradient of a small layer's weights is a few sums over a long batch. Tiles would each read a
+// whole operand, so the batch is shared out instead.
+bool MultiplyInShards(const ProductTile& whole) {
+  constexpr int64_t kMaxShards = 8;
+  constexpr int64_t kMaxArea = 32 << 10;
+  const int64_t area = whole.m * whole.n;
+  if (area > kMaxArea || whole.accumulate) return false;
+  const int64_t terms = std::max({int64_t{512}, 4 * std::max(whole.m, whole.n),
+                                  kGrainProducts / (area + 16 * (whole.m + whole.n))});
+  const int64_t shards = std::min(whole.k / terms, kMaxShards) & ~int64_t{1};
+  if (shards == 0) return false;
+  Tensor sums(DType::kFloat32, {shards, area});
+  ParallelFor(shards, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = whole.k * i / shards;
+      ProductTile shard = CutLayer(whole, first, whole.k * (i + 1) / shards - first);
+      shard.c = sums.mutable_data<float>() + i * area;
+      shard.accumulate = false;
+      shard.epilogue = {};
+      MultiplyTile(DType::kFloat32, shard, SuitsOneDnn(DType::kFloat32, whole));
+    }
+  });
+  const Tensor sum = Reduce(Op::kAdd, sums, {1, shards, area});
+  std::memcpy(whole.c, sum.raw(), sum.byte_size());
+  RunEpilogue(whole);
+  return true;
 }
 
 }  // namespace
 
+ProductTile CutLayer(ProductTile tile, int64_t first, int64_t depth) {
+  tile.a.data =
+      static_cast<const float*>(tile.a.data) + first * (tile.a.transposed ? tile.a_stride : 1);
+  tile.b.data =
+      static_cast<const float*>(tile.b.data) + first * (tile.b.transposed ? 1 : tile.b_stride);
+  tile.k = std::min(depth, tile.k - first);
+  tile.accumulate = tile.accumulate || first > 0;
+  return tile;
+}
+
 void Multiply(DType dtype, const MatrixProduct& product) {
   const auto element_size = static_cast<int64_t>(SizeOf(dtype));
   if (product.m == 0 || product.n == 0) return;
-  if (product.k == 0) {
-    if (!product.accumulate) std::memset(product.c, 0, product.m * product.n * element_size);
-    return;
+  const ProductTile whole = Oriented(product);
+  if (whole.k == 0) {
+    if (!whole.accumulate) std::memset(whole.c, 0, whole.m * whole.n * element_size);
+    return RunEpilogue(whole);
   }
   // Unsigned arithmetic gives the same bits, and may overflow.
   if (IsInteger(dtype)) dtype = element_size == 4 ? DType::kUInt32 : DType::kUInt64;
-  const bool suits_onednn =
-      dtype == DType::kFloat32 &&
-      static_cast<double>(product.m * product.n) * static_cast<double>(product.k) > kTinyProducts;
-  const TileSize size = ChooseTileSize(product);
-  const int64_t across = (product.n + size.columns - 1) / size.columns;
-  const int64_t down = (product.m + size.rows - 1) / size.rows;
+  const bool suits_onednn = SuitsOneDnn(dtype, whole);
+  if (whole.m * whole.n <= kGrainProducts / 16 / whole.k) {
+    return MultiplyTile(dtype, whole, suits_onednn);
+  }
+  if (dtype == DType::kFloat32 && MultiplyInShards(whole)) return;
+  const TileSize size = ChooseTileSize(whole);
+  const int64_t across = (whole.n + size.columns - 1) / size.columns;
+  const int64_t down = (whole.m + size.rows - 1) / size.rows;
   ParallelFor(down * across, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const ProductTile tile =
-          CutTile(product, element_size, size, i / across * size.rows, i % across * size.columns);
-      if (suits_onednn && MultiplyWithOneDnn(tile)) continue;
-      if (!MultiplyWithVectors(dtype, tile)) MultiplyWithEigen(dtype, tile);
+      const int64_t row = i / across * size.rows;
+      const int64_t column = i % across * size.columns;
+      MultiplyTile(dtype, CutTile(whole, element_size, size, row, column), suits_onednn);
     }
   });
 }

@@ -12,6 +12,17 @@ struct MatrixOperand {
   bool transposed = false;
 };
 
+// What is done to a float32 product before it is stored, in this order, and with the rounding of
+// the ops that it stands for.
+struct Epilogue {
+  // BiasAdd: one for each column, or null.
+  const float* bias = nullptr;
+  // Relu.
+  bool rectifies = false;
+  // ReluGrad: the activations, laid out as the result is, or null.
+  const float* gate = nullptr;
+};
+
 // c[m, n] = a[m, k] * b[k, n], where `a` and `b` have those sizes after any transposition.
 struct MatrixProduct {
   MatrixOperand a;
@@ -22,6 +33,7 @@ struct MatrixProduct {
   int64_t k;
   // Whether to add to `c` rather than replace it.
   bool accumulate = false;
+  Epilogue epilogue;
 };
 
 // Multiplies on all cores; how many there are does not affect the result. The type is float32,

@@ -80,17 +80,6 @@ Tensor Respaced(const void* data, int64_t stride, int64_t rows, int64_t width) {
   return copy;
 }
 
-// The part of `tile` that adds up to `depth` terms of each sum, from `first` on.
-ProductTile CutLayer(ProductTile tile, int64_t first, int64_t depth) {
-  tile.a.data =
-      static_cast<const float*>(tile.a.data) + first * (tile.a.transposed ? tile.a_stride : 1);
-  tile.b.data =
-      static_cast<const float*>(tile.b.data) + first * (tile.b.transposed ? 1 : tile.b_stride);
-  tile.k = std::min(depth, tile.k - first);
-  tile.accumulate = tile.accumulate || first > 0;
-  return tile;
-}
-
 // Works in layers, so that the copies stay in the cache.
 void SgemmRespaced(const OneDnn& dnn, const ProductTile& tile, bool copies_a, bool copies_b) {
   constexpr int64_t kDepth = 256;

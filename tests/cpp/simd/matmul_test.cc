@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 #include <vector>
 
@@ -21,8 +22,8 @@ void CheckRandomTile(Target target, std::mt19937& random) {
   };
   ProductTile tile = {{.a = {nullptr, up_to(2) == 1},
                        .b = {nullptr, up_to(2) == 1},
-                       .m = up_to(20),
-                       .n = up_to(70),
+                       .m = up_to(40),
+                       .n = up_to(up_to(330)),
                        .k = up_to(up_to(600)),
                        .accumulate = up_to(2) == 1}};
   tile.a_stride = (tile.a.transposed ? tile.m : tile.k) + up_to(3) - 1;
@@ -32,6 +33,13 @@ void CheckRandomTile(Target target, std::mt19937& random) {
   const std::vector<T> b = numbers((tile.b.transposed ? tile.n : tile.k) * tile.b_stride);
   std::vector<T> found = numbers(tile.m * tile.c_stride);
   std::vector<T> expected = found;
+  tile.by_dots = !tile.a.transposed && tile.b.transposed && up_to(2) == 1;
+  const std::vector<T> bias = numbers(tile.n);
+  const std::vector<T> gate = numbers(std::ssize(found));
+  if constexpr (std::is_same_v<T, float>) {
+    tile.epilogue = {up_to(2) == 1 ? bias.data() : nullptr, up_to(3) == 1,
+                     up_to(3) == 1 ? gate.data() : nullptr};
+  }
   for (int64_t row = 0; row < tile.m; ++row) {
     for (int64_t column = 0; column < tile.n; ++column) {
       T& sum = expected[row * tile.c_stride + column];
@@ -40,6 +48,9 @@ void CheckRandomTile(Target target, std::mt19937& random) {
         sum += a[tile.a.transposed ? i * tile.a_stride + row : row * tile.a_stride + i] *
                b[tile.b.transposed ? column * tile.b_stride + i : i * tile.b_stride + column];
       }
+      if (tile.epilogue.bias != nullptr) sum += bias[column];
+      if (tile.epilogue.rectifies) sum = std::max<T>(sum, 0);
+      if (tile.epilogue.gate != nullptr && gate[row * tile.c_stride + column] <= 0) sum = 0;
     }
   }
   tile.a.data = a.data();
