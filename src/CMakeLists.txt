@@ -36,7 +36,7 @@ shoal_layer(wire shoal_messages)
 shoal_layer(io absl::strings ZLIB::ZLIB ${ISAL_LIBRARY} ${RE2_LIBRARY})
 shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})
 
-shoal_layer(kernel absl::flat_hash_map)
+shoal_layer(kernel absl::flat_hash_map absl::inlined_vector)
 shoal_layer(state absl::flat_hash_map)
 shoal_layer(data absl::flat_hash_map)
 shoal_layer(ops absl::flat_hash_map absl::inlined_vector absl::str_format absl::strings

@@ -1,5 +1,6 @@
 #include "base/buffer_pool.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -199,8 +200,13 @@ class Pool {
     {
       auto state = state_.Lock();
       if (std::vector<Block>& shelf = state->shelves[size.index]; !shelf.empty()) {
-        void* block = shelf.back().start;
-        shelf.pop_back();
+        // A block that this core has just used is still in its cache, and in no other's.
+        constexpr ptrdiff_t kSearched = 8;
+        const auto end = shelf.rbegin() + std::min(kSearched, std::ssize(shelf));
+        const auto own = std::ranges::find(shelf.rbegin(), end, sched_getcpu(), &Block::core);
+        const auto found = (own != end ? own : shelf.rbegin()).base() - 1;
+        void* block = found->start;
+        shelf.erase(found);
         state->bytes -= size.bytes;
         return block;
       }
@@ -215,7 +221,7 @@ class Pool {
       if (state->bytes + size.bytes <= limit_) {
         if (!state->sweeping) StartThread("shoal-sweep", [this] { Sweep(); });
         state->sweeping = true;
-        state->shelves[size.index].push_back({block, size.bytes, state->tick});
+        state->shelves[size.index].push_back({block, size.bytes, state->tick, sched_getcpu()});
         state->bytes += size.bytes;
         return;
       }
@@ -233,6 +239,7 @@ class Pool {
     void* start;
     size_t bytes;
     uint64_t idle_since;
+    int core;
   };
   struct State {
     // Oldest first.

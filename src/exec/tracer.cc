@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "kernel/fused_node.h"
 #include "state/variable.h"
 
 namespace shoal {
@@ -33,12 +34,13 @@ std::string SourceName(const Dataflow& graph, Endpoint input) {
 }
 
 // The nodes that a fused one stands for take no time of their own.
-void AddMembers(const Node& fused, TraceStart start, std::vector<NodeStats>& stats) {
-  if (fused.op->origin != OpOrigin::kPlanner || fused.op->FindAttr("names") == nullptr) return;
-  const std::vector<std::string>& names = fused.attrs["names"].AsStrings();
-  const std::vector<std::string>& ops = fused.attrs["ops"].AsStrings();
+void AddMembers(const Node& fused, const std::string& prefix, TraceStart start,
+                std::vector<NodeStats>& stats) {
+  const std::vector<std::string>& names = fused.attrs[prefix + "names"].AsStrings();
+  const std::vector<std::string>& ops = fused.attrs[prefix + "ops"].AsStrings();
   for (size_t i = 0; i < std::min(names.size(), ops.size()); ++i) {
-    if (names[i].empty() || names[i] == fused.name) continue;
+    if (ops[i] == kFusedOp) AddMembers(fused, prefix + MemberAttr(i, ""), start, stats);
+    if (ops[i] == kFusedOp || names[i] == fused.name) continue;
     stats.push_back({.name = names[i],
                      .op = ops[i],
                      .start_nanos = start.nanos,
@@ -59,7 +61,9 @@ void Tracer::AddRun(uint32_t instruction, TraceStart start, int64_t end_nanos,
                     std::span<const Token> outputs) {
   const Node& node = program_.graph[static_cast<int>(instruction)];
   if (node.name.starts_with('_')) return;
-  AddMembers(node, start, stats_);
+  if (node.op->origin == OpOrigin::kPlanner && node.op->FindAttr("names") != nullptr) {
+    AddMembers(node, "", start, stats_);
+  }
   NodeStats& stats = stats_.emplace_back(NodeStats{.name = node.name,
                                                    .op = node.op->name,
                                                    .start_nanos = start.nanos,

@@ -133,6 +133,19 @@ Status BoundKernel::WrongOutput(size_t index, DType dtype) const {
   return Internal("output ", index, " should be ", node_.types.outputs[index], ", but is ", dtype);
 }
 
+std::vector<Shape> PredictOutputShapes(const OpDefinition& op, const KernelContext& context) try {
+  RunTimeShapes shapes(context);
+  if (op.shape_rule == nullptr || !op.shape_rule(shapes).ok()) return {};
+  std::vector<Shape> known;
+  for (const PartialShape& shape : shapes.outputs()) {
+    if (!shape.IsFullyKnown()) return {};
+    known.push_back(shape.ToShape());
+  }
+  return known;
+} catch (const Error&) {
+  return {};
+}
+
 PartialShape PredictOutputShape(const OpDefinition& op, const KernelContext& context) try {
   RunTimeShapes shapes(context);
   return op.shape_rule != nullptr && op.shape_rule(shapes).ok() ? shapes.outputs()[0]

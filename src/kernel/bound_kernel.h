@@ -62,6 +62,8 @@ class BoundKernel {
   std::unique_ptr<Kernel> kernel_;
 };
 
+// The shapes of all outputs for the inputs in `context`; none unless the shape rule knows them.
+std::vector<Shape> PredictOutputShapes(const OpDefinition& op, const KernelContext& context);
 // The shape of the first output for the inputs in `context`, as far as the shape rule can tell.
 PartialShape PredictOutputShape(const OpDefinition& op, const KernelContext& context);
 

@@ -27,6 +27,20 @@ void CopyStrided(char* to, int64_t to_step, const char* from, int64_t from_step,
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kBytes);
 }
 
+// A short string is all in its element, so one replaces another bit for bit.
+void CopyStridedStrings(StringArena& arena, char* to, int64_t to_step, const char* from,
+                        int64_t from_step, int64_t count) {
+  for (int64_t i = 0; i < count; ++i, to += to_step, from += from_step) {
+    auto* const target = reinterpret_cast<TensorString*>(to);
+    const auto* const source = reinterpret_cast<const TensorString*>(from);
+    if ((source->size() | target->size()) <= TensorString::kMaxInline) [[likely]] {
+      std::memcpy(to, from, sizeof(TensorString));
+    } else {
+      arena.Copy(target, source, 1);
+    }
+  }
+}
+
 // Everything is passed by value, so that no store makes the loop read it again.
 void GatherOnThisThread(RowCopier copy, const char* from, std::span<const int64_t> rows, char* to) {
   const int64_t count = std::ssize(rows);
@@ -116,6 +130,9 @@ void RowCopier::CopyRows(char* to, const char* from, int64_t count) const {
 
 void RowCopier::Strided(char* to, int64_t to_step, const char* from, int64_t from_step,
                         int64_t count) const {
+  if (arena_ != nullptr && row_elements_ == 1) {
+    return CopyStridedStrings(*arena_, to, to_step, from, from_step, count);
+  }
   switch (plain_bytes_) {
     case 1:
       return CopyStrided<1>(to, to_step, from, from_step, count);

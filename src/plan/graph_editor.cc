@@ -1,7 +1,9 @@
 #include "plan/graph_editor.h"
 
 #include <algorithm>
+#include <map>
 
+#include "kernel/composite_kernel.h"
 #include "tensor/elements.h"
 
 namespace shoal {
@@ -41,6 +43,118 @@ bool GraphEditor::HasOneUse(int id) const {
   return uses_[id].size() == 1 && uses_[id][0].input != Use::kControl && !IsTarget(id);
 }
 
+bool GraphEditor::CanMerge(int id, int task) const {
+  const Node& node = graph_[id];
+  const auto is_plain = [](EdgeType type) {
+    return !type.is_ref && (IsPlain(type.dtype) || type.dtype == DType::kString);
+  };
+  return node.task == task && !IsSpared(task) && node.role() == OpRole::kOrdinary &&
+         !node.op->is_stateful && std::ranges::all_of(node.types.outputs, is_plain) &&
+         std::ranges::all_of(node.inputs,
+                             [&](Endpoint input) { return is_plain(graph_.TypeOf(input)); });
+}
+
+std::optional<int> GraphEditor::PrivateSource(int id, int input, std::string_view op) const {
+  const int source = graph_[id].inputs[input].node;
+  const int task = graph_[id].task;
+  if (Is(source, op) && HasOneUse(source) && CanMerge(source, task) && CanMerge(id, task)) {
+    return source;
+  }
+  return std::nullopt;
+}
+
+std::pair<Attrs, std::vector<Endpoint>> GraphEditor::Compose(
+    const std::vector<int>& members, const std::vector<Endpoint>& results) const {
+  const std::set<int> inside(members.begin(), members.end());
+  const auto source_of = [&](Endpoint input) {
+    while (inside.contains(input.node) && graph_[input.node].role() == OpRole::kIdentity) {
+      input = graph_[input.node].inputs[input.index];
+    }
+    return input;
+  };
+  std::map<Endpoint, int64_t> values;
+  std::vector<Endpoint> inputs;
+  std::vector<DType> types;
+  for (const int id : members) {
+    for (const Endpoint input : graph_[id].inputs) {
+      if (inside.contains(input.node) || !values.try_emplace(input, values.size()).second) continue;
+      inputs.push_back(input);
+      types.push_back(TypeOf(input));
+    }
+  }
+  std::vector<CompositeMember> described;
+  for (const int id : members) {
+    if (graph_[id].role() != OpRole::kOrdinary) continue;
+    CompositeMember& member = described.emplace_back(CompositeMember{&graph_[id]});
+    for (const Endpoint input : graph_[id].inputs) {
+      member.operands.push_back(values.at(source_of(input)));
+    }
+    for (int i = 0; i < std::ssize(graph_[id].types.outputs); ++i) {
+      values.try_emplace({id, i}, values.size());
+    }
+  }
+  std::vector<int64_t> numbers;
+  numbers.reserve(results.size());
+  for (const Endpoint result : results) numbers.push_back(values.at(source_of(result)));
+  return {DescribeComposite(described, std::move(types), std::move(numbers)), std::move(inputs)};
+}
+
+void GraphEditor::Merge(int id, std::string_view op, const std::vector<int>& members) {
+  std::vector<Endpoint> results(graph_[members.back()].types.outputs.size());
+  for (int i = 0; i < std::ssize(results); ++i) results[i] = {members.back(), i};
+  auto [attrs, inputs] = Compose(members, results);
+  Replace(id, op, std::move(attrs), std::move(inputs));
+  for (const int member : members) {
+    if (member != id && graph_[member].role() == OpRole::kOrdinary) CopyControlInputs(member, id);
+  }
+}
+
+void GraphEditor::MergeAll(std::string_view op, const std::vector<int>& members) {
+  const std::set<int> inside(members.begin(), members.end());
+  std::vector<Use> uses;
+  std::set<Endpoint> taken;
+  for (const int id : members) {
+    for (const auto [user, input] : uses_[id]) {
+      if (inside.contains(user)) continue;
+      uses.push_back({user, input});
+      if (input != Use::kControl) taken.insert(graph_[user].inputs[input]);
+    }
+  }
+  const std::vector<Endpoint> results(taken.begin(), taken.end());
+  auto [attrs, inputs] = Compose(members, results);
+  const int merged = Add(op, std::move(attrs), std::move(inputs), graph_[members[0]].task);
+  for (const int id : members) {
+    if (graph_[id].role() == OpRole::kOrdinary) graph_[merged].name = graph_[id].name;
+    for (const int source : graph_[id].control_inputs) {
+      if (!inside.contains(source)) AddControlInput(merged, source);
+    }
+  }
+  for (const auto [user, input] : uses) {
+    if (input == Use::kControl) {
+      std::erase_if(graph_[user].control_inputs, [&](int id) { return inside.contains(id); });
+      AddControlInput(user, merged);
+    } else {
+      const auto result = std::ranges::lower_bound(results, graph_[user].inputs[input]);
+      SetInput(user, input, {merged, static_cast<int>(result - results.begin())});
+    }
+  }
+  // The members are no longer users of anything, for whatever is merged next.
+  for (const int id : members) {
+    const auto is_member = [&](Use use) { return use.node == id; };
+    for (int input = 0; input < std::ssize(graph_[id].inputs); ++input) Disconnect(id, input);
+    for (const int source : graph_[id].control_inputs) std::erase_if(uses_[source], is_member);
+  }
+}
+
+void GraphEditor::Bypass(int id) {
+  const Endpoint source = graph_[id].inputs[0];
+  Redirect({id, 0}, source);
+  for (const Use use : std::exchange(uses_[id], {})) {
+    std::erase(graph_[use.node].control_inputs, id);
+    AddControlInput(use.node, source.node);
+  }
+}
+
 int GraphEditor::Add(std::string_view op, Attrs attrs, std::vector<Endpoint> inputs, int task) {
   std::string name = StrCat(graph_[inputs.at(0).node].name, "/", op, "_", size());
   const int id =
@@ -67,12 +181,14 @@ void GraphEditor::SetInput(int id, int input, Endpoint source) {
 }
 
 void GraphEditor::CopyControlInputs(int other, int id) {
+  for (const int input : graph_[other].control_inputs) AddControlInput(id, input);
+}
+
+void GraphEditor::AddControlInput(int id, int source) {
   std::vector<int>& own = graph_[id].control_inputs;
-  for (const int input : graph_[other].control_inputs) {
-    if (std::ranges::find(own, input) != own.end()) continue;
-    own.push_back(input);
-    uses_[input].push_back({id, Use::kControl});
-  }
+  if (std::ranges::find(own, source) != own.end()) return;
+  own.push_back(source);
+  uses_[source].push_back({id, Use::kControl});
 }
 
 void GraphEditor::Redirect(Endpoint from, Endpoint to) {

@@ -28,6 +28,9 @@ class GraphEditor {
   GraphEditor(Dataflow& graph, const OpRegistry& ops, std::span<const int> targets,
               const std::set<int>& spared_tasks);
 
+  const OpRegistry& ops() const { return ops_; }
+  // See TopologicalOrder.
+  std::vector<int> Order() const { return TopologicalOrder(graph_).ValueOrThrow(); }
   int size() const { return graph_.size(); }
   const Node& operator[](int id) const { return graph_[id]; }
   DType TypeOf(Endpoint output) const { return graph_.TypeOf(output).dtype; }
@@ -49,6 +52,23 @@ class GraphEditor {
   bool HasOneUse(int id) const;
   bool IsTarget(int id) const { return targets_.contains(id); }
 
+  // Whether it may be a member of a composite node on `task`. One that reads a ref itself may not,
+  // as it is the one to blame if the variable has no value.
+  bool CanMerge(int id, int task) const;
+  // The node behind input `input` of node `id`, if it is an `op` that only that edge needs, and may
+  // be merged with it.
+  std::optional<int> PrivateSource(int id, int input, std::string_view op) const;
+
+  // Turns node `id` into the composite `op` (kernel/composite_kernel.h) of `members`, whose inputs
+  // come before them. Its outputs are those of the last member, and it waits for all that they do,
+  // but for the identities among them.
+  void Merge(int id, std::string_view op, const std::vector<int>& members);
+  // The same, but adds a node whose outputs are all that others take from the members. These may
+  // include identities and NoOps. None may be a target, or lead to another by way of other nodes.
+  void MergeAll(std::string_view op, const std::vector<int>& members);
+  // Its consumers take its first input instead, and what waits for it waits for that.
+  void Bypass(int id);
+
   // These two throw Error if `attrs` do not fit the op.
   int Add(std::string_view op, Attrs attrs, std::vector<Endpoint> inputs, int task);
   // The node keeps its name, its control edges and its consumers.
@@ -61,6 +81,10 @@ class GraphEditor {
   void Redirect(Endpoint from, Endpoint to);
 
  private:
+  // The attrs and inputs of a composite node.
+  std::pair<Attrs, std::vector<Endpoint>> Compose(const std::vector<int>& members,
+                                                  const std::vector<Endpoint>& results) const;
+  void AddControlInput(int id, int source);
   void Connect(int id);
   void Disconnect(int id, int input);
 

@@ -7,6 +7,7 @@
 #include "graph/frames.h"
 #include "graph/graph_size.h"
 #include "graph/stand_ins.h"
+#include "plan/dense/passes.h"
 #include "plan/embedding/passes.h"
 #include "plan/fold.h"
 #include "plan/fuse.h"
@@ -50,13 +51,28 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
     for (int& root : roots) root = new_ids[root];
     graph.Retain(needed);
   };
-  for (const auto pass : {UpdateFromRows, RemoveRepeatedIds, PoolInPlace}) {
+  for (const auto pass :
+       {UpdateFromRows, RemoveRepeatedIds, PoolInPlace, SumAlongAxis, FuseIntoProducts}) {
     drop_unused();
     GraphEditor editor(graph, ops, roots, stock_tasks);
     pass(editor);
   }
   drop_unused();
   FuseElementwise(graph, ops, stock_tasks);
+
+  // That has changed the ids. Whatever else must run does so for the nodes that nothing uses.
+  std::vector<bool> is_used(graph.size());
+  for (const Node& node : graph.nodes) {
+    for (const Endpoint input : node.inputs) is_used[input.node] = true;
+    for (const int input : node.control_inputs) is_used[input] = true;
+  }
+  roots.clear();
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!is_used[id] || graph[id].role() == OpRole::kFeed) roots.push_back(id);
+  }
+  GraphEditor editor(graph, ops, roots, stock_tasks);
+  GroupIntoRowBlocks(editor);
+  drop_unused();
 }
 
 void MarkKeyedEdges(Partition& partition, const std::set<int>& stock_tasks) {

@@ -1,5 +1,7 @@
 // Gradients of the ops that pick, deal out or combine rows by index.
 
+#include <algorithm>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,14 +54,35 @@ Output GatherAlongAxisGradient(const GradientContext& c, const Output& axis) {
   return ops::Reshape(ops::UnsortedSegmentSum(c.grad(), rows, count), shape);
 }
 
+// With the gathered axes in front, the slices are summed like rows. The planner makes one pass of
+// that, as it does for TensorFlow's graphs.
+Output GatherAlongKnownAxisGradient(const GradientContext& c, int axis) {
+  const auto to_front = [](int first, int count, int rank) {
+    std::vector<int32_t> order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin(), order.begin() + first, order.begin() + first + count);
+    return Tensor::Vector<int32_t>(order);
+  };
+  const int rank = c.input(0).shape().rank();
+  const int picked = c.input(1).shape().rank();
+  const Output slices = ops::Transpose(c.grad(), to_front(axis, picked, rank + picked - 1));
+  const Output count = ops::At(TableShape(c.input(0), DType::kInt64), axis);
+  return ops::Transpose(ops::UnsortedSegmentSum(slices, c.input(1), count),
+                        to_front(1, axis, rank));
+}
+
 InputGradients GatherGradient(const GradientContext& c) {
   return {RowsRead(c.input(0), c.input(1), c.grad())};
 }
 
 InputGradients GatherV2Gradient(const GradientContext& c) {
   const std::optional<Tensor> axis = ConstantValue(c.input(2));
-  const bool takes_rows = axis && IndexAt(*axis) == 0;
-  return takes_rows ? GatherGradient(c) : InputGradients{GatherAlongAxisGradient(c, c.input(2))};
+  if (axis && IndexAt(*axis) == 0) return GatherGradient(c);
+  const int rank = c.input(0).shape().rank();
+  if (axis && rank > 0 && c.input(1).shape().has_rank() && c.attr("batch_dims").AsInt() == 0) {
+    return {GatherAlongKnownAxisGradient(c, static_cast<int>((IndexAt(*axis) + rank) % rank))};
+  }
+  return {GatherAlongAxisGradient(c, c.input(2))};
 }
 
 InputGradients ResourceGatherGradient(const GradientContext& c) {

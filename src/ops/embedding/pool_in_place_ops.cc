@@ -1,12 +1,11 @@
-// The planner's ops that pool into a concatenation, and spread from its gradient. Whatever is
-// unusual, every fault included, they leave to the ops that they stand for.
+// The planner's ops that pool into a concatenation, and spread from its gradient.
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/parallel_for.h"
+#include "kernel/composite_kernel.h"
 #include "kernel/data_movement.h"
-#include "ops/builtin_ops.h"
 #include "ops/embedding/families.h"
 #include "ops/support/bags.h"
 #include "tensor/elements.h"
@@ -14,88 +13,75 @@
 namespace shoal {
 namespace {
 
+constexpr int kNoInput = -1;
+
 bool IsFloatMatrix(const Tensor& tensor) {
-  return tensor.dtype() == DType::kFloat32 && tensor.rank() == 2;
+  return tensor.dtype() == DType::kFloat32 && tensor.rank() == 2 && tensor.dim(1) <= INT32_MAX;
 }
 
 bool IsSecondOfTwoAxes(const Tensor& axis) {
-  return axis.rank() == 0 && kIndexTypes.Has(axis.dtype()) && std::abs(IndexAt(axis) % 2) == 1 &&
-         IndexAt(axis) / 2 == 0;
+  return axis.rank() == 0 && (IndexAt(axis) == 1 || IndexAt(axis) == -1);
 }
 
-Result<std::vector<Tensor>> RunFloatOp(std::string_view op, Attrs attrs,
-                                       std::vector<Tensor> inputs) {
-  const OpDefinition* definition = BuiltinOps().Find(op);
-  if (definition == nullptr) return InvalidArgument("there is no op '", op, "'");
-  attrs.Set("T", DType::kFloat32);
-  return EvaluateOp(*definition, std::move(attrs), std::move(inputs));
-}
-
-// For a SparseSegment op or its gradient.
-Result<Tensor> RunSegmentOp(std::string_view op, std::vector<Tensor> inputs) {
-  if (!op.starts_with("SparseSegment")) return InvalidArgument("'", op, "' pools nothing");
-  Attrs types = {{"Tidx", inputs[1].dtype()}, {"Tsegmentids", inputs[2].dtype()}};
-  if (op.ends_with("WithNumSegments")) types.Set("Tnumsegments", inputs.back().dtype());
-  SHOAL_ASSIGN_OR_RETURN(auto outputs, RunFloatOp(op, std::move(types), std::move(inputs)));
-  return std::move(outputs[0]);
-}
-
-class PoolAndConcatKernel final : public Kernel {
+// Its members are some SparseSegment nodes and a ConcatV2.
+class PoolAndConcatKernel final : public CompositeKernel {
  public:
-  explicit PoolAndConcatKernel(const KernelNode& node) {
-    const std::vector<std::string>& ops = node.attrs["ops"].AsStrings();
-    int first = 0;
-    for (size_t i = 0; i < ops.size(); ++i) {
-      const int count = ops[i].empty() ? 1 : (ops[i].ends_with("WithNumSegments") ? 4 : 3);
-      parts_.push_back(
-          {ops[i], node.attrs["names"].AsStrings().at(i), DivisorOfOp(ops[i]), first, count});
-      first += count;
+  PoolAndConcatKernel(const OpRegistry& ops, const KernelNode& node) : CompositeKernel(ops, node) {
+    const Member& concat = members().back();
+    Require(concat.op() == "ConcatV2" && results().size() == 1);
+    axis_ = InputOf(concat, concat.operands.size() - 1);
+    auto pooling = members().begin();
+    for (size_t i = 0; i + 1 < concat.operands.size(); ++i) {
+      if (concat.operands[i] != pooling->first_value) {
+        parts_.push_back({InputOf(concat, i)});
+        continue;
+      }
+      Require(pooling->op().starts_with("SparseSegment"));
+      parts_.push_back({InputOf(*pooling, 0), InputOf(*pooling, 1), InputOf(*pooling, 2),
+                        pooling->operands.size() == 4 ? InputOf(*pooling, 3) : kNoInput,
+                        DivisorOfOp(pooling->op())});
+      ++pooling;
     }
-    if (parts_.empty() || first + 1 != std::ssize(node.types.inputs)) {
-      throw Error(InvalidArgument("its inputs do not fit its ops"));
-    }
-  }
-
-  Status Compute(KernelContext& context) override {
-    return ComputeInPlace(context) ? OkStatus() : ComputeApart(context);
   }
 
  private:
-  // One input of the concatenation. Its op is empty if it is given as it is.
+  // The inputs behind one piece of the concatenation, which is `data` itself if it has no `rows`.
   struct Part {
-    std::string op;
-    std::string name;
-    simd::Divisor divisor;
-    int first_input;
-    int num_inputs;
+    int data;
+    int rows = kNoInput;
+    int bags = kNoInput;
+    int num_bags = kNoInput;
+    simd::Divisor divisor = simd::Divisor::kNone;
   };
 
   static std::optional<Bags> BagsOf(const KernelContext& context, const Part& part) {
-    const auto input = [&](int i) -> const Tensor& { return context.input(part.first_input + i); };
     int64_t count = kUnknownDim;
-    if (part.num_inputs == 4) {
-      if (input(3).rank() != 0 || !kIndexTypes.Has(input(3).dtype())) return std::nullopt;
-      count = IndexAt(input(3));
+    if (part.num_bags != kNoInput) {
+      if (context.input(part.num_bags).rank() != 0) return std::nullopt;
+      count = IndexAt(context.input(part.num_bags));
       if (count < 0) return std::nullopt;
     }
-    return Bags::Of(input(1), input(0).dim(0), input(2), count, /*are_sorted=*/true);
+    return Bags::Of(context.input(part.rows), context.input(part.data).dim(0),
+                    context.input(part.bags), count, /*are_sorted=*/true);
   }
 
-  bool ComputeInPlace(KernelContext& context) const {
-    if (!IsSecondOfTwoAxes(context.input(context.num_inputs() - 1))) return false;
+  bool TakeShortcut(KernelContext& context) const override {
+    if (!IsSecondOfTwoAxes(context.input(axis_))) return false;
     std::vector<int64_t> offsets = {0};
     int64_t work = 0;
     for (const Part& part : parts_) {
-      const Tensor& first = context.input(part.first_input);
-      if (!IsFloatMatrix(first) || first.dim(1) > INT32_MAX) return false;
-      offsets.push_back(offsets.back() + first.dim(1));
-      work += part.op.empty() ? first.size()
-                              : context.input(part.first_input + 1).size() * (4 + first.dim(1));
+      const Tensor& data = context.input(part.data);
+      if (!IsFloatMatrix(data)) return false;
+      offsets.push_back(offsets.back() + data.dim(1));
+      work +=
+          part.rows == kNoInput ? data.size() : context.input(part.rows).size() * (4 + data.dim(1));
     }
-    const Part& leader = parts_[0];
-    const std::optional<Bags> leaders = leader.op.empty() ? std::nullopt : BagsOf(context, leader);
-    if (!leader.op.empty() && !leaders) return false;
-    const int64_t rows = leaders ? leaders->num_bags() : context.input(0).dim(0);
+    int64_t rows = context.input(parts_[0].data).dim(0);
+    if (parts_[0].rows != kNoInput) {
+      const std::optional<Bags> bags = BagsOf(context, parts_[0]);
+      if (!bags) return false;
+      rows = bags->num_bags();
+    }
 
     Tensor out(DType::kFloat32, {rows, offsets.back()});
     std::atomic<bool> fits = true;
@@ -113,128 +99,111 @@ class PoolAndConcatKernel final : public Kernel {
 
   static bool WritePart(const KernelContext& context, const Part& part, int64_t rows,
                         simd::Columns<float> to, Tensor& out) {
-    const Tensor& first = context.input(part.first_input);
-    if (part.op.empty()) {
-      if (first.dim(0) != rows) return false;
+    const Tensor& data = context.input(part.data);
+    if (part.rows == kNoInput) {
+      if (data.dim(0) != rows) return false;
       const RowCopier copy(out, to.width);
       copy.Strided(reinterpret_cast<char*>(to.data),
-                   to.stride * static_cast<int64_t>(sizeof(float)), BytesOf(first),
-                   copy.row_bytes(), to.width == 0 ? 0 : rows);
+                   to.stride * static_cast<int64_t>(sizeof(float)), BytesOf(data), copy.row_bytes(),
+                   to.width == 0 ? 0 : rows);
       return true;
     }
     const std::optional<Bags> bags = BagsOf(context, part);
     if (!bags || bags->num_bags() != rows) return false;
-    if (to.width != 0) bags->Pool(first.data<float>(), part.divisor, to);
+    if (to.width != 0) bags->Pool(data.data<float>(), part.divisor, to);
     return true;
-  }
-
-  Status ComputeApart(KernelContext& context) const {
-    std::vector<Tensor> pieces;
-    for (const Part& part : parts_) {
-      std::vector<Tensor> inputs(part.num_inputs);
-      for (int i = 0; i < part.num_inputs; ++i) inputs[i] = context.input(part.first_input + i);
-      Result<Tensor> piece = part.op.empty() ? inputs[0] : RunSegmentOp(part.op, std::move(inputs));
-      if (const Status& cause = piece.status(); !cause.ok()) {
-        return {cause.code(), StrCat("node '", part.name, "' (", part.op, "): ", cause.message()),
-                part.name};
-      }
-      pieces.push_back(*std::move(piece));
-    }
-    const Tensor& axis = pieces.emplace_back(context.input(context.num_inputs() - 1));
-    const Attrs attrs = {{"N", parts_.size()}, {"Tidx", axis.dtype()}};
-    SHOAL_ASSIGN_OR_RETURN(auto joined, RunFloatOp("ConcatV2", attrs, std::move(pieces)));
-    context.SetOutput(0, std::move(joined[0]));
-    return OkStatus();
   }
 
   std::vector<Part> parts_;
+  int axis_ = 0;
 };
 
-class SplitAndSpreadKernel final : public Kernel {
+// Its members are a SplitV or none, and then either a SparseSegment op's gradient or a GatherV2 and
+// an UnsortedSegmentSum.
+class SpreadKernel final : public CompositeKernel {
  public:
-  explicit SplitAndSpreadKernel(const KernelNode& node)
-      : op_(node.attrs["op"].AsString()),
-        divisor_(DivisorOfOp(op_)),
-        part_(node.attrs["part"].AsInt()),
-        num_parts_(node.attrs["num_split"].AsInt()) {
-    if (part_ < 0 || part_ >= num_parts_) throw Error(InvalidArgument("there is no such part"));
-  }
-
-  Status Compute(KernelContext& context) override {
-    if (ComputeInPlace(context)) return OkStatus();
-    const Attrs attrs = {{"num_split", num_parts_}, {"Tlen", context.input(1).dtype()}};
-    SHOAL_ASSIGN_OR_RETURN(
-        const auto parts,
-        RunFloatOp("SplitV", attrs, {context.input(0), context.input(1), context.input(2)}));
-    SHOAL_ASSIGN_OR_RETURN(Tensor spread, RunSegmentOp(op_, {parts[part_], context.input(3),
-                                                             context.input(4), context.input(5)}));
-    context.SetOutput(0, std::move(spread));
-    return OkStatus();
+  SpreadKernel(const OpRegistry& ops, const KernelNode& node) : CompositeKernel(ops, node) {
+    const Member& first = members().front();
+    const Member& last = members().back();
+    const bool splits = first.op() == "SplitV";
+    Require(members().size() >= 2 && results().size() == 1);
+    const Member& reader = members()[splits ? 1 : 0];
+    totals_ = InputOf(first, 0);
+    if (splits) {
+      sizes_ = InputOf(first, 1);
+      axis_ = InputOf(first, 2);
+      num_parts_ = first.attrs()["num_split"].AsInt();
+      part_ = reader.operands.at(0) - first.first_value;
+      Require(part_ >= 0 && part_ < num_parts_);
+    }
+    const bool gathers = last.op() == "UnsortedSegmentSum";
+    Require(gathers ? reader.op() == "GatherV2" : last.op().starts_with("SparseSegment"));
+    rows_ = InputOf(last, 1);
+    bags_ = gathers ? InputOf(reader, 1) : InputOf(last, 2);
+    num_rows_ = InputOf(last, gathers ? 2 : 3);
+    divisor_ = DivisorOfOp(last.op());
   }
 
  private:
-  bool ComputeInPlace(KernelContext& context) const {
-    const Tensor& whole = context.input(0);
-    if (!IsFloatMatrix(whole) || context.input(1).shape() != Shape{num_parts_} ||
-        !IsSecondOfTwoAxes(context.input(2)) || context.input(5).rank() != 0) {
-      return false;
+  std::optional<simd::Columns<const float>> PartOf(const KernelContext& context) const {
+    const Tensor& whole = context.input(totals_);
+    if (!IsFloatMatrix(whole)) return std::nullopt;
+    if (sizes_ == kNoInput) return {{whole.data<float>(), whole.dim(1), whole.dim(1)}};
+    if (context.input(sizes_).shape() != Shape{num_parts_} ||
+        !IsSecondOfTwoAxes(context.input(axis_))) {
+      return std::nullopt;
     }
-    const std::vector<int64_t> sizes = Indices(context.input(1));
-    if (CountGoodIndices(sizes, std::min<int64_t>(whole.dim(1), INT32_MAX) + 1) != sizes.size() ||
+    const std::vector<int64_t> sizes = Indices(context.input(sizes_));
+    if (CountGoodIndices(sizes, whole.dim(1) + 1) != sizes.size() ||
         std::reduce(sizes.begin(), sizes.end()) != whole.dim(1)) {
-      return false;
+      return std::nullopt;
     }
-    const int64_t rows = IndexAt(context.input(5));
-    const std::optional<Bags> bags =
-        Bags::Of(context.input(3), rows, context.input(4), whole.dim(0), /*are_sorted=*/false);
-    if (!bags) return false;
     const float* first = whole.data<float>() + std::reduce(sizes.begin(), sizes.begin() + part_);
-    context.SetOutput(
-        0, bags->Spread({first, sizes[part_], whole.dim(1)}, divisor_, {rows, sizes[part_]}));
-    return true;
+    return {{first, sizes[part_], whole.dim(1)}};
   }
 
-  const std::string op_;
-  const simd::Divisor divisor_;
-  const int64_t part_;
-  const int64_t num_parts_;
+  bool TakeShortcut(KernelContext& context) const override {
+    const std::optional<simd::Columns<const float>> totals = PartOf(context);
+    if (!totals || context.input(num_rows_).rank() != 0) return false;
+    const int64_t rows = IndexAt(context.input(num_rows_));
+    const std::optional<Bags> bags = Bags::Of(context.input(rows_), rows, context.input(bags_),
+                                              context.input(totals_).dim(0), /*are_sorted=*/false);
+    if (bags) context.SetOutput(0, bags->Spread(*totals, divisor_, {rows, totals->width}));
+    return bags.has_value();
+  }
+
+  // These are inputs.
+  int totals_ = 0;
+  int sizes_ = kNoInput;
+  int axis_ = kNoInput;
+  int rows_ = 0;
+  int bags_ = 0;
+  int num_rows_ = 0;
+
+  int64_t part_ = 0;
+  int64_t num_parts_ = 1;
+  simd::Divisor divisor_ = simd::Divisor::kNone;
 };
 
-int64_t SplitAndSpreadCost(const KernelContext& context) {
+// The longest vector has an element for each id.
+int64_t SpreadCost(const KernelContext& context) {
+  int64_t ids = 0;
+  for (int i = 1; i < context.num_inputs(); ++i) ids = std::max(ids, context.input(i).size());
   const Tensor& whole = context.input(0);
-  const int64_t parts = std::max<int64_t>(context.input(1).size(), 1);
-  const int64_t width = whole.rank() == 2 ? std::min<int64_t>(whole.dim(1), INT32_MAX) / parts : 1;
-  return std::min<int64_t>(context.input(3).size(), INT32_MAX) * (1 + width);
+  const bool splits = context.attrs()["ops"].AsStrings()[0] == "SplitV";
+  const int64_t parts = splits ? std::max<int64_t>(context.input(1).size(), 1) : 1;
+  const int64_t width = whole.size() == 0 || whole.rank() == 0 ? 0 : whole.size() / whole.dim(0);
+  return std::min<int64_t>(ids, INT32_MAX) * (1 + std::min<int64_t>(width / parts, INT32_MAX));
 }
 
 }  // namespace
 
 void DefinePoolInPlaceOps(OpRegistry& ops) {
-  ops.Define("_PoolAndConcat", "A ConcatV2, and the SparseSegment nodes that make its inputs.")
-      .Origin(OpOrigin::kPlanner)
-      .In("inputs", TypeList("Tinputs"))
-      .Out("output", DType::kFloat32)
-      .TypeListAttr("Tinputs", 1, kIndexTypes | TypeSet{DType::kFloat32})
-      .Attr("ops", AttrKind::kStrings)
-      .Attr("names", AttrKind::kStrings)
-      .Cpu<PoolAndConcatKernel>();
-  ops.Define("_SplitAndSpread", "A SparseSegment op's gradient, from one part of a SplitV.")
-      .Origin(OpOrigin::kPlanner)
-      .In("value", DType::kFloat32)
-      .In("size_splits", "Tlen")
-      .In("split_dim", DType::kInt32)
-      .In("indices", "Tidx")
-      .In("segment_ids", "Tsegmentids")
-      .In("output_dim0", DType::kInt32)
-      .Out("output", DType::kFloat32)
-      .Attr("op", AttrKind::kString)
-      .Attr("part", AttrKind::kInt)
-      .CountAttr("num_split")
-      .TypeAttr("Tlen", kIndexTypes)
-      .TypeAttr("Tidx", kIndexTypes)
-      .TypeAttr("Tsegmentids", kIndexTypes)
-      .Cost(SplitAndSpreadCost)
-      .Cpu<SplitAndSpreadKernel>();
+  DefineComposite<PoolAndConcatKernel>(
+      ops, "_PoolAndConcat", "A ConcatV2, and the SparseSegment nodes that make its inputs.");
+  DefineComposite<SpreadKernel>(ops, "_Spread",
+                                "A pooling's gradient, from a tensor or one part of its SplitV.")
+      .Cost(SpreadCost);
 }
 
 }  // namespace shoal

@@ -5,9 +5,15 @@
 namespace shoal {
 
 void DefineFusedOps(OpRegistry& ops);
+void DefineLayerOps(OpRegistry& ops);
+void DefineRowBlocksOps(OpRegistry& ops);
+void DefineSumAlongAxisOps(OpRegistry& ops);
 
 inline constexpr OpFamily kFusionFamilies[] = {
     DefineFusedOps,
+    DefineLayerOps,
+    DefineRowBlocksOps,
+    DefineSumAlongAxisOps,
 };
 
 }  // namespace shoal

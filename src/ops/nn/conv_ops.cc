@@ -8,6 +8,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
+#include "ops/nn/convolution.h"
 #include "ops/nn/families.h"
 #include "ops/nn/image_layout.h"
 #include "simd/accumulate.h"
@@ -136,31 +137,36 @@ Status ConvShape(ShapeContext& context) {
   return OkStatus();
 }
 
+// `images` have their channels last.
+Tensor ConvolveWindows(const Convolution& convolution, const Tensor& images, const Tensor& filter,
+                       const simd::Epilogue& epilogue) {
+  Tensor out(filter.dtype(), convolution.OutputShape().ToShape());
+  const Patches patches(convolution, out.dtype());
+  ParallelFor(patches.CountBlocks(out.shape().Product(0, 3)), 1, [&](int64_t begin, int64_t end) {
+    patches.ForEachBlock(patches.FirstOf(begin), patches.FirstOf(end),
+                         [&](int64_t first, int64_t count, char* room) {
+                           patches.Gather(images, first, count, room);
+                           simd::Multiply(out.dtype(), {.a = {room},
+                                                        .b = {filter.raw()},
+                                                        .c = RowAt(out, first),
+                                                        .m = count,
+                                                        .n = convolution.filters,
+                                                        .k = patches.width(),
+                                                        .epilogue = epilogue});
+                         });
+  });
+  return out;
+}
+
 Status Conv(KernelContext& context) {
   const Tensor images = ImagesInput(context, 0);
   const Tensor filter = WidenElements(context.input(1));
   const Convolution convolution =
       *ConvolutionOf(context.attrs(), context.input(0).shape(), filter.shape());
   const Shape shape = convolution.OutputShape().ToShape();
-  if (filter.size() == 0 || shape.num_elements() == 0) {
-    SetImagesOutput(context, Tensor::Zeros(filter.dtype(), shape));
-    return OkStatus();
-  }
-  Tensor out(filter.dtype(), shape);
-  const Patches patches(convolution, out.dtype());
-  ParallelFor(patches.CountBlocks(shape.Product(0, 3)), 1, [&](int64_t begin, int64_t end) {
-    patches.ForEachBlock(patches.FirstOf(begin), patches.FirstOf(end),
-                         [&](int64_t first, int64_t count, char* room) {
-                           patches.Gather(images, first, count, room);
-                           simd::Multiply(out.dtype(), {{room},
-                                                        {filter.raw()},
-                                                        RowAt(out, first),
-                                                        count,
-                                                        convolution.filters,
-                                                        patches.width()});
-                         });
-  });
-  SetImagesOutput(context, std::move(out));
+  const bool is_empty = filter.size() == 0 || shape.num_elements() == 0;
+  SetImagesOutput(context, is_empty ? Tensor::Zeros(filter.dtype(), shape)
+                                    : ConvolveWindows(convolution, images, filter, {}));
   return OkStatus();
 }
 
@@ -261,6 +267,19 @@ OpBuilder Convolving(OpBuilder op) {
 }
 
 }  // namespace
+
+std::optional<Shape> ChannelsLastConvolutionShape(const Attrs& attrs, const Tensor& images,
+                                                  const Tensor& filter) {
+  const Result<Convolution> convolution = ConvolutionOf(attrs, images.shape(), filter.shape());
+  if (!convolution.ok() || *HasChannelsFirst(attrs)) return std::nullopt;
+  return convolution->OutputShape().ToShape();
+}
+
+Tensor Convolve(const Attrs& attrs, const Tensor& images, const Tensor& filter,
+                const simd::Epilogue& epilogue) {
+  return ConvolveWindows(*ConvolutionOf(attrs, images.shape(), filter.shape()), images, filter,
+                         epilogue);
+}
 
 void DefineConvOps(OpRegistry& ops) {
   Convolving(ops.Define("Conv2D", "Slides a [height, width, in, out] filter over images."))

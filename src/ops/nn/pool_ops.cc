@@ -1,7 +1,6 @@
 // Pools: the greatest or the mean of each window of an image, channel by channel.
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -12,7 +11,7 @@
 #include "ops/nn/families.h"
 #include "ops/nn/image_layout.h"
 #include "simd/accumulate.h"
-#include "tensor/visit.h"
+#include "simd/pooling.h"
 
 namespace shoal {
 namespace {
@@ -31,6 +30,9 @@ class Cell {
 
   int64_t first() const { return top_ * width_ + left_; }
   int64_t count() const { return (bottom_ - top_) * (right_ - left_); }
+  simd::PixelWindow Pixels(int64_t channels) const {
+    return {first() * channels, bottom_ - top_, right_ - left_, width_ * channels, channels};
+  }
   template <typename Visit>
   void ForEachPixel(const Visit& visit) const {
     for (int64_t y = top_; y < bottom_; ++y) {
@@ -149,37 +151,16 @@ Status AvgPoolGradShape(ShapeContext& context) {
   return GradientShape(context, input);
 }
 
-// Calls visit(channel, element) for the first of the greatest pixels, or for the last NaN.
-template <typename T, typename Visit>
-void ForEachGreatest(const Cell& cell, int64_t channels, const T* images, const Visit& visit) {
-  constexpr int64_t kWidth = 64;
-  for (int64_t first = 0; first < channels; first += kWidth) {
-    const int64_t width = std::min(kWidth, channels - first);
-    int64_t best[kWidth];
-    for (int64_t i = 0; i < width; ++i) best[i] = cell.first() * channels + first + i;
-    cell.ForEachPixel([&](int64_t pixel) {
-      for (int64_t i = 0, at = pixel * channels + first; i < width; ++i, ++at) {
-        // Arithmetic, because a branch here would be a coin toss.
-        const bool is_better = (images[at] > images[best[i]]) | std::isnan(images[at]);
-        best[i] += (at - best[i]) * static_cast<int64_t>(is_better);
-      }
-    });
-    for (int64_t i = 0; i < width; ++i) visit(first + i, best[i]);
-  }
-}
-
 Status MaxPoolGrad(KernelContext& context) {
   const Tensor images = ImagesInput(context, 0);
   const Tensor gradient = ImagesInput(context, 2);
   const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
   Tensor out = Tensor::Zeros(images.dtype(), images.shape());
-  VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
-    ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
-      const T* from = gradient.data<T>() + pooled * window.channels;
-      T* to = out.mutable_data<T>();
-      ForEachGreatest(cell, window.channels, images.data<T>(),
-                      [=](int64_t channel, int64_t element) { to[element] += from[channel]; });
-    });
+  const simd::GreatestMover move = FindGreatestMover(out.dtype(), simd::PoolDirection::kBackward);
+  const size_t bytes = window.channels * SizeOf(out.dtype());
+  ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
+    move(cell.Pixels(window.channels), images.raw(), gradient.data<char>() + pooled * bytes,
+         out.mutable_raw());
   });
   SetImagesOutput(context, std::move(out));
   return OkStatus();
@@ -196,13 +177,11 @@ Status MaxPoolGradGrad(KernelContext& context) {
   const Tensor gradient = ImagesInput(context, 2);
   const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
   Tensor out(images.dtype(), PooledShape(window).ToShape());
-  VisitType<TypeSet{DType::kFloat32, DType::kFloat64}>(out.dtype(), [&]<typename T>() {
-    ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
-      const T* from = gradient.data<T>();
-      T* to = out.mutable_data<T>() + pooled * window.channels;
-      ForEachGreatest(cell, window.channels, images.data<T>(),
-                      [=](int64_t channel, int64_t element) { to[channel] = from[element]; });
-    });
+  const simd::GreatestMover move = FindGreatestMover(out.dtype(), simd::PoolDirection::kForward);
+  const size_t bytes = window.channels * SizeOf(out.dtype());
+  ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
+    move(cell.Pixels(window.channels), images.raw(), gradient.raw(),
+         out.mutable_data<char>() + pooled * bytes);
   });
   SetImagesOutput(context, std::move(out));
   return OkStatus();

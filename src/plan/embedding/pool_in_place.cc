@@ -5,68 +5,61 @@
 namespace shoal {
 namespace {
 
+// A variable's rows are best read by the ops that lock only those.
+bool TakesPlainFloats(const GraphEditor& graph, int id) {
+  const auto is_ref = [&](Endpoint input) { return graph.IsRefVariable(input); };
+  return graph.CanMerge(id, graph[id].task) && graph.TypeOf({id, 0}) == DType::kFloat32 &&
+         std::ranges::none_of(graph[id].inputs, is_ref);
+}
+
 bool IsPooling(const GraphEditor& graph, int id, std::string_view suffix) {
   const auto is_named = [&](const char* op) { return graph.Is(id, StrCat(op, suffix)); };
-  const Node& node = graph[id];
-  const auto is_ref = [&](Endpoint input) { return graph.IsRefVariable(input); };
-  return node.op->name.starts_with("SparseSegment") &&
+  return graph[id].op->name.starts_with("SparseSegment") &&
          (is_named("SparseSegmentSum") || is_named("SparseSegmentMean") ||
           is_named("SparseSegmentSqrtN")) &&
-         node.types.outputs[0].dtype == DType::kFloat32 && !graph.IsSpared(node.task) &&
-         std::ranges::none_of(node.inputs, is_ref);
+         TakesPlainFloats(graph, id);
 }
 
 void PoolIntoConcat(GraphEditor& graph, int concat) {
-  const std::vector<Endpoint> pieces(graph[concat].inputs.begin(), graph[concat].inputs.end() - 1);
-  std::vector<Endpoint> inputs;
-  std::vector<std::string> ops(pieces.size());
-  std::vector<std::string> names(pieces.size());
   std::vector<int> members;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    const int id = pieces[i].node;
-    if (graph[id].task != graph[concat].task || !graph.HasOneUse(id) ||
-        !(IsPooling(graph, id, "") || IsPooling(graph, id, "WithNumSegments"))) {
-      inputs.push_back(pieces[i]);
-      continue;
+  for (const auto [id, index] : graph[concat].inputs) {
+    if (graph[id].task == graph[concat].task && graph.HasOneUse(id) &&
+        (IsPooling(graph, id, "") || IsPooling(graph, id, "WithNumSegments"))) {
+      members.push_back(id);
     }
-    inputs.insert(inputs.end(), graph[id].inputs.begin(), graph[id].inputs.end());
-    ops[i] = graph[id].op->name;
-    names[i] = graph[id].name;
-    members.push_back(id);
   }
-  if (members.empty()) return;
-  inputs.push_back(graph[concat].inputs.back());
-  std::vector<DType> types;
-  for (const Endpoint input : inputs) types.push_back(graph.TypeOf(input));
-  graph.Replace(concat, "_PoolAndConcat", {{"Tinputs", types}, {"ops", ops}, {"names", names}},
-                std::move(inputs));
-  for (const int id : members) graph.CopyControlInputs(id, concat);
+  if (members.empty() || !TakesPlainFloats(graph, concat)) return;
+  members.push_back(concat);
+  graph.Merge(concat, "_PoolAndConcat", members);
 }
 
-// A SplitV copies all its parts, so it must have no other use.
-void SpreadFromSplit(GraphEditor& graph, int split) {
-  const auto is_spread = [&](GraphEditor::Use use) {
-    return use.input == 0 && IsPooling(graph, use.node, "Grad") &&
-           graph[use.node].task == graph[split].task;
-  };
-  const std::vector<GraphEditor::Use> uses = graph.UsesOf(split);
-  if (graph.IsTarget(split) || graph.IsRefVariable(graph[split].inputs[0]) ||
-      !std::ranges::all_of(uses, is_spread)) {
-    return;
+// The nodes of a pooling's gradient that begins with `id`, or none. That of a sum is spelled as a
+// gather and an UnsortedSegmentSum.
+std::vector<int> SpreadingFrom(const GraphEditor& graph, int id) {
+  if (IsPooling(graph, id, "Grad")) return {id};
+  if (!graph.Is(id, "GatherV2") || !graph.HasOneUse(id) || !TakesPlainFloats(graph, id) ||
+      graph.IntegerAt(graph[id].inputs[2]) != 0 || graph[id].attrs["batch_dims"].AsInt() != 0) {
+    return {};
   }
-  for (const auto [id, input] : uses) {
-    const Node& spread = graph[id];
-    std::vector<Endpoint> inputs = graph[split].inputs;
-    inputs.insert(inputs.end(), spread.inputs.begin() + 1, spread.inputs.end());
-    graph.Replace(id, "_SplitAndSpread",
-                  {{"op", spread.op->name},
-                   {"part", spread.inputs[0].index},
-                   {"num_split", graph[split].attrs["num_split"]},
-                   {"Tlen", graph[split].attrs["Tlen"]},
-                   {"Tidx", spread.attrs["Tidx"]},
-                   {"Tsegmentids", spread.attrs["Tsegmentids"]}},
-                  std::move(inputs));
-    graph.CopyControlInputs(split, id);
+  const int sum = graph.UsesOf(id)[0].node;
+  if (graph.Is(sum, "UnsortedSegmentSum") && graph.PrivateSource(sum, 0, "GatherV2") == id &&
+      TakesPlainFloats(graph, sum)) {
+    return {id, sum};
+  }
+  return {};
+}
+
+// A SplitV copies all its parts, so it is spared only if all can be read in place.
+void SpreadFromSplit(GraphEditor& graph, int split) {
+  if (graph.IsTarget(split) || !TakesPlainFloats(graph, split)) return;
+  std::vector<std::vector<int>> spreadings;
+  for (const auto [id, input] : graph.UsesOf(split)) {
+    if (input != 0 || graph[id].task != graph[split].task) return;
+    if (spreadings.emplace_back(SpreadingFrom(graph, id)).empty()) return;
+  }
+  for (std::vector<int>& members : spreadings) {
+    members.insert(members.begin(), split);
+    graph.Merge(members.back(), "_Spread", members);
   }
 }
 
@@ -76,6 +69,10 @@ void PoolInPlace(GraphEditor& graph) {
   for (int id = 0; id < graph.size(); ++id) {
     if (graph.Is(id, "ConcatV2")) PoolIntoConcat(graph, id);
     if (graph.Is(id, "SplitV")) SpreadFromSplit(graph, id);
+  }
+  for (int id = 0; id < graph.size(); ++id) {
+    const std::vector<int> members = SpreadingFrom(graph, id);
+    if (members.size() == 2) graph.Merge(members.back(), "_Spread", members);
   }
 }
 

@@ -137,7 +137,8 @@ def test_random_models_fail_alike(both_ways, seed):
             try:
                 found.append(session.run(model.joined, feeds).tolist())
             except tf.errors.InvalidArgumentError as error:
-                found.append(error.op.name)
+                # The sums of rows and of weights both meet unsorted bags, and either may be first.
+                found.append(error.op.name.replace("SegmentSum_1", "SegmentSum"))
         return found
 
     plain, rewritten = both_ways(outcomes)

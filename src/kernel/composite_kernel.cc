@@ -1,0 +1,149 @@
+#include "kernel/composite_kernel.h"
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "kernel/fused_node.h"
+
+namespace shoal {
+namespace {
+
+// By member. One pass finds them all, as a node with many members has very many attrs.
+std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count) {
+  std::vector<Attrs> found(count);
+  for (const auto& [name, value] : attrs) {
+    size_t member = count;
+    const char* const end = name.data() + name.size();
+    const char* const slash = std::from_chars(name.data(), end, member).ptr;
+    if (member < count && slash != end) found[member].Set({slash + 1, end}, value);
+  }
+  return found;
+}
+
+}  // namespace
+
+Attrs DescribeComposite(std::span<const CompositeMember> members, std::vector<DType> input_types,
+                        std::vector<int64_t> results) {
+  Attrs attrs;
+  std::vector<std::string> ops;
+  std::vector<std::string> names;
+  std::vector<int64_t> operands;
+  std::vector<DType> types = input_types;
+  for (const auto& [node, own] : members) {
+    for (const auto& [name, value] : node->attrs) {
+      if (!name.starts_with('_')) attrs.Set(MemberAttr(ops.size(), name), value);
+    }
+    ops.push_back(node->op->name);
+    names.push_back(node->name);
+    operands.insert(operands.end(), own.begin(), own.end());
+    for (const EdgeType output : node->types.outputs) types.push_back(output.dtype);
+  }
+  std::vector<DType> output_types;
+  output_types.reserve(results.size());
+  for (const int64_t value : results) output_types.push_back(types[value]);
+  attrs.Set("Tinputs", std::move(input_types));
+  attrs.Set("Toutputs", std::move(output_types));
+  attrs.Set("ops", std::move(ops));
+  attrs.Set("names", std::move(names));
+  attrs.Set("operands", std::move(operands));
+  attrs.Set("results", std::move(results));
+  return attrs;
+}
+
+OpBuilder AsComposite(OpBuilder op) {
+  return op.Origin(OpOrigin::kPlanner)
+      .In("inputs", TypeList("Tinputs"))
+      .Out("outputs", TypeList("Toutputs"))
+      .TypeListAttr("Tinputs", 1, kPlainTypes | TypeSet{DType::kString})
+      .TypeListAttr("Toutputs", 0, kPlainTypes | TypeSet{DType::kString})
+      .Attr("ops", AttrKind::kStrings)
+      .Attr("names", AttrKind::kStrings)
+      .Attr("operands", AttrKind::kInts)
+      .Attr("results", AttrKind::kInts);
+}
+
+CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node)
+    : num_inputs_(static_cast<int>(node.types.inputs.size())) {
+  const std::vector<std::string>& op_names = node.attrs["ops"].AsStrings();
+  const std::vector<std::string>& names = node.attrs["names"].AsStrings();
+  std::span<const int64_t> operands = node.attrs["operands"].AsInts();
+  Require(!op_names.empty() && op_names.size() == names.size());
+  std::vector<Attrs> attrs = AttrsOfMembers(node.attrs, names.size());
+  std::vector<EdgeType> types = node.types.inputs;
+  const auto take = [&](std::span<const int64_t> values, const std::vector<EdgeType>& wanted) {
+    Require(values.size() >= wanted.size());
+    std::vector<int> taken;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      Require(values[i] >= 0 && values[i] < std::ssize(types) && types[values[i]] == wanted[i]);
+      taken.push_back(static_cast<int>(values[i]));
+    }
+    return taken;
+  };
+  for (size_t i = 0; i < names.size(); ++i) {
+    const OpDefinition* op = ops.Find(op_names[i]);
+    Require(op != nullptr && op->role == OpRole::kOrdinary && !op->is_stateful &&
+            !op->waits_for_files);
+    Require(op->FindAttr("results") == nullptr);
+    Signature own = ResolveSignature(*op, attrs[i]).ValueOrThrow();
+    Member& member = members_.emplace_back();
+    member.operands = take(operands, own.inputs);
+    member.first_value = static_cast<int>(types.size());
+    operands = operands.subspan(own.inputs.size());
+    types.insert(types.end(), own.outputs.begin(), own.outputs.end());
+    member.kernel =
+        BoundKernel::Create(*op, {names[i], std::move(attrs[i]), std::move(own), node.scope})
+            .ValueOrThrow();
+  }
+  results_ = take(node.attrs["results"].AsInts(), node.types.outputs);
+
+  last_readers_.assign(types.size(), -1);
+  for (int i = 0; i < std::ssize(members_); ++i) {
+    for (const int value : members_[i].operands) last_readers_[value] = i;
+  }
+  for (const int value : results_) last_readers_[value] = static_cast<int>(members_.size());
+}
+
+void CompositeKernel::Require(bool is_well_formed) {
+  if (!is_well_formed) throw Error(InvalidArgument("its members do not fit together"));
+}
+
+int CompositeKernel::InputOf(const Member& member, size_t operand) const {
+  Require(operand < member.operands.size() && member.operands[operand] < num_inputs_);
+  return member.operands[operand];
+}
+
+Status CompositeKernel::Member::Run(std::span<Token> values,
+                                    FunctionRef<bool(int value)> is_spent) const {
+  absl::InlinedVector<Token, 6> inputs(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) inputs[i] = values[operands[i]];
+  for (const int value : operands) {
+    if (is_spent(value)) values[value].Reset();
+  }
+  const KernelNode& node = kernel->node();
+  KernelContext context(node, inputs, values.subspan(first_value, node.types.outputs.size()));
+  Status status = kernel->Run(context);
+  if (status.ok()) status = kernel->CheckOutputs(values.data() + first_value);
+  if (status.ok() || !status.node().empty()) return status;
+  return BlameNode({.name = node.name, .op = &kernel->op()}, status);
+}
+
+Status CompositeKernel::RunMembers(std::span<Token> values) const {
+  for (int i = 0; i < std::ssize(members_); ++i) {
+    SHOAL_RETURN_IF_ERROR(
+        members_[i].Run(values, [&](int value) { return last_readers_[value] == i; }));
+  }
+  return OkStatus();
+}
+
+Status CompositeKernel::Compute(KernelContext& context) {
+  if (TakeShortcut(context)) return OkStatus();
+  std::vector<Token> values(last_readers_.size());
+  for (int i = 0; i < num_inputs_; ++i) values[i].tensor = context.TakeInput(i);
+  SHOAL_RETURN_IF_ERROR(RunMembers(values));
+  for (int i = 0; i < context.num_outputs(); ++i) context.SetOutput(i, values[results_[i]].tensor);
+  return OkStatus();
+}
+
+}  // namespace shoal

@@ -1,0 +1,71 @@
+#include "plan/conditions.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+namespace shoal {
+namespace {
+
+// Numbers the sets of outputs that may be dead or late. The empty set is 0.
+class ConditionSets {
+ public:
+  int Fresh() {
+    const int number = static_cast<int>(sets_.size());
+    return NumberOf({number});
+  }
+
+  int Join(int a, int b) {
+    if (a == b || a == 0 || b == 0) return std::max(a, b);
+    std::vector<int> both;
+    std::ranges::set_union(*sets_[a], *sets_[b], std::back_inserter(both));
+    // A large set stands for itself, which keeps this quick and only tells more nodes apart.
+    constexpr size_t kMaxSize = 64;
+    if (both.size() <= kMaxSize) return NumberOf(std::move(both));
+    const auto [found, is_new] = large_.try_emplace(std::move(both));
+    if (is_new) found->second = Fresh();
+    return found->second;
+  }
+
+ private:
+  int NumberOf(std::vector<int> set) {
+    const auto [found, is_new] = numbers_.try_emplace(std::move(set), sets_.size());
+    if (is_new) sets_.push_back(&found->first);
+    return found->second;
+  }
+
+  std::vector<const std::vector<int>*> sets_ = {nullptr};
+  std::map<std::vector<int>, int> numbers_;
+  std::map<std::vector<int>, int> large_;
+};
+
+}  // namespace
+
+std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order) {
+  ConditionSets sets;
+  std::vector<int> conditions(graph.size());
+  // By predicate and output, since all switches on one predicate go the same way.
+  std::map<std::pair<Endpoint, int>, int> branches;
+  const auto condition_of = [&](Endpoint output) {
+    const Node& node = graph[output.node];
+    if (node.role() != OpRole::kSwitch) return conditions[output.node];
+    const auto [branch, is_new] = branches.try_emplace({node.inputs[1], output.index});
+    if (is_new) branch->second = sets.Fresh();
+    return sets.Join(conditions[output.node], branch->second);
+  };
+  for (const int id : order) {
+    const Node& node = graph[id];
+    int& own = conditions[id];
+    const OpRole role = node.role();
+    if (role == OpRole::kMerge || role == OpRole::kEnter || role == OpRole::kExit ||
+        role == OpRole::kControlTrigger || role == OpRole::kRecv || node.op->moves_elements) {
+      own = sets.Fresh();
+    }
+    if (role == OpRole::kMerge) continue;
+    for (const Endpoint input : node.inputs) own = sets.Join(own, condition_of(input));
+    for (const int input : node.control_inputs) own = sets.Join(own, conditions[input]);
+  }
+  return conditions;
+}
+
+}  // namespace shoal

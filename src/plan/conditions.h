@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "plan/graph_editor.h"
+
+namespace shoal {
+
+// A number for each node, such that nodes with the same number are live together, and wait for the
+// same queues and iterators. Merging those can neither kill a value nor hold up one that a queue
+// needs. `order` has inputs first.
+std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order);
+
+}  // namespace shoal

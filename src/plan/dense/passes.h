@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plan/graph_editor.h"
+
+// The passes over a model's dense layers. The ops that they add are in ops/fusion/.
+
+namespace shoal {
+
+// A bias, a ReLU and a ReLU's gradient become part of the product that they follow.
+void FuseIntoProducts(GraphEditor& graph);
+
+// The gradient of a gather along an inner axis is summed in one pass, without its two transposes.
+void SumAlongAxis(GraphEditor& graph);
+
+// The nodes between two layers, such as concatenations, softmaxes and normalizations, become one
+// that runs them on a block of rows at a time. It follows the fusion of elementwise nodes.
+void GroupIntoRowBlocks(GraphEditor& graph);
+
+}  // namespace shoal

@@ -1,0 +1,229 @@
+"""The rewrites of dense layers change no error, and no result by more than a sum's rounding."""
+
+import collections
+import itertools
+import random
+import re
+
+import numpy as np
+import pytest
+
+import shoal.v1 as tf
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """Calls function(session) in a session without the rewrites and in one with them."""
+
+    def run(function):
+        results = []
+        for setting in "01":
+            monkeypatch.setenv("SHOAL_OPTIMIZE", setting)
+            with tf.Session() as session:
+                session.run(tf.global_variables_initializer())
+                results.append(function(session))
+        return results
+
+    return run
+
+
+def assert_alike(plain, rewritten):
+    for expected, found in zip(plain, rewritten, strict=True):
+        scale = np.abs(expected).max(initial=0)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * scale + 1e-7)
+
+
+def planned_ops(fetches, feeds):
+    metadata = tf.RunMetadata()
+    options = tf.RunOptions(trace_level=tf.RunOptions.HARDWARE_TRACE, output_partition_graphs=True)
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run(fetches, feeds, options, metadata)
+    return collections.Counter(
+        node.op for graph in metadata.partition_graphs for node in graph.node
+    )
+
+
+class Network:
+    """A random chain of layers on [batch, length, width], large enough to be run in blocks."""
+
+    def __init__(self, seed):
+        self.draw, self.state = random.Random(seed), np.random.RandomState(seed)
+        self.batch, self.length = self.draw.choice([3, 97, 256]), self.draw.choice([17, 50])
+        self.x = tf.placeholder(tf.float32, [None, self.length, 32])
+        self.feeds = {self.x: self.state.randn(self.batch, self.length, 32)}
+        layers = [getattr(self, name) for name in sorted(dir(self)) if name.startswith("layer_")]
+        values = [self.x]
+        for _ in range(6):
+            values.append(self.draw.choice(layers)(values[-1]))
+        loss = tf.reduce_mean(tf.sin(values[-1]))
+        gradients = tf.gradients(loss, [self.x, *tf.trainable_variables()])
+        self.fetches = [self.draw.choice(values[1:]), *map(tf.convert_to_tensor, gradients)]
+
+    def variable(self, *shape):
+        value = self.state.randn(*shape) / np.sqrt(shape[0])
+        return tf.Variable(value.astype(np.float32), use_resource=self.draw.random() < 0.5)
+
+    def layer_attention(self, x):
+        scores = tf.matmul(x, x, transpose_b=True) / 32
+        return tf.matmul(tf.nn.softmax(scores), x)
+
+    def layer_dense(self, x):
+        product = tf.tensordot(x, self.variable(32, 32), 1)
+        add = self.draw.choice([tf.nn.bias_add, tf.add])
+        return self.draw.choice([tf.tanh, tf.identity])(add(product, self.variable(32)))
+
+    def layer_gather(self, x):
+        axis = self.draw.choice([1, 2])
+        size = [self.length, 32][axis - 1]
+        return tf.gather(x, self.state.randint(size, size=size), axis=axis)
+
+    def layer_interaction(self, x):
+        query = tf.tile(tf.reduce_mean(x, 1, keepdims=True), [1, self.length, 1])
+        joined = tf.concat([query, x, query - x, query * x], -1)
+        return tf.add_n(tf.split(tf.tanh(joined), 4, -1))
+
+    def layer_mask(self, x):
+        keep = tf.range(tf.shape(x)[0]) % 3 > 0
+        return tf.where(keep, x, tf.fill(tf.shape(x), 0.5)) * tf.ones_like(x)
+
+    def layer_normalization(self, x):
+        mean, variance = tf.nn.moments(x, self.draw.choice([[0], [1], [2], [0, 1]]), keep_dims=True)
+        return (x - mean) * tf.rsqrt(variance + 0.1) * self.variable(32)
+
+    def layer_regrouping(self, x):
+        heads = tf.reshape(x, [-1, self.length, 4, 8])
+        heads = tf.transpose(heads, self.draw.choice([[0, 2, 1, 3], [1, 0, 2, 3], [0, 1, 3, 2]]))
+        rows = tf.nn.log_softmax(tf.reshape(heads, [-1, self.draw.choice([4, 8, 32])]))
+        return tf.reshape(rows, [-1, self.length, 32]) + 2
+
+    def layer_stacking(self, x):
+        first, second = tf.unstack(tf.reshape(x, [-1, self.length, 2, 16]), axis=2)
+        stacked = tf.stack([tf.sigmoid(second), first * second], self.draw.choice([0, 2, -1]))
+        return tf.reshape(stacked, [-1, self.length, 32])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_networks_have_the_same_values_and_gradients(both_ways, seed):
+    network = Network(seed)
+    assert_alike(*both_ways(lambda session: session.run(network.fetches, network.feeds)))
+
+
+def test_random_networks_meet_every_pass():
+    ops = collections.Counter()
+    for seed in range(4):
+        with tf.Graph().as_default():
+            network = Network(seed)
+            ops += planned_ops(network.fetches, network.feeds)
+    assert ops["_Layer"] and ops["_SumAlongAxis"] and ops["_RowBlocks"]
+
+
+def perceptron(seed):
+    """Small whole numbers keep the sums exact, so no ReLU opens in one run and not in the other."""
+    draw, state = random.Random(seed), np.random.RandomState(seed)
+    sizes = [draw.choice([1, 3, 16, 37, 80, 300]) for _ in range(5)]
+
+    def numbers(*shape):
+        return state.randint(-1, 2, shape).astype(np.float32)
+
+    x = y = tf.placeholder(tf.float32, [None, sizes[1]])
+    for inputs, outputs in itertools.pairwise(sizes[1:]):
+        flipped = draw.random() < 0.3
+        weights = tf.Variable(numbers(outputs, inputs) if flipped else numbers(inputs, outputs))
+        y = tf.matmul(y, weights, transpose_b=flipped)
+        if draw.random() < 0.8:
+            y = draw.choice([tf.nn.bias_add, tf.add])(y, tf.Variable(numbers(outputs)))
+        y = draw.choice([tf.nn.relu, tf.nn.relu, tf.identity])(y)
+    return y, {x: numbers(*sizes[:2])}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_perceptrons_train_alike(both_ways, seed):
+    y, feeds = perceptron(seed)
+    train = tf.train.GradientDescentOptimizer(0.5).minimize(tf.reduce_sum(y))
+
+    def step(session):
+        return [session.run([y, train], feeds)[0], *session.run(tf.global_variables())]
+
+    assert_alike(*both_ways(step))
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_convolution_with_its_bias_and_pooling_gives_the_same(both_ways, padding):
+    state = np.random.RandomState(0)
+    images = tf.placeholder(tf.float32, [None, 20, 20, 3])
+    weights = tf.Variable(state.randint(-2, 3, [3, 3, 3, 19]).astype(np.float32))
+    bias = tf.Variable(state.randint(-2, 3, 19).astype(np.float32))
+    y = tf.nn.relu(tf.nn.conv2d(images, weights, [1] * 4, padding) + bias)
+    y = tf.nn.max_pool(y, [1, 3, 3, 1], [1, 2, 2, 1], padding)
+    fetches = [y, *tf.gradients(tf.reduce_sum(y * y), [images, weights, bias])]
+    feeds = {images: state.randint(-2, 3, [64, 20, 20, 3])}
+    assert_alike(*both_ways(lambda session: session.run(fetches, feeds)))
+
+
+def test_a_layer_keeps_nan(both_ways):
+    x = tf.placeholder(tf.float32, [None, 2])
+    y = tf.nn.relu(tf.matmul(x, tf.Variable([[1.0, 0], [0, 1]])) + tf.Variable([0.0, 1]))
+    feeds = {x: [[np.nan, 1], [np.inf, -1], [-3, 2]]}
+    np.testing.assert_array_equal(*both_ways(lambda session: session.run(y, feeds)))
+
+
+def test_faults_name_the_same_node(both_ways):
+    x, weights, bias, other, incoming = (tf.placeholder(tf.float32) for _ in range(5))
+    ids, shape = tf.placeholder(tf.int32, [None]), tf.placeholder(tf.int32, [3])
+    layer = tf.nn.relu(tf.nn.bias_add(tf.matmul(x, weights), bias))
+    joined = tf.concat([tf.nn.softmax(layer), other], 1)
+    gathered = tf.gather(tf.reshape(tf.tanh(joined), shape), ids, axis=1)
+    fetches = [tf.reduce_sum(gathered, 2), *tf.gradients(gathered, other, incoming)]
+    good = {
+        x: np.ones([4096, 8]),
+        weights: np.ones([8, 64]),
+        bias: np.ones(64),
+        other: np.ones([4096, 64]),
+        ids: [3, 0],
+        shape: [4096, 4, 32],
+        incoming: np.ones([4096, 2, 32]),
+    }
+    faults = [
+        (x, np.ones(8)),
+        (weights, np.ones([7, 64])),
+        (bias, np.ones(63)),
+        (bias, np.ones([1, 64])),
+        (other, np.ones([2048, 64])),
+        (ids, [4, 0]),
+        (shape, [4096, 4, 31]),
+        (incoming, np.ones([4096, 3, 32])),
+    ]
+
+    def blamed(session):
+        session.run(fetches, good)
+        found = []
+        for placeholder, value in faults:
+            with pytest.raises(tf.errors.InvalidArgumentError) as error:
+                session.run(fetches, {**good, placeholder: value})
+            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
+        return found
+
+    plain, rewritten = both_ways(blamed)
+    assert rewritten == plain
+
+
+def test_an_empty_batch_gives_the_same(both_ways):
+    network = Network(1)
+    feeds = {network.x: np.zeros([0, network.length, 32])}
+    results = both_ways(lambda session: session.run(network.fetches, feeds))
+    for plain, rewritten in zip(*results, strict=True):
+        np.testing.assert_array_equal(rewritten, plain)
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_a_branch_or_a_loop_beside_the_blocks_keeps_its_own_fate(both_ways, taken):
+    network, flag = Network(2), tf.placeholder(tf.bool, [])
+    before = network.layer_interaction(network.x)
+    branched = tf.cond(flag, lambda: network.layer_attention(before), lambda: before * 2)
+    _, looped = tf.while_loop(
+        lambda i, _: i < 2, lambda i, x: (i + 1, network.layer_interaction(x)), (0, branched)
+    )
+    y = network.layer_attention(before) + looped
+    fetches, feeds = [y, *tf.gradients(y, network.x)], {**network.feeds, flag: taken}
+    assert_alike(*both_ways(lambda session: session.run(fetches, feeds)))
