@@ -1,6 +1,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
+#include <map>
+
 #include "areas.h"
 #include "builder/autodiff/gradient_registry.h"
 #include "builder/core/scopes.h"
@@ -38,20 +40,21 @@ std::vector<Gradient> FromParts(const std::vector<GradientParts>& all) {
   return gradients;
 }
 
-// Python's gradient functions: their names, and what calls the one of a name for a node.
 using PythonGradient =
-    std::function<std::vector<GradientParts>(std::string, Operation, std::vector<GradientParts>)>;
+    std::function<std::vector<GradientParts>(Operation, std::vector<GradientParts>)>;
+// With the names that they are registered under.
+using PythonGradients = std::vector<std::pair<std::string, PythonGradient>>;
 
-void UsePythonGradients(std::vector<std::string> names, PythonGradient call,
-                        GradientOptions& options) {
+void UsePythonGradients(const PythonGradients& named, GradientOptions& options) {
   options.override_gradient =
-      [names = std::move(names), call = std::move(call)](
+      [functions = std::map<std::string, PythonGradient>(named.begin(), named.end())](
           const Operation& op,
           const std::vector<Gradient>& arrived) -> std::optional<std::vector<Gradient>> {
     const AttrValue* renamed = op.attrs().Find(builder::kGradientNameAttr);
     const std::string& name = renamed != nullptr ? renamed->AsString() : op.type();
-    if (std::ranges::find(names, name) == names.end()) return std::nullopt;
-    return FromParts(call(name, op, ToParts(arrived)));
+    const auto found = functions.find(name);
+    if (found == functions.end()) return std::nullopt;
+    return FromParts(found->second(op, ToParts(arrived)));
   };
 }
 
@@ -113,13 +116,13 @@ void BindGradients(nb::module_& module) {
       .def("gradients",
            [](const Outputs& ys, const Outputs& xs, const std::vector<GradientParts>& grad_ys,
               Outputs stop_gradients, bool colocate, bool gate, std::string name,
-              std::vector<std::string> python_names, PythonGradient python_gradient) {
+              const PythonGradients& python_gradients) {
              GradientOptions options = {.stop_gradients = std::move(stop_gradients),
                                         .colocate_gradients_with_ops = colocate,
                                         .gate_gradients = gate,
                                         .name = std::move(name)};
              options.grad_ys = FromParts(grad_ys);
-             UsePythonGradients(std::move(python_names), std::move(python_gradient), options);
+             UsePythonGradients(python_gradients, options);
              return ToParts(Gradients(ys, xs, options));
            })
       .def("override_gradients",

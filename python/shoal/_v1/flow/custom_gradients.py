@@ -59,8 +59,8 @@ def NotDifferentiable(op_type: str) -> None:
     _register(_checked_name(op_type), None)
 
 
-def registered_names() -> list[str]:
-    return list(_registered)
+def registered() -> list[tuple[str, Callable[[Operation, Sequence[Any]], list[Any]]]]:
+    return [(name, functools.partial(_call_registered, name)) for name in _registered]
 
 
 def _or_zeros(gradient: Any, output: Tensor) -> Any:
@@ -69,7 +69,7 @@ def _or_zeros(gradient: Any, output: Tensor) -> Any:
     return gradient
 
 
-def call_registered(name: str, op: Any, arrived: Sequence[Any]) -> list[Any]:
+def _call_registered(name: str, op: Operation, arrived: Sequence[Any]) -> list[Any]:
     """The gradients of the inputs of `op`, by the function of that name."""
     if (function := _registered[name]) is None:
         return []

@@ -80,8 +80,7 @@ def gradients(
             bool(colocate_gradients_with_ops),
             bool(gate_gradients),
             scope,
-            custom_gradients.registered_names(),
-            custom_gradients.call_registered,
+            custom_gradients.registered(),
         )
         each = map(from_gradient_parts, found)
         results = [
