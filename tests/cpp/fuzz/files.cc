@@ -37,8 +37,8 @@ bool Run(std::string_view input) {
 }
 
 std::vector<std::string> Seeds() {
-  return {"\0\xef\xbb\xbfone\r\n\ntwo"s,       "\1a,\"b\r\n\"\"c\"\r\nd\re\n",
-          "\2"s + Framed({"one", ""}),         "\3HabcdefFF",
+  return {"\0\xef\xbb\xbfone\r\n\ntwo"s,         "\1a,\"b\r\n\"\"c\"\r\nd\re\n",
+          "\2"s + Framed({"one", ""}),           "\3HabcdefFF",
           "\x08"s + kGzipOfLines + kGzipOfLines, "\4"s + kZlibOfLines};
 }
 

@@ -36,8 +36,9 @@ strings.upper substr
 OF_PYTHON = "numpy_function py_func"
 # These compute no value from operands. Every case calls `gradients`.
 OTHERS = """
-assert_type convert_to_tensor_or_indexed_slices get_seed gradients group losses.add_loss
-losses.get_losses losses.get_regularization_losses print set_random_seed sparse_placeholder
+assert_type contrib.estimator.clip_gradients_by_norm convert_to_tensor_or_indexed_slices
+custom_gradient get_seed gradients group losses.add_loss losses.get_losses
+losses.get_regularization_losses no_gradient print set_random_seed sparse_placeholder
 """
 
 

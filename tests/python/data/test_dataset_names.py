@@ -139,7 +139,7 @@ def ops_of(tf, source):
     ("source", "ops"),
     [
         ("D.range(4).skip(1).take(2).repeat()", "SkipDataset TakeDataset RepeatDataset"),
-        ("D.from_tensors(1).map(abs).map(abs, 2)", "TensorDataset MapDataset ParallelMapDatasetV2"),
+        ("D.from_tensors(1).map(abs)", "TensorDataset MapDataset"),
         ("D.range(4).batch(2).cache()", "BatchDatasetV2 CacheDataset"),
         # TensorFlow's unbatch always has a map of its own.
         ("D.from_tensors([1]).map(abs).unbatch()", "UnbatchDataset"),
@@ -150,11 +150,9 @@ def ops_of(tf, source):
         ("D.range(4).take_while(lambda n: n > 0)", "TakeWhileDataset IteratorToStringHandle"),
         ("D.range(4).scan(0, lambda s, n: (s, n))", "ScanDataset IteratorGetNext"),
         ("D.range(4).interleave(D.range, 2)", "InterleaveDataset"),
-        ("D.range(4).interleave(D.range, 2, 1, 2)", "ParallelInterleaveDatasetV4"),
         ("D.range(4).apply(X.map_and_batch(abs, 2))", "MapAndBatchDataset"),
         ("D.range(4).apply(X.shuffle_and_repeat(2))", "ShuffleAndRepeatDataset"),
         ("tf.data.TextLineDataset('a')", "TensorSliceDataset FlatMapDataset TextLineDataset"),
-        ("tf.data.TFRecordDataset('a', None, 1, 2)", "LegacyParallelInterleaveDatasetV2"),
         ("D.from_tensors(D.range(4).cardinality())", "DatasetCardinality"),
         ("D.from_tensors(D.range(1).get_single_element())", "DatasetToSingleElement"),
         ("D.from_tensors(D.range(1).reduce(0, lambda s, n: s))", "ReduceDataset"),
@@ -162,6 +160,18 @@ def ops_of(tf, source):
 )
 def test_a_graph_has_stocks_ops(stock_2_15, source, ops):
     assert set(stock_2_15.check(ops_of, source)) >= set(ops.split())
+
+
+@pytest.mark.parametrize(
+    ("source", "op"),
+    [
+        ("D.from_tensors(1).map(abs, 2)", "ParallelMapDataset"),
+        ("D.range(4).interleave(D.range, 2, 1, 2)", "ParallelInterleaveDatasetV2"),
+        ("tf.data.TFRecordDataset('a', None, 1, 2)", "ParallelInterleaveDataset"),
+    ],
+)
+def test_parallel_stages_have_the_ops_that_tensorflow_1_knows_too(source, op):
+    assert op in ops_of(tf, source)
 
 
 def iterators(tf):

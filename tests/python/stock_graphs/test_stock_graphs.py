@@ -98,7 +98,7 @@ def use_ops_that_shoal_lacks(tf, target):
     with tf.device("/job:ps/task:0"):
         x = tf.placeholder_with_default([[4.0]], [1, 1])
         factor = tf.linalg.cholesky(x, name="factor")
-        unused = tf.linalg.qr(x, name="unused").r
+        unused = tf.linalg.svd(x, compute_uv=False, name="unused")
         wide = tf.cast(x, tf.complex128, name="wide")
         tf.data.make_one_shot_iterator(tf.data.Dataset.range(3).map(lambda i: i + 1)).get_next()
         after = factor + 1.0
@@ -124,7 +124,7 @@ def test_an_op_that_shoal_lacks_fails_only_the_steps_that_need_it(stock, request
     for step, kind, words in [
         ("after", "NotFoundError", "'factor' (Cholesky)"),
         ("target", "NotFoundError", "'factor' (Cholesky)"),
-        ("fetched", "NotFoundError", "'unused' (Qr)"),
+        ("fetched", "NotFoundError", "'unused' (Svd)"),
         ("type", "UnimplementedError", "(Cast)"),
         ("call", "NotFoundError", "inside' (Lgamma)"),
     ]:
