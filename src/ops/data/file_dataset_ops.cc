@@ -104,9 +104,10 @@ class CsvRows final : public FileElements {
       columns.push_back({&fallback, &outputs.emplace_back(fallback.dtype(), records.shape())});
     }
     std::vector<CsvFailure> failures;
-    for (int64_t begin = 0;
-         auto failure = table_->decoder.Decode(records, begin, records.size(), columns);) {
-      begin = failures.emplace_back(*std::move(failure)).record + 1;
+    for (int64_t begin = 0;; begin = failures.back().record + 1) {
+      auto failure = table_->decoder.Decode(records, begin, records.size(), columns);
+      if (!failure) break;
+      failures.push_back(*std::move(failure));
     }
     if (records.size() == 0) return OkStatus();
     std::vector<Column> stacked;

@@ -39,8 +39,8 @@ PIPELINES = [
     "D.from_tensor_slices([1, 2]).filter(lambda n: True)",
     "D.range(9).apply(X.take_while(lambda n: n < 4)).apply(X.enumerate_dataset(5))",
     "D.range(1, 4).interleave(lambda n: D.range(n), cycle_length=2)",
-    "D.range(5).apply(X.parallel_interleave(D.range, 2, 2, False, 1, 1))",
-    "D.from_tensor_slices(np.int64([3, 1, 3])).apply(X.parallel_interleave(D.range, 3, 2))",
+    "D.range(5).apply(X.parallel_interleave(D.range, 2, 1, False, 1, 1))",
+    "D.from_tensor_slices(np.int64([3, 1, 3])).apply(X.parallel_interleave(D.range, 3))",
     "D.range(3).scan([0], lambda s, n: (tf.concat([s, [1]], 0), {'seen': s, 'n': n}))",
     "D.range(3).apply(X.scan({'a': 0.5}, lambda s, n: ({'a': s['a'] * 2}, (n, s['a']))))",
     "X.Counter(3, -2, tf.int32).take(3)",
@@ -78,6 +78,15 @@ PIPELINES = [
 @pytest.mark.parametrize("source", PIPELINES, ids=lambda source: source.splitlines()[-1][:60])
 def test_a_pipeline(stock_2_15, source):
     assert stock_2_15.check(read, source)["stream"]
+
+
+def test_parallel_interleave_goes_on_with_a_block_that_an_input_left_unfinished():
+    """This is stock's usual order. About one of its runs in fifty starts a new block instead."""
+    sizes = tf.data.Dataset.from_tensor_slices(tf.constant([3, 1, 3], tf.int64))
+    rows = sizes.apply(tf.data.experimental.parallel_interleave(tf.data.Dataset.range, 3, 2))
+    batch = tf.data.make_one_shot_iterator(rows.batch(9)).get_next()
+    with tf.Session() as session:
+        assert session.run(batch).tolist() == [0, 1, 0, 0, 2, 1, 2]
 
 
 MISTAKES = [

@@ -126,7 +126,8 @@ class RandomPipeline:
             [
                 f"d.flat_map({copies})",
                 f"d.interleave({copies}, {cycle + 1}, {block}, {self._calls()})",
-                f"d.apply(X.parallel_interleave({copies}, {cycle}, {block}))",
+                # With longer blocks, stock's order depends on a race.
+                f"d.apply(X.parallel_interleave({copies}, {cycle}))",
             ]
         )
 
