@@ -92,8 +92,9 @@ Result<std::string> MoveToNextVersion(const std::string& from, const std::string
 // The model file goes last: until then, the folder is no SavedModel.
 Status MoveContents(const std::string& from, const std::string& to) {
   SHOAL_ASSIGN_OR_RETURN(std::vector<std::string> names, ListDirectory(from));
-  std::ranges::stable_partition(
-      names, [](const std::string& name) { return name != kBinaryFile && name != kTextFile; });
+  std::stable_partition(names.begin(), names.end(), [](const std::string& name) {
+    return name != kBinaryFile && name != kTextFile;
+  });
   for (const std::string& name : names) {
     SHOAL_RETURN_IF_ERROR(RenameFile(JoinPath(from, name), JoinPath(to, name)));
     SHOAL_RETURN_IF_ERROR(SyncDirectory(to));
