@@ -68,4 +68,14 @@ std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> ord
   return conditions;
 }
 
+std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order) {
+  std::vector<int> depths(graph.size());
+  for (const int id : order) {
+    const auto follow = [&](int source) { depths[id] = std::max(depths[id], depths[source] + 1); };
+    for (const Endpoint input : graph[id].inputs) follow(input.node);
+    for (const int input : graph[id].control_inputs) follow(input);
+  }
+  return depths;
+}
+
 }  // namespace shoal

@@ -7,6 +7,7 @@
 #include "graph/frames.h"
 #include "graph/graph_size.h"
 #include "graph/stand_ins.h"
+#include "plan/bypass_identities.h"
 #include "plan/dense/passes.h"
 #include "plan/embedding/passes.h"
 #include "plan/fold.h"
@@ -51,13 +52,16 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
     for (int& root : roots) root = new_ids[root];
     graph.Retain(needed);
   };
-  for (const auto pass :
-       {UpdateFromRows, RemoveRepeatedIds, PoolInPlace, SumAlongAxis, FuseIntoProducts}) {
-    drop_unused();
-    GraphEditor editor(graph, ops, roots, stock_tasks);
-    pass(editor);
-  }
+  const auto run = [&](std::initializer_list<void (*)(GraphEditor&)> passes) {
+    for (const auto pass : passes) {
+      GraphEditor editor(graph, ops, roots, stock_tasks);
+      pass(editor);
+      drop_unused();
+    }
+  };
   drop_unused();
+  run({BypassIdentities, UpdateFromRows, RemoveRepeatedIds, PoolInPlace, SumAlongAxis,
+       FuseIntoProducts});
   FuseElementwise(graph, ops, stock_tasks);
 
   // That has changed the ids. Whatever else must run does so for the nodes that nothing uses.
@@ -70,9 +74,7 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
   for (int id = 0; id < graph.size(); ++id) {
     if (!is_used[id] || graph[id].role() == OpRole::kFeed) roots.push_back(id);
   }
-  GraphEditor editor(graph, ops, roots, stock_tasks);
-  GroupIntoRowBlocks(editor);
-  drop_unused();
+  run({GroupColumns, GroupIntoRowBlocks});
 }
 
 void MarkKeyedEdges(Partition& partition, const std::set<int>& stock_tasks) {

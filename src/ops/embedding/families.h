@@ -4,10 +4,12 @@
 
 namespace shoal {
 
+void DefineColumnOps(OpRegistry& ops);
 void DefinePoolInPlaceOps(OpRegistry& ops);
 void DefineRepeatedIdOps(OpRegistry& ops);
 
 inline constexpr OpFamily kEmbeddingFamilies[] = {
+    DefineColumnOps,
     DefinePoolInPlaceOps,
     DefineRepeatedIdOps,
 };

@@ -23,13 +23,10 @@ bool AddsBias(const GraphEditor& graph, int id) {
 
 class LayerFuser {
  public:
-  explicit LayerFuser(GraphEditor& graph) : graph_(graph), depths_(graph.size()) {
+  explicit LayerFuser(GraphEditor& graph) : graph_(graph) {
     const std::vector<int> order = graph.Order();
     conditions_ = ConditionsOf(graph, order);
-    for (const int id : order) {
-      for (const Endpoint input : graph[id].inputs) Deepen(id, input.node);
-      for (const int input : graph[id].control_inputs) Deepen(id, input);
-    }
+    depths_ = DepthsOf(graph, order);
   }
 
   void Fuse(int product) {
@@ -57,8 +54,6 @@ class LayerFuser {
   }
 
  private:
-  void Deepen(int id, int source) { depths_[id] = std::max(depths_[id], depths_[source] + 1); }
-
   // The one consumer of the node's values. Where the size of a batch is not known, gradients also
   // take their Shape; those nodes are added to `shapes`.
   std::optional<int> NextOf(int id, std::vector<int>& shapes) const {
@@ -88,7 +83,7 @@ class LayerFuser {
   }
 
   GraphEditor& graph_;
-  // These are by node. A depth is the length of the longest path to it.
+  // These are by node.
   std::vector<int> depths_;
   std::vector<int> conditions_;
 };

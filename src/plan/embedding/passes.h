@@ -19,4 +19,8 @@ void RemoveRepeatedIds(GraphEditor& graph);
 // straight from its gradient.
 void PoolInPlace(GraphEditor& graph);
 
+// The nodes that lead from one feature to its ids become one, which leaves the columns of a model
+// to run side by side. It follows the fusion of elementwise nodes.
+void GroupColumns(GraphEditor& graph);
+
 }  // namespace shoal

@@ -18,6 +18,8 @@ class RepeatRemover {
       }
       if (GathersRowsOfVariable(id)) RewriteGather(id);
     }
+    // Only now, since the optimizers of two tables may share a Unique.
+    for (const auto& [from, to] : replaced_ids_) graph_.Redirect(from, to);
   }
 
  private:
@@ -124,7 +126,8 @@ class RepeatRemover {
     Attrs attrs = TypesOf(rows, ids);
     if (AreDistinct(ids) && !graph_.IsSpared(graph_[sum].task)) {
       graph_.Replace(sum, "_RowForEachId", std::move(attrs), {rows, ids});
-      return graph_.Redirect(distinct, ids);
+      replaced_ids_.try_emplace(distinct, ids);
+      return;
     }
     const std::optional<int> sender = SenderOf(ids, graph_[sum].task);
     if (sender != graph_[rows.node].task || !graph_[sum].control_inputs.empty()) return;
@@ -132,7 +135,7 @@ class RepeatRemover {
     attrs.Set("needs_vector", true);
     graph_.Replace(sum, "_SumRepeatedRows", std::move(attrs), inputs);
     graph_.SetTask(sum, *sender);
-    graph_.Redirect(distinct, inputs.back());
+    replaced_ids_.try_emplace(distinct, inputs.back());
   }
 
   // Its last inputs are the rows, their ids and the size of the table.
@@ -174,6 +177,8 @@ class RepeatRemover {
   }
 
   GraphEditor& graph_;
+  // What stands for the first output of an optimizer's Unique.
+  std::map<Endpoint, Endpoint> replaced_ids_;
   // By ids and task.
   std::map<std::pair<Endpoint, int>, int> distinct_;
 };

@@ -194,13 +194,95 @@ def test_repeats_are_found_once_on_the_worker_and_no_gradient_is_dense(optimizer
     )
     for ops in ps:
         assert ops["Unique"] == ops["UnsortedSegmentSum"] == 0
-    assert worker["_PoolAndConcat"] == 1 and worker["_RepeatRows"] > 0
+    assert worker["_PoolAndConcat"] == 1 and worker["_RepeatRows"] > 0 and worker["_Column"] > 0
 
     traced = {node.node_name for task in metadata.step_stats.dev_stats for node in task.node_stats}
     pooling = {
         op.name for op in tf.get_default_graph().get_operations() if "SegmentMeanWith" in op.type
     }
     assert pooling and pooling <= traced
+
+
+class ColumnModel:
+    """Random feature columns, wide and deep, on two ps."""
+
+    def __init__(self, seed):
+        draw, fc = random.Random(seed), tf.feature_column
+        self.features = {name: tf.placeholder(tf.string, [None, 2]) for name in "abc"}
+        self.features |= {name: tf.placeholder(tf.int64, [None]) for name in "ij"}
+        self.features["x"] = tf.placeholder(tf.float32, [None])
+        columns = [fc.categorical_column_with_hash_bucket(name, 50) for name in "ab"]
+        columns += [
+            fc.categorical_column_with_vocabulary_list("c", ["1", "2"], num_oov_buckets=2),
+            fc.categorical_column_with_hash_bucket("i", 7, tf.int64),
+            fc.bucketized_column(fc.numeric_column("x"), [-1, 0, 1]),
+            fc.crossed_column(["a", "b"], 100),
+        ]
+        columns = [*draw.sample(columns, 3), fc.categorical_column_with_identity("j", 9)]
+        start = tf.random_normal_initializer(seed=1)
+        deep = [
+            fc.embedding_column(column, 4, draw.choice(["sum", "mean"]), start)
+            for column in columns
+        ]
+        partitioner = draw.choice([None, tf.fixed_size_partitioner(2)])
+        with (
+            tf.device(tf.train.replica_device_setter(2, worker_device="/job:worker/task:0")),
+            tf.variable_scope("model", partitioner=partitioner),
+        ):
+            logits = fc.linear_model(self.features, columns) + fc.input_layer(self.features, deep)
+            self.loss = tf.reduce_mean(tf.sin(logits))
+            self.train = draw.choice(OPTIMIZERS)(0.1).minimize(self.loss)
+
+    def feeds(self, seed, **given):
+        state = np.random.RandomState(seed)
+        values = {name: state.choice(["", "1", "2", "word"], [BATCH, 2]) for name in "abc"}
+        values |= {name: state.randint(-1, 9, BATCH) for name in "ij"}
+        values |= {"x": state.randn(BATCH), **given}
+        return {self.features[name]: value for name, value in values.items()}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_feature_columns_train_and_fail_alike(both_ways, seed):
+    model = ColumnModel(seed)
+
+    def train(session):
+        session.run(tf.tables_initializer())
+        losses = [session.run([model.loss, model.train], model.feeds(i))[0] for i in range(3)]
+        with pytest.raises(tf.errors.InvalidArgumentError, match="j"):
+            session.run(model.loss, model.feeds(0, j=np.full(BATCH, 9)))
+        return [losses, *session.run(tf.global_variables())]
+
+    for plain, rewritten in zip(*both_ways(train), strict=True):
+        np.testing.assert_allclose(rewritten, plain, atol=1e-5)
+
+
+def test_a_fault_inside_a_column_names_its_node(both_ways):
+    words, chosen = tf.placeholder(tf.string, [None]), tf.placeholder(tf.int32, [None])
+    ids = tf.strings.to_hash_bucket_fast(tf.gather(tf.reshape(words, [-1]), chosen, name="pick"), 9)
+    distinct = tf.unique(ids).y
+
+    def blamed(session):
+        with pytest.raises(tf.errors.InvalidArgumentError) as error:
+            session.run(distinct, {words: ["a"], chosen: [1]})
+        return error.value.op.name
+
+    assert both_ways(blamed) == ["pick", "pick"]
+
+
+def test_gated_gradients_are_read_in_place_and_tables_that_share_ids_find_no_repeats():
+    ids = tf.sparse_placeholder(tf.int64, [2, 2])
+    with tf.device("/job:ps/task:0"):
+        tables = [tf.Variable(tf.ones([10, 4])) for _ in range(2)]
+    rows = [tf.nn.embedding_lookup_sparse(table, ids, None, combiner="mean") for table in tables]
+    model = collections.namedtuple("Model", "train feeds")(
+        tf.train.AdagradOptimizer(0.1).minimize(tf.nn.l2_loss(tf.concat(rows, 1))),
+        lambda _: {ids: ([[0, 0], [1, 0]], [3, 3], [2, 2])},
+    )
+    worker, ps = (
+        collections.Counter(node.op for node in graph.node)
+        for graph in profile(model).partition_graphs
+    )
+    assert (worker["_Spread"], worker["SplitV"], ps["Unique"]) == (2, 0, 0)
 
 
 def test_only_distinct_rows_travel():
