@@ -12,7 +12,7 @@ import sys
 
 DOCS = pathlib.Path(__file__).parent.parent / "docs"
 CHART = DOCS / "images" / "speed.svg"
-LEFT, TOP, DECADE, ROW = 160, 64, 170, 26
+LEFT, TOP, DECADE, ROW = 160, 64, 300, 26
 INK, GRID, BAR = "#24292f", "#d8dee4", "#0b6e99"
 
 
@@ -35,8 +35,8 @@ def draw(written: dict[str, str]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         f' font-family="sans-serif" font-size="13" fill="{INK}">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(16, 26, "Times faster than TensorFlow", ' font-size="16" font-weight="bold"'),
-        text(16, 46, "Tasks on one host, without TCP between them. The scale is logarithmic."),
+        text(16, 26, "Times faster than TensorFlow 2.15", ' font-size="16" font-weight="bold"'),
+        text(16, 46, "Whole jobs on two cores of one host. The scale is logarithmic."),
     ]
     for decade in range(int(max(decades.values())) + 1):
         x = LEFT + DECADE * decade
