@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "kernel/fused_node.h"
 #include "plan/conditions.h"
@@ -66,6 +67,20 @@ class RowBlockFinder {
            kinds_[output.node] == Kind::kShapeArithmetic;
   }
 
+  // A member has no step to call on, and is no composite itself, so only known ops will do.
+  bool IsArithmetic(const Node& node) const {
+    static const auto& ops = *new std::set<std::string_view>{"BroadcastGradientArgs",
+                                                             "ConcatOffset",
+                                                             "DynamicStitch",
+                                                             "InvertPermutation",
+                                                             "ListDiff",
+                                                             "Prod",
+                                                             "Range",
+                                                             "Slice",
+                                                             "StridedSlice"};
+    return ops.contains(node.op->name) || rule_(node.op->name, node.attrs) != FusedRole::kNone;
+  }
+
   Kind KindOf(int id) const {
     const Node& node = graph_[id];
     bool follows = false;
@@ -82,8 +97,8 @@ class RowBlockFinder {
     const DType dtype = node.types.outputs[0].dtype;
     if (kIndexTypes.Has(dtype)) {
       const auto is_of_shapes = [&](Endpoint input) { return IsOfShapes(input); };
-      return follows &&
-                     (node.op->reads_only_shapes || std::ranges::all_of(node.inputs, is_of_shapes))
+      return follows && (node.op->reads_only_shapes ||
+                         (IsArithmetic(node) && std::ranges::all_of(node.inputs, is_of_shapes)))
                  ? Kind::kShapeArithmetic
                  : Kind::kOutside;
     }

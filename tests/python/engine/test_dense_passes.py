@@ -208,6 +208,18 @@ def test_faults_name_the_same_node(both_ways):
     assert rewritten == plain
 
 
+def test_arithmetic_on_shapes_may_call_python_or_be_a_column(both_ways):
+    x = tf.placeholder(tf.float32, [None, 4])
+    y = tf.nn.softmax(tf.concat([tf.nn.softmax(x), x], 1))
+    rows = tf.shape(y)[0]
+    called = tf.py_func(lambda n: n + 1, [rows], tf.int32, stateful=False)
+    packed = tf.concat([tf.stack([rows, rows]), [2]], 0)
+    fetches, feeds = [y, called, packed], {x: np.ones([3, 4])}
+    plain, rewritten = both_ways(lambda session: session.run(fetches, feeds))
+    assert_alike(plain, rewritten)
+    assert (rewritten[1], rewritten[2].tolist()) == (4, [3, 3, 2])
+
+
 def test_an_empty_batch_gives_the_same(both_ways):
     network = Network(1)
     feeds = {network.x: np.zeros([0, network.length, 32])}
