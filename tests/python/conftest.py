@@ -51,3 +51,19 @@ def stock_2_15():
     process = Oracle("SHOAL_ORACLE_2_15_PYTHON")
     yield process
     process.close()
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """Calls function(session) in a session without the rewrites and in one with them."""
+
+    def run(function):
+        results = []
+        for setting in "01":
+            monkeypatch.setenv("SHOAL_OPTIMIZE", setting)
+            with tf.Session() as session:
+                session.run(tf.global_variables_initializer())
+                results.append(function(session))
+        return results
+
+    return run

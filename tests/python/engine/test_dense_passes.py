@@ -11,22 +11,6 @@ import pytest
 import shoal.v1 as tf
 
 
-@pytest.fixture
-def both_ways(monkeypatch):
-    """Calls function(session) in a session without the rewrites and in one with them."""
-
-    def run(function):
-        results = []
-        for setting in "01":
-            monkeypatch.setenv("SHOAL_OPTIMIZE", setting)
-            with tf.Session() as session:
-                session.run(tf.global_variables_initializer())
-                results.append(function(session))
-        return results
-
-    return run
-
-
 def assert_alike(plain, rewritten):
     for expected, found in zip(plain, rewritten, strict=True):
         scale = np.abs(expected).max(initial=0)

@@ -11,22 +11,6 @@ UNARY = [tf.negative, tf.abs, tf.square, tf.tanh, tf.sigmoid, tf.nn.relu, tf.rou
 BINARY = [tf.add, tf.subtract, tf.multiply, tf.maximum, tf.div_no_nan, tf.squared_difference]
 
 
-@pytest.fixture
-def both_ways(monkeypatch):
-    """Calls function(session) without fusion and with it, and gives both results."""
-
-    def run(function):
-        results = []
-        for setting in "01":
-            monkeypatch.setenv("SHOAL_OPTIMIZE", setting)
-            with tf.Session() as session:
-                session.run(tf.global_variables_initializer())
-                results.append(function(session))
-        return results
-
-    return run
-
-
 def _random_graph(random, dtype, shapes):
     """Some outputs, and the feeds that they need."""
     feeds = {tf.placeholder(dtype): sample(shape, dtype, seed=i) for i, shape in enumerate(shapes)}
