@@ -60,6 +60,7 @@ class ForkSafe {
 
   bool inherited() const { return generation_ != ForkGeneration(); }
   T* operator->() const { return value_.get(); }
+  T& operator*() const { return *value_; }
 
  private:
   std::unique_ptr<T> value_;

@@ -3,8 +3,12 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
+#include <unistd.h>
+
+#include <cstdlib>
 
 #include "areas.h"
+#include "base/log.h"
 #include "errors.h"
 #include "gil.h"
 #include "step.h"
@@ -62,6 +66,37 @@ std::pair<nb::object, nb::bytes> RunWithOptions(const Step& step, nb::handle fet
   return {std::move(result), nb::bytes(bytes.data(), bytes.size())};
 }
 
+// A step that runs only if the process exits with a failure. Python's own exit hooks are not told
+// the status, and this one comes after the interpreter has gone.
+struct FailedExitStep {
+  static void OnExit(int status, void* pointer) {
+    const auto* step = static_cast<const FailedExitStep*>(pointer);
+    if (step->process != getpid() || status == 0) return;
+    try {
+      step->callable.Run({step->feed}, {.timeout = step->timeout});
+    } catch (const Error& error) {
+      Log(LogLevel::kWarning, "a step at the process's exit failed: ", error.what());
+    }
+  }
+
+  // It stays open until the process is gone.
+  Session session;
+  Callable callable;
+  Tensor feed;
+  std::chrono::milliseconds timeout;
+  pid_t process = getpid();
+};
+
+// Takes the session over. `feed` is a vector of one string.
+void RunIfExitFails(PySession& session, const std::vector<Operation>& targets, const Output& feed,
+                    const nb::bytes& text, int64_t timeout_ms) {
+  Callable callable = session->MakeCallable({}, {feed}, targets);
+  on_exit(FailedExitStep::OnExit,
+          new FailedExitStep{std::move(*session), std::move(callable),
+                             Tensor::Vector({std::string_view(text.c_str(), text.size())}),
+                             std::chrono::milliseconds(timeout_ms)});
+}
+
 void BindStep(nb::module_& module) {
   nb::class_<StepLayout>(module, "StepLayout")
       .def(nb::init<std::vector<Output>, std::vector<Operation>, std::vector<Output>,
@@ -104,6 +139,7 @@ void BindSession(nb::module_& module) {
              new (self) PySession(WithoutGil([&] { return Session(graph, target, options); }));
            })
       .def("prepare", &PrepareStep)
+      .def("run_if_exit_fails", &RunIfExitFails)
       .def("start_partial_run",
            [](const PySession& self, const StepLayout& layout) {
              return PartialRunHandle{std::make_shared<ForkSafe<PartialRun>>(WithoutGil([&] {

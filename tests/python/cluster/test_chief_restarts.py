@@ -146,9 +146,10 @@ def test_a_model_that_failed_a_check_of_its_numbers_is_not_kept(job):
     assert job.run() == [0, 0]
 
 
-def test_a_main_that_exits_with_a_failure_and_an_open_session_has_not_finished(job):
-    job.run(style="unclosed", in_main=True, ending="SystemExit(143)")
-    assert job.run(style="unclosed", in_main=True) == [5, 5]
+@pytest.mark.parametrize("in_main", [False, True])
+def test_a_chief_that_exits_with_a_failure_and_an_open_session_has_not_finished(job, in_main):
+    job.run(style="unclosed", in_main=in_main, ending="SystemExit(143)")
+    assert job.run(style="unclosed", in_main=in_main, ending="SystemExit") == [5, 5]
     assert job.run(style="unclosed") == [0, 0]
 
 

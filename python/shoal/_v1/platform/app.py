@@ -6,8 +6,6 @@ from typing import Any, NoReturn
 
 from absl import flags
 
-from shoal._v1.platform.exits import system_exits
-
 _HELP = {"help", "h", "helpshort", "helpfull"}
 
 
@@ -21,9 +19,4 @@ def run(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None =
     if any(word.startswith("-") and word.lstrip("-") in _HELP for word in rest[1:]):
         print(program.__doc__ or f"usage: {rest[0]} [flags]", flags.FLAGS.get_help(), sep="\n")
         sys.exit(0)
-    try:
-        sys.exit((main or program.main)(rest))
-    except SystemExit as ending:
-        if ending.code not in (None, 0):
-            system_exits.append(ending)
-        raise
+    sys.exit((main or program.main)(rest))

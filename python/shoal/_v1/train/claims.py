@@ -93,6 +93,15 @@ class Claims:
             if desk is not None and desk.writes:
                 desk.session.run(list(desk.writes.values()), {desk.note: [note]}, options)
 
+    def write_if_exit_fails(self, note: bytes, options: RunOptions) -> None:
+        """Keeps the claims to the process's end, and writes `note` then unless its status is 0."""
+        for desk in (self._shoal, self._stock):
+            if desk is not None and desk.writes and desk.session._session is not None:
+                writes = list(desk.writes.values())
+                desk.session._session.run_if_exit_fails(
+                    writes, desk.note, note, options.timeout_in_ms
+                )
+
     def close(self) -> None:
         for desk in (self._shoal, self._stock):
             if desk is not None:

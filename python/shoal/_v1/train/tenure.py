@@ -20,7 +20,6 @@ from shoal._v1.framework.graph import Graph, GraphKeys
 from shoal._v1.framework.tensor import Operation
 from shoal._v1.lookup.interface import HeldTable
 from shoal._v1.platform import logging
-from shoal._v1.platform.exits import system_exits
 from shoal._v1.storage.checkpoint_reader import load_variable
 from shoal._v1.train.chief_note import Ending, Note, this_process
 from shoal._v1.train.claims import Claims, Finding, sites_of
@@ -88,7 +87,9 @@ class ChiefSession(Session):
             super().close()
 
     def __del__(self) -> None:
+        # With no Python code beneath it, the session has gone with the frames of a SystemExit.
         if self.tenure is not None:
+            end_tenure(self, self._faults.current(), is_exiting=sys._getframe().f_back is None)
             self.close()
         super().__del__()
 
@@ -96,18 +97,17 @@ class ChiefSession(Session):
 _chief_sessions: weakref.WeakSet[ChiefSession] = weakref.WeakSet()
 
 
-def end_tenure(sess: object, fault: BaseException | None) -> None:
+def end_tenure(sess: object, fault: BaseException | None, is_exiting: bool = False) -> None:
     """Does nothing for a session that is no chief's, or whose tenure is over."""
     if isinstance(sess, ChiefSession) and (tenure := vars(sess).pop("tenure", None)):
-        tenure.end(sess, sess.reported_fault() or fault)
+        tenure.end(sess, sess.reported_fault() or fault, is_exiting)
 
 
 @atexit.register
 def _end_open_tenures() -> None:
-    """A program that never closes its session has finished all the same, unless it crashed."""
-    ending = getattr(sys, "last_value", None) or next(reversed(system_exits), None)
+    """A program that never closes its session has finished all the same, unless it fails."""
     for sess in list(_chief_sessions):
-        end_tenure(sess, as_fault(ending))
+        end_tenure(sess, as_fault(getattr(sys, "last_value", None)), is_exiting=True)
 
 
 class Tenure:
@@ -186,13 +186,16 @@ class Tenure:
         if self._heart not in (None, threading.current_thread()):
             self._heart.join()
 
-    def end(self, sess: Session, fault: BaseException | None) -> None:
+    def end(self, sess: Session, fault: BaseException | None, is_exiting: bool) -> None:
         if self._note.process != this_process():  # A forked child has no say.
             return
         self._is_over.set()
         try:
             if self._heart is not None and not isinstance(fault, LOST_TASK):
                 self._write_last(self._last_note(sess, fault))
+                if is_exiting and fault is None:
+                    failed = dataclasses.replace(self._note, ending=Ending.FAILED)
+                    self._claims.write_if_exit_fails(failed.encode(), tidy_up_options())
         finally:
             self.abandon()
 
