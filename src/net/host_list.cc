@@ -72,16 +72,18 @@ class HostList::Search : public std::enable_shared_from_this<Search> {
       if (record.asked_at < began_ && may_wait_for_one) return std::nullopt;
     }
     Finding finding;
+    bool awaits_answer = false;
     for (const std::string& name : list_->names_) {
       const NameRecord record = RecallName(name);
       if (Mentions(record, query_.address)) return Confirm(name, record, may_wait_for_one);
       if (record.addresses.empty() || record.asked_at < began_) finding.unresolved.insert(name);
+      if (record.asked_at < began_) awaits_answer = true;
       if (!record.has_answer()) finding.awaits_first_answer = true;
     }
     // However many strangers call, the resolver gets at most some hundred questions a second.
     const auto pause = kShortestPause + std::chrono::milliseconds(2) * std::ssize(list_->names_);
     for (const std::string& name : finding.unresolved) RefreshName(name, pause);
-    if (!finding.unresolved.empty() && waited < query_.patience) return std::nullopt;
+    if (awaits_answer && waited < query_.patience) return std::nullopt;
     return finding;
   }
 

@@ -19,7 +19,7 @@ class HostList {
     SocketAddress address;
     // The name to try first. It need not be in the list.
     std::string likely_name;
-    // How long to wait for names that are slow, or do not resolve yet.
+    // How long to wait for the answers about names that are slow.
     std::chrono::milliseconds patience{0};
   };
   struct Finding {
