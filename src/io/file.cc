@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kBufferBytes = size_t{256} << 10;
 constexpr uint64_t kWritebackBytes = uint64_t{8} << 20;
-constexpr int kCreateFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+constexpr int kCreateFlags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
 
 int OpenDirectoryOf(const std::string& directory, int flags) {
   return open(JoinPath(directory, ".").c_str(), flags | O_CLOEXEC, 0666);
@@ -144,7 +144,7 @@ void File::Unlock() { flock(descriptor_, LOCK_UN); }
 Result<PendingFile> PendingFile::Create(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   const auto new_name = [&] { return StrCat(path, ".tmp", NewTemporaryId()); };
-  File nameless(OpenDirectoryOf(DirName(path), O_WRONLY | O_TMPFILE), path);
+  File nameless(OpenDirectoryOf(DirName(path), O_RDWR | O_TMPFILE), path);
   if (nameless.descriptor_ >= 0 &&
       access(PathOfDescriptor(nameless.descriptor_).c_str(), F_OK) == 0) {
     nameless.Lock();
@@ -187,6 +187,11 @@ Status PendingFile::Seek(uint64_t offset) {
   SHOAL_RETURN_IF_ERROR(Flush());
   written_ = offset;
   return OkStatus();
+}
+
+Status PendingFile::ReadBack(uint64_t offset, std::span<char> bytes) {
+  SHOAL_RETURN_IF_ERROR(Flush());
+  return file_.ReadAt(offset, bytes.data(), bytes.size());
 }
 
 Status PendingFile::Flush() {

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -86,6 +87,8 @@ class PendingFile {
   Status Seek(uint64_t offset);
   // Only small pieces are buffered.
   Status Append(std::string_view bytes);
+  // Fills `bytes` with what has been written from `offset` on.
+  Status ReadBack(uint64_t offset, std::span<char> bytes);
   // Puts all the bytes on the disk, at temporary_path().
   Status Seal();
   const std::string& temporary_path() const { return temporary_path_; }

@@ -23,7 +23,7 @@ class Saveable {
     Shape shape;
     // Where the tensor's last piece ended. At 0 the tensor starts anew, whatever came before.
     int64_t first = 0;
-    // Their own shape does not matter. A tensor of strings must come as one piece.
+    // Their own shape does not matter.
     Tensor elements;
   };
 

@@ -12,6 +12,7 @@
 #include "base/errors.h"
 #include "base/threads.h"
 #include "state/variable.h"
+#include "tensor/elements.h"
 
 namespace shoal {
 namespace {
@@ -113,8 +114,9 @@ class FamilyCursor {
     int64_t largest = 0;
     for (const Tensor* value : values) {
       shapes_.push_back(value->shape());
-      bytes_ += static_cast<int64_t>(value->byte_size());
-      largest = std::max(largest, static_cast<int64_t>(value->byte_size()));
+      const auto bytes = static_cast<int64_t>(ContentBytes(*value));
+      bytes_ += bytes;
+      largest = std::max(largest, bytes);
     }
     if (largest <= kRunBytes && bytes_ <= kSmallFamilyBytes) run_bytes_ = kSmallFamilyBytes;
     if (rows_ > 0 && rows_ < kFewRows && bytes_ / rows_ > std::max(kWideRowBytes, run_bytes_)) {
@@ -126,9 +128,8 @@ class FamilyCursor {
   bool Fits(std::span<const Tensor* const> values) const {
     for (size_t i = 0; i < values.size(); ++i) {
       const Tensor& value = *values[i];
-      if (!IsPlain(value.dtype()) || value.shape() != shapes_[i] || RowCount(shapes_[i]) != rows_) {
-        return false;
-      }
+      const bool can_be_cut = IsPlain(value.dtype()) || value.dtype() == DType::kString;
+      if (!can_be_cut || value.shape() != shapes_[i] || RowCount(shapes_[i]) != rows_) return false;
     }
     return bytes_ > 0;
   }
@@ -234,8 +235,14 @@ class VariableSnapshot final : public Saveable {
     for (size_t m = 0; m < family.size(); ++m) {
       const Tensor& value = *values[m];
       const int64_t first = cursor_->begin(m);
+      if (cursor_->end(m) == first && value.size() > 0) continue;
+      if (value.dtype() == DType::kString) {
+        Tensor strings(DType::kString, {cursor_->end(m) - first});
+        CopyElements(value, first, strings, 0, strings.size());
+        copied_.push_back({family[m], value.shape(), first, std::move(strings)});
+        continue;
+      }
       const size_t bytes = bytes_of(m);
-      if (bytes == 0 && value.size() > 0) continue;
       std::memcpy(to, value.data<char>() + first * SizeOf(value.dtype()), bytes);
       copied_.push_back({family[m], value.shape(), first,
                          Tensor::Borrow(value.dtype(), {cursor_->end(m) - first}, to, buffer_)});
@@ -245,7 +252,7 @@ class VariableSnapshot final : public Saveable {
 
   Piece TakePiece() {
     Piece& front = copied_.front();
-    if (front.elements.byte_size() <= kRunBytes) {
+    if (!IsPlain(front.elements.dtype()) || front.elements.byte_size() <= kRunBytes) {
       Piece whole = std::move(front);
       copied_.pop_front();
       return whole;

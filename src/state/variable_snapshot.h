@@ -23,8 +23,8 @@ struct VariableToSave {
 // at a time, so each row comes with its slots from one moment. Variables of up to 1 MiB take one
 // run. Only in a table of fewer than 32 rows is a row of more than 4 MiB itself cut into runs.
 //
-// The copy lies outside the memory limit, so that it takes no room from a step. It holds a few
-// MiB, or at most a thirty-second of the family.
+// A copy of numbers lies outside the memory limit, so that it takes no room from a step. It holds a
+// few MiB, or at most a thirty-second of the family.
 Result<std::unique_ptr<Saveable>> SnapshotVariables(std::vector<VariableToSave> variables);
 
 }  // namespace shoal

@@ -6,7 +6,6 @@
 #include "base/errors.h"
 #include "io/checksum.h"
 #include "io/file_system.h"
-#include "storage/checkpoint/string_codec.h"
 
 namespace shoal {
 namespace {
@@ -42,7 +41,11 @@ Result<int> DataWriter::Declare(std::string name, std::optional<SliceSpec> slice
 }
 
 Status DataWriter::Write(int tensor, const Shape& shape, int64_t first, const Tensor& elements) {
-  if (elements.dtype() == DType::kString) return WriteStrings(tensors_.at(tensor), shape, elements);
+  if (elements.dtype() == DType::kString) {
+    return first == 0 && elements.size() == shape.num_elements()
+               ? WriteStrings(tensors_.at(tensor), shape, elements)
+               : WriteSomeStrings(tensors_.at(tensor), shape, first, elements);
+  }
   return Write(tensor, elements.dtype(), shape, first,
                {elements.data<char>(), elements.byte_size()});
 }
@@ -66,18 +69,54 @@ Status DataWriter::Write(int tensor, DType dtype, const Shape& shape, int64_t fi
   return Append(target, bytes);
 }
 
-Status DataWriter::WriteStrings(Declared& tensor, const Shape& shape, const Tensor& strings) {
-  if (strings.size() != shape.num_elements()) {
-    return InvalidArgument("the strings of '", tensor.name, "' must come as one piece");
-  }
-  const StringHeader header = EncodeStringHeader(strings.strings());
-  uint64_t size = header.bytes.size();
-  for (const std::string_view text : strings.strings()) size += text.size();
-  SHOAL_RETURN_IF_ERROR(Start(tensor, DType::kString, shape, size));
+// `size` is that of all the strings together.
+Status DataWriter::StartStrings(Declared& tensor, const Shape& shape, StringHeader header,
+                                uint64_t size) {
+  header.Finish();
+  SHOAL_RETURN_IF_ERROR(Start(tensor, DType::kString, shape, header.bytes.size() + size));
   SHOAL_RETURN_IF_ERROR(Append(tensor, header.bytes));
   tensor.crc = header.crc;
+  return OkStatus();
+}
+
+Status DataWriter::WriteStrings(Declared& tensor, const Shape& shape, const Tensor& strings) {
+  StringHeader header;
+  header.Add(strings.strings());
+  uint64_t size = 0;
+  for (const std::string_view text : strings.strings()) size += text.size();
+  SHOAL_RETURN_IF_ERROR(StartStrings(tensor, shape, std::move(header), size));
   for (const std::string_view text : strings.strings()) {
     SHOAL_RETURN_IF_ERROR(Append(tensor, text));
+  }
+  return OkStatus();
+}
+
+Status DataWriter::WriteSomeStrings(Declared& tensor, const Shape& shape, int64_t first,
+                                    const Tensor& strings) {
+  if (first == 0) {
+    SHOAL_ASSIGN_OR_RETURN(PendingFile bytes, PendingFile::Create(DataPath(prefix_, 0, 1)));
+    tensor.strings = std::make_unique<StringPieces>(StringPieces{shape, std::move(bytes)});
+  }
+  StringPieces* const pieces = tensor.strings.get();
+  if (pieces == nullptr || pieces->shape != shape || pieces->count != first ||
+      strings.size() > shape.num_elements() - first) {
+    return InvalidArgument("a piece of '", tensor.name, "' does not follow the one before");
+  }
+  pieces->header.Add(strings.strings());
+  for (const std::string_view text : strings.strings()) {
+    SHOAL_RETURN_IF_ERROR(pieces->bytes.Append(text));
+  }
+  pieces->count += strings.size();
+  if (pieces->count < shape.num_elements()) return OkStatus();
+
+  const std::unique_ptr<StringPieces> all = std::move(tensor.strings);
+  const uint64_t size = all->bytes.size();
+  SHOAL_RETURN_IF_ERROR(StartStrings(tensor, shape, std::move(all->header), size));
+  std::string chunk;
+  for (uint64_t done = 0; done < size; done += chunk.size()) {
+    chunk.resize(std::min<uint64_t>(kWriteChunkBytes, size - done));
+    SHOAL_RETURN_IF_ERROR(all->bytes.ReadBack(done, chunk));
+    SHOAL_RETURN_IF_ERROR(Append(tensor, chunk));
   }
   return OkStatus();
 }
@@ -95,6 +134,7 @@ Status DataWriter::Start(Declared& tensor, DType dtype, const Shape& shape, uint
   const uint64_t offset = keeps_place ? tensor.entry->offset : std::exchange(end_, end_ + size);
   tensor.entry = IndexEntry{
       .type_number = static_cast<int32_t>(dtype), .shape = shape, .offset = offset, .size = size};
+  tensor.strings.reset();
   tensor.written = 0;
   tensor.crc = 0;
   return OkStatus();
@@ -114,7 +154,7 @@ Status DataWriter::Append(Declared& tensor, std::string_view bytes) {
 Result<CheckpointIndex> DataWriter::Seal() {
   uint64_t filled = 0;
   for (const Declared& tensor : tensors_) {
-    if (!tensor.entry || tensor.written != tensor.entry->size) {
+    if (!tensor.entry || tensor.written != tensor.entry->size || tensor.strings != nullptr) {
       return InvalidArgument("not all of '", tensor.name, "' has been written");
     }
     if (tensor.written > 0) filled = std::max(filled, tensor.entry->offset + tensor.written);

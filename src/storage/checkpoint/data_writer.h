@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include "io/file.h"
 #include "shoal/tensor.h"
 #include "storage/checkpoint/checkpoint_index.h"
+#include "storage/checkpoint/string_codec.h"
 
 namespace shoal {
 
@@ -21,7 +23,7 @@ class DataWriter {
   // Returns the number by which to write it. With `slice`, it is that part of the tensor `name`.
   Result<int> Declare(std::string name, std::optional<SliceSpec> slice);
   // Writes `elements` of a tensor of that shape, from its flat position `first`. That is where its
-  // last piece ended, or 0 to start it anew. Strings must come all at once.
+  // last piece ended, or 0 to start it anew.
   Status Write(int tensor, const Shape& shape, int64_t first, const Tensor& elements);
   // The same for the bytes of plain elements.
   Status Write(int tensor, DType dtype, const Shape& shape, int64_t first, std::string_view bytes);
@@ -33,6 +35,13 @@ class DataWriter {
   const std::string& prefix() const { return prefix_; }
 
  private:
+  // A data file has a tensor's lengths before its strings, so pieces wait in a file of their own.
+  struct StringPieces {
+    Shape shape;
+    PendingFile bytes;
+    StringHeader header;
+    int64_t count = 0;
+  };
   struct Declared {
     std::string name;
     std::optional<SliceSpec> slice;
@@ -40,13 +49,17 @@ class DataWriter {
     std::optional<IndexEntry> entry;
     uint64_t written = 0;
     uint32_t crc = 0;
+    std::unique_ptr<StringPieces> strings;
   };
 
   DataWriter(std::string prefix, PendingFile file)
       : prefix_(std::move(prefix)), file_(std::move(file)) {}
   Status Start(Declared& tensor, DType dtype, const Shape& shape, uint64_t size);
   Status Append(Declared& tensor, std::string_view bytes);
+  Status StartStrings(Declared& tensor, const Shape& shape, StringHeader header, uint64_t size);
   Status WriteStrings(Declared& tensor, const Shape& shape, const Tensor& strings);
+  Status WriteSomeStrings(Declared& tensor, const Shape& shape, int64_t first,
+                          const Tensor& strings);
 
   std::string prefix_;
   PendingFile file_;

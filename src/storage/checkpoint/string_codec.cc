@@ -8,23 +8,24 @@
 
 namespace shoal {
 
-StringHeader EncodeStringHeader(std::span<const TensorString> strings) {
-  StringHeader header;
+void StringHeader::Add(std::span<const TensorString> strings) {
   std::string lengths;
   for (const TensorString& text : strings) {
-    PutVarint(header.bytes, text.size());
+    PutVarint(bytes, text.size());
     if (text.size() <= std::numeric_limits<uint32_t>::max()) {
       PutFixed<uint32_t>(lengths, text.size());
     } else {
       PutFixed<uint64_t>(lengths, text.size());
     }
   }
-  const uint32_t lengths_crc = Crc32c(lengths);
+  crc = Crc32c(lengths, crc);
+}
+
+void StringHeader::Finish() {
   std::string checksum;
-  PutFixed(checksum, MaskCrc(lengths_crc));
-  header.bytes += checksum;
-  header.crc = Crc32c(checksum, lengths_crc);
-  return header;
+  PutFixed(checksum, MaskCrc(crc));
+  bytes += checksum;
+  crc = Crc32c(checksum, crc);
 }
 
 std::optional<uint32_t> DecodeStrings(std::string_view bytes, Tensor& strings) {
@@ -35,7 +36,9 @@ std::optional<uint32_t> DecodeStrings(std::string_view bytes, Tensor& strings) {
   StringWriter out(strings);
   for (int64_t i = 0; i < strings.size(); ++i) out.Set(i, contents.Bytes(lengths.Varint()));
   if (!contents.ok() || contents.remaining() != 0) return std::nullopt;
-  const StringHeader header = EncodeStringHeader(strings.strings());
+  StringHeader header;
+  header.Add(strings.strings());
+  header.Finish();
   if (!bytes.starts_with(header.bytes)) return std::nullopt;
   return Crc32c(bytes.substr(header.bytes.size()), header.crc);
 }
