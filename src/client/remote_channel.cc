@@ -35,7 +35,7 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
 
   // The master's answer says what the step was waiting for, so it is worth a short wait.
   void Cancel(const Status& cause) override {
-    master_->Send(Encode(MessageType::kCancelRequest, id_, cause));
+    master_->Send(FrameOf(CancelRequestMessage{id_, cause}));
     RunAfter(kGrace, [weak = weak_from_this(), cause] {
       const auto self = weak.lock();
       if (self == nullptr || !self->master_->Abandon(self->id_)) return;

@@ -93,7 +93,7 @@ void Connection::ReturnCredit(int64_t bytes) {
   if (credit_owed_.fetch_add(bytes) + bytes < kCreditBytes / 4) return;
   // A parcel may be dropped under a lock, where nothing can be sent.
   Schedule([self = shared_from_this(), owed = credit_owed_.exchange(0)] {
-    Frame frame = Encode(MessageType::kCredit, owed);
+    Frame frame = FrameOf(CreditMessage{owed});
     frame.urgent = true;
     self->Send(std::move(frame));
   });
@@ -119,7 +119,7 @@ void Connection::OnFrame(Frame frame) try {
     if (const OnResponse on_response = message.ok() ? TakeCallback(id) : nullptr)
       on_response(*this, &message);
   } else if (type == MessageType::kCredit) {
-    RefundCredit(message.Read<int64_t>());
+    RefundCredit(message.Read<CreditMessage>().bytes);
   } else if (const std::shared_ptr<Handler> handler = handler_.lock()) {
     handler->OnMessage(*this, type, message);
   }

@@ -7,35 +7,11 @@
 #include <unordered_map>
 
 #include "base/guarded.h"
-#include "cluster/codec.h"
+#include "cluster/messages.h"
 #include "link/link.h"
 #include "net/origin.h"
 
 namespace shoal {
-
-// The first value of every frame.
-enum class MessageType : uint8_t {
-  // Handled by the connection itself.
-  kResponse,
-  kCredit,
-  // One way.
-  kStep,
-  kAbortStep,
-  kStopWaiting,
-  kDropSession,
-  kCancelRequest,
-  // Requests: an id follows, and a response is owed.
-  kRegisterPlan,
-  kClearContainers,
-  kClientRequest,
-  // An id follows, and some kinds of order are owed a response.
-  kRemoteOrder,
-  // Requests from an administrator, whose response is a string.
-  kReport,
-  kStopTask,
-  // One way.
-  kDropPlan,
-};
 
 // The bytes of the frames that some connections have carried.
 struct Traffic {

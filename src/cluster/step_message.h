@@ -8,12 +8,6 @@
 
 namespace shoal {
 
-struct StepId {
-  uint64_t session = 0;
-  uint64_t step = 0;
-};
-SHOAL_FIELDS(StepId, self.session, self.step)
-
 // From the master: run your part of this plan. `seat` is the task's place among the master's peers.
 struct StepOrder {
   uint32_t plan = 0;

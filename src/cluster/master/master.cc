@@ -140,8 +140,11 @@ void Master::OnMessage(Connection& from, MessageType type, Decoder& message) {
       known = std::make_shared<RemoteClient>(from.shared_from_this(), NewChannel(from.origin()));
     client = known;
   }
+  if (type == MessageType::kCancelRequest) {
+    const auto [request, cause] = message.Read<CancelRequestMessage>();
+    return client->Cancel(request, cause);
+  }
   const auto id = message.Read<uint64_t>();
-  if (type == MessageType::kCancelRequest) return client->Cancel(id, message.Read<Status>());
   auto request = message.Read<ClientRequest>();
   if (!message.ok()) return;
   if (message.lacks_tensors()) return from.Respond(id, ClientReply{NoMemoryForRequest()});

@@ -339,8 +339,8 @@ std::shared_ptr<Call> MasterSession::ClearContainers(std::vector<std::string> co
         if (!connections.ok()) return on_reply({connections.status()});
         worker->ClearContainers(containers);
         const auto ask = [&](size_t, Connection& task, Connection::OnResponse on_response) {
-          task.Request(MessageType::kClearContainers, task.NewRequestId(), std::move(on_response),
-                       containers);
+          task.Request(ClearContainersRequest::kType, task.NewRequestId(), std::move(on_response),
+                       ClearContainersRequest{containers});
         };
         const auto answers = std::make_shared<Answers>();
         Contacts::AskAll(*connections, ask, answers);
@@ -371,7 +371,7 @@ void MasterSession::Close(const Status& cause) {
 }
 
 void MasterSession::DropRemoteState() {
-  Frame drop = Encode(MessageType::kDropSession, id_);
+  Frame drop = FrameOf(DropSessionMessage{id_});
   drop.urgent = true;
   for (const auto& task : contacts_->All()) task->Send(drop);
 }

@@ -110,7 +110,7 @@ void MasterStep::TimeOut(const Status& cause) {
   SetVerdict(cause);
   const std::vector<bool> is_running = state_.Lock()->is_running;
   for (size_t seat = 0; seat < is_running.size(); ++seat) {
-    if (is_running[seat]) plan().peers[seat]->Send(Encode(MessageType::kStopWaiting, id()));
+    if (is_running[seat]) plan().peers[seat]->Send(FrameOf(StopWaitingMessage{id()}));
   }
   StopWaiting();
   AfterGrace([cause](MasterStep& step) {
@@ -142,7 +142,7 @@ bool MasterStep::Fail(const Status& cause) {
   if (cause.code() == Code::kUnavailable) session_plan_->Uninstall();
   for (size_t seat = 0; seat < is_running.size(); ++seat) {
     if (!is_running[seat]) continue;
-    Frame abort = Encode(MessageType::kAbortStep, id());
+    Frame abort = FrameOf(AbortStepMessage{id()});
     abort.urgent = true;
     plan().peers[seat]->Send(std::move(abort));
   }
@@ -172,7 +172,7 @@ void MasterStep::Reply() {
   if (!reply.status.ok()) reply.fetches.clear();
   session_->Retire(id().step, false);
   // Stock keeps what it has sent until it is told that the whole step is over.
-  for (Connection* peer : plan().stock_peers) peer->Send(Encode(MessageType::kAbortStep, id()));
+  for (Connection* peer : plan().stock_peers) peer->Send(FrameOf(AbortStepMessage{id()}));
   on_reply(std::move(reply));
 }
 

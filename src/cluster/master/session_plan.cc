@@ -47,8 +47,7 @@ SessionPlan::~SessionPlan() {
   // The last owner may hold a lock, under which nothing can be sent.
   Schedule([holders = std::move(state->holders), session = header_.session, plan = id()] {
     for (const std::weak_ptr<Connection>& holder : holders) {
-      if (const auto task = holder.lock())
-        task->Send(Encode(MessageType::kDropPlan, session, plan));
+      if (const auto task = holder.lock()) task->Send(FrameOf(DropPlanMessage{session, plan}));
     }
   });
 }

@@ -113,30 +113,29 @@ void Worker::OnMessage(Connection& from, MessageType type, Decoder& message) {
     case MessageType::kRegisterPlan:
       return OnRegistration(from, message);
     case MessageType::kAbortStep: {
-      const auto id = message.Read<StepId>();
+      const auto [id] = message.Read<AbortStepMessage>();
       if (const auto session = owned_session(id.session)) session->AbortStep(id.step);
       return;
     }
     case MessageType::kStopWaiting: {
-      const auto id = message.Read<StepId>();
+      const auto [id] = message.Read<StopWaitingMessage>();
       if (const auto session = owned_session(id.session)) session->StopWaiting(id.step);
       return;
     }
     case MessageType::kDropSession: {
-      const auto id = message.Read<uint64_t>();
+      const auto [id] = message.Read<DropSessionMessage>();
       state_.Lock()->dropped.Add(id);
       if (owned_session(id) != nullptr) DropSession(id, Cancelled("the session was closed"));
       return;
     }
     case MessageType::kDropPlan: {
-      const auto id = message.Read<uint64_t>();
-      const auto plan = message.Read<uint32_t>();
+      const auto [id, plan] = message.Read<DropPlanMessage>();
       if (const auto session = owned_session(id)) session->DropPlan(plan);
       return;
     }
     case MessageType::kClearContainers: {
       const auto request = message.Read<uint64_t>();
-      const auto containers = message.Read<std::vector<std::string>>();
+      const auto [containers] = message.Read<ClearContainersRequest>();
       if (!message.ok()) return;
       ClearContainers(containers);
       return from.Respond(request, OkStatus());

@@ -39,11 +39,14 @@ ClientReply Collect(const std::vector<std::string>& fetches, std::map<std::strin
 }  // namespace
 
 bool MasterStandIn::OnMessage(Connection& client, MessageType type, Decoder& message) {
-  if (type != MessageType::kClientRequest && type != MessageType::kCancelRequest) return false;
-  const Errand errand{client.shared_from_this(), message.Read<uint64_t>()};
   if (type == MessageType::kCancelRequest) {
-    calls_.Cancel(errand.id, message.Read<Status>());
-  } else if (const Status refusal = Serve(errand, message.Read<ClientRequest>()); !refusal.ok()) {
+    const auto [request, cause] = message.Read<CancelRequestMessage>();
+    calls_.Cancel(request, cause);
+    return true;
+  }
+  if (type != MessageType::kClientRequest) return false;
+  const Errand errand{client.shared_from_this(), message.Read<uint64_t>()};
+  if (const Status refusal = Serve(errand, message.Read<ClientRequest>()); !refusal.ok()) {
     errand.Reply({refusal});
   }
   return true;

@@ -29,6 +29,10 @@ std::vector<NodeStats> UserNodesOf(wire::StepStats& stats) {
 }  // namespace
 
 bool WorkerStandIn::OnMessage(Connection& master, MessageType type, Decoder& message) {
+  // Gives whether the step was running.
+  const auto stop = [&](StepId id) {
+    return runs_.Cancel(StockStepId(id), Cancelled("the step was stopped"));
+  };
   switch (type) {
     case MessageType::kRegisterPlan: {
       const auto request = message.Read<uint64_t>();
@@ -46,23 +50,23 @@ bool WorkerStandIn::OnMessage(Connection& master, MessageType type, Decoder& mes
         Run(master.shared_from_this(), step.id, *step.order);
       return true;
     case MessageType::kStopWaiting:
-    case MessageType::kAbortStep: {
-      const auto id = message.Read<StepId>();
-      const bool was_running = runs_.Cancel(StockStepId(id), Cancelled("the step was stopped"));
-      if (!was_running && type == MessageType::kAbortStep) CleanUp(id, nullptr);
+      stop(message.Read<StopWaitingMessage>().id);
       return true;
-    }
+    case MessageType::kAbortStep:
+      if (const StepId id = message.Read<AbortStepMessage>().id; !stop(id)) CleanUp(id, nullptr);
+      return true;
     case MessageType::kDropPlan: {
-      const auto session = message.Read<uint64_t>();
-      DropPlan(session, message.Read<uint32_t>());
+      const auto [session, plan] = message.Read<DropPlanMessage>();
+      DropPlan(session, plan);
       return true;
     }
     case MessageType::kDropSession:
-      DropSession(message.Read<uint64_t>());
+      DropSession(message.Read<DropSessionMessage>().session);
       return true;
     case MessageType::kClearContainers: {
       const auto request = message.Read<uint64_t>();
-      ClearContainers(master.shared_from_this(), request, message.Read<std::vector<std::string>>());
+      ClearContainers(master.shared_from_this(), request,
+                      message.Read<ClearContainersRequest>().containers);
       return true;
     }
     default:
