@@ -1,16 +1,18 @@
 // The file system, for tf.gfile. Paths are bytes, since a name need not be UTF-8.
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/tuple.h>
-
-#include <cerrno>
+#include <nanobind/stl/unique_ptr.h>
 
 #include "areas.h"
+#include "base/errors.h"
 #include "casters.h"
 #include "errors.h"
 #include "gil.h"
 #include "io/file.h"
 #include "io/file_policy.h"
 #include "io/file_system.h"
+#include "io/seekable_file.h"
 
 namespace shoal::python {
 namespace {
@@ -41,6 +43,36 @@ auto OnePath(Status (*change)(const std::string&)) {
   };
 }
 
+void BindSeekableFile(nb::module_& module) {
+  using Room = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig>;
+  using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
+  module.def("open_file", [](const nb::bytes& path, const std::string& mode) {
+    return AtLocalPath(path, [&](const std::string& local) {
+      return OpenSeekableFile(local, mode, PythonSignals()).ValueOrThrow();
+    });
+  });
+  nb::class_<SeekableFile>(module, "SeekableFile")
+      .def("read_into",
+           [](SeekableFile& self, const Room& room) {
+             const std::span bytes(reinterpret_cast<char*>(room.data()), room.size());
+             return WithoutGil([&] { return self.Read(bytes).ValueOrThrow(); });
+           })
+      .def("write",
+           [](SeekableFile& self, const Bytes& given) {
+             const std::string_view bytes(reinterpret_cast<const char*>(given.data()),
+                                          given.size());
+             WithoutGil([&] { self.Write(bytes).ThrowIfError(); });
+           })
+      .def("seek",
+           [](SeekableFile& self, int64_t offset, int whence) {
+             if (whence < 0 || whence > 2)
+               ThrowOpError(InvalidArgument("whence must be 0, 1 or 2"));
+             const auto origin = static_cast<SeekableFile::Origin>(whence);
+             return WithoutGil([&] { return self.Seek(offset, origin).ValueOrThrow(); });
+           })
+      .def("close", [](SeekableFile& self) { WithoutGil([&] { self.Close().ThrowIfError(); }); });
+}
+
 }  // namespace
 
 void BindFileSystem(nb::module_& module) {
@@ -48,10 +80,12 @@ void BindFileSystem(nb::module_& module) {
     const std::string local = AtLocalPath(path, [](std::string same) { return same; });
     return nb::bytes(local.data(), local.size());
   });
-  module.def("raise_file_error", [](int number, std::string_view action, const nb::bytes& path) {
-    const std::string name = AsString(path);
-    errno = number;
-    ThrowOpError(FileError(action, name));
+  BindSeekableFile(module);
+  module.def("is_same_file", [](const nb::bytes& path, const nb::bytes& other) {
+    const std::string second = AsString(other);
+    return AtLocalPath(path, [&](const std::string& local) {
+      return IsSameFile(local, LocalPath(second).ValueOrThrow());
+    });
   });
   module.def("path_exists", [](const nb::bytes& path) { return AtLocalPath(path, PathExists); });
   module.def("is_directory", [](const nb::bytes& path) {

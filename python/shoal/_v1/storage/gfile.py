@@ -1,9 +1,10 @@
 """tf.io.gfile and tf.gfile, on local files."""
 
 import dataclasses
+import io
 import os
 from collections.abc import Callable, Iterator
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from shoal import _core
 from shoal._v1.framework import errors
@@ -11,6 +12,35 @@ from shoal._v1.storage.paths import Path, local_path
 
 _Listing = tuple[str, list[str], list[str]]
 _COPY_BYTES = 1 << 20
+_READ_AHEAD_BYTES = 1 << 16
+
+
+class _RawFile(io.RawIOBase):
+    """The engine's file, as Python's own buffers and line readers take one."""
+
+    def __init__(self, file: _core.SeekableFile) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._file.read_into(buffer)
+
+    def write(self, data: Any) -> int:
+        self._file.write(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.close()
 
 
 class GFile:
@@ -27,26 +57,18 @@ class GFile:
             )
         self.name = name
         self.mode = mode
-        self._file: IO[bytes] | None = None
+        self._file: _RawFile | io.BufferedReader | None = None
         self._was_opened = False
 
-    def _opened(self) -> IO[bytes]:
+    def _opened(self) -> _RawFile | io.BufferedReader:
         if self._file is None:
             mode = self.mode.replace("b", "")
             if self._was_opened:
                 mode = mode.replace("w", "a")  # Use after close() must not wipe what was written.
-            buffering = -1 if mode == "r" else 0
-            self._file = open(local_path(self.name), mode + "b", buffering)  # noqa: SIM115
+            raw = _RawFile(_core.open_file(os.fsencode(self.name), mode))
+            self._file = io.BufferedReader(raw, _READ_AHEAD_BYTES) if mode == "r" else raw
             self._was_opened = True
         return self._file
-
-    def _call(self, method: str, *args: Any) -> Any:
-        try:
-            return getattr(self._opened(), method)(*args)
-        except OSError as error:
-            action = method if self._file else "open"
-            _core.raise_file_error(error.errno or 0, action, os.fsencode(self.name))
-            raise  # Not reached.
 
     def _require(self, purpose: str, modes: str) -> None:
         if not any(letter in self.mode for letter in modes):
@@ -54,20 +76,20 @@ class GFile:
                 None, None, f"{os.fsdecode(self.name)} is not open for {purpose}"
             )
 
-    def _read(self, method: str, size: int) -> bytes:
+    def _reader(self) -> _RawFile | io.BufferedReader:
         self._require("reading", "r+")
-        return bytes(self._call(method, size))
+        return self._opened()
 
     def _in_mode(self, data: bytes) -> Any:
         return data if "b" in self.mode else data.decode()
 
     def read(self, n: int = -1) -> Any:
         """Up to `n` bytes, or all that is left: as bytes in a binary mode, otherwise as text."""
-        return self._in_mode(self._read("read", n))
+        return self._in_mode(self._reader().read(n) or b"")
 
     def readline(self) -> Any:
         """A CRLF at its end becomes LF, in every mode."""
-        return self._in_mode(self._read("readline", -1).replace(b"\r\n", b"\n"))
+        return self._in_mode(self._reader().readline().replace(b"\r\n", b"\n"))
 
     def readlines(self) -> list[Any]:
         return list(self)
@@ -75,21 +97,18 @@ class GFile:
     def write(self, file_content: str | bytes) -> None:
         self._require("writing", "wa+")
         given = file_content.encode() if isinstance(file_content, str) else file_content
-        data = memoryview(given).cast("B")
-        written = self._call("write", data)
-        while written < len(data):
-            written += self._call("write", data[written:])
+        self._opened().write(memoryview(given).cast("B"))
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:
         if (offset is None) == (position is None):
             raise TypeError("seek() needs exactly one of offset and position")
-        self._call("seek", position if offset is None else offset, whence)
+        self._opened().seek(offset or position or 0, whence)
 
     def seekable(self) -> bool:
         return True
 
     def tell(self) -> int:
-        return int(self._call("tell"))
+        return self._opened().tell()
 
     def size(self) -> int:
         return stat(self.name).length
@@ -100,7 +119,7 @@ class GFile:
     def close(self) -> None:
         if self._file is not None:
             try:
-                self._call("close")
+                self._file.close()
             finally:
                 self._file = None
 
@@ -203,7 +222,7 @@ def _destination(path: Path, overwrite: bool) -> bytes:
 def copy(src: Path, dst: Path, overwrite: bool = False) -> None:
     with GFile(src, "rb") as source, GFile(_destination(dst, overwrite), "wb") as target:
         chunk = source.read(_COPY_BYTES)
-        if exists(dst) and os.path.samefile(local_path(src), local_path(dst)):
+        if _core.is_same_file(os.fsencode(src), os.fsencode(dst)):
             raise errors.InvalidArgumentError(None, None, f"{os.fsdecode(dst)} is its own source")
         target.write(chunk)
         while chunk := source.read(_COPY_BYTES):
