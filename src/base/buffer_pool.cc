@@ -25,7 +25,6 @@ namespace shoal {
 namespace {
 
 constexpr size_t kSmallestPooled = size_t{32} << 10;
-constexpr size_t kKeptHeapBytes = size_t{16} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestBlock = size_t{1} << 46;
 // Each doubling of size has 2^kStepBits size classes.
@@ -121,14 +120,6 @@ class SmallTally {
   bool has_begun_ = false;
 };
 constinit thread_local SmallTally small_tally;
-
-// glibc shrinks its heap as soon as 128 KiB at the top are free, so each step would fault its small
-// tensors in anew. That limit rises to twice the largest mapped block that has been freed, unless
-// the user has set it. mallopt would override the user, and end such adjustments for good.
-[[gnu::constructor]] void KeepHeapBetweenSteps() {
-  void* volatile block = std::malloc(kKeptHeapBytes / 2);
-  std::free(block);
-}
 
 // aligned_alloc is several times slower than malloc, so over-allocate and note the offset.
 void* AllocateSmall(size_t bytes) {

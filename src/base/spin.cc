@@ -3,9 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <atomic>
-#include <fstream>
-#include <thread>
 
 #include "base/threads.h"
 
@@ -34,21 +31,6 @@ void RelaxCpu() {
 #endif
 }
 
-// How many other threads have lately wanted each of the machine's cores, on average.
-int64_t RivalsPerCore(int64_t now) {
-  // Asking costs as much as several small steps.
-  constexpr int64_t kFreshNanos = 100'000'000;
-  static const int64_t cores = std::max(std::thread::hardware_concurrency(), 1U);
-  static std::atomic<int64_t> rivals = 0;
-  static std::atomic<int64_t> fresh_until = 0;
-  if (now < fresh_until) return rivals;
-  double average = 0;
-  int64_t runnable = 0;
-  std::ifstream("/proc/loadavg") >> average >> average >> average >> runnable;
-  fresh_until = now + kFreshNanos;
-  return rivals = runnable / cores - 1;
-}
-
 // Whether this thread's yields keep handing its core to something that holds it for a whole time
 // slice. A thread that sleeps instead gets the core back as soon as it is woken.
 class Crowding {
@@ -72,8 +54,6 @@ class Crowding {
       saved_ -= after - before;
       return;
     }
-    // Many short turns add up too. Then all are polling, and waking each would be slower still.
-    if (after - before < kSliceNanos * RivalsPerCore(after)) return;
     const bool is_repeated = before - until_ < kSoonNanos;
     pause_ = is_repeated ? std::clamp(2 * pause_, kShortestNanos, kLongestNanos) : 0;
     until_ = after + pause_;
