@@ -1,5 +1,5 @@
-// Convolution as a matrix product: each output position has a patch, the row of all the input
-// elements under the filter there.
+// Convolution by a direct kernel where simd/images.h has one, and otherwise as a matrix product:
+// each output position has a patch, the row of all the input elements under the filter there.
 
 #include <algorithm>
 #include <cstring>
@@ -140,7 +140,9 @@ Status ConvShape(ShapeContext& context) {
 // `images` have their channels last.
 Tensor ConvolveWindows(const Convolution& convolution, const Tensor& images, const Tensor& filter,
                        const simd::Epilogue& epilogue) {
-  Tensor out(filter.dtype(), convolution.OutputShape().ToShape());
+  Tensor out = simd::ConvolveDirectly(convolution, images, filter, epilogue);
+  if (out.has_value()) return out;
+  out = Tensor(filter.dtype(), convolution.OutputShape().ToShape());
   const Patches patches(convolution, out.dtype());
   ParallelFor(patches.CountBlocks(out.shape().Product(0, 3)), 1, [&](int64_t begin, int64_t end) {
     patches.ForEachBlock(patches.FirstOf(begin), patches.FirstOf(end),
@@ -188,9 +190,13 @@ Status BackpropInput(KernelContext& context) {
   Tensor gradient = ImagesInput(context, 2);
   const Convolution convolution =
       *ConvolutionOf(context.attrs(), context.output_shape(), filter.shape());
-  Tensor out = Tensor::Zeros(filter.dtype(), {convolution.batch, convolution.rows.input,
-                                              convolution.columns.input, convolution.channels});
-  if (out.size() > 0 && gradient.size() > 0) {
+  const Shape shape = {convolution.batch, convolution.rows.input, convolution.columns.input,
+                       convolution.channels};
+  const bool is_empty = shape.num_elements() == 0 || gradient.size() == 0;
+  Tensor out = is_empty ? Tensor::Zeros(filter.dtype(), shape)
+                        : simd::ImagesGradientDirectly(convolution, filter, gradient);
+  if (!out.has_value()) {
+    out = Tensor::Zeros(filter.dtype(), shape);
     const Patches patches(convolution, out.dtype());
     const int64_t positions = convolution.positions();
     // Patches overlap, so each image is left to one thread.
@@ -213,17 +219,10 @@ Status BackpropInput(KernelContext& context) {
   return OkStatus();
 }
 
-Status BackpropFilter(KernelContext& context) {
+Tensor SumOverPatches(const Convolution& convolution, const Tensor& images, Tensor gradient,
+                      const Shape& shape) {
   // Fixed, so that the order of the sum does not depend on the number of cores.
   constexpr int64_t kMaxShards = 8;
-  const Tensor images = ImagesInput(context, 0);
-  Tensor gradient = ImagesInput(context, 2);
-  const Shape shape = context.output_shape();
-  if (shape.num_elements() == 0 || gradient.size() == 0) {
-    context.SetOutput(0, Tensor::Zeros(OutputType(context), shape));
-    return OkStatus();
-  }
-  const Convolution convolution = *ConvolutionOf(context.attrs(), context.input(0).shape(), shape);
   const Patches patches(convolution, images.dtype());
   const int64_t blocks = patches.CountBlocks(gradient.shape().Product(0, 3));
   const int64_t shards = std::min(blocks, kMaxShards);
@@ -244,8 +243,21 @@ Status BackpropFilter(KernelContext& context) {
                            });
     }
   });
-  const Tensor sum = simd::Reduce(simd::Op::kAdd, sums, {1, shards, shape.num_elements()});
-  context.SetOutput(0, ConvertElements(sum.Reshaped(shape), OutputType(context)));
+  return simd::Reduce(simd::Op::kAdd, sums, {1, shards, shape.num_elements()}).Reshaped(shape);
+}
+
+Status BackpropFilter(KernelContext& context) {
+  const Tensor images = ImagesInput(context, 0);
+  const Tensor gradient = ImagesInput(context, 2);
+  const Shape shape = context.output_shape();
+  if (shape.num_elements() == 0 || gradient.size() == 0 || images.size() == 0) {
+    context.SetOutput(0, Tensor::Zeros(OutputType(context), shape));
+    return OkStatus();
+  }
+  const Convolution convolution = *ConvolutionOf(context.attrs(), context.input(0).shape(), shape);
+  Tensor sum = simd::FilterGradientDirectly(convolution, images, gradient);
+  if (!sum.has_value()) sum = SumOverPatches(convolution, images, gradient, shape);
+  context.SetOutput(0, ConvertElements(sum, OutputType(context)));
   return OkStatus();
 }
 

@@ -111,11 +111,26 @@ class Divider {
   int64_t channels_;
 };
 
+// For each window and channel, the element of `from` at the greatest pixel of `images`.
+Tensor TakeAtGreatest(const SlidingWindow& window, const Tensor& images, const Tensor& from) {
+  Tensor out(images.dtype(), PooledShape(window).ToShape());
+  const simd::GreatestMover move = FindGreatestMover(out.dtype(), simd::PoolDirection::kForward);
+  const size_t bytes = window.channels * SizeOf(out.dtype());
+  ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
+    move(cell.Pixels(window.channels), images.raw(), from.raw(),
+         out.mutable_data<char>() + pooled * bytes);
+  });
+  return out;
+}
+
 // kAdd makes a mean.
 template <Op kOp>
-Status Pool(KernelContext& context) {
-  const Tensor images = ImagesInput(context, 0);
-  const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
+Tensor Pooled(const SlidingWindow& window, const Tensor& images) {
+  if (kOp == Op::kMaximum && IsFloating(images.dtype()))
+    return TakeAtGreatest(window, images, images);
+  if (kOp == Op::kAdd && images.size() > 0 && window.positions() > 0) {
+    if (Tensor means = simd::MeanPoolDirectly(window, images); means.has_value()) return means;
+  }
   Tensor out(images.dtype(), PooledShape(window).ToShape());
   const size_t bytes = window.channels * SizeOf(out.dtype());
   const simd::Accumulator combine(kOp, out.dtype());
@@ -128,7 +143,13 @@ Status Pool(KernelContext& context) {
     });
     if (kOp == Op::kAdd) divide(to, cell.count());
   });
-  SetImagesOutput(context, std::move(out));
+  return out;
+}
+
+template <Op kOp>
+Status Pool(KernelContext& context) {
+  const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
+  SetImagesOutput(context, Pooled<kOp>(window, ImagesInput(context, 0)));
   return OkStatus();
 }
 
@@ -173,23 +194,17 @@ Status MaxPoolGradGradShape(ShapeContext& context) {
 }
 
 Status MaxPoolGradGrad(KernelContext& context) {
-  const Tensor images = ImagesInput(context, 0);
-  const Tensor gradient = ImagesInput(context, 2);
   const SlidingWindow window = *WindowOf(context.attrs(), context.input(0).shape());
-  Tensor out(images.dtype(), PooledShape(window).ToShape());
-  const simd::GreatestMover move = FindGreatestMover(out.dtype(), simd::PoolDirection::kForward);
-  const size_t bytes = window.channels * SizeOf(out.dtype());
-  ForEachCell(window, [&](int64_t pooled, const Cell& cell) {
-    move(cell.Pixels(window.channels), images.raw(), gradient.raw(),
-         out.mutable_data<char>() + pooled * bytes);
-  });
-  SetImagesOutput(context, std::move(out));
+  SetImagesOutput(context,
+                  TakeAtGreatest(window, ImagesInput(context, 0), ImagesInput(context, 2)));
   return OkStatus();
 }
 
-Status AvgPoolGrad(KernelContext& context) {
-  Tensor shares = ImagesInput(context, 1).Copy();
-  const SlidingWindow window = *WindowOf(context.attrs(), context.output_shape());
+Tensor SpreadOverWindows(const SlidingWindow& window, const Tensor& gradient) {
+  if (gradient.size() > 0) {
+    if (Tensor out = simd::MeanPoolGradientDirectly(window, gradient); out.has_value()) return out;
+  }
+  Tensor shares = gradient.Copy();
   Tensor out = Tensor::Zeros(
       shares.dtype(), {window.batch, window.rows.input, window.columns.input, window.channels});
   const size_t bytes = window.channels * SizeOf(out.dtype());
@@ -202,7 +217,12 @@ Status AvgPoolGrad(KernelContext& context) {
       add(out.mutable_data<char>() + pixel * bytes, share, window.channels);
     });
   });
-  SetImagesOutput(context, std::move(out));
+  return out;
+}
+
+Status AvgPoolGrad(KernelContext& context) {
+  const SlidingWindow window = *WindowOf(context.attrs(), context.output_shape());
+  SetImagesOutput(context, SpreadOverWindows(window, ImagesInput(context, 1)));
   return OkStatus();
 }
 

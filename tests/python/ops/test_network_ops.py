@@ -327,3 +327,37 @@ def test_batch_normalisation(stock, ops):
     stock.check_op_fails(
         ops[0], x=x, scale=vectors[0][:2], offset=vectors[0], mean=empty, variance=empty
     )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_direct_kernels_agree_with_products_of_patches(seed):
+    """Only float32 has direct kernels, and sums of small whole numbers are exact in either type."""
+    random = np.random.default_rng(seed)
+    channels, filters = random.choice([1, 3, 8, 16, 20, 33], 2)
+    size, taps = random.integers(7, 14, 2), random.integers(1, 5, 2)
+    images = [random.choice([1, 5, 16, 24]), *size, channels]
+    steps = [1, *map(int, random.integers(1, 4, 2)), 1]
+    window = {"padding": str(random.choice(["SAME", "VALID"])), "strides": steps}
+    attrs = window if seed % 3 else {**window, "strides": [1] * 4, "dilations": [1, 2, 1, 1]}
+    pool = {**window, "ksize": [1, *map(int, taps), 1]}
+
+    def results(dtype):
+        def numbers(shape):
+            return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
+
+        x, w = numbers(images), numbers([*taps, channels, filters])
+        y = evaluate("Conv2D", input=x, filter=w, **attrs)
+        back = {**attrs, "out_backprop": numbers(y.shape)}
+        means = evaluate("AvgPool", value=x, **pool)
+        return [
+            y,
+            evaluate("Conv2DBackpropInput", input_sizes=np.int32(images), filter=w, **back),
+            evaluate("Conv2DBackpropFilter", input=x, filter_sizes=np.int32(w.shape), **back),
+            means,
+            evaluate(
+                "AvgPoolGrad", orig_input_shape=np.int32(images), grad=numbers(means.shape), **pool
+            ),
+        ]
+
+    for narrow, wide in zip(results(np.float32), results(np.float64), strict=True):
+        np.testing.assert_allclose(narrow, wide, rtol=1e-6, atol=1e-5)
