@@ -32,6 +32,7 @@ FusedRole RoleInColumn(std::string_view op, const Attrs& attrs) {
       "Shape",
       "Size",
       "Slice",
+      "SparseCross",
       "SparseFillEmptyRows",
       "SparseReorder",
       "SparseReshape",
