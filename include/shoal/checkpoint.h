@@ -29,14 +29,29 @@ struct SavedTensor {
   int64_t mod_shards = 0;
 };
 
+// One shard of a growing table, in a checkpoint or a delta.
+struct SavedTableShard {
+  std::string name;
+  std::vector<std::string> slots;
+  // The names of all the tensors that hold it.
+  std::vector<std::string> tensors;
+  // How many keys have rows, wait for admission and, in a delta, have been removed.
+  int64_t rows = 0;
+  int64_t waiting = 0;
+  int64_t removed = 0;
+};
+
 // Reads tensors without a graph or a session. Thread-safe. A missing file or name throws
 // Error(kNotFound), and a damaged or cut-off file Error(kDataLoss), naming it.
 class CheckpointReader {
  public:
-  explicit CheckpointReader(const std::string& prefix);
+  // A delta reads as the state that it ends in. With `alone`, it has just the tensors in its files.
+  explicit CheckpointReader(const std::string& prefix, bool alone = false);
 
   // In name order.
   std::vector<SavedTensor> List() const;
+  // Those that the checkpoint's own files hold, in name order.
+  std::vector<SavedTableShard> ListTableShards() const;
   // Empty if there is no such tensor.
   std::optional<SavedTensor> Find(const std::string& name) const;
   bool Has(const std::string& name) const;
@@ -58,8 +73,13 @@ std::vector<std::string> RecordRowOrder(const std::string& prefix, const std::st
                                         std::optional<int64_t> mod_shards = std::nullopt);
 
 bool CheckpointExists(const std::string& prefix);
-// Removes the index before the data, so that a kill leaves no checkpoint that seems whole and is
-// not.
+// The prefixes of the deltas that follow a full checkpoint, oldest first. Each can be restored and
+// read like a checkpoint, and then stands for the state that it ends in.
+std::vector<std::string> ListDeltas(const std::string& prefix);
+// The last of those, or `prefix` if there is none.
+std::string WithLatestDelta(const std::string& prefix);
+// Removes its deltas too. Each index goes before its data, so that a kill leaves no checkpoint that
+// seems whole and is not.
 void RemoveCheckpoint(const std::string& prefix, const std::string& meta_graph_suffix = "meta");
 
 // What a directory's state file says.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "shoal/embedding_variable.h"
 #include "shoal/graph.h"
 #include "shoal/variable.h"
 
@@ -21,7 +22,8 @@ class EmbeddingTable {
 
   EmbeddingTable(const Variable& variable) : shards_{{.variable = variable}} {}
   EmbeddingTable(const Output& tensor) : shards_{{.tensor = tensor}} {}
-  // These two throw Error(kInvalidArgument) if there is no shard or the shards disagree.
+  // These throw Error(kInvalidArgument) if there is no shard or the shards disagree.
+  EmbeddingTable(const EmbeddingVariable& variable);
   EmbeddingTable(const PartitionedVariable& variable);
   explicit EmbeddingTable(std::vector<Shard> shards);
 
@@ -31,7 +33,7 @@ class EmbeddingTable {
   std::vector<Shard> shards_;
 };
 
-// Which of n shards holds an id.
+// Which of n shards holds an id. An EmbeddingVariable has a rule of its own.
 enum class PartitionStrategy : uint8_t {
   kMod,  // Id i is row i / n of shard i % n, which spreads the frequent low ids evenly.
   kDiv,  // Consecutive ids, as in the joined variable. Survives a change of n.
@@ -42,6 +44,8 @@ struct EmbeddingOptions {
   // Longer rows are scaled down to this L2 norm.
   std::optional<Input> max_norm;
   std::string name;
+  // For a safe look-up: only -1 stands for a missing value, and other negative ids are keys.
+  bool keeps_negative_ids = false;
 };
 
 // The rows that `ids`, of any shape, name. Each shard is read on its own device, so only ids and

@@ -267,6 +267,8 @@ class AdamOptimizer : public Optimizer {
  protected:
   // The operands of a step, from the first slot to the gradient.
   std::vector<Input> Operands(const Output& gradient, const Variable& variable) const;
+  // Moves only the gradient's rows, of which none may repeat.
+  Operation UpdateLazily(const IndexedSlices& gradient, const Variable& variable) const;
 
  private:
   Input learning_rate_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 
 namespace shoal {
 
+class ChainWriter;
 class Session;
 
 // A variable, and what a checkpoint calls it. The parts of a partitioned variable share a name.
@@ -42,6 +44,8 @@ struct SaverOptions {
   bool reshape = false;
   // Each task restores one variable at a time, which takes less memory if they already have values.
   bool restore_sequentially = false;
+  // Each Save starts a chain, to which SaveDelta adds.
+  bool incremental = false;
   // The name scope of the nodes, and the prefix that they use if none is fed.
   std::string name = "save";
   std::string default_prefix = "model";
@@ -56,7 +60,21 @@ struct SaverNodes {
   Operation restore;
 };
 
-// Throws Error(kInvalidArgument) if there is nothing to save, or two things would be saved as one.
+// The nodes that record and save what changes in some variables, each on its own task.
+struct DeltaNodes {
+  // The int64 marks of a chain's last link, or 0, and of its next one.
+  Output marks;
+  // Records the changes from the second mark on.
+  Operation mark;
+  Output prefix;
+  // Writes the changes since the first mark, and then does what `mark` does.
+  Output save;
+};
+
+// Both throw Error(kInvalidArgument) if there is nothing to save, or two things would be saved as
+// one. A growing table is always written and read by its own task, and its slots only with it.
+DeltaNodes BuildDeltaNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
+                           const std::vector<NamedTable>& tables = {});
 SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>& variables,
                            const SaverOptions& options = {},
                            const std::vector<NamedTable>& tables = {});
@@ -64,8 +82,15 @@ SaverNodes BuildSaverNodes(const Graph& graph, const std::vector<NamedVariable>&
 // initializer op that was built earlier, such as GlobalVariablesInitializer's, does not change.
 // A table's rows move as in Saver::Restore, for its look-ups so far and those to come.
 void InitializeFromCheckpoint(const std::string& prefix, const NamedVariable& variable);
+// The same for shards of growing tables, and any of their slots.
+void InitializeTablesFromCheckpoint(const std::string& prefix,
+                                    const std::vector<NamedVariable>& columns);
 // The same for any other value.
 void InitializeFromValue(const Output& value, const Variable& variable);
+
+// Writes the state that `delta` ends in as the full checkpoint `prefix`, in the same shards. It
+// needs no graph, and holds one shard in memory at a time.
+void MergeDeltas(const std::string& delta, const std::string& prefix);
 
 // Saves variables as checkpoints, removes old ones, and restores them. Thread-safe.
 //
@@ -85,6 +110,10 @@ class Saver {
   // Error(kNotFound) if this host cannot see what the tasks wrote.
   std::string Save(Session& session, const std::string& path,
                    std::optional<int64_t> step = std::nullopt);
+  // For an incremental Saver: saves what has changed since its last Save or SaveDelta, and returns
+  // the delta's prefix. Restore takes that, as it does WithLatestDelta's. Throws
+  // Error(kFailedPrecondition) unless the last Save's checkpoint is still there.
+  std::string SaveDelta(Session& session);
   // The checkpoint may hold other tensors too, and be partitioned in any way. Each id of an
   // embedding table keeps its row; where the checkpoint does not say enough for that, this throws
   // Error(kInvalidArgument). See RecordRowOrder.
@@ -95,6 +124,9 @@ class Saver {
  private:
   SaverNodes nodes_;
   CheckpointHistory history_;
+  // These two are null unless it is incremental.
+  DeltaNodes deltas_;
+  std::shared_ptr<ChainWriter> chain_;
 };
 
 }  // namespace shoal

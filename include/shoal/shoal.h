@@ -7,6 +7,7 @@
 #include "shoal/control_flow.h"
 #include "shoal/dataset.h"
 #include "shoal/embedding.h"
+#include "shoal/embedding_variable.h"
 #include "shoal/function.h"
 #include "shoal/gradients.h"
 #include "shoal/graph.h"

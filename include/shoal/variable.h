@@ -72,6 +72,10 @@ class Variable {
   PartialShape shape() const;
   void set_shape(const PartialShape& shape) const;
   bool is_resource() const;
+  // Whether it is a shard of an EmbeddingVariable, or a slot in that shard's rows. Its shape is
+  // then
+  // [?, dim], and only its rows can be read and updated. An update gives its number of rows.
+  bool is_growing() const;
   bool trainable() const;
   Operation initializer() const;
   Output initial_value() const;
@@ -131,12 +135,15 @@ Operation GlobalVariablesInitializer(const Graph& graph);
 using VariableGetter =
     std::function<Variable(const PartialShape& shape, const Initializer&, const VariableOptions&)>;
 void SetVariableGetter(const Graph& graph, VariableGetter getter);
+// A slot in the rows of a growing table is never made by the getter. This is told of it instead.
+void SetSlotObserver(const Graph& graph, std::function<void(const Variable&)> observer);
 Variable GetVariable(const Graph& graph, const PartialShape& shape, const Initializer& initializer,
                      const VariableOptions& options);
 
 // An untrainable companion "<primary>/<name>", of the same kind, on the same device and by default
 // of the same shape. If `primary` is a part of a larger variable, so is a slot that has its size
-// along the axis that is cut.
+// along the axis that is cut. If `primary` is growing, a slot of the usual shape, or of a row's,
+// lies in its rows, and `initializer` gives one row.
 Variable CreateSlot(const Variable& primary, std::string_view name,
                     const Initializer& initializer = initializers::Zeros(),
                     DType dtype = DType::kInvalid,

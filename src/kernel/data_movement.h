@@ -76,7 +76,7 @@ class RowCopier {
 inline constexpr int64_t kPrefetchDistance = 16;
 
 // Asks for both ends of a row; the hardware follows a long one by itself.
-inline void PrefetchRow(const char* row, int64_t row_bytes) {
+[[gnu::always_inline]] inline void PrefetchRow(const char* row, int64_t row_bytes) {
   __builtin_prefetch(row);
   __builtin_prefetch(row + row_bytes - 1);
 }

@@ -23,20 +23,20 @@ void RowScatterer::operator()(const Table::Rows& some) const {
   Tensor& table = *some.arrays[0];
   const RowCopier copy(table, row_elements_);
   const int64_t row_bytes = copy.row_bytes();
+  const int64_t stride = some.Stride(row_bytes);
   const bool repeats = updates_.rank() == 0;
   const char* const from = BytesOf(repeats ? repeated_row_ : updates_);
   const int64_t from_step = repeats ? 0 : row_bytes;
   char* const to = MutableBytesOf(table);
   void* const tables[] = {to};
   if (combine_) {
-    return ForEachTargetRow(tables, row_bytes, some.rows, [&](int64_t i) {
-      (*combine_)(to + some.rows[i] * row_bytes, from + some.PositionOf(i) * from_step,
-                  row_elements_);
+    return ForEachTargetRow(tables, row_bytes, stride, some.rows, [&](int64_t i) {
+      (*combine_)(to + some.rows[i] * stride, from + some.PositionOf(i) * from_step, row_elements_);
     });
   }
   Overwrite(table, updates_, repeats ? std::ssize(some.rows) * row_elements_ : 1, [&] {
-    ForEachTargetRow(tables, row_bytes, some.rows, [&](int64_t i) {
-      copy(to + some.rows[i] * row_bytes, from + some.PositionOf(i) * from_step);
+    ForEachTargetRow(tables, row_bytes, stride, some.rows, [&](int64_t i) {
+      copy(to + some.rows[i] * stride, from + some.PositionOf(i) * from_step);
     });
   });
 }

@@ -38,8 +38,9 @@ class RowScatterer {
 };
 
 // The walk behind both: calls update(i), having asked for row rows[i] of each table in good time.
+// A table's rows lie `stride` bytes apart.
 template <typename Update>
-void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes,
+void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes, int64_t stride,
                       std::span<const int64_t> rows, const Update& update) {
   if (row_bytes == 0) return;
   const int64_t count = std::ssize(rows);
@@ -57,7 +58,7 @@ void ForEachTargetRow(std::span<void* const> tables, int64_t row_bytes,
     for (int64_t i = -kPrefetchDistance; i < count; ++i) {
       if (const int64_t ahead = i + kPrefetchDistance; ahead < count && is_mine(rows[ahead])) {
         for (void* table : tables)
-          PrefetchRow(static_cast<char*>(table) + rows[ahead] * row_bytes, row_bytes);
+          PrefetchRow(static_cast<char*>(table) + rows[ahead] * stride, row_bytes);
       }
       if (i >= 0 && is_mine(rows[i])) update(i);
     }

@@ -16,6 +16,7 @@
 #include "ops/sparse/families.h"
 #include "ops/state/families.h"
 #include "ops/strings/families.h"
+#include "ops/tables/families.h"
 
 namespace shoal {
 namespace {
@@ -23,7 +24,7 @@ namespace {
 constexpr std::span<const OpFamily> kFolders[] = {
     kArrayFamilies,   data::kDataFamilies, kEmbeddingFamilies, kFilesFamilies,   kFlowFamilies,
     kFusionFamilies,  kLookupFamilies,     kMathFamilies,      kNnFamilies,      kParsingFamilies,
-    kReadersFamilies, kSparseFamilies,     kStateFamilies,     kStringsFamilies,
+    kReadersFamilies, kSparseFamilies,     kStateFamilies,     kStringsFamilies, kTablesFamilies,
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ Status GradientAccumulator::CheckShape(const GradientValue& gradient) const {
   PartialShape shape = gradient.values.shape();
   if (spec_.is_sparse) shape.set_dim(0, kUnknownDim);
   SHOAL_RETURN_IF_ERROR(CheckDenseShape(shape));
-  if (gradient.ids.empty()) return OkStatus();
+  if (gradient.ids.empty() || spec_.takes_any_key) return OkStatus();
   const int64_t limit = spec_.shape.dim(0) == kUnknownDim ? INT64_MAX : spec_.shape.dim(0);
   const size_t good = CountGoodIndices(gradient.ids, limit);
   if (good == gradient.ids.size()) return OkStatus();

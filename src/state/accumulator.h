@@ -25,6 +25,8 @@ class GradientAccumulator final : public Resource {
     PartialShape shape;
     bool is_sparse = false;
     bool takes_mean = true;
+    // Whether the ids are keys of a growing table, and not numbers of rows.
+    bool takes_any_key = false;
   };
 
   explicit GradientAccumulator(Spec spec)

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/errors.h"
+#include "state/variable_changes.h"
 #include "state/variable_snapshot.h"
 #include "tensor/elements.h"
 #include "tensor/storage.h"
@@ -90,9 +91,20 @@ Status VariableCell::Uninitialized() const {
                             "'); run its initializer or restore a checkpoint first");
 }
 
+std::optional<std::vector<int64_t>> VariableCell::TakeChanges(const ChangeCursor& cursor) {
+  const UpdateLock lock({this});
+  if (changes_ == nullptr) changes_ = std::make_unique<VariableChanges>();
+  return changes_->Take(cursor);
+}
+
+void VariableCell::NoteAllChanged() {
+  if (changes_ != nullptr) changes_->NoteAll();
+}
+
 void VariableCell::Clear() {
   const UpdateLock lock({this});
   value_.Reset();
+  NoteAllChanged();
   set_in_pieces(false);
   row_lock_.reset();
 }
@@ -134,6 +146,7 @@ PartialShape VariableCell::UpdateLock::shape(int index) const {
 
 Tensor& VariableCell::UpdateLock::Mutable(int index) {
   JoinFamily(index);
+  cells_[index]->NoteAllChanged();
   cells_[index]->set_in_pieces(false);
   Tensor& value = cells_[index]->value_;
   if (value.IsExclusive() || TensorStorage::MayBeWritten(value)) return value;
@@ -144,6 +157,11 @@ Tensor& VariableCell::UpdateLock::Mutable(int index) {
 }
 
 Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
+  cells_[index]->NoteAllChanged();
+  return Unshared(index);
+}
+
+Tensor& VariableCell::UpdateLock::Unshared(int index) {
   JoinFamily(index);
   Tensor& value = cells_[index]->value_;
   if (!value.IsExclusive()) value = value.Copy();
@@ -154,6 +172,7 @@ Tensor& VariableCell::UpdateLock::MutableForSparseUpdate(int index) {
 void VariableCell::UpdateLock::Assign(Tensor value, int index) {
   VariableCell& cell = *cells_[index];
   cell.value_ = KeepInput(std::move(value));
+  cell.NoteAllChanged();
   cell.set_in_pieces(false);
   const Tensor& kept = cell.value_;
   if (kept.rank() > 0 && kept.size() > 0) {

@@ -7,11 +7,15 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "kernel/table.h"
 #include "state/row_lock.h"
 
 namespace shoal {
+
+struct ChangeCursor;
+class VariableChanges;
 
 // The state behind a ref or a resource variable.
 //
@@ -48,24 +52,27 @@ class VariableCell final : public Table {
   void Declare(PartialShape shape);
 
   // Says that it will soon be read or updated.
-  void Prefetch() const {
+  [[gnu::always_inline]] void Prefetch() const {
     __builtin_prefetch(&lock_, /*rw=*/1);
     __builtin_prefetch(&value_);
   }
 
-  bool IsInitialized() const;
+  bool IsInitialized() const override;
   // Fails with kFailedPrecondition if uninitialised, and if the value is not of type `dtype`.
   Result<Tensor> Read(DType dtype);
   // Fails as Read does.
   Status CheckHolds(DType dtype) const;
-  // Fails with kFailedPrecondition if uninitialised.
-  Result<Shape> ShapeOfValue() const;
+  Result<Shape> ShapeOfValue() const override;
   // The elements in a row of a recent value. It takes no lock, and is for judging costs.
   int64_t row_size_hint() const { return row_size_hint_.load(std::memory_order_relaxed); }
 
   Status ReadRows(DType dtype, ChooseKeys choose, VisitRows visit) const override;
   Status UpdateRows(DType dtype, std::span<Table* const> slots, ChooseKeys choose,
                     VisitRows visit) override;
+
+  // The rows that have changed since the cursor, in any order; empty if any may have. Changes are
+  // recorded from the first call on. See ChangeRecord.
+  std::optional<std::vector<int64_t>> TakeChanges(const ChangeCursor& cursor);
 
   // Nothing while it is uninitialised.
   Facts Describe() const override;
@@ -113,7 +120,10 @@ class VariableCell final : public Table {
     void Assign(Tensor value, int index = 0);
 
    private:
+    friend class VariableCell;
     void JoinFamily(int index);
+    // MutableForSparseUpdate, for a caller that notes which rows it changes.
+    Tensor& Unshared(int index);
 
     static constexpr int kMaxCells = 1 + kMaxSlots;
     VariableCell* cells_[kMaxCells] = {};
@@ -130,6 +140,7 @@ class VariableCell final : public Table {
   bool SurvivesClear() const override { return true; }
   Status Check(DType dtype) const;
   Status Uninitialized() const;
+  void NoteAllChanged();
   // It changes only under an UpdateLock. With no lock it is a hint.
   bool is_in_pieces() const { return is_in_pieces_.load(std::memory_order_relaxed); }
   void set_in_pieces(bool value) { is_in_pieces_.store(value, std::memory_order_relaxed); }
@@ -140,6 +151,8 @@ class VariableCell final : public Table {
   std::atomic<int64_t> row_size_hint_ = 0;
   // A variable shares it with its slots.
   std::shared_ptr<RowLock> row_lock_;
+  // Null until something asks what has changed. It is set under an UpdateLock.
+  std::unique_ptr<VariableChanges> changes_;
   PartialShape declared_shape_ = PartialShape::Unknown();
 };
 

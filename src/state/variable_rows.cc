@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "state/variable.h"
+#include "state/variable_changes.h"
 
 namespace shoal {
 namespace {
@@ -71,7 +72,11 @@ Status VariableCell::UpdateRows(DType dtype, std::span<Table* const> slots, Choo
       SHOAL_RETURN_IF_ERROR(cells[i]->Check(dtype));
       shapes[i] = cells[i]->value_.shape();
     }
-    return choose(std::span(shapes).first(count));
+    SHOAL_ASSIGN_OR_RETURN(const Keys keys, choose(std::span(shapes).first(count)));
+    for (size_t i = 0; i < count && !keys.empty(); ++i) {
+      if (cells[i]->changes_ != nullptr) cells[i]->changes_->NoteRows(keys, shapes[i].dim(0));
+    }
+    return keys;
   };
 
   if (is_in_pieces()) {
@@ -91,7 +96,7 @@ Status VariableCell::UpdateRows(DType dtype, std::span<Table* const> slots, Choo
   UpdateLock lock({cells[0], cells[1], cells[2], cells[3]});
   SHOAL_ASSIGN_OR_RETURN(const Keys keys, choose_keys());
   if (keys.empty()) return OkStatus();
-  for (size_t i = 0; i < count; ++i) lock.MutableForSparseUpdate(static_cast<int>(i));
+  for (size_t i = 0; i < count; ++i) lock.Unshared(static_cast<int>(i));
   if (IsPlain(dtype) && value_.byte_size() >= kMinBytesInPieces) {
     if (row_lock_ == nullptr) row_lock_ = std::make_shared<RowLock>();
     for (VariableCell* cell : cells) cell->set_in_pieces(true);

@@ -191,12 +191,7 @@ class VariableSnapshot final : public Saveable {
   // Returns whether that was the family's last run.
   Result<bool> ReadRun(const std::vector<int>& family) {
     const int64_t asked = NowNanos();
-    // In address order, as updates lock. A mere reader could wait for ever behind a stream of them.
-    std::set<VariableCell*> cells;
-    for (const int i : family) cells.insert(variables_[i].cell);
-    std::map<const VariableCell*, VariableCell::UpdateLock> locks;
-    for (VariableCell* cell : cells)
-      locks.try_emplace(cell, std::initializer_list<VariableCell*>{cell});
+    const FamilyLocks locks = LockFamily(variables_, family);
     const int64_t locked = NowNanos();
 
     std::vector<const Tensor*> values;
@@ -275,6 +270,21 @@ class VariableSnapshot final : public Saveable {
 };
 
 }  // namespace
+
+std::deque<std::vector<int>> FamiliesOf(const std::vector<VariableToSave>& variables) {
+  return Families(variables.size()).TakeNew(variables);
+}
+
+FamilyLocks LockFamily(const std::vector<VariableToSave>& variables,
+                       const std::vector<int>& family) {
+  std::set<VariableCell*> cells;
+  for (const int i : family) cells.insert(variables[i].cell);
+  FamilyLocks locks;
+  for (VariableCell* cell : cells) {
+    locks.try_emplace(cell, std::initializer_list<VariableCell*>{cell});
+  }
+  return locks;
+}
 
 Result<std::unique_ptr<Saveable>> SnapshotVariables(std::vector<VariableToSave> variables) {
   for (const auto& [cell, dtype] : variables) SHOAL_RETURN_IF_ERROR(cell->CheckHolds(dtype));

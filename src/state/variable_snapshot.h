@@ -1,13 +1,14 @@
 #pragma once
 
+#include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "kernel/saveable.h"
+#include "state/variable.h"
 
 namespace shoal {
-
-class VariableCell;
 
 struct VariableToSave {
   // It must outlive the Saveable.
@@ -26,5 +27,14 @@ struct VariableToSave {
 // A copy of numbers lies outside the memory limit, so that it takes no room from a step. It holds a
 // few MiB, or at most a thirty-second of the family.
 Result<std::unique_ptr<Saveable>> SnapshotVariables(std::vector<VariableToSave> variables);
+
+// The positions of the members of each of those families.
+std::deque<std::vector<int>> FamiliesOf(const std::vector<VariableToSave>& variables);
+
+// Locks those of the variables, in the order in which updates do. A mere reader could wait for ever
+// behind a stream of updates.
+using FamilyLocks = std::map<const VariableCell*, VariableCell::UpdateLock>;
+FamilyLocks LockFamily(const std::vector<VariableToSave>& variables,
+                       const std::vector<int>& family);
 
 }  // namespace shoal

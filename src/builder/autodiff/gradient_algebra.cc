@@ -4,6 +4,7 @@
 #include <map>
 
 #include "builder/autodiff/gradient_registry.h"
+#include "builder/core/growing.h"
 #include "builder/core/scopes.h"
 
 namespace shoal::builder {
@@ -39,6 +40,15 @@ IndexedSlices SumSparse(const std::vector<Gradient>& terms) {
   return {ops::Concat(values, 0), ops::Concat(indices, 0), first.dense_shape};
 }
 
+// For a branch that does not use `x`, where the other gives it the gradient `like`. Rows of zeros
+// would add keys to a growing table.
+Gradient NoGradient(const Output& x, const Gradient& like) {
+  const DType dtype = like.values().dtype();
+  if (!IsGrowing(x)) return ops::Zeros(x.graph(), ShapeOfValue(x), dtype);
+  return IndexedSlices{ops::Zeros(x.graph(), Shape{0, HandleShapes(x).at(0).dim(1)}, dtype),
+                       ops::Zeros(x.graph(), {0}, like.slices().indices.dtype())};
+}
+
 }  // namespace
 
 IndexedSlices AsSlices(const Gradient& gradient, DType index_type) {
@@ -71,7 +81,7 @@ Gradient JoinGradients(const Output& x, BranchRegion& branch, Gradient own, Grad
   const bool is_sparse = own.is_sparse() && (!others || others.is_sparse());
   if (!others) {
     const Scope inside = InRegion(graph, &branch.other());
-    others = ops::Zeros(x.graph(), ShapeOfValue(x), own.values().dtype());
+    others = NoGradient(x, own);
   }
   if (!is_sparse) {
     const auto dense_in = [&](BranchRegion& region, const Gradient& gradient) {

@@ -200,7 +200,10 @@ class RowTracer {
   }
 
   void Visit(const Operation& op, const Rows& rows) {
-    if (LooksAtNoElement(op) || IsAnyOf(op, {"SaveV2", "L2Loss", "HistogramSummary"})) return;
+    if (LooksAtNoElement(op) || IsAnyOf(op, {"SaveV2", "ShoalMarkChanges", "ShoalSaveChanges",
+                                             "L2Loss", "HistogramSummary"})) {
+      return;
+    }
     if (PassesOn(op)) {
       const int count = NodeOf(op).op->role == OpRole::kSwitch ? op.num_outputs() : 1;
       for (int i = 0; i < count; ++i) Follow(op.output(i), rows.is_joined);

@@ -71,6 +71,8 @@ struct NodeState {
   std::shared_ptr<const builder::ControlFrame> controls;
   // The variable whose handle it is, if any.
   Variable variable;
+  // For a growing table, while an optimizer builds its update: the global step, if there is one.
+  Output update_step;
   bool fetchable = true;
   // False rules out a constant value, cheaply.
   bool may_be_constant = false;
@@ -116,6 +118,7 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   std::vector<std::unique_ptr<VariableState>> variable_states;
   std::vector<Variable> variables;
   std::shared_ptr<const VariableGetter> variable_getter;
+  std::shared_ptr<const std::function<void(const Variable&)>> slot_observer;
   std::shared_ptr<builder::RestoredRows> restored_rows;
   std::optional<int64_t> seed;
   // See GraphDef::library.

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "builder/core/growing.h"
 #include "builder/core/initial_value.h"
 #include "builder/core/scopes.h"
 #include "builder/flow/region.h"
 #include "ops/builtin_ops.h"
 #include "shoal/control_flow.h"
+#include "shoal/embedding_variable.h"
 #include "shoal/ops.h"
 
 namespace shoal {
@@ -122,6 +124,28 @@ std::string ResourceCounterpart(std::string_view op) {
   return op.starts_with("Assign") ? StrCat(op, "VariableOp") : StrCat("Resource", op);
 }
 
+void RequireWhole(const Variable& variable) {
+  if (!variable.is_growing()) return;
+  Refuse(
+      "'", variable.name(),
+      "' is an embedding variable, which has no value as a whole: look its rows up by their keys");
+}
+
+// Fits the operands of the update `op` to a growing table.
+void PrepareUpdateOfKeys(const Variable& table, const OpSchema& op, std::vector<Input>& operands) {
+  const auto indices = std::ranges::find(op.inputs, "indices", &ArgSchema::name);
+  const auto position = static_cast<size_t>(indices - op.inputs.begin());
+  if (indices == op.inputs.end() || position >= operands.size() ||
+      op.name.starts_with("ResourceScatterNd")) {
+    Refuse("'", table.name(),
+           "' is an embedding variable, so only rows of it can be updated, which ", op.name,
+           " does not do");
+  }
+  Input& keys = operands[position];
+  keys = ops::Constant(table.graph(), keys, keys.adapts() ? DType::kInt64 : DType::kInvalid);
+  operands[0] = builder::HandleForUpdate(table, keys.output());
+}
+
 // Empty unless the slots of all the parts add up to one tensor.
 std::optional<VariableSlice> SliceOfSlot(const Variable& primary, const Variable& slot) {
   const VariableSlice* part = primary.slice();
@@ -180,6 +204,7 @@ Variable Variable::FromNodes(Output handle, Operation initializer, Output snapsh
 Output Variable::handle() const { return Checked(state_).handle; }
 DType Variable::dtype() const { return Checked(state_).dtype; }
 bool Variable::is_resource() const { return !handle().is_ref(); }
+bool Variable::is_growing() const { return builder::IsGrowing(handle()); }
 bool Variable::trainable() const { return Checked(state_).trainable; }
 Operation Variable::initializer() const { return Checked(state_).initializer; }
 Output Variable::initial_value() const { return Checked(state_).initial_value; }
@@ -208,6 +233,7 @@ void Variable::set_slice(VariableSlice slice) const { Checked(state_).slice = st
 
 Output Variable::value() const {
   if (!is_resource()) return snapshot();
+  RequireWhole(*this);
   if (state_->cached) return state_->cached;
   const auto beside = AtDeviceOf(handle());
   return ReadResource(handle(), dtype());
@@ -215,6 +241,7 @@ Output Variable::value() const {
 
 Output Variable::Read() const {
   if (!is_resource()) return ops::Identity(handle(), "read");
+  RequireWhole(*this);
   Output value;
   {
     const auto beside = AtDeviceOf(handle());
@@ -236,6 +263,7 @@ Output Variable::IsInitialized() const {
 }
 
 Output Variable::InitializedValue() const {
+  RequireWhole(*this);
   if (!initial_value()) Refuse("variable '", name(), "' was imported without its initial value");
   const Scope outside = graph().InitScope();
   const Scope beside = builder::PlaceLike(op());
@@ -254,6 +282,7 @@ Operation Variable::Update(std::string_view op, std::vector<Input> operands, Att
     for (const char* attr : {"use_locking", "validate_shape"}) {
       if (schema->FindAttr(attr) == nullptr) attrs.Erase(attr);
     }
+    if (is_growing()) PrepareUpdateOfKeys(*this, *schema, operands);
   }
   return ops::AddOp(counterpart, operands, std::move(attrs), name);
 }
@@ -262,6 +291,7 @@ Output Variable::ValueAfter(const Operation& update) const {
   if (!is_resource()) return update.output();
   const auto beside = AtDeviceOf(handle());
   const Scope after = graph().ControlDependencies({update});
+  if (is_growing()) return EmbeddingVariable({*this}).RowCount();
   return ReadResource(handle(), dtype());
 }
 
@@ -315,6 +345,12 @@ void SetVariableGetter(const Graph& graph, VariableGetter getter) {
   graph.state().variable_getter.swap(shared);
 }
 
+void SetSlotObserver(const Graph& graph, std::function<void(const Variable&)> observer) {
+  auto shared = std::make_shared<const decltype(observer)>(std::move(observer));
+  const std::lock_guard lock(graph.state().mutex);
+  graph.state().slot_observer.swap(shared);
+}
+
 Variable GetVariable(const Graph& graph, const PartialShape& shape, const Initializer& initializer,
                      const VariableOptions& options) {
   std::unique_lock lock(graph.state().mutex);
@@ -328,6 +364,15 @@ Variable GetVariable(const Graph& graph, const PartialShape& shape, const Initia
 
 Variable CreateSlot(const Variable& primary, std::string_view name, const Initializer& initializer,
                     DType dtype, const std::optional<PartialShape>& shape) {
+  if (primary.is_growing() && (!shape || *shape == PartialShape{primary.shape().dim(1)})) {
+    if (dtype != DType::kInvalid && dtype != primary.dtype()) {
+      builder::RefuseType("a slot of '", primary.name(), "' must be ", primary.dtype(), ", not ",
+                          dtype);
+    }
+    const Variable slot = builder::AddSlotToRows(primary, name, initializer);
+    Checked(slot.state_).primary = primary;
+    return slot;
+  }
   const Graph graph = primary.graph();
   const PartialShape slot_shape = shape.value_or(primary.shape());
   const VariableOptions options = {.name = StrCat(primary.name(), '/', name),

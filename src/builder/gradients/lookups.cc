@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "builder/autodiff/gradient_registry.h"
+#include "builder/core/growing.h"
 #include "builder/core/state.h"
 #include "builder/core/widening.h"
 #include "builder/gradients/broadcasting.h"
@@ -38,8 +39,11 @@ IndexedSlices RowsRead(const Output& table, const Output& indices, const Output&
   const Output shape = TableShape(table, ShapeTypeOf(table));
   if (indices.shape().rank() == 1) return {grad, indices, shape};
   const Output count = ops::ExpandDims(ops::NumElements(indices, shape.dtype()), 0);
-  return {ops::Reshape(grad, ops::Concat({count, ops::RowsFrom(shape, 1)}, 0)),
-          ops::Reshape(indices, count), shape};
+  // The length of a growing table's rows is known without asking its task.
+  const Output row = builder::IsGrowing(table)
+                         ? ops::ConstantLike(shape, {builder::HandleShapes(table).at(0).dim(1)})
+                         : ops::RowsFrom(shape, 1);
+  return {ops::Reshape(grad, ops::Concat({count, row}, 0)), ops::Reshape(indices, count), shape};
 }
 
 // The same gather from a table of row numbers tells which row each slice of `grad` belongs to.

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "builder/core/growing.h"
+#include "builder/core/scopes.h"
 #include "builder/core/widening.h"
 #include "builder/training/row_moves.h"
 #include "shoal/ops.h"
@@ -38,14 +40,33 @@ PartialShape RowShape(const std::vector<Shard>& shards) {
   return row;
 }
 
+std::vector<Shard> ShardsOf(const std::vector<Variable>& parts) {
+  std::vector<Shard> shards;
+  shards.reserve(parts.size());
+  for (const Variable& part : parts) shards.push_back({.variable = part});
+  return shards;
+}
+
 std::vector<Shard> ShardsOf(const PartitionedVariable& variable) {
   if (variable.parts().size() > 1 && variable.axis() != 0) {
     throw Error(InvalidArgument("embedding table '", variable.name(),
                                 "' must be partitioned along axis 0, not ", variable.axis()));
   }
-  std::vector<Shard> shards;
-  for (const Variable& part : variable.parts()) shards.push_back({.variable = part});
-  return shards;
+  return ShardsOf(variable.parts());
+}
+
+bool Grows(const std::vector<Shard>& shards) {
+  return std::ranges::any_of(
+      shards, [](const Shard& shard) { return shard.variable && shard.variable.is_growing(); });
+}
+
+void CheckGrowingShards(const std::vector<Shard>& shards) {
+  std::vector<Variable> variables;
+  for (const Shard& shard : shards) {
+    if (!shard.variable) builder::Refuse("a tensor cannot be a shard of an embedding variable");
+    variables.push_back(shard.variable);
+  }
+  builder::RequireAllShards(variables);
 }
 
 Output ReadRows(const Shard& shard, const Output& rows, const EmbeddingOptions& options) {
@@ -98,8 +119,17 @@ Locations LocateByDiv(const std::vector<Shard>& shards, Output ids) {
   return LocateInRuns(ids, size, ops::ConstantLike(ids, known_rows % count));
 }
 
+Output LookUpKeys(const std::vector<Shard>& shards, const Output& keys,
+                  const EmbeddingOptions& options) {
+  const builder::DealtKeys dealt(keys, std::ssize(shards));
+  std::vector<Output> rows(shards.size());
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = ReadRows(shards[i], dealt.keys[i], options);
+  return dealt.Stitch(rows);
+}
+
 Output LookUpVector(const std::vector<Shard>& shards, const Output& ids,
                     const EmbeddingOptions& options) {
+  if (Grows(shards)) return LookUpKeys(shards, ids, options);
   const auto count = static_cast<int64_t>(shards.size());
   const bool by_mod = options.strategy == PartitionStrategy::kMod;
   const Locations where =
@@ -165,9 +195,10 @@ Output CombineUnweighted(const Output& rows, const Output& places, const Output&
 }
 
 // The usable ids of `bags`, in the order of their bags, with `default_id` in each empty one.
-IdBags Tidied(const IdBags& bags, Combiner combiner, std::optional<int64_t> default_id) {
+IdBags Tidied(const IdBags& bags, Combiner combiner, std::optional<int64_t> default_id,
+              bool keeps_negative_ids) {
   const Output weights = bags.weights ? WeightOfEach(bags) : Output();
-  Output is_usable = bags.ids >= 0;
+  Output is_usable = keeps_negative_ids ? ops::NotEqual(bags.ids, -1) : bags.ids >= 0;
   if (weights && combiner != Combiner::kSum) is_usable = is_usable & (weights > 0);
   const Output kept = ops::Apply("Where", {is_usable});
   Output positions = ops::Squeeze(kept, {1});
@@ -191,6 +222,9 @@ IdBags Tidied(const IdBags& bags, Combiner combiner, std::optional<int64_t> defa
 EmbeddingTable::EmbeddingTable(const PartitionedVariable& variable)
     : EmbeddingTable(ShardsOf(variable)) {}
 
+EmbeddingTable::EmbeddingTable(const EmbeddingVariable& variable)
+    : EmbeddingTable(ShardsOf(variable.shards())) {}
+
 EmbeddingTable::EmbeddingTable(std::vector<Shard> shards) : shards_(std::move(shards)) {
   if (shards_.empty()) throw Error(InvalidArgument("an embedding table needs at least one shard"));
   RowShape(shards_);
@@ -205,6 +239,7 @@ Output EmbeddingLookup(const EmbeddingTable& table, const Output& ids,
   const Scope named = graph.NameScope(options.name.empty() ? "embedding_lookup" : options.name);
   const std::vector<Shard>& shards = table.shards();
   const PartialShape row_shape = RowShape(shards);
+  if (Grows(shards)) CheckGrowingShards(shards);
 
   Output found;
   if (shards.size() == 1) {
@@ -232,10 +267,15 @@ Output EmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags, Co
   const Scope named =
       graph.NameScope(options.name.empty() ? "embedding_lookup_sparse" : options.name);
   const Output bag_numbers = NarrowedIndices(bags.bags);
-  const Operation unique = ops::AddOp("Unique", {bags.ids});
-  const Output rows = Widened(EmbeddingLookup(
-      table, unique.output(0), {.strategy = options.strategy, .max_norm = options.max_norm}));
-  const Output places = unique.output(1);
+  // The counts of a growing table's keys cannot be traced into a branch or a loop, so its gradient
+  // keeps the repeats there.
+  const bool keeps_repeats =
+      Grows(table.shards()) && builder::ScopesOf(graph.state()).region != nullptr;
+  const Operation unique = keeps_repeats ? Operation() : ops::AddOp("Unique", {bags.ids});
+  const Output rows =
+      Widened(EmbeddingLookup(table, unique ? unique.output(0) : bags.ids,
+                              {.strategy = options.strategy, .max_norm = options.max_norm}));
+  const Output places = unique ? unique.output(1) : ops::Range(0, ops::NumElements(bags.ids));
   const Output combined = ops::Identity(
       bags.weights ? CombineWeighted(ops::Gather(rows, places), bags, bag_numbers, combiner)
                    : CombineUnweighted(rows, places, bag_numbers, bags.count, combiner),
@@ -250,8 +290,9 @@ Output SafeEmbeddingLookupSparse(const EmbeddingTable& table, const IdBags& bags
   if (!bags.count) throw Error(InvalidArgument("a safe look-up needs the number of bags"));
   const Scope named =
       bags.ids.graph().NameScope(options.name.empty() ? "embedding_lookup" : options.name);
-  return EmbeddingLookupSparse(table, Tidied(bags, combiner, default_id), combiner,
-                               {.strategy = options.strategy, .max_norm = options.max_norm});
+  return EmbeddingLookupSparse(
+      table, Tidied(bags, combiner, default_id, options.keeps_negative_ids), combiner,
+      {.strategy = options.strategy, .max_norm = options.max_norm});
 }
 
 Output ClipByNorm(const Output& x, const Input& max_norm, const Input& axes) {

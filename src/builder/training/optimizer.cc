@@ -1,9 +1,12 @@
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "base/errors.h"
+#include "builder/core/scopes.h"
 #include "shoal/ops.h"
 #include "shoal/optimizers.h"
 
@@ -28,6 +31,22 @@ struct detail::OptimizerState {
   std::set<std::string> slot_names;
   std::vector<Graph> graphs;  // Kept alive, so that no key's address is ever used again.
 };
+
+namespace {
+
+// The step that the updates of growing tables record. Null if there is no such table or no step.
+Output StepForTables(const std::vector<Variable>& variables, Variable global_step) {
+  if (std::ranges::none_of(variables, &Variable::is_growing)) return {};
+  const Graph graph = variables.front().graph();
+  if (const Operation named = graph.FindOperation("global_step"); named && !global_step) {
+    global_step = builder::NodeOf(named).variable;
+  }
+  if (!global_step || !global_step.shape().CouldBe({})) return {};
+  const Scope beside = graph.ColocateWith(global_step.op(), true);
+  return ops::Cast(global_step.Read(), DType::kInt64);
+}
+
+}  // namespace
 
 std::vector<VariableGradient> ComputeGradients(const Output& loss,
                                                std::vector<Variable> variables) {
@@ -83,11 +102,18 @@ Operation Optimizer::ApplyGradients(const std::vector<VariableGradient>& gradien
   const Scope named = graph.NameScope(name.empty() ? name_ : name);
   const std::string whole_name = graph.name_scope();
   Prepare();
+  const Output step = StepForTables(variables, global_step);
   std::vector<Operation> updates;
   for (const auto& [gradient, variable] : gradients) {
     if (!gradient) continue;
     const Scope update_named = graph.NameScope("update_" + variable.name());
     const Scope beside = graph.ColocateWith(variable.op());
+    if (variable.is_growing() && !gradient.is_sparse()) {
+      builder::Refuse("the gradient of the embedding variable '", variable.name(),
+                      "' must be rows and their keys, not a dense tensor");
+    }
+    Output& recorded = builder::NodeOf(variable.op()).update_step = step;
+    const absl::Cleanup forget = [&] { recorded = {}; };
     updates.push_back(Update(gradient, variable));
   }
   if (!global_step) return Finish(updates, whole_name);

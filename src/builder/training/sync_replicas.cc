@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "builder/autodiff/gradient_registry.h"
+#include "builder/core/key_counts.h"
+#include "builder/core/widening.h"
 #include "shoal/ops.h"
 
 namespace shoal {
@@ -37,6 +40,27 @@ IndexedSlices SortedDistinctRows(const IndexedSlices& slices) {
   return {ops::Gather(distinct.values, sorted.output(1)), -sorted.output(0), slices.dense_shape};
 }
 
+// A growing table's rows go into the accumulator with two more columns, the key's count and a 1.
+// Their sums give the round's count, and the number of gradients to take the mean over.
+IndexedSlices WithCountColumns(const IndexedSlices& slices) {
+  const IndexedSlices distinct = SumRepeatedRows({Widened(slices.values), slices.indices});
+  const DType dtype = distinct.values.dtype();
+  const Output ones = ops::OnesLike(ops::Cast(distinct.indices, dtype));
+  const Output counts = builder::CountsOfKeys(distinct.indices);
+  const Output columns = ops::Stack({counts ? ops::Cast(counts, dtype) : ones, ones}, 1);
+  return {ops::Concat({distinct.values, columns}, 1), ops::Cast(distinct.indices, DType::kInt64)};
+}
+
+IndexedSlices MeanByCountColumns(const Output& keys, const Output& sums, const Variable& table) {
+  const int64_t dim = table.shape().dim(1);
+  const auto columns = [&](int64_t first, int64_t count) {
+    return ops::Slice(sums, {int64_t{0}, first}, {int64_t{-1}, count});
+  };
+  const Output counts = ops::Cast(ops::Reshape(columns(dim, 1), {-1}), DType::kInt32);
+  return {ops::Cast(columns(0, dim) / columns(dim + 1, 1), table.dtype()),
+          builder::WithCounts(keys, counts), ShapeOfValue(table.handle())};
+}
+
 struct Accumulator {
   Output handle;
   Operation hand_in;
@@ -50,16 +74,20 @@ Accumulator Accumulate(const VariableGradient& pair, const Output& local_step,
   const Graph graph = variable.graph();
   const bool sparse = pair.gradient.is_sparse();
   // Before the device scope, so that the worker does this and sends each row once.
-  const IndexedSlices rows = sparse ? SortedDistinctRows(pair.gradient.slices()) : IndexedSlices();
+  const bool grows = sparse && variable.is_growing();
+  IndexedSlices rows;
+  if (sparse) rows = (grows ? WithCountColumns : SortedDistinctRows)(pair.gradient.slices());
 
   const Scope beside = graph.Device(variable.op().device());
-  const Attrs typed = {{"dtype", variable.dtype()}};
+  const Attrs typed = {{"dtype", grows ? rows.values.dtype() : variable.dtype()}};
   Attrs attrs = typed;
-  attrs.Set("shape", variable.shape());
+  attrs.Set("shape", grows ? PartialShape::OfRank(2) : variable.shape());
+  if (grows) attrs.Set("reduction_type", "SUM");
   attrs.Set("shared_name", variable.name() + ":0/grad_accum");
-  const Output handle =
-      graph.AddOp(sparse ? "SparseConditionalAccumulator" : "ConditionalAccumulator", {}, attrs)
-          .output();
+  const char* const op = grows    ? "ShoalSparseKeyAccumulator"
+                         : sparse ? "SparseConditionalAccumulator"
+                                  : "ConditionalAccumulator";
+  const Output handle = graph.AddOp(op, {}, attrs).output();
   Accumulator made;
   made.handle = handle;
   made.catch_up =
@@ -77,8 +105,8 @@ Accumulator Accumulate(const VariableGradient& pair, const Output& local_step,
                   {handle, local_step, rows.indices, rows.values, Tensor(DType::kInt64, {0})},
                   {{"has_known_shape", false}});
   const Operation take = graph.AddOp("SparseAccumulatorTakeGradient", {handle, required}, typed);
-  made.mean = IndexedSlices{
-      .values = take.output(1), .indices = take.output(0), .dense_shape = ops::ShapeOf(variable)};
+  made.mean = grows ? MeanByCountColumns(take.output(0), take.output(1), variable)
+                    : IndexedSlices{take.output(1), take.output(0), ops::ShapeOf(variable)};
   return made;
 }
 

@@ -203,6 +203,8 @@ Operation AdamOptimizer::UpdateDense(const Output& gradient, const Variable& var
 }
 
 Operation AdamOptimizer::UpdateRows(const IndexedSlices& gradient, const Variable& variable) {
+  // A growing table has no other rows to move.
+  if (variable.is_growing()) return UpdateLazily(SumRepeatedRows(gradient), variable);
   // Spreading the rows out beside the variable keeps the step to one atomic pass over the table.
   const int64_t known_rows = variable.shape().dim(0);
   const Output rows = known_rows == kUnknownDim
@@ -230,6 +232,11 @@ Operation LazyAdamOptimizer::Update(const Gradient& gradient, const Variable& va
 }
 
 Operation LazyAdamOptimizer::UpdateRows(const IndexedSlices& gradient, const Variable& variable) {
+  return UpdateLazily(gradient, variable);
+}
+
+Operation AdamOptimizer::UpdateLazily(const IndexedSlices& gradient,
+                                      const Variable& variable) const {
   std::vector<Input> operands = Operands(gradient.values, variable);
   operands.emplace_back(gradient.indices);
   return variable.Update("ShoalSparseApplyAdam", std::move(operands));

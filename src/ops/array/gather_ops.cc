@@ -129,7 +129,7 @@ Status GatherFromTable(KernelContext& context, const Table& table) {
     SHOAL_ASSIGN_OR_RETURN(const PartialShape shape, GatheredShape(shapes[0], indices.shape(), {}));
     out = &context.Allocate(0, shape.ToShape());
     if (out->size() == 0) return Table::Keys();
-    SHOAL_ASSIGN_OR_RETURN(keys, CheckedIndices(indices, shapes[0].dim(0)));
+    SHOAL_ASSIGN_OR_RETURN(keys, CheckedKeys(table, shapes[0], indices));
     return Table::Keys(keys);
   };
   return table.ReadRows(OutputType(context), choose, [&](const Table::Rows& some) {
@@ -138,8 +138,9 @@ Status GatherFromTable(KernelContext& context, const Table& table) {
     char* const to = MutableBytesOf(*out);
     if (some.positions.empty()) return GatherRows(copy, from, some.rows, to);
     void* const tables[] = {some.arrays[0]->mutable_raw()};
-    ForEachTargetRow(tables, copy.row_bytes(), some.rows, [&](int64_t i) {
-      copy(to + some.positions[i] * copy.row_bytes(), from + some.rows[i] * copy.row_bytes());
+    const int64_t stride = some.Stride(copy.row_bytes());
+    ForEachTargetRow(tables, copy.row_bytes(), stride, some.rows, [&](int64_t i) {
+      copy(to + some.positions[i] * copy.row_bytes(), from + some.rows[i] * stride);
     });
   });
 }

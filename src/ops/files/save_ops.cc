@@ -33,16 +33,6 @@ struct SaveInProgress {
   std::vector<int> tensors;
 };
 
-Status Drain(Saveable& source, std::span<const int> tensors, DataWriter& data) {
-  while (true) {
-    SHOAL_ASSIGN_OR_RETURN(const std::optional<Saveable::Piece> piece, source.Next());
-    if (!piece) return OkStatus();
-    SHOAL_CHECK(static_cast<size_t>(piece->tensor) < tensors.size());
-    SHOAL_RETURN_IF_ERROR(
-        data.Write(tensors[piece->tensor], piece->shape, piece->first, piece->elements));
-  }
-}
-
 std::string TextAt(const KernelContext& context, int input, int64_t index = 0) {
   return context.input(input).strings()[index].str();
 }
@@ -59,7 +49,7 @@ Status WriteResource(KernelContext& context, int input, int64_t position, DataWr
   for (const std::string& suffix : source->suffixes()) {
     SHOAL_ASSIGN_OR_RETURN(tensors.emplace_back(), data.Declare(name + suffix, std::nullopt));
   }
-  return Drain(*source, tensors, data);
+  return WriteSaveable(*source, tensors, data);
 }
 
 // Starts a checkpoint and writes the node's tensors, which are those at `positions` of its names.
@@ -102,7 +92,7 @@ Result<SaveInProgress> WriteInputs(KernelContext& context, std::span<const int64
       SHOAL_RETURN_IF_ERROR(data.Write(tensor, value.shape(), 0, value));
     }
   }
-  SHOAL_RETURN_IF_ERROR(Drain(*snapshot, of_variables, data));
+  SHOAL_RETURN_IF_ERROR(WriteSaveable(*snapshot, of_variables, data));
   return SaveInProgress{std::move(data), std::move(tensors)};
 }
 
@@ -251,6 +241,16 @@ Status FinishSave(KernelContext& context) {
 }
 
 }  // namespace
+
+Status WriteSaveable(Saveable& source, std::span<const int> tensors, DataWriter& data) {
+  while (true) {
+    SHOAL_ASSIGN_OR_RETURN(const std::optional<Saveable::Piece> piece, source.Next());
+    if (!piece) return OkStatus();
+    SHOAL_CHECK(static_cast<size_t>(piece->tensor) < tensors.size());
+    SHOAL_RETURN_IF_ERROR(
+        data.Write(tensors[piece->tensor], piece->shape, piece->first, piece->elements));
+  }
+}
 
 Status CheckCheckpointInputs(ShapeContext& context, int64_t count) {
   SHOAL_RETURN_IF_ERROR(InputOfRank(context, CheckpointInput::kPrefix, 0, "the prefix").status());

@@ -77,7 +77,7 @@ Status SparseProduct(KernelContext& context) {
   const int64_t width = shape.dim(1);
   char* const to = MutableBytesOf(out);
   void* const tables[] = {to};
-  ForEachTargetRow(tables, width * size, rows, [&](int64_t i) {
+  ForEachTargetRow(tables, width * size, width * size, rows, [&](int64_t i) {
     constexpr int64_t kTileElements = 256;
     alignas(64) char tile[kTileElements * sizeof(double)];
     for (int64_t first = 0; first < width; first += kTileElements) {

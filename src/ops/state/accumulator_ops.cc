@@ -40,6 +40,8 @@ class AccumulatorHandle : public HandleKernel {
     // No sparse gradient is a scalar. SyncReplicasOptimizer says so when it means any shape.
     if (is_sparse && spec_.shape.rank() == 0) spec_.shape = PartialShape::Unknown();
     spec_.takes_mean = TakesMean(node.attrs).ValueOrThrow();
+    const AttrValue* takes_any_key = node.attrs.Find("takes_any_key");
+    spec_.takes_any_key = takes_any_key != nullptr && takes_any_key->AsBool();
   }
 
  private:
@@ -227,6 +229,13 @@ void DefineAccumulatorOps(OpRegistry& ops) {
   AccumulatorCreation(ops.Define("SparseConditionalAccumulator",
                                  "Averages each row over the gradients of one step that have it."),
                       kNames)
+      .Shape(RefShape)
+      .Cpu<AccumulatorRef<true>>();
+  AccumulatorCreation(ops.Define("ShoalSparseKeyAccumulator",
+                                 "The same for the rows of a growing table, under any keys."),
+                      kNames)
+      .Origin(OpOrigin::kShoal)
+      .Attr("takes_any_key", true)
       .Shape(RefShape)
       .Cpu<AccumulatorRef<true>>();
   ops.Define("SparseAccumulatorApplyGradient",

@@ -229,7 +229,7 @@ class ApplyKernel final : public Kernel {
         SHOAL_RETURN_IF_ERROR(CheckLikeVariable(optimizer_.variables[i], shapes[i], shapes[0]));
       }
       SHOAL_RETURN_IF_ERROR(CheckSparseShapes(shapes[0], gradient.shape(), indices.shape()));
-      SHOAL_ASSIGN_OR_RETURN(keys, CheckedIndices(indices, shapes[0].dim(0)));
+      SHOAL_ASSIGN_OR_RETURN(keys, CheckedKeys(*tables[0], shapes[0], indices));
       return gradient.size() == 0 ? Table::Keys() : Table::Keys(keys);
     };
     const auto apply = [&](const Table::Rows& some) {
@@ -238,9 +238,12 @@ class ApplyKernel final : public Kernel {
       const simd::Updater update(optimizer_.rule, dtype_, settings, arrays, num_variables_);
       const int64_t width = gradient.size() / std::ssize(keys);
       const int64_t row_bytes = width * static_cast<int64_t>(SizeOf(dtype_));
-      ForEachTargetRow(std::span(arrays, num_variables_), row_bytes, some.rows, [&](int64_t i) {
-        update(some.rows[i] * width, BytesOf(gradient) + some.PositionOf(i) * row_bytes, width);
-      });
+      const int64_t stride = some.Stride(row_bytes);
+      const int64_t step = stride / static_cast<int64_t>(SizeOf(dtype_));
+      ForEachTargetRow(
+          std::span(arrays, num_variables_), row_bytes, stride, some.rows, [&](int64_t i) {
+            update(some.rows[i] * step, BytesOf(gradient) + some.PositionOf(i) * row_bytes, width);
+          });
     };
     return tables[0]->UpdateRows(dtype_, std::span(tables).subspan(1, num_variables_ - 1), choose,
                                  apply);

@@ -63,7 +63,7 @@ Status ScatterInto(KernelContext& context, Op op) {
   const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
     const Shape& shape = shapes[0];
     SHOAL_RETURN_IF_ERROR(CheckUpdates(shape, indices.shape(), updates.shape()));
-    const size_t good = CountGoodIndices(rows, shape.dim(0));
+    const size_t good = table->takes_any_key() ? rows.size() : CountGoodIndices(rows, shape.dim(0));
     if (good < rows.size()) {
       bad_index = IndexOutOfRange("indices", indices.shape(), good, rows[good], shape.dim(0));
     }

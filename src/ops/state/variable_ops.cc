@@ -80,7 +80,7 @@ Status ReadVariable(KernelContext& context) {
 }
 
 Status IsInitialized(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
+  SHOAL_ASSIGN_OR_RETURN(const Table* variable, context.InputTable(0));
   context.SetOutput(0, Tensor::Scalar(variable->IsInitialized()));
   return OkStatus();
 }
@@ -91,7 +91,7 @@ Status VariableShapeShape(ShapeContext& context) {
 }
 
 Status VariableShape(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const VariableCell* variable, context.InputVariable(0));
+  SHOAL_ASSIGN_OR_RETURN(const Table* variable, context.InputTable(0));
   SHOAL_ASSIGN_OR_RETURN(const Shape shape, variable->ShapeOfValue());
   context.SetOutput(0, IndexVector(OutputType(context), shape.dims()));
   return OkStatus();

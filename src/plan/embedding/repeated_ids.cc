@@ -136,6 +136,13 @@ class RepeatRemover {
     graph_.Replace(sum, "_SumRepeatedRows", std::move(attrs), inputs);
     graph_.SetTask(sum, *sender);
     replaced_ids_.try_emplace(distinct, inputs.back());
+    // A growing table's counts are then found there too.
+    for (const GraphEditor::Use use : std::vector(graph_.UsesOf(places.node))) {
+      if (graph_.Is(use.node, "ShoalCountIds") && use.input == 1 &&
+          graph_[use.node].task == *sender && graph_.TypeOf(places) == DType::kInt32) {
+        graph_.SetInput(use.node, 1, inputs[2]);
+      }
+    }
   }
 
   // Its last inputs are the rows, their ids and the size of the table.

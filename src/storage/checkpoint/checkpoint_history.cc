@@ -10,6 +10,7 @@
 #include "io/wall_clock.h"
 #include "shoal/checkpoint.h"
 #include "storage/checkpoint/checkpoint_index.h"
+#include "storage/checkpoint/delta_files.h"
 #include "storage/checkpoint/staging.h"
 
 namespace shoal {
@@ -48,6 +49,7 @@ bool CheckpointExists(const std::string& prefix) { return PathExists(LocalIndexP
 void RemoveCheckpoint(const std::string& prefix, const std::string& meta_graph_suffix) {
   const std::string local = LocalPath(prefix).ValueOrThrow();
   if (!IsDirectory(DirName(local))) return;
+  RemoveDeltas(local).ThrowIfError();
   RemovePath(StrCat(local, ".", meta_graph_suffix)).ThrowIfError();
   RemovePath(IndexPath(local)).ThrowIfError();
   for (const std::string& path : ListDataFiles(local).ValueOrThrow()) {

@@ -23,7 +23,8 @@ std::string FiveDigits(int number) {
   return std::string(5 - std::min<size_t>(digits.size(), 5), '0') + digits;
 }
 
-Result<int> DecodeShardCount(const TableRows& rows) {
+// An index without entries.
+Result<CheckpointIndex> DecodeHeader(const TableRows& rows) {
   wire::BundleHeaderProto header;
   if (rows.empty() || !rows[0].first.empty() || !Parse(rows[0].second, header).ok()) {
     return DataLoss("it has no header");
@@ -37,7 +38,10 @@ Result<int> DecodeShardCount(const TableRows& rows) {
   if (header.num_shards() < 0 || header.num_shards() > kMaxShards) {
     return DataLoss("it claims ", header.num_shards(), " data files");
   }
-  return header.num_shards();
+  const wire::ChainLinkProto& link = header.shoal_link();
+  if (link.number() < 0) return DataLoss("it claims to be delta number ", link.number());
+  return CheckpointIndex{header.num_shards(),
+                         {link.number(), link.mark(), link.first_mark(), link.previous_mark()}};
 }
 
 bool SizeFitsShape(const IndexEntry& entry) {
@@ -105,8 +109,7 @@ bool HasSlice(const CheckpointIndex& index, const std::string& name, const Index
 
 Result<CheckpointIndex> DecodeIndex(std::string_view bytes) {
   SHOAL_ASSIGN_OR_RETURN(TableRows rows, DecodeTable(bytes));
-  CheckpointIndex index;
-  SHOAL_ASSIGN_OR_RETURN(index.num_shards, DecodeShardCount(rows));
+  SHOAL_ASSIGN_OR_RETURN(CheckpointIndex index, DecodeHeader(rows));
   for (size_t i = 1; i < rows.size(); ++i) {
     std::optional<IndexEntry> entry = DecodeEntry(rows[i].second, index.num_shards);
     if (!entry) return DataLoss("its entry number ", i, " is malformed");
@@ -130,14 +133,20 @@ std::string DataPath(std::string_view prefix, int shard, int num_shards) {
   return StrCat(prefix, ".data-", FiveDigits(shard), "-of-", FiveDigits(num_shards));
 }
 
+bool IsDataFileOf(const std::string& base, const std::string& name) {
+  // In one piece, the pattern would hold a trigraph.
+  constexpr char kPattern[] =
+      ".data-?????"
+      "-of-?????";
+  return name.starts_with(base) && fnmatch(kPattern, &name[base.size()], 0) == 0;
+}
+
 Result<std::vector<std::string>> ListDataFiles(const std::string& prefix) {
   SHOAL_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListDirectory(DirName(prefix)));
   const std::string base = BaseName(prefix);
   std::vector<std::string> paths;
   for (const std::string& name : names) {
-    if (name.starts_with(base) && fnmatch(".data-?????"
-                                          "-of-?????",
-                                          &name[base.size()], 0) == 0) {
+    if (IsDataFileOf(base, name)) {
       paths.push_back(prefix + name.substr(base.size()));
     }
   }
@@ -175,6 +184,13 @@ Result<std::string> CheckpointIndex::Encode() const {
   wire::BundleHeaderProto header;
   header.set_num_shards(num_shards);
   header.mutable_version()->set_producer(kFormatVersion);
+  if (link.mark != 0) {
+    wire::ChainLinkProto& stored = *header.mutable_shoal_link();
+    stored.set_number(link.number);
+    stored.set_mark(link.mark);
+    stored.set_first_mark(link.first_mark);
+    stored.set_previous_mark(link.previous_mark);
+  }
   TableRows rows = {{"", header.SerializeAsString()}};
   for (const auto& [key, entry] : entries) {
     SHOAL_ASSIGN_OR_RETURN(std::string value, EncodeEntry(entry));

@@ -16,6 +16,8 @@ namespace shoal {
 
 std::string IndexPath(std::string_view prefix);
 std::string DataPath(std::string_view prefix, int shard, int num_shards);
+// Whether `name` is that of a data file of the prefix `base`. Neither has a directory.
+bool IsDataFileOf(const std::string& base, const std::string& name);
 // Every data file beside the local `prefix`, whatever its index says.
 Result<std::vector<std::string>> ListDataFiles(const std::string& prefix);
 
@@ -39,6 +41,16 @@ struct IndexEntry {
   int64_t mod_shards = kUnknownRowOrder;
 };
 
+// A checkpoint's place in a chain, which is a full checkpoint and the deltas that follow it.
+struct ChainLink {
+  // 0 for the full checkpoint.
+  int64_t number = 0;
+  // Each link has a random mark. It is 0 for a checkpoint that no delta can follow.
+  uint64_t mark = 0;
+  uint64_t first_mark = 0;
+  uint64_t previous_mark = 0;
+};
+
 struct CheckpointIndex {
   // The file is untrusted. In what this returns, every shard exists, every size fits its type and
   // shape, and every slice lies within its tensor and has a matching entry. Fails with kDataLoss.
@@ -51,6 +63,7 @@ struct CheckpointIndex {
   Status Add(const std::string& key, IndexEntry entry);
 
   int32_t num_shards = 1;
+  ChainLink link;
   std::map<std::string, IndexEntry, std::less<>> entries;
 };
 

@@ -1,10 +1,31 @@
+#include "base/errors.h"
 #include "shoal/checkpoint.h"
 #include "storage/checkpoint/stored_checkpoint.h"
+#include "storage/checkpoint/table_layout.h"
 
 namespace shoal {
 
-CheckpointReader::CheckpointReader(const std::string& prefix)
-    : stored_(std::make_shared<StoredCheckpoint>(StoredCheckpoint::Open(prefix).ValueOrThrow())) {}
+CheckpointReader::CheckpointReader(const std::string& prefix, bool alone)
+    : stored_(std::make_shared<StoredCheckpoint>(
+          (alone ? StoredCheckpoint::OpenAlone : StoredCheckpoint::Open)(prefix).ValueOrThrow())) {}
+
+std::vector<SavedTableShard> CheckpointReader::ListTableShards() const {
+  const StoredCheckpoint& link = stored_->links().back();
+  std::vector<SavedTableShard> shards;
+  for (StoredShard& shard : ListStoredShards(link).ValueOrThrow()) {
+    const auto count = [&](const KeySuffixes& kind) {
+      const auto keys = link.index().entries.find(StrCat(shard.columns[0], kind.keys));
+      return keys == link.index().entries.end() ? 0 : keys->second.shape.num_elements();
+    };
+    shards.push_back({shard.columns[0],
+                      {shard.columns.begin() + 1, shard.columns.end()},
+                      std::move(shard.tensors),
+                      count(kRowSuffixes),
+                      count(kWaitingSuffixes),
+                      count(kRemovedSuffixes)});
+  }
+  return shards;
+}
 
 std::vector<SavedTensor> CheckpointReader::List() const {
   std::vector<SavedTensor> tensors;
@@ -32,8 +53,7 @@ bool CheckpointReader::Has(const std::string& name) const {
 }
 
 Tensor CheckpointReader::Read(const std::string& name) const {
-  const TensorToRead wanted = {name};
-  return std::move(stored_->Read({&wanted, 1}).ValueOrThrow().front());
+  return stored_->ReadOne({name}).ValueOrThrow();
 }
 
 void CheckpointReader::Verify(const std::string& name) const {

@@ -112,10 +112,10 @@ Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>&
 }
 
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
-                        bool remove_directories, const RowOrders& row_orders) {
+                        bool remove_directories, const RowOrders& row_orders,
+                        const ChainLink& link) {
   SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(prefix));
-  CheckpointIndex merged;
-  merged.num_shards = 0;
+  CheckpointIndex merged = {.num_shards = 0, .link = link};
   std::vector<std::string> local_sources;
   std::vector<std::string> data_files;
   for (const std::string& source : sources) {

@@ -27,8 +27,9 @@ Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>&
 
 // Makes one checkpoint of `sources`, whose data files it takes over in that order. With
 // `remove_directories`, it also removes the directories that this empties. The index records
-// `row_orders`, for the tensors that they fit.
+// `row_orders`, for the tensors that they fit, and `link`.
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
-                        bool remove_directories, const RowOrders& row_orders = {});
+                        bool remove_directories, const RowOrders& row_orders = {},
+                        const ChainLink& link = {});
 
 }  // namespace shoal

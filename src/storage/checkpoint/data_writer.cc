@@ -69,6 +69,17 @@ Status DataWriter::Write(int tensor, DType dtype, const Shape& shape, int64_t fi
   return Append(target, bytes);
 }
 
+Status DataWriter::WriteWhole(std::string name, const Tensor& value) {
+  SHOAL_ASSIGN_OR_RETURN(const int tensor, Declare(std::move(name), std::nullopt));
+  return Write(tensor, value.shape(), 0, value);
+}
+
+void DataWriter::Shorten(int tensor, int64_t rows) {
+  IndexEntry& entry = tensors_.at(tensor).entry.value();
+  entry.shape.set_dim(0, rows);
+  entry.size = entry.shape.num_elements() * SizeOf(entry.dtype());
+}
+
 // `size` is that of all the strings together.
 Status DataWriter::StartStrings(Declared& tensor, const Shape& shape, StringHeader header,
                                 uint64_t size) {

@@ -27,6 +27,11 @@ class DataWriter {
   Status Write(int tensor, const Shape& shape, int64_t first, const Tensor& elements);
   // The same for the bytes of plain elements.
   Status Write(int tensor, DType dtype, const Shape& shape, int64_t first, std::string_view bytes);
+  // Declares a tensor and writes all of it.
+  Status WriteWhole(std::string name, const Tensor& value);
+  // Ends a plain tensor that was begun with more rows than it turned out to have. That leaves a
+  // gap.
+  void Shorten(int tensor, int64_t rows);
 
   // Puts the file on the disk, at temporary_path(). Fails unless every tensor is complete.
   Result<CheckpointIndex> Seal();

@@ -38,7 +38,10 @@ std::vector<std::string> RecordRowOrder(const std::string& prefix, const std::st
   const std::string local = LocalPath(prefix).ValueOrThrow();
   // A save that replaced the checkpoint meanwhile would get the old index.
   const DirectoryLock lock(DirName(local));
-  CheckpointIndex index = StoredCheckpoint::Open(prefix).ValueOrThrow().index();
+  CheckpointIndex index = StoredCheckpoint::OpenAlone(prefix).ValueOrThrow().index();
+  if (index.link.number > 0) {
+    throw Error(InvalidArgument("'", prefix, "' is a delta; record the order in its checkpoint"));
+  }
   if (IsSliceKey(table) || !index.entries.contains(table)) {
     throw Error(NotFound("the checkpoint '", prefix, "' has no tensor '", table, "'"));
   }

@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "io/file_system.h"
 #include "storage/checkpoint/data_reader.h"
+#include "storage/checkpoint/delta_chain.h"
 #include "storage/checkpoint/index_cache.h"
 
 namespace shoal {
@@ -65,6 +66,14 @@ void NormalizeBools(Tensor& tensor) {
 }  // namespace
 
 Result<StoredCheckpoint> StoredCheckpoint::Open(std::string_view prefix) {
+  SHOAL_ASSIGN_OR_RETURN(StoredCheckpoint opened, OpenAlone(prefix));
+  if (opened.index().link.number == 0) return opened;
+  SHOAL_ASSIGN_OR_RETURN(DeltaChain chain, DeltaChain::Open(opened));
+  opened.chain_ = std::make_shared<DeltaChain>(std::move(chain));
+  return opened;
+}
+
+Result<StoredCheckpoint> StoredCheckpoint::OpenAlone(std::string_view prefix) {
   SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(prefix));
   Result<File> file = File::OpenForReading(IndexPath(local));
   if (!file.ok()) {
@@ -79,9 +88,22 @@ Result<StoredCheckpoint> StoredCheckpoint::Open(std::string_view prefix) {
   return StoredCheckpoint(std::move(local), *std::move(file), std::move(loaded));
 }
 
-const CheckpointIndex& StoredCheckpoint::index() const { return loaded_->index(); }
+const CheckpointIndex& StoredCheckpoint::index() const {
+  return chain_ ? chain_->index() : loaded_->index();
+}
+
+std::span<const StoredCheckpoint> StoredCheckpoint::links() const {
+  if (chain_) return chain_->links();
+  return {this, 1};
+}
+
+Result<Tensor> StoredCheckpoint::ReadOne(const TensorToRead& wanted) const {
+  SHOAL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, Read({&wanted, 1}));
+  return std::move(tensors.front());
+}
 
 Result<std::vector<Tensor>> StoredCheckpoint::Read(std::span<const TensorToRead> wanted) const {
+  if (chain_) return chain_->Read(wanted);
   std::vector<Tensor> tensors(wanted.size());
   DataReader reader(prefix_, index().num_shards, loaded_->chunk_checksums());
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -95,6 +117,7 @@ Result<std::vector<Tensor>> StoredCheckpoint::Read(std::span<const TensorToRead>
 }
 
 Status StoredCheckpoint::Verify(const std::string& name) const {
+  if (chain_) return chain_->Verify(name);
   SHOAL_ASSIGN_OR_RETURN(const IndexEntry* whole, Find(*this, name));
   if (!whole->HasPlainChecksum() && whole->dtype() != DType::kString) {
     return Unimplemented("'", name, "' is ", whole->type_name(), ", which Shoal cannot check");
@@ -108,7 +131,8 @@ Status StoredCheckpoint::Verify(const std::string& name) const {
 
 Status StoredCheckpoint::Explain(Status failure) const {
   const bool blames_file = failure.code() == Code::kDataLoss || failure.code() == Code::kNotFound;
-  if (!blames_file || index_file_.IsStillAtPath() || !PathExists(index_file_.path())) {
+  if (!blames_file || !index_file_ || index_file_->IsStillAtPath() ||
+      !PathExists(index_file_->path())) {
     return failure;
   }
   return Aborted("checkpoint '", prefix_, "' has been written again since it was opened");

@@ -53,7 +53,8 @@ PUBLIC_HEADERS = {
     "graph": "attrs graph_def run_options",
     "storage/checkpoint": "checkpoint",
     "storage/events": "summary_writer",
-    "builder": "control_flow function graph initializers ops queue tensor_array variable",
+    "builder": "control_flow embedding_variable function graph initializers ops queue tensor_array "
+    "variable",
     "builder/autodiff": "gradients",
     "builder/data": "dataset",
     "builder/training": "embedding optimizers saver sync_replicas",
