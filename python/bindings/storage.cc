@@ -59,13 +59,23 @@ void BindReader(nb::module_& module) {
       .def_ro("num_slices", &SavedTensor::num_slices)
       .def_ro("stored_bytes", &SavedTensor::stored_bytes)
       .def_ro("mod_shards", &SavedTensor::mod_shards);
+  nb::class_<SavedTableShard>(module, "SavedTableShard")
+      .def_ro("name", &SavedTableShard::name)
+      .def_ro("slots", &SavedTableShard::slots)
+      .def_ro("tensors", &SavedTableShard::tensors)
+      .def_ro("rows", &SavedTableShard::rows)
+      .def_ro("waiting", &SavedTableShard::waiting)
+      .def_ro("removed", &SavedTableShard::removed);
   module.def("record_row_order", Waiting(&RecordRowOrder), nb::arg("prefix"), nb::arg("table"),
              nb::arg("mod_shards").none());
   nb::class_<CheckpointReader>(module, "CheckpointReader")
-      .def("__init__",
-           [](CheckpointReader* self, const std::string& prefix) {
-             WithoutGil([&] { new (self) CheckpointReader(prefix); });
-           })
+      .def(
+          "__init__",
+          [](CheckpointReader* self, const std::string& prefix, bool alone) {
+            WithoutGil([&] { new (self) CheckpointReader(prefix, alone); });
+          },
+          nb::arg("prefix"), nb::arg("alone") = false)
+      .def("list_table_shards", Waiting(&CheckpointReader::ListTableShards))
       .def("list", &CheckpointReader::List)
       .def("find", &CheckpointReader::Find)
       .def("has", &CheckpointReader::Has)
@@ -110,28 +120,50 @@ void BindCheckpointState(nb::module_& module) {
           });
 }
 
+using SaverEntry = std::tuple<std::string, Variable, bool>;
+using TableHandles = std::vector<std::pair<std::string, Output>>;
+
+std::vector<NamedVariable> VariablesOf(const std::vector<SaverEntry>& entries) {
+  std::vector<NamedVariable> variables;
+  variables.reserve(entries.size());
+  for (const auto& [key, variable, as_slice] : entries) {
+    variables.emplace_back(key, variable, as_slice);
+  }
+  return variables;
+}
+
+std::vector<NamedTable> TablesOf(const TableHandles& handles) {
+  std::vector<NamedTable> tables;
+  tables.reserve(handles.size());
+  for (const auto& [key, handle] : handles) tables.push_back({key, handle});
+  return tables;
+}
+
 void BindSaverNodes(nb::module_& module) {
-  using Entry = std::tuple<std::string, Variable, bool>;
-  module.def("build_saver_nodes", [](const Graph& graph, const std::vector<Entry>& named,
-                                     const std::vector<std::pair<std::string, Output>>& handles,
-                                     bool sharded, bool reshape, bool restore_sequentially,
-                                     std::string name, std::string default_prefix) {
-    std::vector<NamedVariable> variables;
-    for (const auto& [key, variable, as_slice] : named) {
-      variables.emplace_back(key, variable, as_slice);
-    }
-    std::vector<NamedTable> tables;
-    tables.reserve(handles.size());
-    for (const auto& [key, handle] : handles) tables.push_back({key, handle});
-    const SaverNodes nodes = BuildSaverNodes(
-        graph, variables,
-        {sharded, reshape, restore_sequentially, std::move(name), std::move(default_prefix)},
-        tables);
+  module.def("build_saver_nodes", [](const Graph& graph, const std::vector<SaverEntry>& named,
+                                     const TableHandles& handles, bool sharded, bool reshape,
+                                     bool restore_sequentially, std::string name,
+                                     std::string default_prefix) {
+    const SaverOptions options = {.sharded = sharded,
+                                  .reshape = reshape,
+                                  .restore_sequentially = restore_sequentially,
+                                  .name = std::move(name),
+                                  .default_prefix = std::move(default_prefix)};
+    const SaverNodes nodes = BuildSaverNodes(graph, VariablesOf(named), options, TablesOf(handles));
     return std::tuple(nodes.prefix, nodes.save, nodes.restore);
   });
+  module.def("build_delta_nodes", [](const Graph& graph, const std::vector<SaverEntry>& named,
+                                     const TableHandles& handles) {
+    const DeltaNodes nodes = BuildDeltaNodes(graph, VariablesOf(named), TablesOf(handles));
+    return std::tuple(nodes.marks, nodes.mark, nodes.prefix, nodes.save);
+  });
+  module.def("initialize_tables_from_checkpoint",
+             [](const std::string& prefix, const std::vector<SaverEntry>& columns) {
+               InitializeTablesFromCheckpoint(prefix, VariablesOf(columns));
+             });
   module.def("name_in_checkpoint",
              [](const Variable& variable) { return NamedVariable(variable).name; });
-  module.def("initialize_from_checkpoint", [](const std::string& prefix, const Entry& entry) {
+  module.def("initialize_from_checkpoint", [](const std::string& prefix, const SaverEntry& entry) {
     InitializeFromCheckpoint(prefix, std::make_from_tuple<NamedVariable>(entry));
   });
   module.def("initialize_from_value", &InitializeFromValue);
@@ -144,35 +176,59 @@ void BindSaverNodes(nb::module_& module) {
   });
 }
 
-// The callback is Python's, and what it raises ends the save.
-void SaveWithCallback(const Operation& save, SaveRequest request, const nb::callable& write) {
+// For a caller without the GIL. What the function raises ends the save.
+template <typename... Args>
+void CallDuringSave(const nb::callable& function, const char* format, Args... args) {
+  CallingPython([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    Py_XDECREF(PyObject_CallFunction(function.ptr(), format, args...));
+    const bool raised = PyErr_Occurred() != nullptr;
+    PyGILState_Release(state);
+    // WithoutGil raises the pending exception in place of this one.
+    if (raised) throw Error(Cancelled("the save was interrupted"));
+  });
+}
+
+// With a chain, it starts that anew.
+void SaveWithCallbacks(const Operation& save, SaveRequest request, const nb::callable& write,
+                       ChainWriter* chain, const nb::callable& mark) {
+  const auto write_at = [&](const std::string& at) { CallDuringSave(write, "s", at.c_str()); };
+  const auto mark_from = [&](uint64_t next) {
+    CallDuringSave(mark, "L", static_cast<int64_t>(next));
+  };
   WithoutGil([&] {
     request.row_orders = builder::RowOrdersToRecord(save);
-    SaveCheckpoint(request, [&](const std::string& staged) {
-      CallingPython([&] {
-        const PyGILState_STATE state = PyGILState_Ensure();
-        Py_XDECREF(PyObject_CallFunction(write.ptr(), "s", staged.c_str()));
-        const bool raised = PyErr_Occurred() != nullptr;
-        PyGILState_Release(state);
-        // WithoutGil raises the pending exception in place of this one.
-        if (raised) throw Error(Cancelled("the save was interrupted"));
-      });
-    });
+    chain == nullptr ? SaveCheckpoint(request, write_at)
+                     : chain->SaveFull(request, mark_from, write_at);
   });
 }
 
 void BindSaving(nb::module_& module) {
+  nb::class_<ChainWriter>(module, "ChainWriter")
+      .def(nb::init<>())
+      .def("save_delta", [](ChainWriter& self, const nb::callable& write) {
+        return WithoutGil([&] {
+          return self.SaveDelta([&](const std::string& staged, uint64_t since, uint64_t mark) {
+            CallDuringSave(write, "sLL", staged.c_str(), static_cast<int64_t>(since),
+                           static_cast<int64_t>(mark));
+          });
+        });
+      });
   module.def(
       "save_checkpoint",
       [](const Operation& save, std::string prefix, CheckpointHistory* history,
-         std::string state_file, std::string meta_graph_suffix, const nb::callable& write) {
-        SaveWithCallback(
+         std::string state_file, std::string meta_graph_suffix, const nb::callable& write,
+         ChainWriter* chain, const nb::callable& mark) {
+        SaveWithCallbacks(
             save,
             {std::move(prefix), {}, history, std::move(state_file), std::move(meta_graph_suffix)},
-            write);
+            write, chain, mark);
       },
       nb::arg("save"), nb::arg("prefix"), nb::arg("history").none(), nb::arg("state_file"),
-      nb::arg("meta_graph_suffix"), nb::arg("write"));
+      nb::arg("meta_graph_suffix"), nb::arg("write"), nb::arg("chain").none(), nb::arg("mark"));
+  module.def("list_deltas", Waiting(&ListDeltas));
+  module.def("with_latest_delta", Waiting(&WithLatestDelta));
+  module.def("merge_deltas", Waiting(&MergeDeltas));
 
   using builder::RestorePlan;
   using Feeds = std::vector<std::pair<Output, std::vector<std::string>>>;

@@ -206,13 +206,14 @@ void BindEmbeddings(nb::module_& module) {
                return EmbeddingLookupSparse(TableOf(shards), BagsOf(bags), combiner,
                                             {strategy, std::move(max_norm), std::move(name)});
              });
-  module.def(
-      "safe_embedding_lookup_sparse",
-      [](const Shards& shards, const Bags& bags, Combiner combiner, PartitionStrategy strategy,
-         std::optional<Input> max_norm, std::string name, std::optional<int64_t> default_id) {
-        return SafeEmbeddingLookupSparse(TableOf(shards), BagsOf(bags), combiner, default_id,
-                                         {strategy, std::move(max_norm), std::move(name)});
-      });
+  module.def("safe_embedding_lookup_sparse",
+             [](const Shards& shards, const Bags& bags, Combiner combiner,
+                PartitionStrategy strategy, std::optional<Input> max_norm, std::string name,
+                std::optional<int64_t> default_id, bool keeps_negative_ids) {
+               return SafeEmbeddingLookupSparse(
+                   TableOf(shards), BagsOf(bags), combiner, default_id,
+                   {strategy, std::move(max_norm), std::move(name), keeps_negative_ids});
+             });
   module.def("clip_by_norm", &ClipByNorm);
 }
 

@@ -1,5 +1,6 @@
 #include "areas.h"
 #include "casters.h"
+#include "shoal/embedding_variable.h"
 
 namespace shoal::python {
 namespace {
@@ -59,6 +60,7 @@ void BindVariableState(nb::module_& module) {
       .def_prop_ro("handle", OfVariable(&Variable::handle))
       .def_prop_ro("dtype", OfVariable(&Variable::dtype))
       .def_prop_ro("is_resource", OfVariable(&Variable::is_resource))
+      .def_prop_ro("is_growing", OfVariable(&Variable::is_growing))
       .def_prop_ro("trainable", OfVariable(&Variable::trainable))
       .def_prop_ro("initializer", OfVariable(&Variable::initializer))
       .def_prop_ro("initial_value", OfVariable(&Variable::initial_value))
@@ -131,6 +133,45 @@ void BindPartitioners(nb::module_& module) {
   });
 }
 
+void BindEmbeddingVariable(nb::module_& module) {
+  using Options = EmbeddingVariableOptions;
+  nb::class_<Options>(module, "EmbeddingVariableOptions")
+      .def(nb::init<>())
+      .def_rw("name", &Options::name)
+      .def_rw("trainable", &Options::trainable)
+      .def_rw("num_shards", &Options::num_shards)
+      .def_rw("num_initial_rows", &Options::num_initial_rows)
+      .def_rw("min_count", &Options::min_count)
+      .def_rw("unadmitted_value", &Options::unadmitted_value)
+      .def_rw("expected_keys", &Options::expected_keys)
+      .def_rw("false_positive_rate", &Options::false_positive_rate)
+      .def_rw("steps_to_live", &Options::steps_to_live)
+      .def_rw("l2_threshold", &Options::l2_threshold)
+      .def_rw("max_bytes", &Options::max_bytes)
+      .def_rw("evicts_oldest", &Options::evicts_oldest);
+  module.def("make_embedding_variable",
+             [](const Graph& graph, int64_t dim, DType dtype,
+                const std::function<Output()>& initial_rows, Options options) {
+               options.dtype = dtype;
+               options.initializer = [&](const InitialValueSpec&) { return initial_rows(); };
+               return std::vector(EmbeddingVariable(graph, dim, options).shards());
+             });
+  nb::class_<EmbeddingVariable>(module, "EmbeddingVariable")
+      .def(nb::init<std::vector<Variable>>())
+      .def("row_count", &EmbeddingVariable::RowCount)
+      .def("evict", &EmbeddingVariable::Evict)
+      .def("usage_of",
+           [](const EmbeddingVariable& self, const Output& keys) {
+             const auto [versions, counts] = self.UsageOf(keys);
+             return std::vector{versions, counts};
+           })
+      .def("export", [](const EmbeddingVariable& self) {
+        const auto [keys, values, usage] = self.Export();
+        return std::vector{keys, values, usage.versions, usage.counts};
+      });
+  module.def("shard_of_keys", &ShardOfKeys);
+}
+
 // Holds no Python object, which would tie the graph into a cycle that the collector cannot see.
 void RouteVariablesThroughPython(const Graph& graph) {
   SetVariableGetter(graph, [](const PartialShape& shape, const Initializer& initializer,
@@ -143,6 +184,11 @@ void RouteVariablesThroughPython(const Graph& graph) {
           getter(shape, InitializerHandle{initializer}, VariableOptions(options)));
     });
   });
+  SetSlotObserver(graph, [](const Variable& slot) {
+    const nb::gil_scoped_acquire gil;
+    CallingPython(
+        [&] { nb::module_::import_("shoal._v1.variables.scope").attr("list_slot")(slot); });
+  });
 }
 
 }  // namespace
@@ -151,6 +197,7 @@ void BindVariables(nb::module_& module) {
   BindVariableState(module);
   BindInitializers(module);
   BindPartitioners(module);
+  BindEmbeddingVariable(module);
   module.def("create_slot", [](const Variable& primary, std::string_view name,
                                const std::function<Output()>& first_value, DType dtype,
                                const std::optional<PartialShape>& shape) {

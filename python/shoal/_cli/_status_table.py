@@ -22,7 +22,7 @@ def _figures_of(row: Row) -> list[str]:
 
 
 def _resource_notes(resources: list[Row]) -> Iterator[str]:
-    """The largest of those that have something to show."""
+    """Every embedding table, and the largest of the others that have something to show."""
     notes = []
     for resource in sorted(resources, key=lambda resource: -resource["bytes"]):
         facts = "".join(
@@ -32,7 +32,11 @@ def _resource_notes(resources: list[Row]) -> Iterator[str]:
         )
         if facts or resource["bytes"]:
             size = _figures.size(resource["bytes"])
-            notes.append(f"{resource['kind']} '{resource['name']}' holds {size}{facts}")
+            note = f"{resource['kind']} '{resource['name']}' holds {size}{facts}"
+            if resource["kind"] == "embedding table":
+                yield note
+            else:
+                notes.append(note)
     yield from notes[:_MOST_RESOURCES]
     if len(notes) > _MOST_RESOURCES:
         yield f"--json lists {len(notes) - _MOST_RESOURCES} more resources"

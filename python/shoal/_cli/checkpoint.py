@@ -1,9 +1,10 @@
-"""List a checkpoint's tensors, print one, verify the checksums, or record a table's row order."""
+"""List, print or verify a checkpoint, merge its deltas, or record a table's row order."""
 
 import argparse
 import os
 import re
 import sys
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rich.console import Console
@@ -26,6 +27,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--full", action="store_true", help="print every element of the tensor")
     parser.add_argument(
         "--verify", action="store_true", help="read all the data; exit with 1 if any is damaged"
+    )
+    parser.add_argument(
+        "--merge",
+        metavar="PREFIX",
+        help="write the checkpoint and its deltas as one full checkpoint",
     )
     converting = parser.add_argument_group(
         "converting",
@@ -77,51 +83,118 @@ def _record_orders(prefix: str, by_mod: list[str], by_div: list[str]) -> None:
             print(f"Recorded the row order of {printable(name)}")
 
 
-def _print_list(prefix: str, tensors: list[_core.SavedTensor]) -> None:
-    table = Table("Tensor", "Type", "Shape", box=None, pad_edge=False)
+def _new_table(texts: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(*texts, box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
-    table.add_column("Parts", justify="right")
-    table.add_column("Size", justify="right")
-    has_orders = any(tensor.mod_shards for tensor in tensors)
-    if has_orders:
-        table.add_column("Rows")
-    for tensor in tensors:
-        size = decimal(tensor.stored_bytes)
-        cells = [tensor.name, tensor.type_name, tensor.shape, tensor.num_slices, size]
-        if has_orders:
-            cells.append(_row_order(tensor))
+    for title in numbers:
+        table.add_column(title, justify="right")
+    return table
+
+
+def _print_rows(table: Table, rows: Iterable[Sequence[object]]) -> None:
+    for cells in rows:
         table.add_row(*(Text(printable(cell)) for cell in cells))
-    # Into a pipe, each tensor keeps to one line.
+    # Into a pipe, each row keeps to one line.
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
-    total = decimal(sum(tensor.stored_bytes for tensor in tensors))
-    print(f"{printable(prefix)}: {len(tensors)} tensors, {total}")
 
 
-def _verify(reader: _core.CheckpointReader) -> bool:
-    tensors = reader.list()
-    failures = 0
-    for tensor in tensors:
+def _size(tensors: Iterable[_core.SavedTensor]) -> str:
+    return decimal(sum(tensor.stored_bytes for tensor in tensors))
+
+
+def _print_tensors(tensors: list[_core.SavedTensor]) -> None:
+    table = _new_table(["Tensor", "Type", "Shape"], ["Parts", "Size"])
+    if any(tensor.mod_shards for tensor in tensors):
+        table.add_column("Rows")
+    rows = (
+        [x.name, x.type_name, x.shape, x.num_slices, _size([x]), _row_order(x)] for x in tensors
+    )
+    _print_rows(table, (cells[: len(table.columns)] for cells in rows))
+
+
+def _print_list(full: str) -> None:
+    reader = _core.CheckpointReader(full)
+    tensors = {tensor.name: tensor for tensor in reader.list()}
+    shards = reader.list_table_shards()
+    of_tables = {name for shard in shards for name in shard.tensors}
+    _print_tensors([tensor for name, tensor in tensors.items() if name not in of_tables])
+    rows = []
+    for shard in shards:
+        values = tensors.get(f"{shard.name}-values")
+        kind = f"{values.type_name} {values.shape[1:]}" if values else ""
+        slots = " ".join(slot.removeprefix(f"{shard.name}/") for slot in shard.slots)
+        size = _size(tensors[name] for name in shard.tensors)
+        rows.append([shard.name, kind, slots, shard.rows, shard.waiting, size])
+    if rows:
+        _print_rows(_new_table(["Table", "Row", "Slots"], ["Rows", "Waiting", "Size"]), rows)
+    print(f"{printable(full)}: {len(tensors)} tensors, {_size(tensors.values())}")
+
+
+def _print_deltas(deltas: list[str]) -> bool:
+    """Returns whether all of them can be opened."""
+    rows = []
+    for delta in deltas:
         try:
-            reader.verify(tensor.name)
+            reader = _core.CheckpointReader(delta, alone=True)
+            shards = reader.list_table_shards()
         except errors.OpError as error:
-            failures += 1
-            print_error(printable(f"{tensor.name}: {error.message}"))
-    print(f"{len(tensors) - failures} of {len(tensors)} tensors match their checksums")
+            print_error(printable(f"{delta}: {error.message}"))
+            continue
+        counts = sum(shard.rows for shard in shards), sum(shard.removed for shard in shards)
+        rows.append([delta, *counts, _size(reader.list())])
+    if rows:
+        _print_rows(_new_table(["Delta"], ["Table rows", "Removed", "Size"]), rows)
+    return len(rows) == len(deltas)
+
+
+def _verify(links: list[str]) -> bool:
+    """Checks each link of a chain, and then that they belong together."""
+    total = failures = 0
+    for link in links:
+        reader = _core.CheckpointReader(link, alone=True)
+        for tensor in reader.list():
+            total += 1
+            try:
+                reader.verify(tensor.name)
+            except errors.OpError as error:
+                failures += 1
+                print_error(printable(f"{tensor.name}: {error.message}"))
+    print(f"{total - failures} of {total} tensors match their checksums")
+    _core.CheckpointReader(links[-1])
     return failures == 0
+
+
+def _chain_of(prefix: str) -> list[str]:
+    """The full checkpoint and its deltas; only up to `prefix` if that is one of them."""
+    full = re.sub(r"\.delta-\d+$", "", prefix)
+    if full == prefix:
+        return [full, *_core.list_deltas(full)]
+    _core.CheckpointReader(prefix)  # Names a link that is missing.
+    deltas = _core.list_deltas(full)
+    return [full, *deltas[: deltas.index(prefix) + 1]]
+
+
+def _act(arguments: argparse.Namespace) -> bool:
+    prefix = _prefix(arguments.path)
+    _record_orders(prefix, arguments.mod, arguments.div)
+    links, is_whole = _chain_of(prefix), True
+    if arguments.merge is not None:
+        _core.merge_deltas(links[-1], arguments.merge)
+        print(printable(f"Wrote {arguments.merge} from {links[0]} and {len(links) - 1} deltas"))
+        links = [arguments.merge]
+    elif arguments.tensor is None:
+        _print_list(links[0])
+        is_whole = _print_deltas(links[1:])
+    else:
+        value = _core.CheckpointReader(prefix).read(arguments.tensor.removesuffix(":0"))
+        print(np.array2string(value, threshold=sys.maxsize if arguments.full else None))
+    return (not arguments.verify or _verify(links)) and is_whole
 
 
 def main(argv: list[str]) -> int:
     arguments = _parse(argv)
     try:
-        prefix = _prefix(arguments.path)
-        _record_orders(prefix, arguments.mod, arguments.div)
-        reader = _core.CheckpointReader(prefix)
-        if arguments.tensor is None:
-            _print_list(prefix, reader.list())
-        else:
-            value = reader.read(arguments.tensor.removesuffix(":0"))
-            print(np.array2string(value, threshold=sys.maxsize if arguments.full else None))
+        return 0 if _act(arguments) else 1
     except (errors.OpError, ValueError) as error:
         print_error(f"shoal checkpoint: {error}")
         return 1
-    return 1 if arguments.verify and not _verify(reader) else 0

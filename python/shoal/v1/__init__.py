@@ -133,6 +133,9 @@ __getattr__ = _face.resolver(
             "ConditionalAccumulator ConditionalAccumulatorBase SparseConditionalAccumulator"
         ),
         "shoal._v1.train.clip": "clip_by_global_norm clip_by_norm clip_by_value global_norm",
+        "shoal._v1.storage.embedding_getter": "get_embedding_variable",
+        "shoal._v1.variables.embedding_options": "CBFFilter CheckpointOption CounterFilter "
+        "EmbeddingVariableOption GlobalStepEvict InitializerOption L2WeightEvict StorageOption",
         "shoal._v1.variables.old_partitions": "create_partitioned_variables",
         "shoal._wire.config_pb2": "ConfigProto GPUOptions GraphOptions OptimizerOptions RunOptions",
         "shoal._wire.graph_pb2": "AttrValue GraphDef NameAttrList NodeDef",

@@ -12,6 +12,10 @@ from shoal._v1.feature_column.embedding import (
     indicator_column,
     shared_embedding_columns,
 )
+from shoal._v1.feature_column.growing import (
+    categorical_column_with_embedding,
+    group_embedding_column_scope,
+)
 from shoal._v1.feature_column.joining import make_parse_example_spec
 from shoal._v1.feature_column.models import input_layer, linear_model
 from shoal._v1.feature_column.numeric import bucketized_column, numeric_column

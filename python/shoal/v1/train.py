@@ -63,7 +63,7 @@ __getattr__ = _face.resolver(
         "shoal._v1.train.sync_replicas": "SyncReplicasOptimizer",
         "shoal._v1.train.training_session": "MonitoredTrainingSession",
         "shoal._v1.train.update_rules": (
-            "AdadeltaOptimizer AdagradOptimizer AdamOptimizer FtrlOptimizer "
+            "AdadeltaOptimizer AdagradOptimizer AdamAsyncOptimizer AdamOptimizer FtrlOptimizer "
             "GradientDescentOptimizer MomentumOptimizer ProximalAdagradOptimizer "
             "ProximalGradientDescentOptimizer RMSPropOptimizer"
         ),

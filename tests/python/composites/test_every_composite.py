@@ -34,6 +34,8 @@ strings.upper substr
 """
 # tests/python/data compares these with stock's.
 OF_PYTHON = "numpy_function py_func"
+# TensorFlow lacks these. tests/python/growing compares them with single look-ups.
+OF_DEEPREC = "nn.group_embedding_lookup nn.group_embedding_lookup_sparse"
 # These compute no value from operands. Every case calls `gradients`.
 OTHERS = """
 assert_type contrib.estimator.clip_gradients_by_norm convert_to_tensor_or_indexed_slices
@@ -58,6 +60,6 @@ def named(path):
 
 def test_every_composite_function_has_a_case():
     paths = [*(case.name for case in all_cases().values()), *SINGLE_OPS.split(), *OTHERS.split()]
-    covered = set(map(named, paths + OF_STRINGS.split() + OF_PYTHON.split()))
+    covered = set(map(named, paths + OF_STRINGS.split() + OF_PYTHON.split() + OF_DEEPREC.split()))
     missing = {function: path for function, path in public_functions(tf) if function not in covered}
     assert not missing, " ".join(sorted(missing.values()))

@@ -67,14 +67,16 @@ def _prepare_graph(spec: EstimatorSpec, config: RunConfig) -> None:
 
 
 def _default_saver_hooks(spec: EstimatorSpec, config: RunConfig) -> list[CheckpointSaverHook]:
-    if not (config.save_checkpoints_secs or config.save_checkpoints_steps):
+    deltas = config.save_incremental_checkpoint_secs
+    if not (config.save_checkpoints_secs or config.save_checkpoints_steps or deltas):
         return []
     hook = CheckpointSaverHook(
         str(config.model_dir),
-        config.save_checkpoints_secs,
-        config.save_checkpoints_steps,
+        config.save_checkpoints_secs or None,
+        config.save_checkpoints_steps or None,
         scaffold=spec.scaffold,
         save_graph_def=config.checkpoint_save_graph_def,
+        incremental_save_secs=deltas,
     )
     return [hook]
 

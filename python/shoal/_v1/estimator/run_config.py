@@ -20,6 +20,7 @@ _DEFAULT_SAVE_SECS = 600
 
 _NOT_NEGATIVE = (
     "save_summary_steps", "save_checkpoints_steps", "save_checkpoints_secs", "keep_checkpoint_max",
+    "save_incremental_checkpoint_secs",
 )  # fmt: skip
 _POSITIVE = (
     "keep_checkpoint_every_n_hours", "log_step_count_steps", "session_creation_timeout_secs",
@@ -92,6 +93,7 @@ class RunConfig:
     save_summary_steps = _ReadOnly[int | None]()
     save_checkpoints_steps = _ReadOnly[int | None]()
     save_checkpoints_secs = _ReadOnly[float | None]()
+    save_incremental_checkpoint_secs = _ReadOnly[float | None]()
     session_config = _ReadOnly[ConfigProto | None]()
     keep_checkpoint_max = _ReadOnly[int | None]()
     keep_checkpoint_every_n_hours = _ReadOnly[float]()
@@ -134,6 +136,7 @@ class RunConfig:
         experimental_max_worker_delay_secs: float | None = None,
         session_creation_timeout_secs: float = 7200,
         checkpoint_save_graph_def: bool = True,
+        save_incremental_checkpoint_secs: float | None = None,
     ) -> None:
         given = locals()
         settings = {name: None if given[name] is _UNSET else given[name] for name in _REPLACEABLE}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shoal._v1.feature_column import base, builtin, tensors
+from shoal._v1.feature_column import base, builtin, growing, tensors
 from shoal._v1.feature_column.cache import FeatureTransformationCache
 from shoal._v1.feature_column.categorical import WeightedCategoricalColumn
 from shoal._v1.feature_column.sequence import SequenceCategoricalColumn, sequence_lengths
@@ -83,6 +83,8 @@ class IndicatorColumn(_OfIds, _IndicatorFields):
 def indicator_column(categorical_column: base.AnyCategorical) -> IndicatorColumn:
     """How often each id appears, or the sum of its weights."""
     builtin.check_categorical(categorical_column, "indicator_column")
+    if growing.keys_in(categorical_column):
+        raise ValueError(f"'{categorical_column.name}' has any number of ids: embed it instead")
     return IndicatorColumn(categorical_column)
 
 
@@ -101,7 +103,7 @@ class _Embedded(_OfIds):
         return TensorShape([self.dimension])
 
     def _table_shape(self) -> list[int]:
-        return [base.num_buckets_of(self.categorical_column), self.dimension]
+        return growing.table_shape(self.categorical_column, self.dimension)
 
     def create_state(self, state_manager: StateManager) -> None:
         table = state_manager.create_variable(
@@ -111,6 +113,7 @@ class _Embedded(_OfIds):
             dtype=dtypes.float32,
             trainable=self.trainable,
             initializer=self.initializer,
+            getter=growing.table_getter(self.categorical_column),
         )
         if self.ckpt_to_load_from is not None and self.tensor_name_in_ckpt is not None:
             init_from_checkpoint(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from shoal._v1.feature_column import base, joining, tensors
+from shoal._v1.feature_column import base, growing, joining, tensors
 from shoal._v1.feature_column.cache import LazyBuilder
 from shoal._v1.feature_column.state import ScopeState
 from shoal._v1.framework import dtypes
@@ -89,9 +89,16 @@ def _linear_scope_name(column: Any) -> str:
         return scope.name.rpartition("/")[2]
 
 
-def _zeros(name: str, shape: list[int], state: ScopeState) -> Any:
-    return get_variable(
-        name, shape, dtypes.float32, Zeros(), None, state.trainable, state.collections
+def _zeros(
+    name: str, shape: list[int], state: ScopeState, getter: Callable[..., Any] = get_variable
+) -> Any:
+    return getter(
+        name,
+        shape,
+        dtypes.float32,
+        Zeros(),
+        trainable=state.trainable,
+        collections=state.collections,
     )
 
 
@@ -99,7 +106,8 @@ def _weighted_sum(
     column: Any, builder: LazyBuilder, state: ScopeState, units: int, combiner: str
 ) -> Tensor:
     if isinstance(column, base.AnyCategorical):
-        weights = _zeros("weights", [base.num_buckets_of(column), units], state)
+        shape = growing.table_shape(column, units)
+        weights = _zeros("weights", shape, state, growing.table_getter(column))
         pair = builder.sparse_tensors(column, state)
         return tensors.combined_rows(weights, pair, combiner, by_example=True)
     weights = _zeros("weights", [base.width_of(column), units], state)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from shoal._v1.feature_column.base import FeatureColumn
@@ -25,12 +25,12 @@ class StateManager:
         trainable: bool = True,
         use_resource: bool = True,
         initializer: Any = None,
+        getter: Callable[..., Any] = get_variable,
     ) -> Any:
         if self.has_resource(feature_column, name):
             raise ValueError(f"the column '{feature_column.name}' already has a variable '{name}'")
-        variable = self._make_variable(
-            trainable, use_resource, name=name, shape=shape, dtype=dtype, initializer=initializer
-        )
+        request = {"name": name, "shape": shape, "dtype": dtype, "initializer": initializer}
+        variable = self._make_variable(trainable, use_resource, getter=getter, **request)
         self.add_resource(feature_column, name, variable)
         return variable
 
@@ -62,7 +62,7 @@ class ScopeState(StateManager):
 
     def _make_variable(self, trainable: bool, use_resource: bool, **request: Any) -> Any:
         trains = self.trainable and trainable
-        return get_variable(trainable=trains, collections=self.collections, **request)
+        return request.pop("getter")(trainable=trains, collections=self.collections, **request)
 
 
 class LayerState(StateManager):
@@ -76,6 +76,5 @@ class LayerState(StateManager):
         return self._layer.add_weight(
             trainable=self._trainable and trainable,
             use_resource=use_resource,
-            getter=get_variable,
             **request,
         )

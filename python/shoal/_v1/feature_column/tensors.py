@@ -16,6 +16,7 @@ from shoal._v1.framework.tensor import Tensor
 from shoal._v1.nn import embedding
 from shoal._v1.ops import arrays, assertions, checks, elementwise, segments, slicing, sources
 from shoal._v1.ops import sparse_layout as layout
+from shoal._v1.variables.embedding_variable import is_growing
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
@@ -126,7 +127,8 @@ def combined_rows(
 ) -> Tensor:
     """Combines the ids' rows of `table` along the last axis or, `by_example`, all but the first.
 
-    If it `is_safe`, it drops what safe_embedding_lookup_sparse does.
+    If it `is_safe`, it drops what safe_embedding_lookup_sparse does, but for a growing table's
+    negative keys other than -1.
     """
     ids, weights = pair
     tidy = is_safe and (_limit_of(ids) is None or (weights is not None and combiner != "sum"))
@@ -135,7 +137,9 @@ def combined_rows(
         ids = _in_order(ids)
     rows, count = _bags(ids, by_example and ids.shape.rank != 2)
     bags = embedding.IdBags(ids.values, rows, None if weights is None else weights.values, count)
-    found = embedding.look_up_bags(table, bags, combiner, "div", max_norm, tidy=tidy)
+    found = embedding.look_up_bags(
+        table, bags, combiner, "div", max_norm, tidy=tidy, keeps_negative_ids=is_growing(table)
+    )
     if not by_example:
         return embedding.with_leading_axes(found, ids)
     found.set_shape(ids.shape[:1].concatenate(found.shape[1:]))

@@ -25,6 +25,7 @@ class GraphKeys:
     MOVING_AVERAGE_VARIABLES = "moving_average_variables"
     CONCATENATED_VARIABLES = "concatenated_variables"
     TRAINABLE_RESOURCE_VARIABLES = "trainable_resource_variables"
+    EMBEDDING_VARIABLES = "embedding_variables"
     GLOBAL_STEP = "global_step"
     EVAL_STEP = "eval_step"
     WEIGHTS = "weights"

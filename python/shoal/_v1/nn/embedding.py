@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shoal import _core
@@ -83,6 +84,7 @@ def look_up_bags(
     name: str | None = None,
     tidy: bool = False,
     default_id: int | None = None,
+    keeps_negative_ids: bool = False,
 ) -> Tensor:
     """A row for each bag. With `tidy`, it is the builder's SafeEmbeddingLookupSparse."""
     arguments = (
@@ -94,7 +96,7 @@ def look_up_bags(
         name or "",
     )
     if tidy:
-        return _core.safe_embedding_lookup_sparse(*arguments, default_id)
+        return _core.safe_embedding_lookup_sparse(*arguments, default_id, keeps_negative_ids)
     return _core.embedding_lookup_sparse(*arguments)
 
 
@@ -171,3 +173,41 @@ def safe_embedding_lookup_sparse(
         options = combiner, partition_strategy, max_norm
         found = look_up_bags(embedding_weights, bags, *options, tidy=True, default_id=default_id)
         return with_leading_axes(found, sparse_ids)
+
+
+def _one_for_each(params: Sequence[Any], **lists: Any) -> None:
+    for name, members in {"params": params, **lists}.items():
+        if not isinstance(members, (list, tuple)) or len(members) != len(params):
+            raise ValueError(f"{name} must be a list with a member for each table")
+
+
+def group_embedding_lookup(
+    params: Sequence[Any],
+    ids: Sequence[Any],
+    partition_strategy: str = "mod",
+    name: str | None = None,
+) -> list[Tensor]:
+    """embedding_lookup for each table and its ids. The planner joins look-ups of any spelling."""
+    _one_for_each(params, ids=ids)
+    pairs = zip(params, ids, strict=True)
+    return [embedding_lookup(table, own, partition_strategy, name) for table, own in pairs]
+
+
+def group_embedding_lookup_sparse(
+    params: Sequence[Any],
+    sp_ids: Sequence[SparseTensor],
+    combiners: Sequence[str],
+    sp_weights: Sequence[SparseTensor | None] | None = None,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+) -> list[Tensor]:
+    """embedding_lookup_sparse for each table, with a row for every row of its ids."""
+    sp_weights = [None] * len(params) if sp_weights is None else sp_weights
+    _one_for_each(params, sp_ids=sp_ids, combiners=combiners, sp_weights=sp_weights)
+    found = []
+    for table, ids, combiner, weights in zip(params, sp_ids, combiners, sp_weights, strict=True):
+        values = _weights_of(ids, weights)
+        with ids.values.graph.as_default():
+            bags = IdBags(ids.values, ids.indices[:, 0], values, ids.dense_shape[0])
+            found.append(look_up_bags(table, bags, combiner, partition_strategy, name=name))
+    return found

@@ -14,6 +14,7 @@ from shoal._v1.framework.graph import GraphKeys, get_default_graph
 from shoal._v1.framework.tensor import Operation, Tensor
 from shoal._v1.saved_model import constants
 from shoal._v1.saved_model.signatures import predict_signature_def
+from shoal._v1.storage.meta_graph import export_meta_graph
 from shoal._v1.storage.paths import Path
 from shoal._v1.storage.saver import Saver
 from shoal._wire.meta_graph_pb2 import (
@@ -64,6 +65,28 @@ def _check_init_op(init_op: object) -> None:
     for key in _INIT_KEYS:
         if get_default_graph().get_collection(key):
             raise ValueError(f"the graph already has a main op, in its collection '{key}'")
+
+
+def _require_served(
+    meta_graph: MetaGraphDef, signatures: Signatures, init_op: Operation | None
+) -> None:
+    needed = [info.name for each in signatures.values() for info in each.outputs.values()]
+    graph, kept = get_default_graph(), {node.name for node in meta_graph.graph_def.node}
+    for name in [*needed, *([] if init_op is None else [init_op.name])]:
+        if (node := name.partition(":")[0]) not in kept and graph._find_operation(node):
+            raise ValueError(f"'{name}' does more with an embedding variable than look rows up")
+
+
+class _ForServing:
+    """A session in which a save takes a growing table's rows as they are, and no slots."""
+
+    def __init__(self, sess: Any) -> None:
+        self._sess, self.graph = sess, sess.graph
+        saves = (op for op in self.graph.get_operations() if op.type == "ShoalSaveEmbeddings")
+        self._feeds = {op.inputs[1]: True for op in saves}
+
+    def run(self, fetches: object, feed_dict: dict[Any, Any]) -> Any:
+        return self._sess.run(fetches, feed_dict | self._feeds)
 
 
 class SavedModelBuilder:
@@ -121,7 +144,7 @@ class SavedModelBuilder:
                 strip_default_attrs=strip_default_attrs,
             )
         prefix = self._export.variables_prefix
-        saver.save(sess, prefix, write_meta_graph=False, write_state=False)
+        saver.save(_ForServing(sess), prefix, write_meta_graph=False, write_state=False)
         self._model.meta_graphs.append(meta_graph)
 
     def add_meta_graph(
@@ -166,7 +189,10 @@ class SavedModelBuilder:
         saver = saver or Saver(sharded=True, allow_empty=True)
         # A graph that was itself loaded lists the assets of that export.
         keys = set(get_default_graph().get_all_collection_keys()) - {constants.ASSETS_KEY}
-        meta_graph = saver.export_meta_graph(collection_list=keys, **options)
+        meta_graph = export_meta_graph(
+            saver_def=saver.saver_def, collection_list=keys, for_serving=True, **options
+        )
+        _require_served(meta_graph, signatures, init_op)
         meta_graph.meta_info_def.tags.extend(tags)
         for key, signature in signatures.items():
             meta_graph.signature_def[key].ParseFromString(signature.SerializeToString())

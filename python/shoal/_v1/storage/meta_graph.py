@@ -12,6 +12,7 @@ from shoal._v1.storage.collection_defs import (
     renamed_saver_def,
     to_collection_def,
 )
+from shoal._v1.storage.frozen_tables import freeze_tables, has_growing_tables
 from shoal._v1.storage.graph_files import write_graph
 from shoal._v1.storage.paths import Path
 from shoal._v1.storage.portable import spell_out_own_ops
@@ -104,11 +105,14 @@ def export_meta_graph(
     clear_extraneous_savers: bool = False,
     strip_default_attrs: bool = False,
     save_debug_info: bool = False,
+    *,
+    for_serving: bool = False,
 ) -> MetaGraphDef:
     """Returns the meta graph of `graph`, or of the default one, and writes it to `filename`.
 
     With `export_scope` it has only that scope's nodes, without the prefix; they must not need
-    others.
+    others. `for_serving` turns growing tables into TensorFlow's own ops, and leaves out the nodes
+    that train them.
     """
     if save_debug_info:
         raise NotImplementedError("Shoal records no stack traces for save_debug_info to write")
@@ -119,10 +123,11 @@ def export_meta_graph(
     meta_graph.meta_info_def.tensorflow_version = VERSION
     meta_graph.meta_info_def.tensorflow_git_version = GIT_VERSION
     nodes = meta_graph.graph_def
-    spell_out_own_ops(nodes)
+    spell_out_own_ops(nodes, keeps_updates=not for_serving and has_growing_tables(nodes))
+    untrained = freeze_tables(nodes) if for_serving else set()
     dropped = _scopes_of_other_savers(nodes, saver_def) if clear_extraneous_savers else ()
-    rename = renamer(export_scope, dropped)
-    if export_scope or dropped:
+    rename = renamer(export_scope, dropped, untrained)
+    if export_scope or dropped or untrained:
         _keep_renamed(nodes, rename)
     if clear_devices:
         clear_node_devices(nodes)

@@ -124,7 +124,7 @@ def _restored_values(restore: Operation) -> dict[Operation, Tensor]:
         if op.type == "NoOp":
             pending += op.control_inputs
             continue
-        if op.type == "LookupTableImportV2":
+        if op.type in ("LookupTableImportV2", "ShoalRestoreEmbedding"):
             continue
         variable, value = op.inputs
         while value.op.type != "RestoreV2":
@@ -168,6 +168,7 @@ def feeds_for_other_keys(
     entries: Sequence[Entry], restore: Operation, prefix: str
 ) -> dict[Tensor, Any]:
     """What to feed a Saver's `restore` for it to read `entries` as the checkpoint has them."""
+    entries = [entry for entry in entries if not entry.variable._state.is_growing]
     variables = [entry.variable for entry in entries]
     may_convert = any(variable._had_other_dtype for variable in variables)
     if not may_convert and not any(v._former_key or v._state.slice() for v in variables):

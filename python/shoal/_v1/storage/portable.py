@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 from shoal._v1.framework import dtypes
 from shoal._v1.framework.apply import apply, apply_op
 from shoal._v1.framework.context import control_dependencies, name_scope
@@ -12,6 +14,7 @@ from shoal._v1.ops import arrays, elementwise, slicing, sources
 from shoal._wire.graph_pb2 import GraphDef, NodeDef
 
 _LAZY_ADAM = ("ShoalSparseApplyAdam", "ShoalResourceSparseApplyAdam")
+_DELTA_OPS = ("ShoalMarkChanges", "ShoalSaveChanges")
 
 
 def _scatter(kind: str, variable: Tensor, indices: Tensor, rows: Tensor) -> Operation:
@@ -39,27 +42,25 @@ def _lazy_adam(inputs: list[Tensor], use_nesterov: bool) -> Operation:
         return _scatter("Sub", var, indices, mean * rate / (elementwise.sqrt(square) + epsilon))
 
 
-def _spelled_out(node: NodeDef, scope: str) -> list[NodeDef]:
-    """Nodes under `scope` that do the work of `node`. The last has its name and its outputs."""
-    dtype, index_type = (dtypes.as_dtype(node.attr[key].type) for key in ("T", "Tindices"))
+def spelled_out(
+    node: NodeDef,
+    make_inputs: Callable[[], list[Tensor]],
+    work: Callable[[list[Tensor]], Operation],
+    anchor: int,
+) -> list[NodeDef]:
+    """The nodes that `work` builds in place of `node`. The one that it returns takes that name.
+
+    `make_inputs` builds a stand-in for each input. All the nodes follow input `anchor`, and so are
+    in the same branch or loop as `node`, and wait as long.
+    """
     data = [name for name in node.input if not name.startswith("^")]
     with Graph().as_default() as graph:
-        inputs = [
-            sources.placeholder(dtypes.resource, [])
-            if "Resource" in node.op
-            else apply("VariableV2", dtype=dtype, shape=TensorShape(None))
-            for _ in range(3)
-        ]
-        inputs += [sources.placeholder(dtype) for _ in data[3:-1]]
-        inputs.append(sources.placeholder(index_type))
+        inputs = make_inputs()
         real_names = {x.op.name: name for x, name in zip(inputs, data, strict=True)}
-        with name_scope(scope + "/"):
-            # All else follows this node, and so is in the same branch or loop, and waits as long.
-            start = inputs[-1] = arrays.identity(inputs[-1], name="start")
+        with name_scope(node.name + "/portable/"):
+            start = inputs[anchor] = arrays.identity(inputs[anchor], name="start")
             with control_dependencies([start]):
-                last = _lazy_adam(
-                    inputs, "use_nesterov" in node.attr and node.attr["use_nesterov"].b
-                )
+                last = work(inputs)
     nodes = [made for made in graph.as_graph_def().node if made.name not in real_names]
     for made in nodes:
         made.input[:] = [real_names.get(name, name) for name in made.input]
@@ -74,13 +75,40 @@ def _spelled_out(node: NodeDef, scope: str) -> list[NodeDef]:
     return nodes
 
 
-def spell_out_own_ops(graph_def: GraphDef) -> None:
-    """The result is the same, though an update is no longer atomic."""
-    if not any(node.op in _LAZY_ADAM for node in graph_def.node):
-        return
-    portable = GraphDef()
+def replace_nodes(graph_def: GraphDef, replacements: Mapping[str, list[NodeDef]]) -> None:
+    if replacements:
+        made = GraphDef(
+            node=(x for old in graph_def.node for x in replacements.get(old.name, [old]))
+        )
+        graph_def.ClearField("node")
+        graph_def.node.extend(made.node)
+
+
+def _portable_lazy_adam(node: NodeDef) -> list[NodeDef]:
+    dtype, index_type = (dtypes.as_dtype(node.attr[key].type) for key in ("T", "Tindices"))
+
+    def make_inputs() -> list[Tensor]:
+        variables = [
+            sources.placeholder(dtypes.resource, [])
+            if "Resource" in node.op
+            else apply("VariableV2", dtype=dtype, shape=TensorShape(None))
+            for _ in range(3)
+        ]
+        return variables + [sources.placeholder(each) for each in [dtype] * 7 + [index_type]]
+
+    use_nesterov = "use_nesterov" in node.attr and node.attr["use_nesterov"].b
+    return spelled_out(node, make_inputs, lambda inputs: _lazy_adam(inputs, use_nesterov), -1)
+
+
+def spell_out_own_ops(graph_def: GraphDef, keeps_updates: bool) -> None:
+    """The result is the same, though an update is no longer atomic, and no delta can be saved.
+
+    `keeps_updates` is for a graph that opens only in Shoal anyway.
+    """
+    replacements = {}
     for node in graph_def.node:
-        is_own = node.op in _LAZY_ADAM
-        portable.node.extend(_spelled_out(node, node.name + "/portable") if is_own else [node])
-    graph_def.ClearField("node")
-    graph_def.node.extend(portable.node)
+        if node.op in _LAZY_ADAM and not keeps_updates:
+            replacements[node.name] = _portable_lazy_adam(node)
+        elif node.op in _DELTA_OPS:
+            replacements[node.name] = [NodeDef(name=node.name, op="NoOp", device=node.device)]
+    replace_nodes(graph_def, replacements)

@@ -11,6 +11,7 @@ from shoal._v1.framework.graph import GraphKeys, get_default_graph, graph_of
 from shoal._v1.framework.tensor import Operation, Tensor
 from shoal._v1.storage import gfile
 from shoal._v1.storage.checkpoint_state import STATE_FILE, checkpoint_exists, require_v2_format
+from shoal._v1.storage.deltas import Deltas, with_deltas_if_latest
 from shoal._v1.storage.meta_graph import export_meta_graph
 from shoal._v1.storage.other_keys import feeds_for_other_keys
 from shoal._v1.storage.paths import Path
@@ -30,7 +31,8 @@ class Saver:
     """Saves `var_list`, by default all global variables and mutable tables, and removes old files.
 
     `var_list` may map the names to use in checkpoints to variables. With `sharded`, each task
-    writes and reads its own variables.
+    writes and reads its own variables. With `incremental_save_restore`, each save starts a chain of
+    deltas, to which incremental_save adds.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Saver:
         pad_step_number: bool = False,
         save_relative_paths: bool = False,
         filename: Path | None = None,
+        incremental_save_restore: bool = False,
     ) -> None:
         require_v2_format(write_version)
         if builder is not None:
@@ -59,6 +62,9 @@ class Saver:
         self.saver_def = saver_def
         self._var_list = var_list
         self._entries: list[Entry] = []
+        self._tables: list[tuple[str, Tensor]] = []
+        self._is_incremental = False
+        self._deltas: Deltas | None = None
         self._allow_empty = allow_empty
         self._pad_step_number = pad_step_number
         self._layout = bool(sharded), bool(reshape), bool(restore_sequentially)
@@ -77,6 +83,16 @@ class Saver:
         self._is_built = saver_def is not None
         if not defer_build:
             self.build()
+        if incremental_save_restore:
+            self._make_incremental()
+
+    def _make_incremental(self) -> None:
+        self._is_incremental = True
+        if not self._is_built or self.saver_def is None or self._deltas is not None:
+            return
+        if not self._entries and not self._tables:
+            raise ValueError("an imported Saver cannot save deltas: make one for the variables")
+        self._deltas = Deltas(self._entries, self._tables)
 
     def build(self) -> None:
         """Adds the nodes, unless that has been done."""
@@ -87,6 +103,7 @@ class Saver:
             self._var_list = [x for key in keys for x in get_default_graph().get_collection(key)]
         variables, tables = without_tables(self._var_list)
         named = self._entries = named_variables(variables)
+        self._tables = tables
         if named or tables or not self._allow_empty:
             graph = graph_of([*(entry.variable for entry in named), *(x for _, x in tables)])
             prefix, save, restore = _core.build_saver_nodes(
@@ -97,6 +114,8 @@ class Saver:
             self.saver_def.save_tensor_name = save.name
             self.saver_def.restore_op_name = restore.name
         self._is_built = True
+        if self._is_incremental:
+            self._make_incremental()
 
     def as_saver_def(self) -> SaverDef | None:
         return self.saver_def
@@ -174,13 +193,30 @@ class Saver:
 
         save = _operation(sess, nodes.save_tensor_name)
         history = self._history if write_state else None
+        # A checkpoint that no state file names is never resumed from, so no delta should follow it.
+        deltas = self._deltas if write_state else None
+
+        def mark(next_mark: int) -> None:
+            if deltas is not None:
+                deltas.mark(sess, next_mark)
+
         try:
-            _core.save_checkpoint(save, prefix, history, state_file, suffix, write)
+            chain = None if deltas is None else deltas.chain
+            _core.save_checkpoint(save, prefix, history, state_file, suffix, write, chain, mark)
         except errors.NotFoundError as error:
             if gfile.isdir(os.path.dirname(prefix) or "."):
                 raise
             raise ValueError(f"Parent directory of {prefix} doesn't exist, can't save.") from error
         return prefix
+
+    def incremental_save(self, sess: Any) -> str | None:
+        """Saves what has changed since the last save of either kind. Returns the delta's prefix.
+
+        Raises FailedPreconditionError unless this Saver's last full checkpoint is still there.
+        """
+        if not self._is_incremental or not self._is_built:
+            raise RuntimeError("incremental_save needs a built Saver with incremental_save_restore")
+        return None if self._deltas is None else self._deltas.save(sess)
 
     def _prefix(self, sess: Any, path: str, global_step: Any) -> str:
         if global_step is None:
@@ -193,7 +229,8 @@ class Saver:
         """Sets the variables, which need not be initialised, from the checkpoint `save_path`.
 
         Each id of an embedding table keeps its row, whatever the number of shards. Where the
-        checkpoint does not say enough for that, this raises InvalidArgumentError.
+        checkpoint does not say enough for that, this raises InvalidArgumentError. `save_path` may
+        be a delta. An incremental Saver takes the deltas of a folder's latest checkpoint with it.
         """
         if not self._is_built:
             raise RuntimeError("call build() before restore() on a Saver made with defer_build")
@@ -206,6 +243,8 @@ class Saver:
             raise ValueError(
                 f"The passed save_path is not a valid checkpoint: there is no '{prefix}.index'"
             )
+        if self._is_incremental:
+            prefix = with_deltas_if_latest(prefix)
         restore = _operation(sess, self.saver_def.restore_op_name)
         other_keys = feeds_for_other_keys(self._entries, restore, prefix)
         texts = [(x, list(map(bytes.decode, v))) for x, v in other_keys.items() if type(v) is list]

@@ -11,6 +11,7 @@ from shoal._v1.storage.other_keys import Finder, finder, locate
 from shoal._v1.storage.paths import Path
 from shoal._v1.storage.var_lists import Entry, entries_under
 from shoal._v1.variables import store
+from shoal._v1.variables.embedding_variable import is_growing
 from shoal._v1.variables.variable import Variable, variable_named
 
 
@@ -109,6 +110,12 @@ def init_from_checkpoint(
         for entry in _resolve(source, target, find)
     ]
     for entry in chosen:
-        _check_fit(entry, _saved(entry, find), prefix)
+        if not is_growing(entry.variable):
+            _check_fit(entry, _saved(entry, find), prefix)
+    growing = []
     for entry in {entry.variable: entry for entry in chosen}.values():
-        _start(prefix, entry)
+        if is_growing(entry.variable):
+            growing.append(entry)
+        else:
+            _start(prefix, entry)
+    _core.initialize_tables_from_checkpoint(prefix, growing)

@@ -41,6 +41,8 @@ def sites_of(holders: Iterable[Operation]) -> dict[Site, list[str]]:
     """The names of the variables and tables on each site, in an order on which all chiefs agree."""
     sites: dict[Site, list[str]] = {}
     for op in holders:
+        if op.type == "ShoalEmbeddingSlot":  # It lies in the rows of its table.
+            continue
         site = Site(op.device, op.get_attr("container").decode())
         sites.setdefault(site, []).append(op.get_attr("shared_name").decode() or op.name)
     return dict(sorted(sites.items()))

@@ -100,7 +100,10 @@ def _separate_variables(graph_def: GraphDef, nodes: ImportedNodes) -> None:
     """
     renamed: dict[bytes, bytes] = {}
     for node in graph_def.node:
-        if node.op == "VarHandleOp" and (op := nodes[node.name]).name != node.name:
+        if (
+            node.op in ("VarHandleOp", "ShoalEmbeddingTable")
+            and (op := nodes[node.name]).name != node.name
+        ):
             own = op.name.encode()
             name = renamed.setdefault(node.attr["shared_name"].s or own, own)
             op._set_attr("shared_name", AttrValue(s=name))

@@ -58,7 +58,7 @@ def checked_pairs(grads_and_vars: GradsAndVars) -> list[tuple[Slices, Variable]]
 
 
 def is_resource(variable: Variable) -> bool:
-    return bool(variable.op.type == "VarHandleOp")
+    return variable._state.is_resource
 
 
 def _as_operation(update: Any) -> Operation:

@@ -24,6 +24,10 @@ from shoal._v1.variables.listing import (
 from shoal._wire.config_pb2 import ConfigProto
 
 
+class DeltaHooks(list[object]):
+    """A graph's hooks that will save deltas with the Saver that a Scaffold has yet to make."""
+
+
 class Scaffold:
     """How a model is initialised, checked, summarised and saved.
 
@@ -43,7 +47,9 @@ class Scaffold:
         saver: Saver | None = None,
         copy_from_scaffold: Scaffold | None = None,
         local_init_feed_dict: Mapping[Any, Any] | None = None,
+        incremental_save_restore: bool | None = None,
     ) -> None:
+        self.incremental_save_restore = incremental_save_restore
         self.init_op = init_op
         self.init_feed_dict = init_feed_dict
         self.ready_op = ready_op
@@ -76,6 +82,8 @@ class Scaffold:
                 lambda: Saver(sharded=True, allow_empty=True),
             )
         self.saver.build()
+        if self.incremental_save_restore or get_default_graph()._extension(DeltaHooks):
+            self.saver._make_incremental()
         get_default_graph().finalize()
         return self
 

@@ -10,13 +10,14 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from shoal import _core
 from shoal._v1.client.server import exit_if_terminated
 from shoal._v1.client.session import Session
 from shoal._v1.framework import errors
 from shoal._v1.framework.graph import Graph, get_default_graph
 from shoal._v1.framework.tensor import Operation, Tensor
 from shoal._v1.platform import logging
-from shoal._v1.storage.checkpoint_state import get_checkpoint_state
+from shoal._v1.storage.checkpoint_state import checkpoint_exists, get_checkpoint_state
 from shoal._v1.storage.saver import Saver
 from shoal._v1.train.sync_rounds import rounds_of
 from shoal._v1.train.tenure import ChiefSession, Tenure, model_behind
@@ -272,9 +273,12 @@ class SessionManager:
         for _ in attempts(patience, self._longest_pause):
             state = get_checkpoint_state(directory)
             if state is not None and state.model_checkpoint_path:
+                latest = state.model_checkpoint_path
+                if checkpoint_exists(latest):
+                    latest = _core.with_latest_delta(latest)
                 if self._recovering:
-                    logging.warning("Going back to %s.", state.model_checkpoint_path)
-                saver.restore(sess, state.model_checkpoint_path)
+                    logging.warning("Going back to %s.", latest)
+                saver.restore(sess, latest)
                 saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
                 return True
         return False

@@ -47,7 +47,7 @@ def _process_start_time() -> float:
 
 
 def _take_all(accumulator: Tensor) -> Operation:
-    is_sparse = accumulator.op.type.startswith("Sparse")
+    is_sparse = "Sparse" in accumulator.op.type
     op = "SparseAccumulatorTakeGradient" if is_sparse else "AccumulatorTakeGradient"
     return apply_op(op, accumulator, 1, dtype=accumulator.op.get_attr("dtype"))
 

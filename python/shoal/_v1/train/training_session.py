@@ -40,11 +40,13 @@ def MonitoredTrainingSession(
     save_checkpoint_steps: int | None = _UNSET,
     summary_dir: str | None = None,
     save_graph_def: bool = True,
+    save_incremental_checkpoint_secs: float | None = None,
 ) -> MonitoredSession:
     """The chief restores or initialises the model, and the other workers wait for that.
 
     Given a directory, the chief also saves a checkpoint every 600 seconds and summaries every 100
-    steps, unless told otherwise; None turns either off.
+    steps, unless told otherwise; None turns either off. In between, it can save deltas, which
+    hold only what has changed.
     """
     scaffold = scaffold or Scaffold()
     if not is_chief:
@@ -58,12 +60,13 @@ def MonitoredTrainingSession(
         if period := _period(save_summaries_steps, save_summaries_secs, {"save_steps": 100}):
             all_hooks.append(SummarySaverHook(output_dir=summary_dir, scaffold=scaffold, **period))
     period = _period(save_checkpoint_steps, save_checkpoint_secs, {"save_secs": 600})
-    if checkpoint_dir and period:
+    if checkpoint_dir and (period or save_incremental_checkpoint_secs):
         all_hooks.append(
             CheckpointSaverHook(
                 checkpoint_dir,
                 scaffold=scaffold,
                 save_graph_def=save_graph_def,
+                incremental_save_secs=save_incremental_checkpoint_secs,
                 **period,
             )
         )

@@ -9,9 +9,10 @@ import numpy as np
 
 from shoal import _core
 from shoal._v1.flow.indexed_slices import IndexedSlices
+from shoal._v1.framework.context import name_scope
 from shoal._v1.framework.convert import convert_to_tensor
 from shoal._v1.framework.tensor import Operation, Tensor
-from shoal._v1.train.optimizer import Optimizer
+from shoal._v1.train.optimizer import Optimizer, Slices
 from shoal._v1.variables.variable import Variable
 
 # A number, a tensor, or a function that gives either.
@@ -302,6 +303,44 @@ class LazyAdamOptimizer(AdamOptimizer):
     # Unlike Adam's, its rule needs each row once.
     _apply_sparse_duplicate_indices = Optimizer._apply_sparse_duplicate_indices
     _resource_apply_sparse_duplicate_indices = Optimizer._resource_apply_sparse_duplicate_indices
+
+
+class AdamAsyncOptimizer(LazyAdamOptimizer):
+    """DeepRec's lazy Adam, in which each variable has its own powers of the betas."""
+
+    def __init__(
+        self,
+        learning_rate: Setting = 0.001,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        epsilon: Setting = 1e-8,
+        use_locking: bool = False,
+        apply_sparse_rmsprop: bool = False,
+        name: str = "AdamAsync",
+    ) -> None:
+        if apply_sparse_rmsprop:
+            raise NotImplementedError("Shoal has no apply_sparse_rmsprop: use RMSPropOptimizer")
+        super().__init__(learning_rate, beta1, beta2, epsilon, use_locking, name)
+        # By variable: an optimizer of its own, which shares nothing but its slots with this one.
+        self._rules: dict[Variable, LazyAdamOptimizer] = {}
+
+    def _create_slots(self, var_list: Sequence[Variable]) -> None:
+        settings = self._lr, self._beta1, self._beta2, self._epsilon
+        for variable in var_list:
+            own = self._rules.setdefault(variable, LazyAdamOptimizer(*settings, name=self._name))
+            with name_scope(variable.op.name + "/"):
+                own._create_slots([variable])
+            for slot in own.get_slot_names():
+                self._state.add_slot(variable, slot, own.get_slot(variable, slot))
+            for power in own._get_beta_accumulators():
+                self._state.add_scalar(power.op.name, power)
+
+    def _update_op(self, slices: Slices, var: Variable) -> Operation:
+        own = self._rules[var]
+        vars(own).update({name: getattr(self, name) for name in self._SETTINGS.values()})
+        return own._finish_op([own._update_op(slices, var)], "advance")
+
+    _finish = Optimizer._finish  # type: ignore[assignment]
 
 
 class FtrlOptimizer(_BuiltIn):

@@ -320,3 +320,8 @@ def get_library_variable(
         trainable=options.trainable,
         use_resource=options.use_resource,
     )
+
+
+def list_slot(slot: Variable) -> None:
+    """Is told of each slot that C++ makes in the rows of a growing table."""
+    slot.graph.add_to_collection(GraphKeys.GLOBAL_VARIABLES, slot)

@@ -49,6 +49,31 @@ def variables_in(scope: str) -> list[tuple[str, Variable]]:
     return list(get_default_graph()._extension(_ByScope).get(scope, ()))
 
 
+def remember(name: str, variable: Any) -> None:
+    """A scope lists the parts of a partitioned variable, and not the whole."""
+    graph = get_default_graph()
+    graph._extension(_ByName)[name] = variable
+    scopes = itertools.accumulate((f"{word}/" for word in name.split("/")[:-1]), initial="")
+    for scope in scopes if isinstance(variable, Variable) else ():
+        graph._extension(_ByScope).setdefault(scope, []).append((name, variable))
+
+
+def find_to_reuse(name: str, reuse: Any) -> Any:
+    """The variable to share, or None if one is to be made. Raises if `reuse` forbids either."""
+    found = find(name)
+    if found is not None and not reuse:
+        raise ValueError(
+            f"Variable {name} already exists, disallowed. "
+            "To share it, open its variable scope with reuse=True or reuse=tf.AUTO_REUSE."
+        )
+    if found is None and reuse and reuse is not AUTO_REUSE:
+        raise ValueError(
+            f"Variable {name} does not exist, or was not made by get_variable. "
+            "To make it when it is missing, use reuse=tf.AUTO_REUSE."
+        )
+    return found
+
+
 def _is_value(initializer: Any) -> bool:
     return initializer is not None and not callable(initializer)
 
@@ -89,7 +114,7 @@ def _needs_no_arguments(function: Callable[..., Any]) -> bool:
     return True
 
 
-def _initial_value(
+def initial_value(
     name: str, shape: TensorShape, dtype: DType, initializer: Any, part: Any = None
 ) -> Callable[[], Any]:
     if not shape.is_fully_defined():
@@ -115,10 +140,7 @@ def _create(
 ) -> Variable:
     graph = get_default_graph()
     variable = Variable(value, name=name, dtype=dtype, **options)
-    graph._extension(_ByName)[name] = variable
-    scopes = itertools.accumulate((f"{word}/" for word in name.split("/")[:-1]), initial="")
-    for scope in scopes:
-        graph._extension(_ByScope).setdefault(scope, []).append((name, variable))
+    remember(name, variable)
     if regularizer is not None:
         with colocate_with(variable), name_scope(name + "/Regularizer/"), init_scope():
             loss = regularizer(variable)
@@ -150,14 +172,14 @@ def _create_parts(
         value: Any
         if whole is None:
             info = initializers.PartitionInfo(shape.as_list(), piece.offset)
-            value = _initial_value(part_name, piece.shape, dtype, initializer, info)
+            value = initial_value(part_name, piece.shape, dtype, initializer, info)
         else:
             with name_scope(part_name + "/PartitionedInitializer"), init_scope():
                 value = apply("Slice", whole, piece.offset, piece.shape.as_list())
         parts.append(_create(part_name, value, dtype, **options))
         parts[-1]._state.set_slice(piece)
     variable = PartitionedVariable(name, shape, dtype, parts, partitions)
-    get_default_graph()._extension(_ByName)[name] = variable
+    remember(name, variable)
     return variable
 
 
@@ -208,31 +230,21 @@ def get(
     sizes, asked = as_shape(shape), dtypes.as_base_dtype(dtype or dtypes.float32)
     if isinstance(initializer, type):
         initializer = initializer()
-    found, base_dtype = find(name), asked
+    found, base_dtype = find_to_reuse(name, reuse), asked
     is_partitioned = partitioner is not None and not _is_scalar(sizes, initializer)
     if _is_value(initializer):
         base_dtype = _value_dtype(initializer)
         if shape is not None and (is_partitioned or isinstance(found, PartitionedVariable)):
             base_dtype = _dtype_of_parts(name, initializer, asked)
     if found is not None:
-        if not reuse:
-            raise ValueError(
-                f"Variable {name} already exists, disallowed. "
-                "To share it, open its variable scope with reuse=True or reuse=tf.AUTO_REUSE."
-            )
         _check_shareable(found, name, sizes, base_dtype, partitioner)
         return found
-    if reuse and reuse is not AUTO_REUSE:
-        raise ValueError(
-            f"Variable {name} does not exist, or was not made by get_variable. "
-            "To make it when it is missing, use reuse=tf.AUTO_REUSE."
-        )
     options["regularizer"] = regularizer
     made: Any
     if is_partitioned:
         made = _create_parts(name, sizes, base_dtype, initializer, partitioner, **options)
     elif not _is_value(initializer):
-        value = _initial_value(name, sizes, base_dtype, initializer)
+        value = initial_value(name, sizes, base_dtype, initializer)
         made = _create(name, value, base_dtype if sizes.is_fully_defined() else None, **options)
     elif shape is None:
         made = _create(name, initializer, base_dtype, **options)

@@ -62,6 +62,14 @@ def wrap(state: _core.VariableState) -> Variable:
     return known[op]
 
 
+def _class_for(state: _core.VariableState) -> type[Variable]:
+    if state.is_growing:
+        from shoal._v1.variables.embedding_variable import EmbeddingVariable
+
+        return EmbeddingVariable
+    return ResourceVariable if state.is_resource else RefVariable
+
+
 def variable_named(name: str) -> Variable | None:
     """The variable of the default graph whose node has this name."""
     graph = get_default_graph()
@@ -179,7 +187,7 @@ class Variable(Updatable):
         self.graph = self.op.graph
         self.dtype = state.dtype if state.is_resource else self._variable.dtype
         if type(self) is Variable:
-            self.__class__ = ResourceVariable if state.is_resource else RefVariable
+            self.__class__ = _class_for(state)
         self.graph._extension(_ByNode).setdefault(self.op, self)
 
     def _cache_with(self, choose_device: Callable[[Operation], Any]) -> None:

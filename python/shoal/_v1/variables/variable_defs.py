@@ -1,6 +1,6 @@
 """A variable as a VariableDef, which names its nodes, and back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from shoal import _core
@@ -10,12 +10,17 @@ from shoal._wire.meta_graph_pb2 import VariableDef
 Renamer = Callable[[str], str | None]
 
 
-def renamer(export_scope: str | None, dropped_scopes: tuple[str, ...] = ()) -> Renamer:
+def renamer(
+    export_scope: str | None,
+    dropped_scopes: tuple[str, ...] = (),
+    dropped_nodes: Set[str] = frozenset(),
+) -> Renamer:
     """Keeps what is under `export_scope`, without that prefix."""
     prefix = export_scope.rstrip("/") + "/" if export_scope else ""
 
     def rename(name: str) -> str | None:
         is_kept = name.startswith(prefix) and not name.startswith(dropped_scopes)
+        is_kept &= name.partition(":")[0] not in dropped_nodes
         return name.removeprefix(prefix) if is_kept else None
 
     return rename

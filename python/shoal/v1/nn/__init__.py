@@ -31,6 +31,8 @@ from shoal._v1.nn.cross_entropy import (
 from shoal._v1.nn.embedding import (
     embedding_lookup,
     embedding_lookup_sparse,
+    group_embedding_lookup,
+    group_embedding_lookup_sparse,
     safe_embedding_lookup_sparse,
 )
 from shoal._v1.nn.normalization import (

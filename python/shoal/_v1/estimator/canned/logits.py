@@ -16,6 +16,7 @@ from shoal._v1.nn import layers
 from shoal._v1.nn.activations import zero_fraction
 from shoal._v1.ops import arrays, elementwise, reductions
 from shoal._v1.storage import summaries
+from shoal._v1.variables.embedding_variable import is_growing
 from shoal._v1.variables.initializers import GlorotUniform
 from shoal._v1.variables.partitioned import all_parts
 from shoal._v1.variables.partitioners import Partitioner
@@ -60,7 +61,8 @@ def linear_logit_fn_builder(
         else:
             summaries.histogram("bias", bias)
         weights = all_parts([variable for own in made.values() for variable in own])
-        summaries.scalar("fraction_of_zero_weights", _share_of_zeros(weights))
+        if fixed := [part for part in weights if not is_growing(part)]:
+            summaries.scalar("fraction_of_zero_weights", _share_of_zeros(fixed))
         return logits
 
     return logits_of
