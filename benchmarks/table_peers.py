@@ -1,12 +1,15 @@
 """Times look-up, sum pooling and Adagrad on 26 embedding tables, and prints one JSON line.
 
+    tfra-env/bin/python table_peers.py tfra [--ps] [--merge]    growing tables, in TFRA
     tf-env/bin/python table_peers.py static [--ps] [--merge]    variables, with ids modulo --rows
     shoal run table_peers.py static [--ps] [--merge]            the same program on Shoal
+    shoal run table_peers.py growing [--ps] [--merge]           growing tables, by DeepRec's names
     torch-env/bin/python table_peers.py fbgemm [--rowwise]      FBGEMM, with ids modulo --rows
 
-No batch is used twice. A run fails unless its first losses match NumPy's and its last are lower.
-`bytes_per_row` is the growth in resident memory of the process that holds the tables, over their
-rows; a row and its accumulator need 128. `peak_rss_mb` includes the batches, about 210 MB.
+No batch is used twice, so a growing table keeps meeting new ids. A run fails unless its first
+losses match NumPy's and its last are lower. `bytes_per_row` is the growth in resident memory of the
+process that holds the tables, over the rows that it gained; a row and its accumulator need 128.
+`peak_rss_mb` includes the batches, about 210 MB. Short runs give no useful `bytes_per_row`.
 With --ps, stock TensorFlow listens on every interface, so use a private network namespace.
 """
 
@@ -24,6 +27,7 @@ TABLES, DIM, BATCH, WARMUP, CHECKED = 26, 16, 2048, 10, 4
 RATE, FIRST_VALUE, FIRST_ACCUMULATOR, ZIPF = 0.02, 0.01, 0.1, 1.1
 VOCABULARIES = np.geomspace(4, 1e7, TABLES)[:, None]
 HEAD = np.random.default_rng(0).normal(0, 0.25, (TABLES * DIM, 1)).astype(np.float32)
+GROWING = ("tfra", "growing")
 PS, WORKER = "/job:ps/task:0", "/job:worker/task:0"
 
 
@@ -42,7 +46,8 @@ def make_batch(rng, bag):
 
 def expected_losses(batches, args):
     keys = np.stack([ids for ids, _ in batches])
-    keys = keys % args.rows + np.arange(TABLES)[:, None] * args.rows
+    if args.engine not in GROWING:
+        keys = keys % args.rows + np.arange(TABLES)[:, None] * args.rows
     distinct, slots = np.unique(keys, return_inverse=True)
     values = np.full((len(distinct), DIM), FIRST_VALUE)
     squares = np.full_like(values, FIRST_ACCUMULATOR)
@@ -62,17 +67,21 @@ def memory(pid, field):
         return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
 
 
-def import_tensorflow():
+def import_tensorflow(engine):
     import tensorflow.compat.v1 as tf
 
     tf.disable_v2_behavior()
     tf.enable_resource_variables()
-    return tf
+    if engine != "tfra":
+        return tf, None
+    from tensorflow_recommenders_addons import dynamic_embedding  # A ps needs its ops too.
+
+    return tf, dynamic_embedding
 
 
 def on_tensorflow(args):
     """Returns functions that make the tables, run a step and count the rows."""
-    tf = import_tensorflow()
+    tf, tfra = import_tensorflow(args.engine)
     server = tf.train.Server(args.cluster, "worker", 0) if args.ps else None
     home, count = PS if args.ps else "/cpu:0", 1 if args.merge else TABLES
     share, pooled, sizes = TABLES // count, [], []
@@ -81,18 +90,29 @@ def on_tensorflow(args):
         ids = tf.placeholder(tf.int64, [TABLES, BATCH * args.bag])
         labels = tf.placeholder(tf.float32, [BATCH, 1])
         offsets = np.arange(TABLES)[:, None] % share * args.rows
-        keys = ids % args.rows + offsets
+        keys = ids if args.engine in GROWING else ids % args.rows + offsets
         for index, column in enumerate(tf.unstack(tf.reshape(keys, [count, -1]))):
             name, bags = f"table{index}", tf.SparseTensor(where, column, [share * BATCH, args.bag])
-            with tf.device(home):
-                table = tf.Variable(tf.fill([share * args.rows, DIM], FIRST_VALUE), name=name)
-            rows = tf.nn.embedding_lookup_sparse(table, bags, None, combiner="sum")
-            sizes.append(tf.constant(share * args.rows))
+            if tfra:
+                table = tfra.get_variable(name, dim=DIM, devices=[home], initializer=FIRST_VALUE)
+                rows = tfra.embedding_lookup_sparse(table, bags, None, name=name, combiner="sum")
+                sizes.append(table.size())
+            elif args.engine == "growing":
+                with tf.device(home):
+                    start = tf.constant_initializer(FIRST_VALUE)
+                    table = tf.get_embedding_variable(name, DIM, initializer=start)
+                rows = tf.nn.embedding_lookup_sparse(table, bags, None, combiner="sum")
+                sizes.append(table.get_dynamic_shape()[0])
+            else:
+                with tf.device(home):
+                    table = tf.Variable(tf.fill([share * args.rows, DIM], FIRST_VALUE), name=name)
+                rows = tf.nn.embedding_lookup_sparse(table, bags, None, combiner="sum")
+                sizes.append(tf.constant(share * args.rows))
             pooled += tf.split(rows, share) if args.merge else [rows]
         logits = tf.matmul(tf.concat(pooled, 1), HEAD)
         loss = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(labels=labels, logits=logits))
         optimizer = tf.train.AdagradOptimizer(RATE / args.bag, FIRST_ACCUMULATOR)
-        train = optimizer.minimize(loss)
+        train = (tfra.DynamicEmbeddingOptimizer(optimizer) if tfra else optimizer).minimize(loss)
     session = tf.Session(server.target if server else "")
     session.list_devices()  # Waits for the ps.
     return (
@@ -138,9 +158,11 @@ def measure(args, holder):
     rng = np.random.default_rng(1)
     batches = [make_batch(rng, args.bag) for _ in range(WARMUP + args.steps)]
     start, step, count_rows = (on_fbgemm if args.engine == "fbgemm" else on_tensorflow)(args)
-    first_bytes = memory(holder, "VmRSS")
+    first_bytes, first_rows = memory(holder, "VmRSS"), 0
     start()
     losses, times = [step(*batch) for batch in batches[:WARMUP]], []
+    if args.engine in GROWING:  # Leaves out what the first steps allocate besides rows.
+        first_rows, first_bytes = count_rows(), memory(holder, "VmRSS")
     for batch in batches[WARMUP:]:
         begin = time.perf_counter()
         losses.append(step(*batch))
@@ -150,7 +172,7 @@ def measure(args, holder):
     result["median_ms"], result["p99_ms"] = np.percentile(times, [50, 99]).round(3)
     result["peak_rss_mb"] = memory(os.getpid(), "VmHWM") >> 20
     result["ps_peak_rss_mb"] = memory(holder, "VmHWM") >> 20 if args.ps else None
-    result["rows"], result["bytes_per_row"] = rows, round(grown / rows, 1)
+    result["rows"], result["bytes_per_row"] = rows, round(grown / (rows - first_rows), 1)
     result["loss"] = [round(float(loss) / BATCH, 4) for loss in (losses[0], losses[-1])]
     np.testing.assert_allclose(losses[:CHECKED], expected_losses(batches[:CHECKED], args), 1e-4)
     assert losses[-1] < 0.95 * losses[0], "the model did not learn"
@@ -159,7 +181,7 @@ def measure(args, holder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("engine", choices=["static", "fbgemm"])
+    parser.add_argument("engine", choices=[*GROWING, "static", "fbgemm"])
     parser.add_argument("--ps", action="store_true", help="hold the tables in another process")
     parser.add_argument("--merge", action="store_true", help="put all features in one table")
     parser.add_argument("--rowwise", action="store_true", help="keep one accumulator for a row")
@@ -171,7 +193,7 @@ def main():
     if (args.ps or args.merge) if args.engine == "fbgemm" else args.rowwise:
         parser.error("--rowwise is for fbgemm, and --ps and --merge are for the others")
     if args.cluster:
-        return import_tensorflow().train.Server(args.cluster, "ps", 0).join()
+        return import_tensorflow(args.engine)[0].train.Server(args.cluster, "ps", 0).join()
     if not args.ps:
         return measure(args, os.getpid())
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:

@@ -71,6 +71,23 @@ assert latest == "run/model-7"
   return LatestCheckpoint("run") == "run/model-7" ? 0 : 1;
 }
 """,
+    ("growing-tables", "python"): """
+import tensorflow as tf
+ids = tf.constant([-5, -5, 1 << 62], tf.int64)
+SAMPLE
+size = users.get_dynamic_shape()
+with tf.train.MonitoredSession() as sess:
+    sess.run(train)
+    assert sess.run(size).tolist() == [1, 16]
+""",
+    ("growing-tables", "cpp"): CPP_MODEL
+    + """
+  const Output ids = ops::Constant(graph, Tensor::Vector<int64_t>({-5, 7}));
+  SAMPLE
+  session.Run(GlobalVariablesInitializer(graph));
+  return session.Eval(rows).shape() == Shape{2, 16} ? 0 : 1;
+}
+""",
     ("estimator", "python"): PYTHON_MODEL
     + """
 x = np.float32([[0], [1], [2]])

@@ -50,6 +50,12 @@ def test_clicks_learns_and_resumes(tmp_path):
         assert int(steps) == total and float(auc) > 0.75
 
 
+def test_a_growing_table_beats_a_hashed_one_of_its_memory():
+    report = output_of("grow_a_table.py", "--ids", 20_000, "--steps", 200)
+    hashed, growing = map(float, re.findall(r"AUC (.*)", report))
+    assert growing > hashed + 0.02 > 0.7
+
+
 def test_the_demo_trains_evaluates_and_scores_with_its_export(tmp_path):
     demo = ["shoal", "run", EXAMPLES / "census/demo.py", "--steps", "400", "--folder", tmp_path]
     done = subprocess.run(demo, capture_output=True, text=True, timeout=300)
