@@ -132,7 +132,7 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
       own = slow.front();
       slow.erase(slow.begin());
     }
-    ScheduleSlowNodes(/*stays_busy=*/is_busy || own.has_value());
+    ScheduleSlowNodes();
 
     {
       auto inbox = inbox_.Lock();
@@ -166,15 +166,14 @@ void Step::Absorb(News& news) {
   news.parcels.clear();
 }
 
-void Step::ScheduleSlowNodes(bool stays_busy) {
-  for (const Activation node : memory_->slow) RunInPool(node, stays_busy);
+void Step::ScheduleSlowNodes() {
+  for (const Activation node : memory_->slow) RunInPool(node);
   memory_->slow.clear();
 }
 
-void Step::RunInPool(Activation node, bool stays_busy) {
+void Step::RunInPool(Activation node) {
   ++num_away_;
-  const auto schedule = stays_busy ? ScheduleAlongside : Schedule;
-  schedule([self = shared_from_this(), node] {
+  Schedule([self = shared_from_this(), node] {
     if (self->RunSlowNode(node)) self->Drive(Runner::kDedicated);
   });
 }

@@ -136,8 +136,8 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   void Drive(Runner runner);
   std::optional<Activation> DriveUntilIdle(Runner runner, int64_t& deadline);
   void Absorb(News& news);
-  void ScheduleSlowNodes(bool stays_busy);
-  void RunInPool(Activation node, bool stays_busy);
+  void ScheduleSlowNodes();
+  void RunInPool(Activation node);
   bool RunSlowNode(Activation node);
   void RunOnFileThread(Activation node);
   void Fail(const Status& cause);

@@ -141,7 +141,7 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   const int64_t max_cost = has_waves ? kWaveCost - 1 : kSlowCost;
   Status status = RunKernel(node, outputs, suspension, &cost, max_cost);
   if (cost > kLengthyCost) {
-    RunInPool(node, /*stays_busy=*/false);
+    RunInPool(node);
   } else if (cost > kSlowCost) {
     memory_->slow.push_back(node);
   } else if (cost > max_cost) {
