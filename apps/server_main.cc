@@ -105,6 +105,9 @@ void AddSettingFlags(CLI::App& app, Flags& flags) {
   add("--allow-grpc", "NETWORKS", "SHOAL_ALLOW_GRPC",
       "Serve stock TensorFlow on these hosts despite a token");
   add("--file-root", "DIR", "SHOAL_FILE_ROOT", "Confine the files of graphs to this directory");
+  add("--backup", "MODE", "SHOAL_BACKUP", "Keep a backup on another ps: bounded or exact")
+      ->expected(0, 1)
+      ->default_str("bounded");
   app.add_option("--memory-limit", flags.memory_limit, "The most that tensors may take, such as 8G")
       ->type_name("SIZE");
 }

@@ -15,6 +15,10 @@ enum class Transport { kAuto, kSharedMemory, kTcp };
 // The release of TensorFlow that gRPC peers are taken for. kAuto goes by their traffic.
 enum class StockDialect { kAuto, k1_14, k2 };
 
+// What a ps that dies may lose, if another holds its backup: 200 ms of its updates, or none of
+// those whose steps have returned.
+enum class BackupMode { kOff, kBounded, kExact };
+
 // How a client, or a task, calls on tasks.
 struct ClientOptions {
   // Reads the variables named below. Throws Error(kInvalidArgument), which never quotes the token.
@@ -51,6 +55,8 @@ struct ServerOptions : ClientOptions {
   std::chrono::milliseconds stall_time = std::chrono::seconds(30);
   // SHOAL_OPTIMIZE: whether graphs are rewritten for speed.
   bool optimize = true;
+  // SHOAL_BACKUP. It applies to the tasks of the job "ps", all of which must have one.
+  BackupMode backup = BackupMode::kOff;
 };
 
 }  // namespace shoal

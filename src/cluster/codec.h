@@ -68,6 +68,7 @@ class Encoder {
     for (const auto& [key, value] : values) (*this)(key, value);
   }
   void Put(float value) { PutFixed(frame_.header, value); }
+  void Put(double value) { PutFixed(frame_.header, value); }
   void Put(std::chrono::milliseconds time) { Put(time.count()); }
   void Put(const std::string& text) { PutString(frame_.header, text); }
   void Put(const Tensor& tensor) { Move(tensor); }
@@ -133,6 +134,7 @@ class Decoder {
     for (size_t count = bytes_.Count(); count > 0 && ok(); --count) Get(values[Read<Key>()]);
   }
   void Get(float& value) { value = bytes_.Fixed<float>(); }
+  void Get(double& value) { value = bytes_.Fixed<double>(); }
   void Get(std::chrono::milliseconds& time) { time = std::chrono::milliseconds(Read<int64_t>()); }
   void Get(std::string& text) { text = bytes_.String(); }
   void Get(Tensor& tensor);

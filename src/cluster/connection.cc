@@ -106,7 +106,8 @@ void Connection::OnFrame(Frame frame) try {
   // The handlers of these fail only what the tensors were for.
   const bool may_lack_tensors = type == MessageType::kStep || type == MessageType::kRegisterPlan ||
                                 type == MessageType::kClientRequest ||
-                                type == MessageType::kRemoteOrder || type == MessageType::kResponse;
+                                type == MessageType::kRemoteOrder || type == MessageType::kBackUp ||
+                                type == MessageType::kResponse;
   if (message.lacks_tensors() && !may_lack_tensors) {
     const Status cause =
         Unavailable("there was no memory here for its tensors; ", DescribeMemory());

@@ -32,6 +32,10 @@ enum class MessageType : uint8_t {
   kStopTask,
   // One way.
   kDropPlan,
+  // Requests from one ps to another; see backup/protocol.h.
+  kOpenBackup,
+  kFetchBackup,
+  kBackUp,
 };
 
 struct StepId {

@@ -253,6 +253,14 @@ Result<std::shared_ptr<const Program>> Program::Compile(Dataflow graph, size_t n
   program->graph = std::move(graph);
   program->scope = kernels.scope();
   SHOAL_RETURN_IF_ERROR(Compiler(*program, frames, num_peers, kernels).Run());
+  for (const Node& node : program->graph.nodes) {
+    program->changes_state |= node.op->effects() == OpEffects::kChangesState ||
+                              std::ranges::any_of(node.types.inputs, &EdgeType::is_ref);
+  }
+  for (const auto& kernel : program->kernels) {
+    program->uses_files |= kernel->op().waits_for_files;
+    program->is_backed_up_at_once |= kernel->op().is_backed_up_at_once;
+  }
   return program;
 }
 

@@ -133,6 +133,10 @@ struct Program {
   std::vector<uint32_t> fetches;
   uint32_t num_feeds = 0;
   uint32_t max_outputs = 2;
+  // Whether any of its ops may change a resource, waits for files, or is backed up at once.
+  bool changes_state = false;
+  bool uses_files = false;
+  bool is_backed_up_at_once = false;
   std::vector<std::shared_ptr<BoundKernel>> kernels;
 };
 

@@ -123,6 +123,11 @@ OpBuilder& OpBuilder::KernelChecksShapes() {
   return *this;
 }
 
+OpBuilder& OpBuilder::BackedUpAtOnce() {
+  op_.is_backed_up_at_once = true;
+  return *this;
+}
+
 OpBuilder& OpBuilder::WaitsForFiles() {
   op_.waits_for_files = true;
   return *this;

@@ -27,6 +27,7 @@ struct OpDefinition : OpSchema {
   // See the OpBuilder methods of the same names.
   bool kernel_checks_shapes = false;
   bool waits_for_files = false;
+  bool is_backed_up_at_once = false;
   bool reads_variable_in_place = false;
   size_t first_unread_input = 0;
   size_t end_unread_inputs = 0;
@@ -86,6 +87,8 @@ class OpBuilder {
   OpBuilder& KernelChecksShapes();
   // The kernel runs outside the compute pool.
   OpBuilder& WaitsForFiles();
+  // Its step returns only when the task's backup has its changes, whatever the mode.
+  OpBuilder& BackedUpAtOnce();
   // If input 0 comes from a ref variable, the kernel runs under that variable's ReadLock.
   OpBuilder& ReadsVariableInPlace();
   // If one of inputs [first, end) comes from a variable, the kernel gets that and reads it itself.

@@ -25,6 +25,8 @@ class Saveable {
     int64_t first = 0;
     // Their own shape does not matter.
     Tensor elements;
+    // False if the next piece was read at the same moment, as a slot is with its variable.
+    bool ends_moment = true;
   };
 
   virtual ~Saveable() = default;

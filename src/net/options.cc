@@ -131,6 +131,10 @@ ServerOptions ServerOptions::FromEnvironment(const Overrides& overrides) {
   options.allow_hosts = variables.Text("SHOAL_ALLOW_HOSTS");
   options.allow_grpc = variables.Text("SHOAL_ALLOW_GRPC");
   options.bind = variables.Text("SHOAL_BIND");
+  variables.ReadChoice(
+      "SHOAL_BACKUP",
+      {{"off", BackupMode::kOff}, {"bounded", BackupMode::kBounded}, {"exact", BackupMode::kExact}},
+      "off, bounded or exact", options.backup);
   variables.ReadCount("SHOAL_MAX_CONNECTIONS", options.max_connections);
   CheckOptions(options).ThrowIfError();
   return options;

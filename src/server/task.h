@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "cluster/backup/holder.h"
+#include "cluster/backup/owner.h"
 #include "cluster/master/master.h"
 #include "extras/remote/service.h"
 #include "shoal/server.h"
@@ -36,6 +38,8 @@ class Task final : public Connection::Handler {
  private:
   void OnMessage(Connection& from, MessageType type, Decoder& message) override;
   void OnLost(Connection& lost) override;
+  void StartBackups(const backup::Ring& ring);
+  void OnBackupRequest(Connection& from, MessageType type, Decoder& message);
   void OnAdminRequest(Connection& from, MessageType type, Decoder& message);
 
   StopOwner stop_owner_;
@@ -43,6 +47,9 @@ class Task final : public Connection::Handler {
   std::shared_ptr<Master> master_;
   std::shared_ptr<interop::Gateway> gateway_;
   std::unique_ptr<remote::Service> computations_;
+  // Both are null on a task without a backup.
+  std::shared_ptr<backup::Owner> backup_owner_;
+  std::shared_ptr<backup::Holder> backup_holder_;
 };
 
 }  // namespace shoal

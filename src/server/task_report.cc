@@ -36,7 +36,7 @@ void AddFacts(const Resource::Facts& facts, OrderedJson& entry) {
 
 // Variables are so many that they are only counted, and queues have a list of their own.
 void AddResources(const Worker& worker, OrderedJson& report) {
-  std::vector<std::shared_ptr<Resource>> resources = worker.resources().List();
+  std::vector<std::shared_ptr<Resource>> resources = worker.resources()->List();
   for (const auto& session : worker.Sessions()) {
     for (auto& own : session->private_resources().List()) resources.push_back(std::move(own));
   }
@@ -77,6 +77,16 @@ void AddSteps(const Worker& worker, OrderedJson& report) {
   report["blocked_steps"] = std::move(blocked);
 }
 
+OrderedJson DescribeBackup(const backup::Owner& owner, const backup::Holder& holder) {
+  const backup::Owner::Report own = owner.Describe();
+  return {{"mode", own.mode == BackupMode::kExact ? "exact" : "bounded"},
+          {"holder", own.holder},
+          {"state", own.state},
+          {"error", own.cause.ok() ? OrderedJson() : OrderedJson(own.cause.message())},
+          {"seconds_behind", static_cast<double>(own.nanos_behind) / 1e9},
+          {"holds", holder.Bytes()}};
+}
+
 }  // namespace
 
 std::vector<StepWaits> StepsOf(const Worker& worker) {
@@ -87,7 +97,8 @@ std::vector<StepWaits> StepsOf(const Worker& worker) {
   return steps;
 }
 
-std::string ReportOn(const Worker& worker) {
+std::string ReportOn(const Worker& worker, const backup::Owner* owner,
+                     const backup::Holder* holder) {
   const Traffic& traffic = worker.peers().traffic();
   OrderedJson report = {
       {"task", worker.identity().peer.task}, {"sessions", worker.Sessions().size()},
@@ -95,6 +106,7 @@ std::string ReportOn(const Worker& worker) {
       {"bytes_sent", traffic.sent.load()},   {"bytes_received", traffic.received.load()}};
   AddResources(worker, report);
   AddSteps(worker, report);
+  report["backup"] = owner != nullptr ? DescribeBackup(*owner, *holder) : OrderedJson();
   AddCluster(worker.identity().cluster, report);
   return report.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }

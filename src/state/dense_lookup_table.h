@@ -23,6 +23,8 @@ class DenseLookupTable final : public LookupTable {
   DenseLookupTable(LookupSpec spec, Buckets buckets)
       : LookupTable(std::move(spec)), buckets_(std::move(buckets)) {}
 
+  const Buckets& buckets() const { return buckets_; }
+
   // Both have matrices, with a row for each bucket.
   Status Import(const Tensor& keys, const Tensor& values, std::string_view file) override;
   Result<KeysAndValues> Export() const override;

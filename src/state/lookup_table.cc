@@ -1,6 +1,7 @@
 #include "state/lookup_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/excerpt.h"
@@ -8,6 +9,7 @@
 #include "kernel/data_movement.h"
 #include "kernel/window.h"
 #include "tensor/elements.h"
+#include "tensor/storage.h"
 
 namespace shoal {
 namespace {
@@ -35,6 +37,16 @@ Status CheckOneValueEach(const KeyedRows& rows, const Tensor& keys, const Tensor
 }
 
 }  // namespace
+
+Status LookupSpec::Check() const {
+  const bool has_keys =
+      key_dtype == DType::kInt32 || key_dtype == DType::kInt64 || key_dtype == DType::kString;
+  if (has_keys && (IsPlain(value_dtype) || value_dtype == DType::kString) &&
+      key_shape.rank() <= (kind == Kind::kDense ? 1 : 0)) {
+    return OkStatus();
+  }
+  return InvalidArgument("no look-up table can have those keys and values");
+}
 
 std::string ToString(const LookupSpec& spec) {
   constexpr std::string_view kKinds[] = {"fixed", "mutable", "dense"};
@@ -89,6 +101,7 @@ void LookupTable::Clear() {
   std::unique_ptr<KeyedRows> old;
   const auto lock = LockToWrite();
   old = std::move(rows_);
+  edits_.reset();
 }
 
 std::unique_ptr<KeyedRows> LookupTable::NewRows() const {
@@ -161,6 +174,7 @@ Status LookupTable::Insert(const Tensor& keys, const Tensor& values) {
   const auto lock = LockToWrite();
   if (rows_ == nullptr) rows_ = NewRows();
   rows_->Insert(packed, values);
+  Record(Edit::Kind::kInsert, keys, values);
   return OkStatus();
 }
 
@@ -171,6 +185,7 @@ Status LookupTable::Remove(const Tensor& keys) {
   const auto lock = LockToWrite();
   if (rows_ == nullptr) return OkStatus();
   rows_->Remove(packed);
+  Record(Edit::Kind::kRemove, keys, Tensor(DType::kInt64, {0}));
   if (rows_->size() == 0) rows_ = nullptr;
   return OkStatus();
 }
@@ -185,11 +200,43 @@ Status LookupTable::Import(const Tensor& keys, const Tensor& values, std::string
   const auto lock = LockToWrite();
   if (!is_fixed || rows_ == nullptr) {
     rows_.swap(rows);
+    edits_.reset();
   } else if (rows_->size() != rows->size()) {
     return FailedPrecondition("the table '", key().name, "' is already initialized, with ",
                               rows_->size(), " keys rather than ", rows->size());
   }
   return OkStatus();
+}
+
+void LookupTable::Record(Edit::Kind kind, const Tensor& keys, const Tensor& values) {
+  constexpr size_t kShortListBytes = size_t{1} << 20;
+  // The list stays away if there is no memory to add to it.
+  std::optional<std::vector<Edit>> edits = std::exchange(edits_, std::nullopt);
+  if (!edits) return;
+  edit_bytes_ += sizeof(Edit) + ContentBytes(keys) + ContentBytes(values);
+  if (edit_bytes_ > kShortListBytes + rows_->bytes()) return;
+  try {
+    edits->push_back({kind, KeepInput(keys), KeepInput(values)});
+  } catch (const Error&) {
+    return;
+  }
+  edits_ = std::move(edits);
+}
+
+std::optional<std::vector<LookupTable::Edit>> LookupTable::TakeEdits() {
+  const auto lock = LockToWrite();
+  edit_bytes_ = 0;
+  return std::exchange(edits_, std::vector<Edit>());
+}
+
+LookupTable::Edit LookupTable::AsEdit() const {
+  KeysAndValues all = LookupTable::Export().ValueOrThrow();
+  return {Edit::Kind::kReplaceAll, std::move(all.keys), std::move(all.values)};
+}
+
+Status LookupTable::Apply(const Edit& edit) {
+  if (edit.kind == Edit::Kind::kReplaceAll) return LookupTable::Import(edit.keys, edit.values);
+  return edit.kind == Edit::Kind::kRemove ? Remove(edit.keys) : Insert(edit.keys, edit.values);
 }
 
 Result<KeysAndValues> LookupTable::Export() const {

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernel/resource.h"
 #include "state/keyed_rows.h"
@@ -17,6 +19,8 @@ struct LookupSpec {
   enum class Kind : uint8_t { kFixed, kMutable, kDense };
 
   bool operator==(const LookupSpec& other) const = default;
+  // For a spec that no op has checked. Fails with kInvalidArgument.
+  Status Check() const;
 
   Kind kind = Kind::kFixed;
   DType key_dtype = DType::kInvalid;
@@ -34,6 +38,16 @@ std::string ToString(const LookupSpec& spec);
 class LookupTable : public Resource {
  public:
   static constexpr std::string_view kKind = "table";
+
+  // A change of a mutable table, with which a copy of it can follow.
+  struct Edit {
+    enum class Kind : uint8_t { kInsert, kRemove, kReplaceAll };
+
+    Kind kind = Kind::kInsert;
+    Tensor keys;
+    // It is empty for a removal.
+    Tensor values;
+  };
 
   explicit LookupTable(LookupSpec spec) : spec_(std::move(spec)) {}
 
@@ -56,6 +70,12 @@ class LookupTable : public Resource {
   virtual Status Import(const Tensor& keys, const Tensor& values, std::string_view file = {});
   virtual Result<KeysAndValues> Export() const;
 
+  // The edits since the last call. There is no list at first, after an import, or once it has
+  // outgrown the table; AsEdit then gives all of the table. Only one caller may use this.
+  std::optional<std::vector<Edit>> TakeEdits();
+  Edit AsEdit() const;
+  Status Apply(const Edit& edit);
+
  protected:
   // One int64 or string for each key, and the inverse. The type and the shape have been checked.
   virtual Result<Tensor> Pack(const Tensor& keys) const;
@@ -69,6 +89,8 @@ class LookupTable : public Resource {
   std::unique_ptr<KeyedRows> NewRows() const;
   Status CheckMutable() const;
   Status NotFilled() const;
+  // Call it under the lock for writing.
+  void Record(Edit::Kind kind, const Tensor& keys, const Tensor& values);
   std::shared_lock<std::shared_mutex> LockToRead() const;
   std::unique_lock<std::shared_mutex> LockToWrite();
 
@@ -78,6 +100,8 @@ class LookupTable : public Resource {
   mutable std::shared_mutex mutex_;
   // Null until it is filled.
   std::unique_ptr<KeyedRows> rows_;
+  std::optional<std::vector<Edit>> edits_;
+  size_t edit_bytes_ = 0;
 };
 
 }  // namespace shoal

@@ -32,6 +32,11 @@ bool VariableCell::IsInitialized() const {
   return value_.has_value();
 }
 
+DType VariableCell::dtype() const {
+  const ShapeLock lock(*this);
+  return value_.dtype();
+}
+
 Status VariableCell::CheckHolds(DType dtype) const {
   const ShapeLock lock(*this);
   return Check(dtype);
@@ -55,9 +60,9 @@ size_t VariableCell::bytes() const {
 }
 
 Result<std::unique_ptr<Saveable>> VariableCell::Save() {
-  const DType dtype = ReadLock(*this).value().dtype();
-  if (dtype == DType::kInvalid) return Uninitialized();
-  return SnapshotVariables({{this, dtype}});
+  const DType held = dtype();
+  if (held == DType::kInvalid) return Uninitialized();
+  return SnapshotVariables({{this, held}});
 }
 
 Result<Tensor> VariableCell::Read(DType dtype) {

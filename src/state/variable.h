@@ -60,6 +60,8 @@ class VariableCell final : public Table {
   bool IsInitialized() const override;
   // Fails with kFailedPrecondition if uninitialised, and if the value is not of type `dtype`.
   Result<Tensor> Read(DType dtype);
+  // DType::kInvalid while it is uninitialised.
+  DType dtype() const;
   // Fails as Read does.
   Status CheckHolds(DType dtype) const;
   Result<Shape> ShapeOfValue() const override;

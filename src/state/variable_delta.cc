@@ -33,6 +33,7 @@ class RowsSnapshot final : public Saveable {
     if (copied_.empty()) return std::optional<Piece>();
     Piece piece = std::move(copied_.front());
     copied_.pop_front();
+    piece.ends_moment = copied_.empty();
     return std::optional(std::move(piece));
   }
 

@@ -184,7 +184,9 @@ class VariableSnapshot final : public Saveable {
       unread_.pop_front();
       cursor_.reset();
     }
-    return std::optional(TakePiece());
+    Piece piece = TakePiece();
+    piece.ends_moment = copied_.empty();
+    return std::optional(std::move(piece));
   }
 
  private:

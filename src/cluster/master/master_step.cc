@@ -37,7 +37,7 @@ void MasterStep::Flush() {
   TaskStep::Flush();
 }
 
-void MasterStep::OnFinished(StepOutcome outcome) {
+void MasterStep::OnEnded(StepOutcome outcome) {
   if (outcome.status.ok()) {
     Flush();
     state_.Lock()->reply.fetches = std::move(outcome.fetches);

@@ -49,7 +49,7 @@ class MasterStep final : public TaskStep, public Call {
 
   void Flush() override;
   void OnFetched(size_t index, Tensor value) override { on_fetch_(index, std::move(value)); }
-  void OnFinished(StepOutcome outcome) override;
+  void OnEnded(StepOutcome outcome) override;
   std::vector<std::string> OthersRunning() const;
   void SetVerdict(const Status& cause);
   void TimeOut(const Status& cause);

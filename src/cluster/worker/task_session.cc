@@ -2,6 +2,8 @@
 
 #include <iterator>
 
+#include "tensor/storage.h"
+
 namespace shoal {
 namespace {
 
@@ -15,7 +17,7 @@ class WorkerStep final : public TaskStep {
         seat_(order.seat) {}
 
  private:
-  void OnFinished(StepOutcome outcome) override {
+  void OnEnded(StepOutcome outcome) override {
     session_->Retire(id().step, !outcome.status.ok());
     if (!outcome.status.ok()) DiscardOutboxes();
     OutboxFor(0).Add(StepReport{seat_, std::move(outcome.status), std::move(outcome.stats)});
@@ -71,7 +73,16 @@ void TaskSession::Launch(const std::shared_ptr<TaskStep>& step, std::vector<Parc
   if (const Connection* lost = step->plan().FindLostPeer(); lost != nullptr && refusal.ok())
     refusal = lost->loss();
   if (!refusal.ok()) step->Stop(refusal);
-  step->Start(std::move(parcels), runner);
+  if (gate_ == nullptr) return step->Start(std::move(parcels), runner);
+  step->set_gate(gate_);
+  if (gate_->is_open()) return step->Start(std::move(parcels), runner);
+  // The caller's feeds may be borrowed, and it may give up before the gate opens.
+  for (Parcel& parcel : parcels) parcel.tensor = KeepInput(std::move(parcel.tensor));
+  step->Deliver(std::move(parcels));
+  gate_->WhenOpen([step](const Status& status) {
+    if (!status.ok()) step->Stop(status);
+    step->Start({}, Runner::kPassing);
+  });
 }
 
 void TaskSession::Retire(uint64_t step, bool failed) {

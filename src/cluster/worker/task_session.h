@@ -14,9 +14,10 @@ namespace shoal {
 // steps. The session's own task has one too. Thread-safe.
 class TaskSession : public std::enable_shared_from_this<TaskSession> {
  public:
-  // `master` is null on the session's own task.
-  TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master)
-      : kernels_(std::move(scope)), master_(std::move(master)) {}
+  // `master` is null on the session's own task, and `gate` where there is no backup.
+  TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master,
+              std::shared_ptr<BackupGate> gate)
+      : kernels_(std::move(scope)), master_(std::move(master)), gate_(std::move(gate)) {}
 
   // Counts an empty session against the memory limit. Call it once, before the session is shared.
   Status ChargeMemory();
@@ -67,6 +68,7 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
 
   KernelCache kernels_;
   const std::shared_ptr<Connection> master_;
+  const std::shared_ptr<BackupGate> gate_;
   MemoryCharge charge_;
   Guarded<State> state_;
 };

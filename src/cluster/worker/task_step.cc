@@ -43,6 +43,26 @@ void TaskStep::OnPeerLost(const Connection& lost) {
   if (plan_->Uses(lost)) Stop(lost.loss());
 }
 
+void TaskStep::OnFinished(StepOutcome outcome) {
+  const Program& program = plan_->executable->program();
+  if (gate_ == nullptr || !program.changes_state) return OnEnded(std::move(outcome));
+  if (!outcome.status.ok()) {
+    gate_->NoteChange();
+    return OnEnded(std::move(outcome));
+  }
+  // The other tasks' parts go on meanwhile.
+  Flush();
+  gate_->WhenBackedUp(program.is_backed_up_at_once,
+                      [self = std::static_pointer_cast<TaskStep>(shared_from_this()),
+                       outcome = std::move(outcome)](const Status& status) mutable {
+                        // A task whose backup has no room can still save.
+                        const bool may_save = status.code() == Code::kResourceExhausted &&
+                                              self->plan_->executable->program().uses_files;
+                        if (!may_save) outcome.status = status;
+                        self->OnEnded(std::move(outcome));
+                      });
+}
+
 StepMessageWriter& TaskStep::OutboxFor(uint32_t peer) {
   StepMessageWriter& outbox = outboxes_[peer];
   if (outbox.IsEmpty()) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "cluster/backup_gate.h"
 #include "cluster/step_message.h"
 #include "cluster/stock_peers.h"
 #include "exec/step.h"
@@ -37,10 +38,16 @@ class TaskStep : public Step {
   virtual void OnPeerLost(const Connection& lost);
   virtual void OnReport(const Connection& /*from*/, StepReport& /*report*/) {}
 
+  // Call it before Start. The step will then end only when the gate lets its changes pass.
+  void set_gate(std::shared_ptr<BackupGate> gate) { gate_ = std::move(gate); }
+
   StepId id() const { return id_; }
   const InstalledPlan& plan() const { return *plan_; }
 
  protected:
+  // Called exactly once, when the step has finished and nothing holds it back.
+  virtual void OnEnded(StepOutcome outcome) = 0;
+
   StepMessageWriter& OutboxFor(uint32_t peer);
   void DiscardOutboxes();
 
@@ -50,8 +57,11 @@ class TaskStep : public Step {
   std::shared_ptr<KeyedEdges> OpenKeyedEdges() override;
 
  private:
+  void OnFinished(StepOutcome outcome) final;
+
   const StepId id_;
   const std::shared_ptr<const InstalledPlan> plan_;
+  std::shared_ptr<BackupGate> gate_;
   std::vector<StepMessageWriter> outboxes_;
   std::vector<uint32_t> filled_;
   std::vector<std::pair<Connection*, int64_t>> unsent_credit_;

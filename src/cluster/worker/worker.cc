@@ -65,8 +65,8 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
                         .files = origin.is_guest() ? rules_.guests_files : rules_.owners_files,
                         .compile_function = FunctionCompilerFor(ops_, rules_.optimize),
                         .optimizes = rules_.optimize};
-  auto session =
-      std::make_shared<TaskSession>(std::make_shared<TaskScope>(scope), std::move(master));
+  auto session = std::make_shared<TaskSession>(
+      std::make_shared<TaskScope>(scope), std::move(master), is_isolated ? nullptr : rules_.gate);
   const Status stopped = [&]() -> Status {
     SHOAL_RETURN_IF_ERROR(session->ChargeMemory());
     auto state = state_.Lock();
@@ -100,6 +100,7 @@ void Worker::ClearContainers(const std::vector<std::string>& containers) {
   if (containers.empty()) resources_->ClearContainer(identity_.job);
   for (const std::string& container : containers)
     resources_->ClearContainer(container.empty() ? identity_.job : container);
+  if (rules_.gate != nullptr) rules_.gate->NoteChange();
 }
 
 void Worker::OnMessage(Connection& from, MessageType type, Decoder& message) {

@@ -30,6 +30,8 @@ struct SessionRules {
   std::shared_ptr<const FilePolicy> owners_files;
   std::shared_ptr<const FilePolicy> guests_files;
   std::shared_ptr<Admission> admission;
+  // Null unless the task has a backup.
+  std::shared_ptr<BackupGate> gate;
 };
 
 // A cluster that one session has brought along, and a task's name in it.
@@ -90,7 +92,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const OpRegistry& ops() const { return ops_; }
   Peers& peers() const { return *peers_; }
   // Those that sessions share.
-  const ResourceStore& resources() const { return *resources_; }
+  const std::shared_ptr<ResourceStore>& resources() const { return resources_; }
   std::vector<std::shared_ptr<TaskSession>> Sessions() const;
 
   // Finds or makes the session's state here. It lasts until it is dropped or `master` is lost.

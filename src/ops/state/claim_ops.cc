@@ -1,15 +1,14 @@
 // The op with which a chief holds a model's variables against other chiefs, and leaves a note on
 // them for the next one.
 
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "base/guarded.h"
 #include "kernel/op_registry.h"
 #include "kernel/resource.h"
 #include "ops/state/families.h"
+#include "state/claim_table.h"
 #include "tensor/storage.h"
 
 namespace shoal {
@@ -19,51 +18,6 @@ namespace {
 class Claimant final : public Resource {
  public:
   static constexpr std::string_view kKind = "claimant";
-};
-
-// The claims on the variables of one container. Thread-safe.
-class ClaimTable final : public Resource {
- public:
-  static constexpr std::string_view kKind = "claims";
-  using Note = std::shared_ptr<const Tensor>;
-
-  struct Answer {
-    bool is_granted = false;
-    // If granted, the note that all the variables had, if they had one in common. Otherwise, that
-    // of the session in the way.
-    Note note;
-  };
-
-  // Claims all of `names` or none, and puts `note` on them unless it is null.
-  Answer Claim(const std::vector<std::string>& names, const std::shared_ptr<Resource>& claimant,
-               const Note& note) {
-    auto entries = entries_.Lock();
-    std::vector<Entry*> wanted;
-    for (const std::string& name : names) {
-      Entry* entry = wanted.emplace_back(&(*entries)[name]);
-      const std::shared_ptr<Resource> holder = entry->holder.lock();
-      if (holder != nullptr && holder != claimant && !holder->dropped()) {
-        return {false, entry->note};
-      }
-    }
-    Note common = wanted.empty() ? nullptr : wanted.front()->note;
-    for (const Entry* entry : wanted) {
-      if (entry->note != common) common = nullptr;
-    }
-    for (Entry* entry : wanted) {
-      entry->holder = claimant;
-      if (note != nullptr) entry->note = note;
-    }
-    return {true, common};
-  }
-
- private:
-  struct Entry {
-    std::weak_ptr<Resource> holder;
-    Note note;
-  };
-
-  Guarded<std::map<std::string, Entry>> entries_;
 };
 
 Status ClaimVariablesShape(ShapeContext& context) {
@@ -114,6 +68,7 @@ void DefineClaimOps(OpRegistry& ops) {
       .Attr("container", "")
       .Attr("shared_name", "")
       .Stateful()
+      .BackedUpAtOnce()
       .Shape(ClaimVariablesShape)
       .Cpu(ClaimVariables)
       .Cost(ClaimVariablesCost);

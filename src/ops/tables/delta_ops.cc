@@ -75,7 +75,7 @@ class DeltaWriter {
     if (const auto* column = dynamic_cast<TableColumn*>(state)) return tables_.Add(*column, name);
     auto& cell = dynamic_cast<VariableCell&>(*state);
     SHOAL_RETURN_IF_ERROR(cell.ShapeOfValue().status());
-    variables_.push_back({&cell, VariableCell::UpdateLock({&cell}).value().dtype()});
+    variables_.push_back({&cell, cell.dtype()});
     values_names_.push_back(ChangedValuesName(name, slice));
     rows_names_.push_back(ChangedRowsName(name, slice));
     return OkStatus();

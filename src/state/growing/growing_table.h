@@ -52,6 +52,8 @@ class GrowingTable final : public TableColumn {
   Status InitializeSlot(const std::string& name, const Tensor& initial_row);
   // Frees the rows. The table is uninitialised afterwards.
   void DropContents();
+  // The next contents get only the slots that Replace is given.
+  void DropSlots() { state_.Lock()->slots.clear(); }
 
   Facts Describe() const override;
   size_t bytes() const override;

@@ -227,6 +227,10 @@ void TableContents::CopyRows(std::span<const int64_t> keys, std::span<const int>
   constexpr size_t kBlockKeys = 256;
   const size_t bytes = spec_.row_bytes();
   batch.columns.resize(columns.size());
+  for (std::string& column : batch.columns) column.reserve(column.size() + keys.size() * bytes);
+  for (auto* list : {&batch.rows.keys, &batch.rows.versions, &batch.rows.counts}) {
+    list->reserve(list->size() + keys.size());
+  }
   int64_t rows[kBlockKeys];
   for (size_t first = 0; first < keys.size(); first += kBlockKeys) {
     const auto block = keys.subspan(first, std::min(kBlockKeys, keys.size() - first));
@@ -256,13 +260,17 @@ Status TableContents::Load(const RowBatch& batch) {
   }
   changes_.NoteAll();
   const size_t bytes = spec_.row_bytes();
+  constexpr size_t kBlockKeys = 256;
+  int64_t rows[kBlockKeys];
   for (size_t i = 0; i < batch.rows.keys.size(); ++i) {
-    const int64_t key = batch.rows.keys[i];
-    if (i + kPrefetchDistance < batch.rows.keys.size()) {
-      rows_.Prefetch(batch.rows.keys[i + kPrefetchDistance]);
+    if (i % kBlockKeys == 0) {
+      const auto rest = std::span(batch.rows.keys).subspan(i);
+      rows_.FindAll(rest.first(std::min(kBlockKeys, rest.size())), payload_bytes(), rows);
     }
-    RemoveFrom(waiting_, key);
-    const uint32_t found = rows_.Find(key);
+    const int64_t key = batch.rows.keys[i];
+    if (waiting_.size() > 0) RemoveFrom(waiting_, key);
+    // A key may come twice in a block.
+    const int64_t found = rows[i % kBlockKeys] == kNoRow ? rows_.Find(key) : rows[i % kBlockKeys];
     RowHeader& header = rows_[found == kNoRow ? rows_.Insert(key) : found];
     SetUsage(batch.rows, i, header);
     for (size_t column = 0; column <= slots_.size(); ++column) {

@@ -27,6 +27,12 @@ struct UpdateUsage {
 // and then one of the same size for each slot. Its const methods may run at the same time.
 class TableContents {
  public:
+  struct Slot {
+    std::string name;
+    // It is [1, dim].
+    Tensor initial_row;
+  };
+
   // The row of key k starts as row k mod n of `initial_rows`, which is [n, dim]. `name` is for
   // errors. Throws Error.
   TableContents(std::string name, const TableSpec& spec, const Tensor& initial_rows);
@@ -51,6 +57,7 @@ class TableContents {
   size_t bytes() const;
   ChangeRecord& changes() { return changes_; }
 
+  const std::vector<Slot>& slots() const { return slots_; }
   // The slot's column, from 1 on; empty if there is no such slot.
   std::optional<int> FindSlot(std::string_view name) const;
   // Adds the slot if it is new, and sets it to `initial_row` in the rows so far and those to come.
@@ -76,12 +83,6 @@ class TableContents {
   Status Load(const RowBatch& batch);
 
  private:
-  struct Slot {
-    std::string name;
-    // It is [1, dim].
-    Tensor initial_row;
-  };
-
   size_t payload_bytes() const { return (1 + slots_.size()) * spec_.row_bytes(); }
   Status CheckShard(int64_t key) const;
   // These two return the key's row, which Admit leaves without this update's count.

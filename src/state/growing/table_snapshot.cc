@@ -24,6 +24,7 @@ void Clear(KeyUsage& usage) {
 }  // namespace
 
 void TableSnapshot::GroupedKeys::Reserve(int64_t total, const TableSpec& spec) {
+  if (groups_.size() == 1) return groups_[0].reserve(total);
   const int64_t usual = total * spec.num_shards / kNumKeyGroups;
   for (int64_t group = spec.shard; group < kNumKeyGroups; group += spec.num_shards) {
     groups_[group].reserve(usual + usual / 8);
@@ -31,11 +32,12 @@ void TableSnapshot::GroupedKeys::Reserve(int64_t total, const TableSpec& spec) {
 }
 
 void TableSnapshot::GroupedKeys::Add(int64_t key) {
-  groups_[GroupOfKey(key)].push_back(key);
+  groups_[groups_.size() == 1 ? 0 : GroupOfKey(key)].push_back(key);
   ++size_;
 }
 
 void TableSnapshot::GroupedKeys::Sort() {
+  if (groups_.size() == 1) return;
   for (std::vector<int64_t>& keys : groups_) {
     std::ranges::sort(keys);
     const auto repeats = std::unique(keys.begin(), keys.end());
@@ -58,14 +60,23 @@ std::vector<int64_t> TableSnapshot::GroupedKeys::Take(size_t count) {
   return taken;
 }
 
-TableSnapshot::TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns)
-    : table_(std::move(table)), columns_(std::move(columns)) {
+TableSnapshot::TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns,
+                             KeyOrder order)
+    : table_(std::move(table)),
+      columns_(std::move(columns)),
+      rows_(order),
+      waiting_(order),
+      removed_(order) {
   ListAll();
 }
 
 TableSnapshot::TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns,
-                             const ChangeCursor& cursor)
-    : table_(std::move(table)), columns_(std::move(columns)) {
+                             const ChangeCursor& cursor, KeyOrder order)
+    : table_(std::move(table)),
+      columns_(std::move(columns)),
+      rows_(order),
+      waiting_(order),
+      removed_(order) {
   const ChangeRecord::Changes changes = table_->Write()->changes().Take(cursor);
   is_whole_ = changes.is_whole;
   if (is_whole_) {

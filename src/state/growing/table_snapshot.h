@@ -7,16 +7,20 @@
 
 namespace shoal {
 
+// Keys come by group, and within a group in rising order; or as they lie, and perhaps twice.
+enum class KeyOrder : uint8_t { kByGroup, kAny };
+
 // Reads a growing table in batches while steps go on updating it. The keys are settled at the
 // start, and each row comes later, with its slots, count and version from one moment. A key that
 // has gone by then is left out. The list of keys lies outside the memory limit. Not thread-safe.
 class TableSnapshot {
  public:
   // All of the table. `columns` are those that the batches hold.
-  TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns);
+  TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns,
+                KeyOrder order = KeyOrder::kByGroup);
   // What has changed since the cursor, or all of the table if that is not known.
   TableSnapshot(std::shared_ptr<SharedContents> table, std::vector<int> columns,
-                const ChangeCursor& cursor);
+                const ChangeCursor& cursor, KeyOrder order = KeyOrder::kByGroup);
 
   // Makes a later snapshot with `since` at the cursor's mark hold what changes from now on.
   static void Mark(SharedContents& table, const ChangeCursor& cursor);
@@ -24,14 +28,15 @@ class TableSnapshot {
   bool is_whole() const { return is_whole_; }
   // At most this many keys will come.
   KeyCounts counts() const { return {rows_.size(), waiting_.size(), removed_.size()}; }
-  void LeaveOutWaiting() { waiting_ = {}; }
-  // Replaces `batch` with about 1 MiB more; false at the end. Each kind of key comes in the order
-  // of the groups, and within a group in rising order.
+  void LeaveOutWaiting() { waiting_ = GroupedKeys(KeyOrder::kAny); }
+  // Replaces `batch` with about 1 MiB more; false at the end.
   bool Next(RowBatch& batch);
 
  private:
   class GroupedKeys {
    public:
+    explicit GroupedKeys(KeyOrder order) : groups_(order == KeyOrder::kAny ? 1 : kNumKeyGroups) {}
+
     // It counts a repeated key each time until Sort.
     int64_t size() const { return size_; }
     void Reserve(int64_t total, const TableSpec& spec);
@@ -41,7 +46,7 @@ class TableSnapshot {
     std::vector<int64_t> Take(size_t count);
 
    private:
-    std::vector<std::vector<int64_t>> groups_ = std::vector<std::vector<int64_t>>(kNumKeyGroups);
+    std::vector<std::vector<int64_t>> groups_;
     int64_t size_ = 0;
     size_t group_ = 0;
     size_t taken_from_group_ = 0;

@@ -49,7 +49,7 @@ class StockGraph::GraphStep final : public TaskStep {
   }
 
   // The master hears of a failure before the tasks that wait for this one's tensors do.
-  void OnFinished(StepOutcome outcome) override {
+  void OnEnded(StepOutcome outcome) override {
     const Status status = outcome.status;
     session_->Retire(id().step, false);
     OnEnd on_end;

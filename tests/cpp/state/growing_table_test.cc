@@ -46,7 +46,7 @@ class GrowingTableInUse : public testing::Test {
   struct Model {
     explicit Model(EmbeddingVariableOptions options) : table(graph, 4, Zeroed(options)) {
       train = AdagradOptimizer(1.0, {.initial_accumulator_value = 1})
-                  .Minimize(ops::ReduceSum(EmbeddingLookup(table, ids)));
+                  .Minimize(ops::Sum(EmbeddingLookup(table, ids)));
       session.Run(GlobalVariablesInitializer(graph));
     }
     static EmbeddingVariableOptions Zeroed(EmbeddingVariableOptions options) {
@@ -102,7 +102,7 @@ class GrowingTableInUse : public testing::Test {
 
 TEST_F(GrowingTableInUse, DeltasThatAreSavedDuringUpdatesRestoreWholeRowsInOtherShards) {
   Model model({.num_shards = 2});
-  Saver saver(model.graph, {.incremental = true});
+  Saver saver(model.graph, SaverOptions{.incremental = true});
   saver.Save(model.session, folder_ + "/model");
   std::string meanwhile;
   Train(model, [&] {
