@@ -14,12 +14,14 @@ With --ps, stock TensorFlow listens on every interface, so use a private network
 """
 
 import argparse
+import contextlib
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -28,7 +30,7 @@ RATE, FIRST_VALUE, FIRST_ACCUMULATOR, ZIPF = 0.02, 0.01, 0.1, 1.1
 VOCABULARIES = np.geomspace(4, 1e7, TABLES)[:, None]
 HEAD = np.random.default_rng(0).normal(0, 0.25, (TABLES * DIM, 1)).astype(np.float32)
 GROWING = ("tfra", "growing")
-PS, WORKER = "/job:ps/task:0", "/job:worker/task:0"
+WORKER = "/job:worker/task:0"
 
 
 def make_batch(rng, bag):
@@ -62,9 +64,9 @@ def expected_losses(batches, args):
     return losses
 
 
-def memory(pid, field):
-    with open(f"/proc/{pid}/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
+def memory(pids, field):
+    lines = [line for pid in pids for line in Path(f"/proc/{pid}/status").read_text().splitlines()]
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
 def import_tensorflow(engine):
@@ -83,7 +85,7 @@ def on_tensorflow(args):
     """Returns functions that make the tables, run a step and count the rows."""
     tf, tfra = import_tensorflow(args.engine)
     server = tf.train.Server(args.cluster, "worker", 0) if args.ps else None
-    home, count = PS if args.ps else "/cpu:0", 1 if args.merge else TABLES
+    count = 1 if args.merge else TABLES
     share, pooled, sizes = TABLES // count, [], []
     where = np.argwhere(np.ones((share * BATCH, args.bag)))
     with tf.device(WORKER if args.ps else "/cpu:0"):
@@ -93,6 +95,7 @@ def on_tensorflow(args):
         keys = ids if args.engine in GROWING else ids % args.rows + offsets
         for index, column in enumerate(tf.unstack(tf.reshape(keys, [count, -1]))):
             name, bags = f"table{index}", tf.SparseTensor(where, column, [share * BATCH, args.bag])
+            home = f"/job:ps/task:{index % args.ps}" if args.ps else "/cpu:0"
             if tfra:
                 table = tfra.get_variable(name, dim=DIM, devices=[home], initializer=FIRST_VALUE)
                 rows = tfra.embedding_lookup_sparse(table, bags, None, name=name, combiner="sum")
@@ -170,7 +173,8 @@ def measure(args, holder):
     grown, rows = memory(holder, "VmRSS") - first_bytes, count_rows()
     result = {name: value for name, value in vars(args).items() if value and name != "cluster"}
     result["median_ms"], result["p99_ms"] = np.percentile(times, [50, 99]).round(3)
-    result["peak_rss_mb"] = memory(os.getpid(), "VmHWM") >> 20
+    result["mean_ms"] = np.mean(times).round(3)
+    result["peak_rss_mb"] = memory([os.getpid()], "VmHWM") >> 20
     result["ps_peak_rss_mb"] = memory(holder, "VmHWM") >> 20 if args.ps else None
     result["rows"], result["bytes_per_row"] = rows, round(grown / (rows - first_rows), 1)
     result["loss"] = [round(float(loss) / BATCH, 4) for loss in (losses[0], losses[-1])]
@@ -182,29 +186,31 @@ def measure(args, holder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("engine", choices=[*GROWING, "static", "fbgemm"])
-    parser.add_argument("--ps", action="store_true", help="hold the tables in another process")
+    parser.add_argument("--ps", type=int, nargs="?", const=1, help="hold the tables on 1 or N ps")
     parser.add_argument("--merge", action="store_true", help="put all features in one table")
     parser.add_argument("--rowwise", action="store_true", help="keep one accumulator for a row")
     parser.add_argument("--steps", type=int, default=500, help="how many steps are timed")
     parser.add_argument("--bag", type=int, default=1, help="ids that an example has in a table")
     parser.add_argument("--rows", type=int, default=200_000, help="the size of a fixed table")
     parser.add_argument("--cluster", type=json.loads, help=argparse.SUPPRESS)
+    parser.add_argument("--task", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if (args.ps or args.merge) if args.engine == "fbgemm" else args.rowwise:
         parser.error("--rowwise is for fbgemm, and --ps and --merge are for the others")
     if args.cluster:
-        return import_tensorflow(args.engine)[0].train.Server(args.cluster, "ps", 0).join()
+        return import_tensorflow(args.engine)[0].train.Server(args.cluster, "ps", args.task).join()
     if not args.ps:
-        return measure(args, os.getpid())
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        addresses = [[f"127.0.0.1:{each.getsockname()[1]}"] for each in (a, b)]
-    args.cluster = dict(zip(["ps", "worker"], addresses))
+        return measure(args, [os.getpid()])
+    with contextlib.ExitStack() as stack:
+        ports = [socket.create_server(("127.0.0.1", 0)) for _ in range(args.ps + 1)]
+        worker, *ps = [f"127.0.0.1:{stack.enter_context(x).getsockname()[1]}" for x in ports]
+    args.cluster = {"ps": ps, "worker": [worker]}
     command = [sys.executable, __file__, args.engine, "--cluster", json.dumps(args.cluster)]
-    with subprocess.Popen(command) as ps:
-        try:
-            return measure(args, ps.pid)
-        finally:
-            ps.kill()
+    with contextlib.ExitStack() as stack:
+        processes = [subprocess.Popen([*command, "--task", str(task)]) for task in range(args.ps)]
+        for process in processes:
+            stack.callback(stack.enter_context(process).kill)
+        return measure(args, [process.pid for process in processes])
 
 
 if __name__ == "__main__":

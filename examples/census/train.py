@@ -33,6 +33,18 @@ def feature_columns():
     return [*words, age, gain, loss, *crosses], [*numbers, *embeddings]
 
 
+def make_model(config):
+    wide, deep = feature_columns()
+    return tf.estimator.DNNLinearCombinedClassifier(
+        linear_feature_columns=wide,
+        linear_optimizer=tf.train.FtrlOptimizer(0.05, l2_regularization_strength=1.0),
+        dnn_feature_columns=deep,
+        dnn_hidden_units=[64, 32],
+        dnn_optimizer=tf.train.AdagradOptimizer(0.02),
+        config=config,
+    )
+
+
 def parse(lines):
     defaults = [[0.0]] * len(NUMBERS) + [[""]] * (len(WORDS) + 1)
     fields = tf.io.decode_csv(lines, defaults)
@@ -60,17 +72,10 @@ def main():
     tf.disable_v2_behavior()
     tf.logging.set_verbosity(tf.logging.INFO)
 
-    wide, deep = feature_columns()
-    model = tf.estimator.DNNLinearCombinedClassifier(
-        linear_feature_columns=wide,
-        linear_optimizer=tf.train.FtrlOptimizer(0.05, l2_regularization_strength=1.0),
-        dnn_feature_columns=deep,
-        dnn_hidden_units=[64, 32],
-        dnn_optimizer=tf.train.AdagradOptimizer(0.02),
-        config=tf.estimator.RunConfig(
-            args.model_dir, save_checkpoints_steps=2000, log_step_count_steps=50
-        ),
+    model = make_model(
+        tf.estimator.RunConfig(args.model_dir, save_checkpoints_steps=2000, log_step_count_steps=50)
     )
+    wide, deep = feature_columns()
     receiver = tf.estimator.export.build_parsing_serving_input_receiver_fn(
         tf.feature_column.make_parse_example_spec(wide + deep)
     )

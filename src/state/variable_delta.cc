@@ -12,17 +12,33 @@ namespace shoal {
 namespace {
 
 // Whether those rows of a variable, with their numbers, are smaller than all of it.
-bool IsWorthCutting(VariableCell& cell, const std::vector<int64_t>& rows) {
+bool IsWorthCutting(VariableCell& cell, size_t count, int64_t highest_row) {
   const VariableCell::UpdateLock lock({&cell});
   const Tensor& value = lock.value();
-  if (!IsPlain(value.dtype()) || value.rank() == 0 || rows.back() >= value.dim(0)) return false;
-  return rows.size() * (sizeof(int64_t) + value.byte_size() / value.dim(0)) < value.byte_size();
+  if (!IsPlain(value.dtype()) || value.rank() == 0 || highest_row >= value.dim(0)) return false;
+  return count * (sizeof(int64_t) + value.byte_size() / value.dim(0)) < value.byte_size();
+}
+
+// A variable and its slots mostly have one list, which then needs no sorting.
+std::vector<int64_t> UnionOf(std::vector<std::optional<std::vector<int64_t>>>& changes,
+                             const std::vector<int>& members) {
+  std::optional<std::vector<int64_t>>& first = changes[members.front()];
+  if (std::ranges::all_of(members, [&](int i) { return changes[i] == first; })) {
+    return *std::move(first);
+  }
+  std::vector<int64_t> rows;
+  for (const int i : members) rows.insert(rows.end(), changes[i]->begin(), changes[i]->end());
+  std::ranges::sort(rows);
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  return rows;
 }
 
 class RowsSnapshot final : public Saveable {
  public:
   RowsSnapshot(std::vector<VariableToSave> members, std::vector<int64_t> rows)
-      : members_(std::move(members)), rows_(std::move(rows)) {}
+      : members_(std::move(members)),
+        rows_(std::move(rows)),
+        highest_row_(std::ranges::max(rows_)) {}
 
   std::vector<std::string> suffixes() const override {
     return std::vector<std::string>(members_.size());
@@ -48,7 +64,7 @@ class RowsSnapshot final : public Saveable {
       const Tensor& value = locks.at(members_[i].cell).value();
       if (next_ == 0) shapes_.push_back(value.shape());
       if (value.dtype() != members_[i].dtype || value.shape() != shapes_[i] || value.rank() == 0 ||
-          value.dim(0) <= rows_.back()) {
+          value.dim(0) <= highest_row_) {
         return Aborted("the variable '", members_[i].cell->key().name,
                        "' was replaced while its changes were being saved");
       }
@@ -79,6 +95,7 @@ class RowsSnapshot final : public Saveable {
 
   const std::vector<VariableToSave> members_;
   const std::vector<int64_t> rows_;
+  const int64_t highest_row_;
   std::vector<Shape> shapes_;
   int64_t next_ = 0;
   std::deque<Piece> copied_;
@@ -95,18 +112,16 @@ VariableDelta TakeVariableChanges(const std::vector<VariableToSave>& variables,
   }
   VariableDelta delta;
   for (std::vector<int>& members : FamiliesOf(variables)) {
+    bool is_whole = std::ranges::any_of(members, [&](int i) { return !changes[i]; });
     std::vector<int64_t> rows;
-    bool is_whole = false;
-    for (const int i : members) {
-      is_whole = is_whole || !changes[i];
-      if (changes[i]) rows.insert(rows.end(), changes[i]->begin(), changes[i]->end());
+    if (!is_whole) {
+      rows = UnionOf(changes, members);
+      if (rows.empty()) continue;
+      const int64_t highest = std::ranges::max(rows);
+      is_whole = !std::ranges::all_of(
+          members, [&](int i) { return IsWorthCutting(*variables[i].cell, rows.size(), highest); });
     }
-    if (!is_whole && rows.empty()) continue;
-    std::ranges::sort(rows);
-    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-    if (!is_whole && std::ranges::all_of(members, [&](int i) {
-          return IsWorthCutting(*variables[i].cell, rows);
-        })) {
+    if (!is_whole) {
       delta.in_part.push_back({std::move(members), std::move(rows)});
     } else {
       delta.whole.insert(delta.whole.end(), members.begin(), members.end());

@@ -12,7 +12,7 @@ namespace shoal {
 struct ChangedFamily {
   // Positions among the variables.
   std::vector<int> members;
-  // In rising order.
+  // Each once, in any order.
   std::vector<int64_t> rows;
 };
 

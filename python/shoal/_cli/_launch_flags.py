@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import math
 import os
 import re
@@ -73,6 +74,10 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--name", help="the job's name; the program's by default")
     add("--native-ps", action="store_true", help="run `shoal serve` as each ps")
     add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
+    # As flags of their own, so that a bare --backup cannot take the program for its mode.
+    backup = functools.partial(add, action="store_const", dest="backup")
+    backup("--backup", "--backup=bounded", const="bounded", help="a ps that dies loses 200 ms")
+    backup("--backup=exact", const="exact", help="it loses no step that has returned")
     add("--env", type=_variable, action="append", metavar="NAME[=VALUE]", help="for every task")
     add("--detach", action="store_true", help="return once the job has started")
     add("--replace", action="store_true", help="first end a running job of the same name")
@@ -109,6 +114,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return flags
 
 
+def with_backup_mode_joined(flags: argparse.ArgumentParser, words: list[str]) -> list[str]:
+    """Lets the mode of --backup be a word of its own too."""
+    start = len(words) - len(flags.parse_args(words).command)
+    if words[start - 1 : start + 1] in (["--backup", "bounded"], ["--backup", "exact"]):
+        return [*words[: start - 1], f"--backup={words[start]}", *words[start + 1 :]]
+    return words
+
+
 def backend_of(arguments: argparse.Namespace) -> Backend:
     """Raises ValueError for a flag that the backend needs and lacks, or has no use for."""
     kind = BACKENDS[arguments.on]
@@ -142,13 +155,20 @@ def plan_of(arguments: argparse.Namespace) -> Plan:
         raise ValueError("a job needs a chief or a worker, or it would never end")
     if arguments.native_ps and not arguments.ps:
         raise ValueError("--native-ps needs --ps")
+    env = dict(arguments.env or ())
+    if arguments.backup:
+        if arguments.ps < 2:
+            raise ValueError("--backup needs --ps 2 or more, since one ps holds another's backup")
+        if arguments.stock and not arguments.native_ps:
+            raise ValueError("--backup with --stock needs --native-ps")
+        env["SHOAL_BACKUP"] = arguments.backup
     return Plan(
         command,
         os.getcwd(),
         {role: count for role, count in roles.items() if count},
         native_ps=arguments.native_ps,
         max_restarts=arguments.max_restarts,
-        env=dict(arguments.env or ()),
+        env=env,
         exclude=[os.path.normpath(pattern) for pattern in arguments.exclude or ()],
         frontend=arguments.frontend,
         stock=arguments.stock,

@@ -42,10 +42,22 @@ def _resource_notes(resources: list[Row]) -> Iterator[str]:
         yield f"--json lists {len(notes) - _MOST_RESOURCES} more resources"
 
 
+def _backup_note(backup: Row) -> str:
+    where = f"its {backup['mode']} backup on {backup['holder']}"
+    if backup["state"] == "protected":
+        note = f"{where} is {backup['seconds_behind'] * 1000:.0f} ms behind"
+    else:
+        note = f"NOT PROTECTED by {where}: {backup['error'] or 'it is ' + backup['state']}"
+    held = (f"; it holds {_figures.size(size)} for {x}" for x, size in backup["holds"].items())
+    return note + "".join(held)
+
+
 def _notes(row: Row) -> Iterator[str]:
     if row["health"] != "ok":
         yield row["error"]
         return
+    if row["backup"]:
+        yield _backup_note(row["backup"])
     for queue in row["queues"]:
         bound = "" if queue["capacity"] is None else f" of {queue['capacity']}"
         closed = ", and is closed" if queue["closed"] else ""

@@ -139,4 +139,5 @@ def _launch(flags: argparse.ArgumentParser, arguments: argparse.Namespace) -> in
 
 def main(argv: list[str]) -> int:
     flags = _launch_flags.parser(__doc__)
-    return run_command(flags, argv, lambda arguments: _launch(flags, arguments))
+    words = _launch_flags.with_backup_mode_joined(flags, argv)
+    return run_command(flags, words, lambda arguments: _launch(flags, arguments))

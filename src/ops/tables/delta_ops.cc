@@ -1,5 +1,6 @@
 // Records what changes in variables and growing tables, and writes that as a delta.
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -82,13 +83,14 @@ class DeltaWriter {
   }
 
   Status Write() {
-    const VariableDelta delta = TakeVariableChanges(variables_, cursor_);
+    VariableDelta delta = TakeVariableChanges(variables_, cursor_);
     std::vector<VariableToSave> whole;
     whole.reserve(delta.whole.size());
     for (const int i : delta.whole) whole.push_back(variables_[i]);
     SHOAL_ASSIGN_OR_RETURN(const auto snapshot, SnapshotVariables(std::move(whole)));
     SHOAL_RETURN_IF_ERROR(WriteValues(*snapshot, delta.whole));
-    for (const ChangedFamily& family : delta.in_part) {
+    for (ChangedFamily& family : delta.in_part) {
+      std::ranges::sort(family.rows);
       SHOAL_RETURN_IF_ERROR(WriteValues(*SnapshotRows(variables_, family), family.members));
       const Tensor rows =
           Tensor::Borrow(DType::kInt64, {std::ssize(family.rows)}, family.rows.data(), nullptr);

@@ -15,6 +15,8 @@ import statistics
 import sys
 import time
 
+import pytest
+
 import shoal.v1 as tf
 from support.usage import descriptors, megabytes
 from support.waiting import eventually
@@ -124,7 +126,9 @@ def medians_by_quarter(values):
     return [round(statistics.median(values[a:b]), 1) for a, b in itertools.pairwise(bounds)]
 
 
-def test_random_faults_cause_no_hang_crash_wrong_value_or_leak(tasks, monkeypatch):
+@pytest.mark.parametrize("backup", ["off", "bounded"])
+def test_random_faults_cause_no_hang_crash_wrong_value_or_leak(tasks, monkeypatch, backup):
+    monkeypatch.setenv("SHOAL_BACKUP", backup)
     monkeypatch.setenv("SHOAL_PEER_TIMEOUT", str(PEER_TIMEOUT))
     soak = Soak(tasks)
     samples = soak.run()

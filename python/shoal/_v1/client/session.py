@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -34,6 +36,33 @@ def _as_list(elements: Any) -> list[Any]:
     return list(elements) if isinstance(elements, (list, tuple)) else [elements]
 
 
+# The keys that lead to one of a step's results.
+_Path = tuple[object, ...]
+
+
+class _WatchedStep:
+    """A step that shows some of its results to a watcher."""
+
+    def __init__(
+        self, step: _core.Step, paths: list[_Path], see: Callable[[list[Any]], None]
+    ) -> None:
+        self._step, self._paths, self._see = step, paths, see
+
+    def run(self, fetches: Any, values: Any) -> Any:
+        return self._show(self._step.run(fetches, values))
+
+    def run_with_options(self, *arguments: Any) -> tuple[Any, bytes]:
+        result, metadata = self._step.run_with_options(*arguments)
+        return self._show(result), metadata
+
+    def _show(self, result: Any) -> Any:
+        self._see([functools.reduce(operator.getitem, path, result) for path in self._paths])
+        return result
+
+
+_Step = _core.Step | _WatchedStep
+
+
 class Session:
     """Runs steps of a graph on a cluster or, with no target, in this process.
 
@@ -42,6 +71,7 @@ class Session:
 
     _session: _core.Session | None = None
     _places_pruned_graph = False
+    _watcher: tuple[Callable[[Any], list[_Path]], Callable[[list[Any]], None]] | None = None
 
     def __init__(self, target: Any = "", graph: Graph | None = None, config: Any = None) -> None:
         if graph is not None and not isinstance(graph, Graph):
@@ -49,7 +79,7 @@ class Session:
         self._graph = graph or get_default_graph()
         self._target = _text(target)
         self._config = config
-        self._steps: dict[tuple[Any, ...], _core.Step] = {}
+        self._steps: dict[tuple[Any, ...], _Step] = {}
         self._entered: contextlib.ExitStack | None = None
         options = configs.session_options(config)
         options.place_pruned_graph |= self._places_pruned_graph
@@ -77,13 +107,23 @@ class Session:
             raise RuntimeError("Attempted to use a closed Session.")
         return session
 
-    def _prepare(self, fetches: Any, feed_keys: Any) -> _core.Step:
+    def _watch_results(
+        self, find: Callable[[Any], list[_Path]], see: Callable[[list[Any]], None]
+    ) -> None:
+        """After each step, `see` gets the results that `find` has picked among its fetches."""
+        self._watcher = find, see
+        self._steps.clear()
+
+    def _prepare(self, fetches: Any, feed_keys: Any) -> _Step:
         session = self._open_session()
         if self._graph.version == 0:
             raise RuntimeError("The Session graph is empty. Add operations before calling run().")
-        return session.prepare(lay_out(self._graph, fetches, feed_keys))
+        step = session.prepare(lay_out(self._graph, fetches, feed_keys))
+        if self._watcher is not None and (paths := self._watcher[0](fetches)):
+            return _WatchedStep(step, paths, self._watcher[1])
+        return step
 
-    def _remember(self, key: tuple[Any, ...], fetches: Any, feed_dict: Any) -> _core.Step:
+    def _remember(self, key: tuple[Any, ...], fetches: Any, feed_dict: Any) -> _Step:
         step = self._prepare(fetches, feed_dict or ())
         if len(self._steps) >= _MAX_PREPARED_STEPS:
             self._steps.clear()
@@ -95,7 +135,7 @@ class Session:
             error._op = self._graph._find_operation(error._node_name)
 
     def _run_with_options(
-        self, step: _core.Step, fetches: Any, values: Any, options: Any, run_metadata: Any
+        self, step: _Step, fetches: Any, values: Any, options: Any, run_metadata: Any
     ) -> Any:
         result, metadata = step.run_with_options(fetches, values, *configs.run_options(options))
         if run_metadata is not None:

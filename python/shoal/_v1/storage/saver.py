@@ -245,13 +245,18 @@ class Saver:
             )
         if self._is_incremental:
             prefix = with_deltas_if_latest(prefix)
+        self._restore(sess, prefix)
+
+    def _restore(self, sess: Any, prefix: str, only: list[Operation] | None = None) -> None:
+        """`only` are some of the ops that make up the whole restore."""
+        assert self.saver_def is not None
         restore = _operation(sess, self.saver_def.restore_op_name)
         other_keys = feeds_for_other_keys(self._entries, restore, prefix)
         texts = [(x, list(map(bytes.decode, v))) for x, v in other_keys.items() if type(v) is list]
         plan = _core.RestorePlan(restore, prefix, texts)
         feeds: dict[Any, Any] = {self.saver_def.filename_tensor_name: prefix}
         try:
-            sess.run(restore, feeds | other_keys | dict(plan.feeds))
+            sess.run(only or restore, feeds | other_keys | dict(plan.feeds))
         except errors.InvalidArgumentError as error:
             if prefix in error.message:
                 raise

@@ -44,7 +44,7 @@ class Note:
     # New each time that the model is initialised or restored, and empty until that is complete.
     set_up: str = ""
     ending: Ending = Ending.UNKNOWN
-    # The global step at an interruption.
+    # The global step at an interruption or, where a part of the model may be kept, lately.
     step: int | None = None
     # Rises while the chief lives.
     heartbeat: int = 0

@@ -6,7 +6,7 @@ the program's graph has no trace of them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from shoal._v1.client.session import Session
@@ -90,10 +90,12 @@ class Claims:
                 break
         return findings
 
-    def write(self, note: bytes, options: RunOptions | None = None) -> None:
-        for desk in (self._shoal, self._stock):
-            if desk is not None and desk.writes:
-                desk.session.run(list(desk.writes.values()), {desk.note: [note]}, options)
+    def write(
+        self, note: bytes, sites: Collection[Site], options: RunOptions | None = None
+    ) -> None:
+        for desk in filter(None, (self._shoal, self._stock)):
+            if writes := [op for site, op in desk.writes.items() if site in sites]:
+                desk.session.run(writes, {desk.note: [note]}, options)
 
     def write_if_exit_fails(self, note: bytes, options: RunOptions) -> None:
         """Keeps the claims to the process's end, and writes `note` then unless its status is 0."""

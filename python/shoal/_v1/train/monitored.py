@@ -25,6 +25,7 @@ from shoal._v1.train.run_hook import (
 )
 from shoal._v1.train.scaffold import ChiefSessionCreator, Scaffold, SessionCreator
 from shoal._v1.train.session_manager import attempts
+from shoal._v1.train.step_floor import SeenStep
 from shoal._wire.config_pb2 import ConfigProto, RunOptions
 from shoal._wire.trace_pb2 import RunMetadata
 
@@ -69,6 +70,7 @@ class MonitoredSession:
         self._coord = Coordinator()
         self._stop_requested = False
         self._faults = FaultWatch()
+        self._seen_step = SeenStep()
         for hook in self._hooks:
             hook.begin()
         self._step_hooks = [hook for hook in self._hooks if watches_steps(hook)]
@@ -173,6 +175,8 @@ class MonitoredSession:
                 with self._graph.as_default():
                     self._sess = self._creator.create_session()
                     self._coord._serve(self._sess)
+                    if isinstance(self._sess, Session):
+                        self._seen_step.follow(self._sess)
                     start_queue_runners(self._sess, self._coord)
                     for hook in self._hooks:
                         hook.after_create_session(self._sess, self._coord)

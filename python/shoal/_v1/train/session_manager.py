@@ -17,8 +17,12 @@ from shoal._v1.framework import errors
 from shoal._v1.framework.graph import Graph, get_default_graph
 from shoal._v1.framework.tensor import Operation, Tensor
 from shoal._v1.platform import logging
+from shoal._v1.storage.checkpoint_reader import load_variable
 from shoal._v1.storage.checkpoint_state import checkpoint_exists, get_checkpoint_state
 from shoal._v1.storage.saver import Saver
+from shoal._v1.train.chief_note import Note
+from shoal._v1.train.partial_restore import restores_on
+from shoal._v1.train.step import find_step_counter
 from shoal._v1.train.sync_rounds import rounds_of
 from shoal._v1.train.tenure import ChiefSession, Tenure, model_behind
 from shoal._wire.config_pb2 import ConfigProto, RunOptions
@@ -61,6 +65,14 @@ def _what_is_missing(sess: Session, check: Tensor | None) -> str:
 def _check_source(directory: str | None, path: str | None) -> None:
     if directory and path:
         raise ValueError("Give checkpoint_dir or checkpoint_filename_with_path, not both")
+
+
+def _steps_since(sess: Session, checkpoint: str, step: int | None) -> str:
+    if step is not None:
+        with contextlib.suppress(errors.NotFoundError):
+            saved = load_variable(checkpoint, find_step_counter(sess.graph).op.name).item()
+            return f"{max(step - saved, 0)} steps, from step {saved} on"
+    return "its updates since the checkpoint"
 
 
 class SessionManager:
@@ -108,7 +120,8 @@ class SessionManager:
     ) -> Session:
         """Restores the latest checkpoint or, if there is none, runs `init_op` and `init_fn`.
 
-        A chief that resumes a job does neither if the model is still whole on its tasks. Raises
+        A chief that resumes a job does neither if the model is still whole on its tasks, and in an
+        asynchronous job restores only the tasks that have lost their part. Raises
         FailedPreconditionError while another chief has some of the variables.
         """
         directory, path = checkpoint_dir, checkpoint_filename_with_path
@@ -129,7 +142,7 @@ class SessionManager:
             leftovers = {rounds: rounds.clear(sess) for rounds in rounds_of(self._graph)}
             survivors = tenure.survivors(sess, self._recovering)
             is_kept = tenure.keep_if_whole(survivors) and self._resume(sess, saver, directory)
-            if not is_kept:
+            if not is_kept and not self._mend(sess, tenure, survivors, saver, directory, path):
                 tenure.renew()
                 if not self._restore(sess, saver, directory, path, patience):
                     if self._recovering or survivors:
@@ -209,9 +222,7 @@ class SessionManager:
         variables, tables = model_behind(self._graph, [set_up, checks] if sess.sess_str else [])
         if not variables and not tables:
             return None
-        tenure = sess.tenure = Tenure(
-            sess.sess_str, sess._config, variables, tables, directory, path
-        )
+        tenure = sess.tenure = Tenure(sess, variables, tables, directory, path)
         self._tenure = weakref.ref(tenure)
         tenure.take(self._recovering)
         return tenure
@@ -228,6 +239,44 @@ class SessionManager:
             "restart them or call tf.Session.reset."
         )
         if saver is not None and directory and (state := get_checkpoint_state(directory)):
+            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+        return True
+
+    def _mend(
+        self,
+        sess: Session,
+        tenure: Tenure,
+        survivors: list[Note],
+        saver: Saver | None,
+        directory: str | None,
+        path: str | None,
+    ) -> bool:
+        """Restores just the tasks that have lost their part, if it can."""
+        lost = tenure.lost_sites(sess, survivors)
+        state = get_checkpoint_state(directory) if lost and directory else None
+        latest = os.fspath(path or (state.model_checkpoint_path if state else ""))
+        if not lost or not latest or not checkpoint_exists(latest):
+            return False
+        if not isinstance(saver, Saver) or saver.saver_def is None:
+            return False
+        devices = sorted({site.device for site in lost})
+        restore = sess.graph.get_operation_by_name(saver.saver_def.restore_op_name.split(":")[0])
+        if not (restores := restores_on(restore, devices)):
+            return False
+        latest = latest if path else _core.with_latest_delta(latest)
+        tenure.mend(survivors, lost)
+        saver._restore(sess, latest, restores)
+        step = tenure.catch_up()
+        # The Saver may leave out some variables, which only the program's own set-up can give.
+        if self._finish(sess):
+            return False
+        tenure.confirm()
+        for device in devices:
+            logging.warning(
+                "%s came back empty and has lost %s: it is restored from %s. The other tasks keep "
+                "their variables.", device, _steps_since(sess, latest, step), latest,
+            )  # fmt: skip
+        if state is not None:
             saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         return True
 

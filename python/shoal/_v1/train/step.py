@@ -89,6 +89,12 @@ def global_step(sess: Session, global_step_tensor: Variable | Tensor) -> int:
     return int(np.asarray(sess.run(global_step_tensor)).item())
 
 
+def is_step_reader(tensor: object) -> bool:
+    return isinstance(tensor, Tensor) and any(
+        reader is tensor for reader in tensor.graph.get_collection(_READS)
+    )
+
+
 def step_reader(user: object) -> Any:
     """The one tensor through which hooks watch the step, so that a run carries a single read.
 

@@ -22,7 +22,7 @@ from shoal._v1.lookup.interface import HeldTable
 from shoal._v1.platform import logging
 from shoal._v1.storage.checkpoint_reader import load_variable
 from shoal._v1.train.chief_note import Ending, Note, this_process
-from shoal._v1.train.claims import Claims, Finding, sites_of
+from shoal._v1.train.claims import Claims, Finding, Site, sites_of
 from shoal._v1.train.endings import (
     LOST_TASK,
     FaultWatch,
@@ -30,12 +30,13 @@ from shoal._v1.train.endings import (
     is_about_bad_numbers,
 )
 from shoal._v1.train.step import find_step_counter
+from shoal._v1.train.step_floor import StepKeeper, counter_to_keep, is_on_ps, may_keep_a_part
 from shoal._v1.train.sync_rounds import rounds_of
 from shoal._v1.train.tidying import tidy_up_options
 from shoal._v1.variables.variable import Variable
 
 if TYPE_CHECKING:
-    from shoal._wire.config_pb2 import ConfigProto
+    from shoal._wire.config_pb2 import ConfigProto, RunOptions
 
 _HEARTBEAT_SECS = 0.5
 _POLL_SECS = 0.05
@@ -111,18 +112,23 @@ def _end_open_tenures() -> None:
 
 
 class Tenure:
-    """Begins with take(). The model is then either kept, or renewed, set up and confirmed."""
+    """Begins with take(). The model is then kept; or renewed or mended, set up and confirmed."""
 
     def __init__(
         self,
-        master: str,
-        config: ConfigProto | None,
+        sess: Session,
         variables: list[Variable],
         tables: list[Operation],
         folder: str | None,
         checkpoint: str | None,
     ) -> None:
-        self._claims = Claims(master, config, sites_of([*(v.op for v in variables), *tables]))
+        sites = sites_of([*(v.op for v in variables), *tables])
+        self._claims = Claims(sess.sess_str, sess._config, sites)
+        self._sites = list(sites)
+        # Those whose part of the model is not set up.
+        self._unfit: set[Site] = set()
+        counter = counter_to_keep(sess)
+        self._keeper = None if counter is None else StepKeeper(sess.sess_str, sess._config, counter)
         self._note = Note.of(variables, folder, checkpoint)
         # What the chief before has left on each site.
         self._earlier: list[Note | None] = []
@@ -168,21 +174,46 @@ class Tenure:
         """Takes the model over if every site has its part, and all from the same set-up."""
         is_whole = len(survivors) == len(self._earlier) and len({n.set_up for n in survivors}) == 1
         if is_whole:
-            self._write(survivors[0].set_up)
+            self._write(survivors[0].set_up, unfit=[])
         return is_whole
+
+    def lost_sites(self, sess: Session, survivors: list[Note]) -> list[Site]:
+        """The sites that have lost their part, if the others may keep theirs."""
+        pairs = list(zip(self._sites, self._earlier, strict=True))
+        has_ps = any(is_on_ps(site.device) for site, note in pairs if note in survivors)
+        if not has_ps or len({note.set_up for note in survivors}) > 1 or not may_keep_a_part(sess):
+            return []
+        return [site for site, note in pairs if note not in survivors]
+
+    def mend(self, survivors: list[Note], lost: list[Site]) -> None:
+        """Takes the model over, with those sites as unfit, before their part is restored."""
+        steps = [note.step for note in survivors if note.step is not None]
+        self._note = dataclasses.replace(self._note, step=max(steps, default=None))
+        self._write(survivors[0].set_up, unfit=lost)
+
+    def catch_up(self) -> int | None:
+        """After mend(), raises the global step to the last that was noted. Returns the step."""
+        if self._keeper is None:
+            return None
+        if self._note.step is not None:
+            self._keeper.raise_to(self._note.step)
+        return self._keeper.step()
 
     def renew(self) -> None:
         """Marks the model as unfit to be kept, before it is initialised or restored."""
-        self._write("")
+        self._note = dataclasses.replace(self._note, step=None)
+        self._write(os.urandom(8).hex(), unfit=self._sites)
 
     def confirm(self) -> None:
         """Marks the model as set up."""
-        self._write(os.urandom(8).hex())
+        self._write(self._note.set_up, unfit=[])
 
     def abandon(self) -> None:
         """Leaves the note as it is."""
         self._is_over.set()
         self._claims.close()
+        if self._keeper is not None:
+            self._keeper.close()
         if self._heart not in (None, threading.current_thread()):
             self._heart.join()
 
@@ -194,7 +225,8 @@ class Tenure:
             if self._heart is not None and not isinstance(fault, LOST_TASK):
                 self._write_last(self._last_note(sess, fault))
                 if is_exiting and fault is None:
-                    failed = dataclasses.replace(self._note, ending=Ending.FAILED)
+                    set_up = "" if self._unfit else self._note.set_up
+                    failed = dataclasses.replace(self._note, ending=Ending.FAILED, set_up=set_up)
                     self._claims.write_if_exit_fails(failed.encode(), tidy_up_options())
         finally:
             self.abandon()
@@ -237,14 +269,25 @@ class Tenure:
         if self._lock.acquire(timeout=options.timeout_in_ms / 1000):
             try:
                 with contextlib.suppress(errors.OpError, RuntimeError):
-                    self._claims.write(note.encode(), options)
+                    self._publish(note, options)
             finally:
                 self._lock.release()
 
-    def _write(self, set_up: str) -> None:
+    def _publish(self, note: Note, options: RunOptions | None = None) -> None:
+        self._claims.write(dataclasses.replace(note, set_up="").encode(), self._unfit, options)
+        self._claims.write(note.encode(), set(self._sites) - self._unfit, options)
+
+    def _note_step(self) -> None:
+        if self._keeper is not None and not self._unfit:
+            self._note = dataclasses.replace(self._note, step=self._keeper.step())
+
+    def _write(self, set_up: str, unfit: Iterable[Site]) -> None:
         with self._lock:
-            self._note = dataclasses.replace(self._note, set_up=set_up)
-            self._claims.write(self._note.encode())
+            self._note, self._unfit = dataclasses.replace(self._note, set_up=set_up), set(unfit)
+            self._note_step()
+            self._publish(self._note)
+            if self._keeper is not None and self._unfit:
+                self._keeper.write_set_up(set_up)
         if self._heart is None:
             self._heart = threading.Thread(target=self._beat, name="chief heartbeat", daemon=True)
             self._heart.start()
@@ -256,7 +299,8 @@ class Tenure:
                     return
                 self._note = dataclasses.replace(self._note, heartbeat=self._note.heartbeat + 1)
                 try:
-                    self._claims.write(self._note.encode())
+                    self._note_step()
+                    self._publish(self._note)
                 except errors.DeadlineExceededError:
                     continue
                 except (errors.OpError, RuntimeError):  # The program's own steps will report it.
