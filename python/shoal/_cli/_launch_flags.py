@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from shoal.launch._backends.settings import BACKENDS, Backend
+from shoal.launch._backends.settings import BACKENDS, Backend, Kubernetes
 from shoal.launch._plan import EVALUATOR, Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")
@@ -22,6 +22,12 @@ _EPILOG = (
 def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if _count(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port")
     return int(text)
 
 
@@ -40,6 +46,12 @@ def _variable(text: str) -> tuple[str, str]:
     if not has_value and name not in os.environ:
         raise argparse.ArgumentTypeError(f"{name} is not set here")
     return name, value if has_value else os.environ[name]
+
+
+def _volume(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9.-]+:/.*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a claim's name, a colon and a full path")
+    return text
 
 
 def _hosts(text: str) -> list[str]:
@@ -74,10 +86,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--name", help="the job's name; the program's by default")
     add("--native-ps", action="store_true", help="run `shoal serve` as each ps")
     add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
+    add("--forgive-after", type=_seconds, metavar="SECONDS", help="a run this long resets that")
     # As flags of their own, so that a bare --backup cannot take the program for its mode.
     backup = functools.partial(add, action="store_const", dest="backup")
     backup("--backup", "--backup=bounded", const="bounded", help="a ps that dies loses 200 ms")
     backup("--backup=exact", const="exact", help="it loses no step that has returned")
+    add("--metrics", type=_port, metavar="PORT", help="serve each task's figures to Prometheus")
     add("--env", type=_variable, action="append", metavar="NAME[=VALUE]", help="for every task")
     add("--detach", action="store_true", help="return once the job has started")
     add("--replace", action="store_true", help="first end a running job of the same name")
@@ -96,6 +110,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--exclude", action="append", metavar="PATTERN", help="what not to copy of this folder")
     add = flags.add_argument_group("aws").add_argument
     add("--instance-type", metavar="TYPE")
+    add("--ps-instance-type", metavar="TYPE", help="if the ps need another")
+    add("--disk-size", type=_count, metavar="GIB", help="the image's own by default")
+    add("--instance-profile", metavar="NAME", help="gives the instances a role, as for S3")
     add("--region")
     add("--subnet", metavar="ID", help="by default one in the default VPC")
     add("--user", help="the image's login; admin by default")
@@ -109,8 +126,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--image", help="holds Shoal and the program; for aws, an AMI in place of Debian 12")
     add("--context")
     add("--namespace")
-    add("--cpu", metavar="QUANTITY", help="what each pod requests")
-    add("--memory", metavar="QUANTITY", help="what each pod requests")
+    for resource in ("cpu", "memory"):
+        add(f"--{resource}", metavar="QUANTITY", help="what each pod requests")
+        add(f"--{resource}-limit", metavar="QUANTITY", help="the most that it may use")
+        add(f"--ps-{resource}", metavar="QUANTITY", help="if the ps need another")
+        add(f"--ps-{resource}-limit", metavar="QUANTITY")
+    add("--volume", type=_volume, action="append", metavar="CLAIM:PATH", help="mount this claim")
+    add("--service-account", metavar="NAME")
+    add("--run-as", type=_count, metavar="UID", help="with no privileges, as `restricted` demands")
     return flags
 
 
@@ -155,20 +178,22 @@ def plan_of(arguments: argparse.Namespace) -> Plan:
         raise ValueError("a job needs a chief or a worker, or it would never end")
     if arguments.native_ps and not arguments.ps:
         raise ValueError("--native-ps needs --ps")
-    env = dict(arguments.env or ())
-    if arguments.backup:
-        if arguments.ps < 2:
-            raise ValueError("--backup needs --ps 2 or more, since one ps holds another's backup")
-        if arguments.stock and not arguments.native_ps:
-            raise ValueError("--backup with --stock needs --native-ps")
-        env["SHOAL_BACKUP"] = arguments.backup
+    if arguments.backup and arguments.ps < 2:
+        raise ValueError("--backup needs --ps 2 or more, since one ps holds another's backup")
+    if arguments.backup and arguments.stock and not arguments.native_ps:
+        raise ValueError("--backup with --stock needs --native-ps")
+    if arguments.forgive_after and issubclass(BACKENDS[arguments.on], Kubernetes):
+        raise ValueError("--forgive-after is not for Kubernetes, which counts the restarts itself")
     return Plan(
         command,
         os.getcwd(),
         {role: count for role, count in roles.items() if count},
         native_ps=arguments.native_ps,
         max_restarts=arguments.max_restarts,
-        env=env,
+        forgive_after=arguments.forgive_after or Plan.forgive_after,
+        backup=arguments.backup,
+        metrics_port=arguments.metrics,
+        env=dict(arguments.env or ()),
         exclude=[os.path.normpath(pattern) for pattern in arguments.exclude or ()],
         frontend=arguments.frontend,
         stock=arguments.stock,

@@ -5,15 +5,18 @@ import argparse
 from shoal._cli._launcher import run_command
 from shoal._v1.platform.terminal import print_error
 from shoal.launch import LaunchError
-from shoal.launch._life_cycle import dismiss_supervisor, forget
+from shoal.launch._life_cycle import dismiss_supervisor, forget, release
 from shoal.launch._state import Record
+from shoal.launch._tools import ResultsAtRisk
 
 
 def _down(arguments: argparse.Namespace) -> int:
     record = Record.named(arguments.name)
     try:
-        dismiss_supervisor(record).release()
+        release(dismiss_supervisor(record), keeps_results=not arguments.discard)
     except (LaunchError, OSError) as error:
+        if isinstance(error, ResultsAtRisk):
+            raise
         if not arguments.force:
             raise LaunchError(f"{error}; try again, or forget the job with --force") from None
         print_error(f"shoal down: some of the job may be left: {error}")
@@ -29,4 +32,5 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--force", action="store_true", help="forget it even if it cannot be reached"
     )
+    parser.add_argument("--discard", action="store_true", help="copy no results from instances")
     return run_command(parser, argv, _down)

@@ -8,6 +8,7 @@ from typing import Any
 from shoal._cli._launcher import run_command
 from shoal._v1.platform.terminal import print_error, printable
 from shoal.launch import LaunchError
+from shoal.launch._agent.files import read_json
 from shoal.launch._life_cycle import driver_of
 from shoal.launch._state import Record, state_folder
 
@@ -23,6 +24,7 @@ def _summary(record: Record) -> dict[str, Any]:
         "tasks": [task.name for task in record.tasks],
         "folder": str(record.folder),
         "costs": driver_of(record).costs(),
+        "waits_for": read_json(record.folder / "waiting.json") if state == "running" else None,
     }
 
 
@@ -37,6 +39,8 @@ def _print_table(jobs: list[dict[str, Any]]) -> None:
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     for job in jobs:
+        if job["waits_for"]:
+            print(printable(f"Job {job['name']!r}: {job['waits_for']}"))
         if job["costs"]:
             print(printable(f"Job {job['name']!r} has instances {job['costs']}"))
 

@@ -1,10 +1,13 @@
 """What the commands need of a backend."""
 
 import abc
+import contextlib
 import secrets
+import sys
 from typing import Generic, TypeVar
 
-from shoal.launch._agent.files import write_text
+from shoal.launch._agent.files import write_json, write_text
+from shoal.launch._agent.requests import Output
 from shoal.launch._plan import Plan
 from shoal.launch._state import Outcome, Record, TaskRecord, from_fields
 
@@ -18,6 +21,7 @@ class Driver(abc.ABC, Generic[Settings]):
     """
 
     poll_seconds = 0.05
+    _obstacle = ""
 
     def __init__(self, settings: Settings, record: Record) -> None:
         self.settings, self.record = settings, record
@@ -35,6 +39,16 @@ class Driver(abc.ABC, Generic[Settings]):
         token = secrets.token_hex(32)
         write_text(self.record.folder / "token", token)
         return token
+
+    def say_why_it_waits(self, obstacle: str) -> None:
+        """For `shoal launch` and `shoal jobs`. An empty one means that nothing is in the way."""
+        if obstacle == self._obstacle:
+            return
+        self._obstacle = obstacle
+        with contextlib.suppress(OSError):
+            write_json(self.record.folder / "waiting.json", obstacle or None)
+            if obstacle:
+                print(obstacle, file=sys.stderr, flush=True)
 
     def check(self) -> None:
         """Refuses what cannot work, before anything is made or replaced."""
@@ -56,6 +70,10 @@ class Driver(abc.ABC, Generic[Settings]):
     def stop(self) -> None:
         """Returns once the job's processes have gone. May be repeated."""
 
+    def bring_results_home(self) -> list[str]:
+        """Copies here what `release` would delete, and says what it has copied."""
+        return []
+
     def release(self) -> None:
         """Gives back the machines, which outlast `stop`."""
         self.stop()
@@ -71,6 +89,14 @@ class Driver(abc.ABC, Generic[Settings]):
     def inherit(self, earlier: "Driver[object]") -> bool:
         """Takes over the machines of a job of the same name, if it can."""
         return False
+
+    @abc.abstractmethod
+    def addresses(self) -> list[str]:
+        """Those of the cluster's tasks, as `run_beside_tasks` reaches them."""
+
+    @abc.abstractmethod
+    def run_beside_tasks(self, words: list[str]) -> Output:
+        """Runs one of Shoal's commands with the job's token, where its tasks admit it."""
 
     @abc.abstractmethod
     def attach_command(self, task: TaskRecord) -> list[str]:

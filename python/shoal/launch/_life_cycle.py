@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
+from shoal._v1.platform.terminal import print_error
 from shoal.launch._agent.files import ask_to_stop, hold_lock, is_locked, reserve_space, wait_for
 from shoal.launch._backends.aws import AwsDriver
 from shoal.launch._backends.kubernetes import KubernetesDriver, TfJobDriver
@@ -73,6 +74,13 @@ def dismiss_supervisor(record: Record) -> Driver[Any]:
     return driver_of(Record.read(record.folder) or record)
 
 
+def release(driver: Driver[Any], keeps_results: bool = True) -> None:
+    """Ends the job, and gives its machines back once what it has written there is safe."""
+    for note in driver.bring_results_home() if keeps_results else ():
+        print_error(f"shoal: {note}")
+    driver.release()
+
+
 def forget(record: Record) -> None:
     """Other processes see the whole folder, or none of it, unless the disk is full."""
     aside = record.folder.parent.parent / f"forgotten-{secrets.token_hex(6)}"
@@ -97,7 +105,7 @@ def _make_way(driver: Driver[Any], record: Record, replace: bool) -> None:
     elif earlier.costs() and not replace:
         raise NameInUse(f"the job {record.name!r} has instances {earlier.costs()}")
     elif record.outcome() is None or record.is_in_use() or earlier.costs():
-        earlier.release()
+        release(earlier)
 
 
 def _claim(driver: Driver[Any], replace: bool) -> BinaryIO:

@@ -5,8 +5,9 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
+from typing import Any
 
-from shoal.launch._agent.keeper import Order
+from shoal.launch._agent.keeper import FORGIVE_SECONDS, Order
 from shoal.launch._state import STOPPED, Ending, Outcome
 
 Cluster = dict[str, list[str]]
@@ -22,6 +23,12 @@ def role_and_index(task: str) -> tuple[str, int]:
     return role, int(index)
 
 
+def visit(words: list[str], token_file: str, paths: dict[str, list[str]]) -> dict[str, Any]:
+    """The order of a command that calls on a job's tasks."""
+    env = {"SHOAL_TOKEN": None, "SHOAL_TOKEN_FILE": token_file}
+    return dataclasses.asdict(Order(words, "/", env, paths))
+
+
 def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -33,6 +40,9 @@ class Plan:
     roles: dict[str, int]  # The number of tasks of each role that has any.
     native_ps: bool = False
     max_restarts: int = 0
+    forgive_after: float = FORGIVE_SECONDS
+    backup: str | None = None
+    metrics_port: int | None = None
     env: dict[str, str] = dataclasses.field(default_factory=dict)
     exclude: list[str] = dataclasses.field(default_factory=list)
     frontend: str | None = None
@@ -72,6 +82,10 @@ class Plan:
         """All but the token."""
         config = {"cluster": cluster, "task": {"type": role, "index": index}}
         env = {"PYTHONUNBUFFERED": "1", "SHOAL_JOB_NAME": name}
+        if self.metrics_port is not None:
+            env["SHOAL_METRICS"] = str(self.metrics_port)
+        if self.backup:
+            env["SHOAL_BACKUP"] = self.backup
         if self.stock is not None or self.frontend == "tensorflow":
             hosts = (a.rpartition(":")[0].strip("[]") for tasks in cluster.values() for a in tasks)
             env["SHOAL_ALLOW_GRPC"] = ",".join(dict.fromkeys(hosts))
@@ -89,13 +103,16 @@ class Plan:
     ) -> Order:
         """For a host on which `paths` lead to Shoal."""
         role, index = role_and_index(task)
-        token = {"SHOAL_TOKEN": None, "SHOAL_TOKEN_FILE": token_file}
+        own = {"SHOAL_TOKEN": None, "SHOAL_TOKEN_FILE": token_file, "SHOAL_RESTARTS": None}
+        if self.metrics_port:  # Tasks may share a host.
+            own["SHOAL_METRICS"] = str(self.metrics_port + self.tasks().index(task))
         return Order(
             self.argv(role, index, cluster),
             folder,
-            env={**self.environment(name, role, index, cluster), **token, "SHOAL_RESTARTS": None},
+            env={**self.environment(name, role, index, cluster), **own},
             prepend={} if self.runs_stock(role) else paths,
             max_restarts=self.max_restarts,
+            forgive_after=self.forgive_after,
             merge_output=True,
             is_task=True,
             served_port=int(cluster[role][index].rpartition(":")[2]) if role == "ps" else 0,

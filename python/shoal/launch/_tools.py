@@ -30,6 +30,10 @@ class LaunchError(Exception):
         super().__init__(" ".join(line.strip() for line in message.splitlines()))
 
 
+class ResultsAtRisk(LaunchError):
+    """Machines were kept, as they may hold the only copy of a job's results."""
+
+
 def require(tool: str) -> None:
     if shutil.which(tool) is None:
         raise LaunchError(f"`{tool}` is needed, but it is not on the PATH")

@@ -164,6 +164,40 @@ def test_attach_gives_the_keyboard_to_a_task_in_tmux(user):
     user.assert_nothing_runs()
 
 
+@pytest.mark.parametrize("setting", ["-g destroy-unattached on", "-s exit-unattached on"])
+def test_a_job_runs_where_tmux_ends_sessions_without_clients(user, setting):
+    (user.home / ".tmux.conf").write_text(f"set {setting}\n")
+    done = user.shoal("launch", "--on", "tmux", "--workers", 2, "sh", "-c", "sleep 1; echo done")
+    assert done.out.count("done") == 2
+
+
+def test_a_task_that_has_run_well_is_forgiven(user):
+    script = "case ${SHOAL_RESTARTS:-0} in 0) ;; 1) sleep 2 ;; *) exit $0 ;; esac; exit 9"
+    job = ["launch", "--max-restarts", 1, "--forgive-after", 1.5, "sh", "-c", script]
+    assert user.shoal(*job, 0).out.count("restart 1 of 1") == 2
+    assert user.shoal(*job, 5, status=5).out.count("restart 1 of 1") == 2
+
+
+SAVING_JOB = """
+import sys, time, tensorflow as tf
+tf.train.get_or_create_global_step()
+with tf.train.MonitoredTrainingSession(checkpoint_dir="run"):
+    print("saving")
+    time.sleep(float(sys.argv[1]))
+"""
+
+
+def test_two_live_jobs_cannot_share_a_checkpoint_folder(user):
+    program = user.write("train.py", SAVING_JOB)
+    user.shoal("launch", "--detach", "--name", "first", program, 600)
+    user.wait_for_log("first", "worker-0", "saving")
+    refusal = user.shoal("launch", "--name", "second", program, 0, status=1).err
+    assert "The job 'first' is saving its checkpoints in 'run'" in refusal
+    user.shoal("down", "first")
+    user.shoal("launch", "--name", "second", program, 0)
+    assert not list((user.work / "run").glob(".*"))
+
+
 def test_a_tmux_session_that_is_not_ours_is_left_alone(user):
     tmux = ["tmux", "-S", os.environ["SHOAL_TMUX_SOCKET"]]
     user.shoal("run", *tmux, "new-session", "-d", "-s", "mine", "sleep 600")

@@ -49,8 +49,33 @@ def test_indexed_jobs(user):
         "cluster": {"ps": ["demo-ps-0.demo:2222"], "worker": hosts},
         "task": {"type": "worker", "index": 1},
     }
-    assert (env["NOTE"], env["SHOAL_TOKEN"]) == (f"{AWKWARD} $$", "secret")
+    assert (env["NOTE"], env["SHOAL_TOKEN"]) == ("secret", "secret")
     assert container["resources"] == {"requests": {"cpu": "4"}}
+
+
+def test_volumes_limits_an_account_and_other_resources_for_the_ps(user):
+    flags = ["--volume", "data:/data", "--volume", "data:/again", "--service-account", "trainer"]
+    flags += [
+        "--cpu",
+        "4",
+        "--memory-limit",
+        "2Gi",
+        "--ps-memory",
+        "8Gi",
+        "--ps-memory-limit",
+        "9Gi",
+    ]
+    text = printed(user, "kubernetes", *flags, "--env", "KEY=s3cr3t", *JOB, "train.py")
+    ps, worker = (job["spec"]["template"]["spec"] for job in json.loads(text)["items"][1:])
+    assert [pod["containers"][0]["resources"] for pod in (ps, worker)] == [
+        {"requests": {"cpu": "4", "memory": "8Gi"}, "limits": {"memory": "9Gi"}},
+        {"requests": {"cpu": "4"}, "limits": {"memory": "2Gi"}},
+    ]
+    (volume,) = ps["volumes"]
+    assert volume["persistentVolumeClaim"] == {"claimName": "data"}
+    mounts = [(x["name"], x["mountPath"]) for x in ps["containers"][0]["volumeMounts"]]
+    assert mounts == [(volume["name"], "/data"), (volume["name"], "/again")]
+    assert worker["serviceAccountName"] == "trainer" and "s3cr3t" not in text
 
 
 @pytest.mark.parametrize("chief", [[], ["--chief"]])
@@ -68,7 +93,7 @@ def test_a_tfjob_is_whole_in_kubeflow_s_models(user, chief):
     )
     assert (job.spec.run_policy.clean_pod_policy, job.spec.run_policy.backoff_limit) == (
         "Running",
-        3,
+        4,
     )
     assert job.spec.success_policy == (None if chief else "AllWorkers")
     replicas = {role: spec.replicas for role, spec in job.spec.tf_replica_specs.items()}

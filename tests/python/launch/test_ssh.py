@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -137,3 +138,11 @@ def test_a_file_of_hosts_reads_the_same_however_it_was_saved(user, sshd):
     assert user.shoal(*job, "@hosts", "true").out == user.shoal(*job, "alpha,beta", "true").out
     user.write("hosts", "alpha slots=4\n")
     assert "'alpha slots=4' is not a host" in user.refusal(*job, "@hosts", "true")
+
+
+def test_a_dozen_tasks_start_on_a_host_whose_connections_are_shared(user, sshd):
+    with tempfile.TemporaryDirectory() as short:
+        shared = f"Host *\n  ControlMaster auto\n  ControlPath {short}/master\n"
+        sshd.config.write_text(sshd.config.read_text() + "\n" + shared)
+        script = "touch $0; until [ $(ls | wc -l) = 12 ]; do sleep 0.2; done"
+        user.shoal(*ON_ALPHA, "--workers", 12, "sh", "-c", script, "{task_index}")

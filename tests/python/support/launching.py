@@ -60,6 +60,25 @@ sys.exit(3 if role == "worker" else int(sys.argv[2]))
 """
 
 
+COUNTER = """
+import json, os, sys, time, tensorflow as tf
+
+config = json.loads(os.environ["TF_CONFIG"])
+server = tf.train.Server(config["cluster"], config["task"]["type"], 0)
+if config["task"]["type"] == "ps":
+    server.join()
+if "SHOAL_RESTARTS" not in os.environ:
+    sys.exit(1)
+with tf.device("/job:ps"):
+    advance = tf.train.get_or_create_global_step().assign_add(1)
+with tf.train.MonitoredTrainingSession(server.target) as session:
+    for _ in range(60_000):
+        if session.run(advance) == 1:
+            print("counting")
+        time.sleep(0.01)
+"""
+
+
 class Terminal:
     """A shell command on a pseudo-terminal."""
 
@@ -275,7 +294,24 @@ def check_that_the_job_waits_for_its_evaluator(user, flags):
         user.assert_nothing_runs()
 
 
+def check_the_status_of_a_job_by_its_name(user, flags):
+    job = ["--name", "counter", "--detach", "--ps", 1, "--max-restarts", 1, "--metrics", 0]
+    user.shoal("launch", *flags, *job, user.write("counter.py", COUNTER))
+    user.wait_for_log("counter", "worker-0", "counting")
+    ps, worker = json.loads(user.shoal("status", "counter", "--json").out)
+    assert ps["global_step"] > 0 and ps["steps_per_second"] >= 0 and ps["metrics_port"]
+    assert (ps["restarts"], worker["restarts"]) == (0, 1) and worker["time_shares"]
+    watcher = user.start("status", "counter", "--watch")
+    lines = (line for line in watcher.stdout if "steps per second" in line)
+    assert next(lines) != next(lines)
+    user.shoal("down", "counter")
+    watcher.communicate(timeout=PATIENCE)
+    assert "there is no job 'counter'" in user.refusal("status", "counter")
+    user.assert_nothing_runs()
+
+
 CHECKS = [
+    check_the_status_of_a_job_by_its_name,
     check_that_the_job_waits_for_its_evaluator,
     check_what_tasks_are_given,
     check_that_a_failure_ends_the_job,

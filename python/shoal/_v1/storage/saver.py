@@ -1,5 +1,7 @@
 """Saves variables as checkpoints, and restores them."""
 
+import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterable
@@ -25,6 +27,14 @@ def _operation(sess: Any, name: str) -> Operation:
     graph = getattr(sess, "graph", None) or get_default_graph()
     found: Operation = graph.get_operation_by_name(name.partition(":")[0])
     return found
+
+
+@functools.cache
+def _tell_the_launcher_of(folder: str) -> None:
+    """It brings these folders home before it deletes a cloud instance's disk."""
+    if (listing := os.environ.get("SHOAL_SAVED_FOLDERS")) and os.path.isdir(folder):
+        with contextlib.suppress(OSError), open(listing, "ab") as file:
+            file.write(os.fsencode(os.path.realpath(folder)) + b"\0")
 
 
 class Saver:
@@ -207,6 +217,7 @@ class Saver:
             if gfile.isdir(os.path.dirname(prefix) or "."):
                 raise
             raise ValueError(f"Parent directory of {prefix} doesn't exist, can't save.") from error
+        _tell_the_launcher_of(os.path.dirname(prefix.removeprefix("file://")) or ".")
         return prefix
 
     def incremental_save(self, sess: Any) -> str | None:

@@ -15,6 +15,7 @@ from shoal._v1.storage.graph_files import write_graph
 from shoal._v1.storage.meta_graph import export_meta_graph
 from shoal._v1.storage.saver import Saver
 from shoal._v1.train.coordinator import Coordinator
+from shoal._v1.train.folder_claim import claim_folder
 from shoal._v1.train.periodic import SecondOrStepTimer, StepWatcher
 from shoal._v1.train.run_hook import SessionRunContext
 from shoal._v1.train.scaffold import DeltaHooks, Scaffold
@@ -94,7 +95,9 @@ class CheckpointSaverHook(StepWatcher):
             for saver in [self._saver] if self._saver else graph.get_collection(GraphKeys.SAVERS):
                 saver._make_incremental()
 
-    def after_create_session(self, session: Session, coord: Coordinator) -> None:
+    def after_create_session(self, session: Session, coord: Coordinator | None) -> None:
+        if coord is not None:
+            claim_folder(self._checkpoint_dir, coord)
         if self._save_graph_def:
             write_graph(session.graph, self._checkpoint_dir, "graph.pbtxt")
         record_graph(session.graph, self._get_saver(session), self._summary_writer)

@@ -4,4 +4,4 @@ The source of these modules is sent with each request, to a host that may not ha
 import only the standard library and, with `from ... import`, those before them in MODULES.
 """
 
-MODULES = ("files", "archive", "keeper", "install", "requests")
+MODULES = ("files", "archive", "results", "keeper", "install", "requests")

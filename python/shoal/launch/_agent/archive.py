@@ -40,9 +40,9 @@ def pack(source: Path, stream: IO[bytes], exclude: Sequence[str] = ()) -> None:
         add(source)
 
 
-def unpack(stream: IO[bytes], destination: Path) -> None:
-    """Makes `destination` what was packed. A folder keeps the other files that it has."""
-    root = destination.resolve()
+def unpack(stream: IO[bytes], destination: Path) -> list[Path]:
+    """Makes `destination` what was packed, and gives the files. A folder keeps its other files."""
+    root, files = destination.resolve(), []
     root.parent.mkdir(parents=True, exist_ok=True)
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
@@ -59,3 +59,5 @@ def unpack(stream: IO[bytes], destination: Path) -> None:
             elif member.isfile() and (content := archive.extractfile(member)):
                 with replacing(path, member.mode & 0o777) as file:
                     shutil.copyfileobj(content, file)
+                files.append(path)
+    return files

@@ -58,10 +58,15 @@ def write_last_json(path: Path, value: Any) -> None:
     spare.unlink(missing_ok=True)
 
 
+def is_listed(path: Path) -> bool:
+    """NFS remembers for up to a minute that a name was missing, so a poll must not look it up."""
+    return path.name in os.listdir(path.parent)
+
+
 def read_json(path: Path) -> Any:
     """None if there is no such file."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_bytes()) if is_listed(path) else None
     except FileNotFoundError:
         return None
 
@@ -90,7 +95,10 @@ def ask_to_stop(folder: Path) -> None:
 
 
 def is_asked_to_stop(folder: Path) -> bool:
-    return (folder / "stop").exists() or not folder.exists()
+    try:
+        return is_listed(folder / "stop")
+    except FileNotFoundError:
+        return True
 
 
 def wait_for(condition: Callable[[], object], seconds: float, pause: float = POLL_SECONDS) -> bool:

@@ -25,6 +25,7 @@ from shoal.launch._agent.files import (
 )
 
 GRACE_SECONDS = 5.0  # Between SIGTERM and SIGKILL.
+FORGIVE_SECONDS = 3600.0
 _RESTART_SECONDS = 1.0
 # Tasks that wait for a ps call on it over and over. Those that merely tidy up soon give up.
 _MISSED_SECONDS = 8.0
@@ -46,6 +47,8 @@ class Order:
     # The environment to change, if not the keeper's own.
     base_env: dict[str, str] | None = None
     max_restarts: int = 0
+    # An attempt that has run for this many seconds earns all the restarts back.
+    forgive_after: float = FORGIVE_SECONDS
     merge_output: bool = False
     # A task of a launched job has not succeeded if it was stopped, whatever its status.
     is_task: bool = False
@@ -184,16 +187,18 @@ class Keeper:
 
     def keep(self, run: Path, order: Order, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Runs the order until it succeeds, has no restart left, or is stopped."""
-        status = self._attempt(run, order, meanwhile)
-        for restart in range(1, order.max_restarts + 1):
-            if status == 0:
+        used, attempt = 0, order
+        for total in itertools.count(1):
+            started = time.monotonic()
+            status = self._attempt(run, attempt, meanwhile)
+            used = 1 if time.monotonic() - started >= order.forgive_after else used + 1
+            if status == 0 or used > order.max_restarts:
                 break
             self.end_descendants()
             if wait_for(self.must_stop, _RESTART_SECONDS):
                 break
-            _log(run, f"status {status}; restart {restart} of {order.max_restarts}")
-            again = dataclasses.replace(order, env={**order.env, "SHOAL_RESTARTS": str(restart)})
-            status = self._attempt(run, again, meanwhile)
+            _log(run, f"status {status}; restart {used} of {order.max_restarts}")
+            attempt = dataclasses.replace(order, env={**order.env, "SHOAL_RESTARTS": str(total)})
         record_ending(run, status, stopped=status != 0 and self.must_stop())
 
     def keep_to_the_end(self, run: Path, order: Order) -> None:

@@ -15,7 +15,7 @@ import tarfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shoal.launch._agent.archive import pack, unpack
 from shoal.launch._agent.files import (
@@ -32,6 +32,7 @@ from shoal.launch._agent.files import (
 )
 from shoal.launch._agent.install import expose, find, install, wheel_tag
 from shoal.launch._agent.keeper import GRACE_SECONDS, Keeper, Order
+from shoal.launch._agent.results import find_results, note_copies, pack_results
 
 # Sets replies apart from whatever a login script prints.
 MARK = b"\0shoal "
@@ -96,12 +97,14 @@ def _locate(folder: str, path: str) -> Path:
     return Path(folder, os.path.expanduser(path))
 
 
-def _receive(folder: str, path: str, name: str | None) -> str:
+def _receive(folder: str, path: str, name: str | None, is_noted: bool) -> str:
     """A file, which has a `name`, goes inside `path` if that is a folder."""
     destination = _locate(folder, path)
     if name and (destination.is_dir() or path.endswith("/")):
         destination /= name
-    unpack(sys.stdin.buffer, destination)
+    copies = unpack(sys.stdin.buffer, destination)
+    if is_noted:
+        note_copies(Path(folder), copies)
     return str(destination)
 
 
@@ -110,6 +113,13 @@ def _send(folder: str, path: str) -> None:
     source.stat()
     _reply(is_folder=source.is_dir())
     pack(source, sys.stdout.buffer)
+
+
+def _send_results(folder: str) -> None:
+    results = find_results(Path.home() / folder)
+    _reply(count=len(results))
+    if results:
+        pack_results(results, sys.stdout.buffer)
 
 
 def _start(run: str, order: dict[str, Any]) -> None:
@@ -131,6 +141,20 @@ def _start(run: str, order: dict[str, Any]) -> None:
             print(f"shoal: {error}", file=sys.stderr, flush=True)
         finally:
             os._exit(0)
+
+
+class Output(NamedTuple):
+    stdout: str
+    stderr: str
+
+
+def run_to_the_end(order: dict[str, Any]) -> Output:
+    given = Order(**order)
+    done = subprocess.run(
+        given.argv, cwd=given.folder, env=given.environment(), stdin=subprocess.DEVNULL,
+        capture_output=True, text=True, errors="replace",
+    )  # fmt: skip
+    return Output(done.stdout, done.stderr)
 
 
 def _follow(run: str, offsets: dict[str, int]) -> None:
@@ -174,7 +198,9 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     "write_secret": _write_secret,
     "receive": _receive,
     "send": _send,
+    "send_results": _send_results,
     "start": _start,
+    "run": run_to_the_end,
     "follow": _follow,
     "stop": stop_tasks,
     "remove": _remove,

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import os
+import random
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +12,20 @@ import boto3
 import botocore.config
 import botocore.exceptions
 
+from shoal._v1.platform.terminal import print_error
+from shoal.launch._backends.settings import Aws
 from shoal.launch._tools import LaunchError
 
 _DEBIAN = "136693071363"  # The account that publishes Debian's images.
 _LIVE = ["pending", "running", "stopping", "stopped"]
+# Throttling, and EC2 not knowing yet of what it has just made.
+_PASSING_ERRORS = (
+    "RequestLimitExceeded",
+    "Throttling",
+    "InvalidGroup.NotFound",
+    "InvalidInstanceID.NotFound",
+    "InvalidKeyPair.NotFound",
+)
 _PAGE_SIZE = 100
 _POLL_SECONDS = 3.0
 # Debian's image lacks pip, and oneDNN, which the engine loads for matrix products.
@@ -50,13 +62,30 @@ class Fleet:
     ) -> None:
         config = botocore.config.Config(connect_timeout=10, retries={"mode": "standard"})
         session = boto3.Session(region_name=region, profile_name=profile)
+        # Naming a profile turns off the keys in the environment, though it may hold only a region.
+        if profile and session.get_credentials() is None:
+            session = boto3.Session(region_name=region)
+        keys = session.get_credentials()
+        uses_profile = keys is not None and keys.method != "env"
+        self.profile = profile or (os.environ.get("AWS_PROFILE") if uses_profile else None)
+        self._timeout = timeout
+        session.events.register("needs-retry", self._pause_before_retry)
         self._ec2: Any = session.client("ec2", config=config)
         self.account: str = session.client("sts", config=config).get_caller_identity()["Account"]
         self.region: str = self._ec2.meta.region_name
         self.name = f"shoal-{job}-{owner}"
-        self.owner, self._job, self._timeout = owner, job, timeout
+        self.owner, self._job = owner, job
         self._tags = {"shoal:job": job, "shoal:owner": owner}
         self._ours = [{"Name": f"tag:{key}", "Values": [x]} for key, x in self._tags.items()]
+
+    def _pause_before_retry(self, response: Any, attempts: int, **_: object) -> float | None:
+        """Those errors are tried again for about the timeout, whatever AWS_MAX_ATTEMPTS says."""
+        code = response and response[1].get("Error", {}).get("Code")
+        if code not in _PASSING_ERRORS or (attempts - 1) * _POLL_SECONDS > self._timeout:
+            return None
+        if attempts == 2:
+            print_error(f"shoal: waiting for AWS, which answers {code}")
+        return min(attempts / 4, _POLL_SECONDS) * random.uniform(0.5, 1.5)
 
     def _tagging(self, kind: str) -> list[dict[str, Any]]:
         tags = [{"Key": key, "Value": x} for key, x in {"Name": self._job, **self._tags}.items()]
@@ -148,24 +177,25 @@ class Fleet:
         }
         within = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
         new = [ssh] if any(rule["IpProtocol"] == "-1" for rule in rules) else [ssh, within]
-        self._once_known("authorize_security_group_ingress", GroupId=group_id, IpPermissions=new)
+        self._ec2.authorize_security_group_ingress(GroupId=group_id, IpPermissions=new)
         return group_id
 
-    def _once_known(self, call: str, **arguments: Any) -> Any:
-        """EC2 may not know at once of a group or a key pair that it has just made."""
-        for _ in self._attempts(f"it still does not know {self.name}"):
-            try:
-                return getattr(self._ec2, call)(**arguments)
-            except botocore.exceptions.ClientError as error:
-                if _code(error) not in ("InvalidGroup.NotFound", "InvalidKeyPair.NotFound"):
-                    raise
-        raise AssertionError
+    def _disk(self, image: str, gibibytes: int) -> list[dict[str, Any]]:
+        for found in self._ec2.describe_images(ImageIds=[image])["Images"]:
+            volume = {"VolumeSize": gibibytes, "DeleteOnTermination": True}
+            return [{"DeviceName": found["RootDeviceName"], "Ebs": volume}]
+        raise LaunchError(f"AWS: {self.region} has no image {image}")
 
     def create(
-        self, count: int, kind: str, image: str, is_debian: bool, group: str, subnet: str | None
+        self, count: int, kind: str, image: str, is_debian: bool, group: str, settings: Aws
     ) -> list[str]:
-        reply = self._once_known(
-            "run_instances",
+        choices = {
+            "SubnetId": settings.subnet,
+            "UserData": is_debian and _DEBIAN_SETUP,
+            "BlockDeviceMappings": settings.disk_size and self._disk(image, settings.disk_size),
+            "IamInstanceProfile": settings.instance_profile and {"Name": settings.instance_profile},
+        }
+        reply = self._ec2.run_instances(
             ImageId=image,
             InstanceType=kind,
             MinCount=count,
@@ -173,8 +203,7 @@ class Fleet:
             KeyName=self.name,
             SecurityGroupIds=[group],
             TagSpecifications=self._tagging("instance"),
-            **({"SubnetId": subnet} if subnet else {}),
-            **({"UserData": _DEBIAN_SETUP} if is_debian else {}),
+            **{name: value for name, value in choices.items() if value},
         )
         return [instance["InstanceId"] for instance in reply["Instances"]]
 

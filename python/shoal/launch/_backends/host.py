@@ -102,13 +102,24 @@ class Host:
         with self.request(name, payload, **arguments) as replies:
             return replies.next()["result"]
 
-    def upload(self, source: Path, folder: str, path: str, exclude: Sequence[str] = ()) -> str:
-        """Gives the full path of the copy. `path` is relative to `folder`."""
+    def upload(
+        self,
+        source: Path,
+        folder: str,
+        path: str,
+        exclude: Sequence[str] = (),
+        is_noted: bool = False,
+    ) -> str:
+        """Gives the full path of the copy. `path` is relative to `folder`.
+
+        Files that are noted do not count as results until they change.
+        """
         try:
             source.stat()
             name = None if source.is_dir() else source.name
             send = functools.partial(pack, source, exclude=exclude)
-            return str(self.ask("receive", send, folder=folder, path=path, name=name))
+            place = {"folder": folder, "path": path, "name": name}
+            return str(self.ask("receive", send, **place, is_noted=is_noted))
         except OSError as error:
             raise LaunchError(f"cannot upload {source}: {error}") from None
 
@@ -122,6 +133,17 @@ class Host:
                 raise LaunchError(f"cannot download {path} from {self.name}: {error}") from None
             replies.next()
         return destination
+
+    def download_results(self, folder: str, destination: Path) -> int:
+        """Gives the number of files."""
+        with self.request("send_results", folder=folder) as replies:
+            if count := int(replies.next()["count"]):
+                try:
+                    unpack(replies.stream, destination)
+                except (OSError, tarfile.TarError) as error:
+                    raise LaunchError(f"cannot copy the results of {self.name}: {error}") from None
+            replies.next()
+        return count
 
 
 def this_host() -> Host:

@@ -1,4 +1,4 @@
-"""A plan as Kubernetes objects. None of them holds the token, but for `secret`."""
+"""A plan as Kubernetes objects. Only `secret` holds the token and the values of --env."""
 
 import dataclasses
 import json
@@ -28,6 +28,10 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$").replace(_INDEX_MARK, "$(SHOAL_TASK_INDEX)")
 
 
+def env_key(name: str) -> str:
+    return f"env.{name}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Manifests:
     job_name: str
@@ -53,8 +57,45 @@ class Manifests:
             metadata["namespace"] = self.settings.namespace
         return {"apiVersion": api, "kind": kind, "metadata": metadata, **body}
 
-    def _cluster(self, domain: str) -> Cluster:
+    def cluster(self, has_subdomain: bool) -> Cluster:
+        domain = f".{self.name}" if has_subdomain else ""
         return self.plan.cluster([f"{self.name}-{t}{domain}:{_PORT}" for t in self.plan.tasks()])
+
+    def _in_secret(self, key: str) -> Manifest:
+        return {"secretKeyRef": {"name": self.secret_name, "key": key}}
+
+    def _resources(self, role: str) -> Manifest:
+        given, resources = vars(self.settings), {}
+        for kind, ending in (("requests", ""), ("limits", "_limit")):
+            amounts = {
+                name: (role == "ps" and given[f"ps_{name}{ending}"]) or given[name + ending]
+                for name in ("cpu", "memory")
+            }
+            if chosen := {name: amount for name, amount in amounts.items() if amount}:
+                resources[kind] = chosen
+        return resources
+
+    def _add_volumes(self, container: Manifest, spec: Manifest) -> None:
+        mounts = [text.partition(":")[::2] for text in self.settings.volume]
+        names = {claim: f"volume-{index}" for index, (claim, _) in enumerate(mounts)}
+        if mounts:
+            container["volumeMounts"] = [{"name": names[x], "mountPath": at} for x, at in mounts]
+            spec["volumes"] = [
+                {"name": name, "persistentVolumeClaim": {"claimName": claim}}
+                for claim, name in names.items()
+            ]
+
+    def _add_identity(self, container: Manifest, spec: Manifest) -> None:
+        if self.settings.service_account:
+            spec["serviceAccountName"] = self.settings.service_account
+        if (user := self.settings.run_as) is not None:
+            spec["securityContext"] = {"runAsUser": user, "runAsGroup": user, "fsGroup": user}
+            container["securityContext"] = {
+                "runAsNonRoot": user != 0,
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            }
 
     def _pod(self, role: str, cluster: Cluster, index: tuple[str, str], **spec: Any) -> Manifest:
         values = self.plan.environment(self.job_name, role, 0, cluster)
@@ -62,22 +103,27 @@ class Manifests:
         values["TF_CONFIG"] = f"{config.removesuffix('null}}')}{_INDEX_MARK}}}}}"
         if index == TFJOB_INDEX and len(self.plan.tasks()) > 1:
             del values["TF_CONFIG"]  # The operator sets it.
+        # Those of --env may be credentials.
+        own = {name: _literal(value) for name, value in values.items() if name not in self.plan.env}
+        hidden = {"SHOAL_TOKEN": "token"} | {name: env_key(name) for name in self.plan.env}
         field = {"fieldPath": f"metadata.{index[0]}['{index[1]}']"}
-        token = {"name": self.secret_name, "key": "token"}
         container: Manifest = {
             "name": CONTAINER,
             "image": self.settings.image,
             "command": [_literal(word) for word in self.plan.argv(role, _INDEX_MARK, cluster)],
             "env": [
                 {"name": "SHOAL_TASK_INDEX", "valueFrom": {"fieldRef": field}},
-                {"name": "SHOAL_TOKEN", "valueFrom": {"secretKeyRef": token}},
-                *({"name": name, "value": _literal(value)} for name, value in values.items()),
+                *({"name": name, "valueFrom": self._in_secret(x)} for name, x in hidden.items()),
+                *({"name": name, "value": value} for name, value in own.items()),
             ],
             "ports": [{"name": "tfjob-port", "containerPort": _PORT}],
         }
-        wishes = {"cpu": self.settings.cpu, "memory": self.settings.memory}
-        if requests := {name: amount for name, amount in wishes.items() if amount}:
-            container["resources"] = {"requests": requests}
+        if self.plan.metrics_port:
+            container["ports"].append({"name": "metrics", "containerPort": self.plan.metrics_port})
+        if resources := self._resources(role):
+            container["resources"] = resources
+        self._add_volumes(container, spec)
+        self._add_identity(container, spec)
         return {
             "metadata": {
                 "labels": {**self._labels(), ROLE_LABEL: role},
@@ -89,7 +135,8 @@ class Manifests:
         }
 
     def secret(self, token: str) -> Manifest:
-        return self._object("v1", "Secret", self.secret_name, stringData={"token": token})
+        values = {"token": token} | {env_key(name): x for name, x in self.plan.env.items()}
+        return self._object("v1", "Secret", self.secret_name, stringData=values)
 
     def indexed_jobs(self) -> list[Manifest]:
         """A headless Service, which gives the pods their names, and a Job for each role."""
@@ -100,7 +147,7 @@ class Manifests:
             "ports": [{"name": "shoal", "port": _PORT}],
         }
         objects = [self._object("v1", "Service", self.name, spec=service)]
-        cluster = self._cluster(f".{self.name}")
+        cluster = self.cluster(has_subdomain=True)
         for role, count in self.plan.roles.items():
             pod = self._pod(role, cluster, JOB_INDEX, restartPolicy="Never", subdomain=self.name)
             job = {
@@ -109,6 +156,8 @@ class Manifests:
                 "parallelism": count,
                 "backoffLimitPerIndex": self.plan.max_restarts,
                 "maxFailedIndexes": 0,
+                # Or a pod that is being ended and its successor would both be the task.
+                "podReplacementPolicy": "Failed",
                 "template": pod,
             }
             objects.append(self._object("batch/v1", "Job", f"{self.name}-{role}", spec=job))
@@ -123,13 +172,14 @@ class Manifests:
                 _REPLICA_TYPES[role]: {
                     "replicas": count,
                     "restartPolicy": "OnFailure" if restarts else "Never",
-                    "template": self._pod(role, self._cluster(""), TFJOB_INDEX),
+                    "template": self._pod(role, self.cluster(has_subdomain=False), TFJOB_INDEX),
                 }
                 for role, count in self.plan.roles.items()
             },
         }
         if restarts:
-            spec["runPolicy"]["backoffLimit"] = restarts
+            # The operator fails the job as soon as its restarts reach the limit.
+            spec["runPolicy"]["backoffLimit"] = restarts + 1
         if "chief" not in self.plan.roles:
             spec["successPolicy"] = "AllWorkers"
         return [self._object("kubeflow.org/v1", "TFJob", self.name, spec=spec)]

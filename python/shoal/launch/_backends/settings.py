@@ -47,6 +47,11 @@ class Aws(OverSsh):
     kind: ClassVar[str] = "aws"
     # By default c5.large, or c6g.large from an Arm machine.
     instance_type: str | None = None
+    # For the tasks of the role "ps". By default the same as the others.
+    ps_instance_type: str | None = None
+    # Of a new instance, in GiB. By default the image's own.
+    disk_size: int | None = None
+    instance_profile: str | None = None
     # By default SHOAL_AWS_IMAGE, or else the latest Debian 12.
     image: str | None = None
     # The image's login. By default SHOAL_AWS_USER, or else Debian's `admin`.
@@ -74,6 +79,17 @@ class Kubernetes:
     context: str | None = None
     cpu: str | None = None
     memory: str | None = None
+    cpu_limit: str | None = None
+    memory_limit: str | None = None
+    # Each stands in for one of those four in the pods of the ps.
+    ps_cpu: str | None = None
+    ps_memory: str | None = None
+    ps_cpu_limit: str | None = None
+    ps_memory_limit: str | None = None
+    # Each is CLAIM:PATH.
+    volume: Sequence[str] = ()
+    service_account: str | None = None
+    run_as: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What the backends that give a shell have in common, and the simplest of them."""
 
 import abc
+import contextlib
 import dataclasses
 import os
 import shlex
@@ -10,11 +11,11 @@ from pathlib import Path
 
 from shoal.launch._agent.files import create_run, is_asked_to_stop, write_text
 from shoal.launch._agent.keeper import Order, record_ending
-from shoal.launch._agent.requests import stop_tasks
+from shoal.launch._agent.requests import Output, stop_tasks
 from shoal.launch._backends.host import Host, this_host
 from shoal.launch._backends.settings import Local
 from shoal.launch._driver import Driver, Settings
-from shoal.launch._plan import address
+from shoal.launch._plan import EVALUATOR, address, visit
 from shoal.launch._state import LOST, HostRecord, Outcome, TaskRecord, ending_of, poll_run, slug
 from shoal.launch._tools import PACKAGE, LaunchError, in_parallel
 
@@ -130,6 +131,22 @@ class ShellDriver(Driver[Settings]):
             self.start(task, order, shlex.join(order.argv))
 
         in_parallel(start, record.tasks)
+
+    def addresses(self) -> list[str]:
+        serving = [task for task in self.record.tasks if not task.name.startswith(EVALUATOR)]
+        if not all(task.port for task in serving):
+            raise LaunchError(f"the job {self.record.name!r} has not started yet")
+        return [address(self.record.hosts[task.host].ip, task.port) for task in serving]
+
+    def run_beside_tasks(self, words: list[str]) -> Output:
+        def ask(host: HostRecord) -> Output:
+            order = visit(words, os.path.join(host.control, "token"), host.paths)
+            return Output(*self.host(host).ask("run", order=order))
+
+        for host in self.record.hosts[:-1]:
+            with contextlib.suppress(LaunchError):
+                return ask(host)
+        return ask(self.record.hosts[-1])
 
     def _judge(self) -> Outcome | None:
         runs = {task.name: self.record.task_folder(task) / "0" for task in self.record.tasks}

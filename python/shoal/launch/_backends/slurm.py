@@ -1,5 +1,6 @@
 """A Slurm batch job, which ends by itself. Its nodes must see the record's folder."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -13,6 +14,7 @@ from shoal.launch._agent.files import (
     ask_to_stop,
     create_run,
     is_asked_to_stop,
+    is_listed,
     read_json,
     wait_for,
     write_json,
@@ -20,10 +22,10 @@ from shoal.launch._agent.files import (
 )
 from shoal.launch._agent.install import expose
 from shoal.launch._agent.keeper import GRACE_SECONDS, Keeper, record_ending
-from shoal.launch._agent.requests import free_ports
+from shoal.launch._agent.requests import Output, free_ports, run_to_the_end
 from shoal.launch._backends.settings import Slurm
 from shoal.launch._driver import Driver
-from shoal.launch._plan import Plan, address
+from shoal.launch._plan import EVALUATOR, Plan, address, visit
 from shoal.launch._state import (
     STOPPED,
     HostRecord,
@@ -47,6 +49,36 @@ from shoal.launch._tools import (
 _FILE_SECONDS = 0.25
 _QUEUE_SECONDS = 5.0
 _CANCEL_SECONDS = 120.0
+_ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
+          "PREEMPTED", "REVOKED", "TIMEOUT")  # fmt: skip
+# These filter what the tools see, or describe an allocation that the user's shell is in.
+_SHELLS_SETTINGS = (
+    "SCANCEL_",
+    "SCONTROL_",
+    "SLURM_",
+    "SQUEUE_",
+    "SRUN_",
+    "SBATCH_ARRAY",
+    "SBATCH_WAIT",
+)
+_WAYS_TO_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Account:
+    """What Slurm says of a job."""
+
+    state: str
+    reason: str
+    status: int
+
+
+def _environment(*kept: str) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in (*_WAYS_TO_SLURM, *kept) or not name.startswith(_SHELLS_SETTINGS)
+    }
 
 
 def _run_of(record: Record, task: TaskRecord) -> Path:
@@ -120,7 +152,7 @@ def run_batch(folder: str) -> int:
 
 def _last_words(record: Record) -> str:
     log = record.folder / "slurm.log"
-    if not log.exists():
+    if not is_listed(log):
         return f"Slurm ended it before it wrote to {record.folder}, which the nodes must share"
     words = log.read_bytes()
     verdict = re.search(rb"\*\*\* (.*) \*\*\*", words)  # As for a time limit.
@@ -132,7 +164,7 @@ class SlurmDriver(Driver[Slurm]):
     _next_look = 0.0
 
     def check(self) -> None:
-        for tool in ("sbatch", "squeue", "scancel"):
+        for tool in ("sbatch", "scancel", "scontrol"):
             require(tool)
 
     def _submission(self) -> list[str]:
@@ -166,26 +198,55 @@ class SlurmDriver(Driver[Slurm]):
         for task in record.tasks:
             create_run(_run_of(record, task))
         write_text(record.folder / "batch.sh", self._script())
-        reply = run_tool([*self._submission(), str(record.folder / "batch.sh")])
-        if not (job := reply.strip().partition(";")[0]).isdigit():
+        command = [*self._submission(), str(record.folder / "batch.sh")]
+        reply = run_tool(command, env=_environment("SLURM_CLUSTERS"))
+        job, _, cluster = reply.strip().partition(";")
+        if not job.isdigit():
             raise LaunchError(f"sbatch gave no job id, but {reply.strip()!r}")
-        self.remember(job=job)
+        self.remember(job=job, cluster=cluster, conf=os.environ.get("SLURM_CONF"))
+
+    def _cluster_flags(self) -> list[str]:
+        cluster = self.record.resources.get("cluster")
+        return [f"--clusters={cluster}"] if cluster else []
+
+    def _run(self, tool: str, *words: str) -> str:
+        conf = self.record.resources.get("conf")
+        env = _environment() | ({"SLURM_CONF": conf} if conf else {})
+        return run_tool([tool, *self._cluster_flags(), *words], env=env)
+
+    def _account(self) -> _Account | None:
+        """None once Slurm has forgotten the job, some minutes after its end."""
+        try:
+            text = self._run("scontrol", "--all", "-o", "show", "job", self.record.resources["job"])
+        except LaunchError as error:
+            if "Invalid job id" in str(error):
+                return None
+            raise
+        found = re.search(r" JobState=(\w+) Reason=(.*?) Dependency=.*? ExitCode=(\d+):(\d+)", text)
+        if found is None:
+            raise LaunchError(f"scontrol gave no job, but {text[:200]!r}")
+        status = 128 + int(found[4]) if int(found[4]) else int(found[3])
+        return _Account(found[1], found[2], status)
 
     def _is_queued(self) -> bool:
-        try:
-            return bool(run_tool(["squeue", "-h", "-o%T", "-j", self.record.resources["job"]]))
-        except LaunchError as error:
-            if "Invalid job id" in str(error):  # It ended long ago.
-                return False
-            raise
+        return (account := self._account()) is not None and account.state not in _ENDED
 
     def poll(self) -> Outcome | None:
         if time.monotonic() < self._next_look:
             return self.record.outcome()
         self._next_look = time.monotonic() + _QUEUE_SECONDS
-        if self._is_queued():
-            return self.record.outcome()
-        return self.record.outcome() or Outcome("failed", 1, cause=_last_words(self.record))
+        account = self._account()
+        is_held = account and account.state in ("PENDING", "SUSPENDED") and account.reason != "None"
+        self.say_why_it_waits(
+            f"Slurm holds the job: {account.reason}" if account and is_held else ""
+        )
+        if (outcome := self.record.outcome()) or (account and account.state not in _ENDED):
+            return outcome
+        if account and account.state == "COMPLETED":
+            return Outcome("succeeded", 0)
+        state = f" ({account.state})" if account else ""
+        status = account.status if account else 0
+        return Outcome("failed", status or 1, cause=_last_words(self.record) + state)
 
     def stop(self) -> None:
         if "job" not in self.record.resources or not self._is_queued():
@@ -196,12 +257,23 @@ class SlurmDriver(Driver[Slurm]):
         # One that has an outcome is ending by itself, and Slurm should record that status.
         if self.record.outcome() and wait_for(self._has_left, _QUEUE_SECONDS, _FILE_SECONDS):
             return
-        run_tool(["scancel", "--quiet", job])
+        self._run("scancel", "--quiet", job)
         if not wait_for(self._has_left, _CANCEL_SECONDS, 2 * _FILE_SECONDS):
             raise LaunchError(f"Slurm has not ended its job {job}")
 
     def _has_left(self) -> bool:
         return not self._is_queued()
+
+    def addresses(self) -> list[str]:
+        serving = [task for task in self.record.tasks if not task.name.startswith(EVALUATOR)]
+        places = [read_json(self.record.task_folder(task) / "place.json") for task in serving]
+        if None in places:
+            raise LaunchError(f"Slurm has not started the job {self.record.name!r} yet")
+        return [place["address"] for place in places]
+
+    def run_beside_tasks(self, words: list[str]) -> Output:
+        token_file = str(self.record.folder / "token")
+        return run_to_the_end(visit(words, token_file, self.record.hosts[0].paths))
 
     def attach_command(self, task: TaskRecord) -> list[str]:
         place = read_json(self.record.task_folder(task) / "place.json")
@@ -211,6 +283,7 @@ class SlurmDriver(Driver[Slurm]):
         shell = os.environ.get("SHELL", "/bin/sh")
         return [
             "srun",
+            *self._cluster_flags(),
             *where,
             "-N1",
             "-n1",

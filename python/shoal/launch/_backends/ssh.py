@@ -14,6 +14,7 @@ from shoal.launch._agent.archive import pack
 from shoal.launch._agent.files import ask_to_stop
 from shoal.launch._agent.install import wheel_tag
 from shoal.launch._agent.keeper import Order
+from shoal.launch._agent.results import SAVED_FOLDERS
 from shoal.launch._backends.host import BOOT, Host
 from shoal.launch._backends.mirror import start_mirror
 from shoal.launch._backends.settings import OverSsh, Ssh
@@ -24,11 +25,13 @@ from shoal.launch._tools import LaunchError, in_parallel, require, run_tool
 
 _Settings = TypeVar("_Settings", bound=OverSsh)
 
-_NEVER_COPIED = (".git", "__pycache__", "*/pyvenv.cfg/..")
+RESULTS_FOLDER = "shoal-results"
+_NEVER_COPIED = (".git", "__pycache__", "*/pyvenv.cfg/..", RESULTS_FOLDER)
 _UNATTENDED = (
     "BatchMode=yes",
     "ClearAllForwardings=yes",
     "ConnectTimeout=20",
+    "ControlMaster=no",  # A master would stay until the last task had ended.
     "RemoteCommand=none",
     "RequestTTY=no",
     "ServerAliveInterval=15",
@@ -48,6 +51,9 @@ def _parse_host(text: str) -> re.Match[str]:
 
 
 class RemoteDriver(ShellDriver[_Settings]):
+    # Whether the hosts' disks go with the job.
+    loses_disks = False
+
     def __init__(self, settings: _Settings, record: Record) -> None:
         super().__init__(settings, record)
         self._wheel = Wheel(settings.wheel)
@@ -105,10 +111,10 @@ class RemoteDriver(ShellDriver[_Settings]):
         is_script = is_outside and (path.suffix == ".py" or not os.access(path, os.X_OK))
 
         def copy(record: HostRecord) -> None:
-            host = self.host(record)
-            host.upload(folder, record.folder, ".", [*_NEVER_COPIED, *self.plan.exclude])
+            upload = functools.partial(self.host(record).upload, is_noted=self.loses_disks)
+            upload(folder, record.folder, ".", [*_NEVER_COPIED, *self.plan.exclude])
             if is_script:
-                host.upload(path, record.folder, path.name)
+                upload(path, record.folder, path.name)
 
         if is_script and (folder / path.name).exists():
             raise LaunchError(f"the copy of {path} would take the place of {folder / path.name}")
@@ -130,6 +136,8 @@ class RemoteDriver(ShellDriver[_Settings]):
     def start_keeper(self, task: TaskRecord, run: Path, order: Order, title: str) -> None:
         record = self.record.hosts[task.host]
         host, remote_run = self.host(record), f"{record.control}/tasks/{task.name}/{run.name}"
+        if self.loses_disks:
+            order.env["SHOAL_SAVED_FOLDERS"] = f"{record.folder}/{SAVED_FOLDERS}"
         host.ask("start", run=remote_run, order=dataclasses.asdict(order))
         start_mirror(host, remote_run, run)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from shoal.launch._agent.files import is_locked, wait_for, write_json
@@ -33,8 +34,8 @@ class TmuxDriver(ShellDriver[Tmux]):
     def _client(self) -> list[str]:
         return ["tmux", "-S", socket] if (socket := self._socket()) else ["tmux"]
 
-    def _tmux(self, *words: str) -> str:
-        return run_tool([*self._client(), *map(_literal, words)]).removesuffix("\n")
+    def _tmux(self, *words: str, then: Sequence[str] = ()) -> str:
+        return run_tool([*self._client(), *map(_literal, words), *then]).removesuffix("\n")
 
     def _has_session(self) -> bool:
         command = [*self._client(), "has-session", "-t", f"={self._session}"]
@@ -63,7 +64,11 @@ class TmuxDriver(ShellDriver[Tmux]):
             if task is not self.record.tasks[0]:
                 self._tmux("new-window", "-t", target, *window)
                 continue
-            socket = self._tmux("new-session", "-s", self._session, "-PF#{socket_path}", *window)
+            # In the same call, as the user's settings may end a session that has no client.
+            stay = [";", "set-option", "-t", target, "destroy-unattached", "off"]
+            stay += [";", "set-option", "-s", "exit-unattached", "off"]
+            session = ["new-session", "-s", self._session, "-PF#{socket_path}", *window]
+            socket = self._tmux(*session, then=stay)
             self.remember(socket=socket)
             self._tmux("set-option", "-t", target, _OWNER, self.record.id)
             # Whatever the user's settings, a task's number is its window's.

@@ -2,6 +2,9 @@
 
 import base64
 import json
+import os
+import shutil
+import signal
 
 import pytest
 
@@ -154,3 +157,86 @@ def test_a_tfjob_is_made_watched_and_removed(user, cluster):
     cluster.finish_pod("train-evaluator-0", 6)
     assert launcher.wait(PATIENCE) == 6
     cluster.kubectl("delete", "pod", "train-evaluator-0")
+
+
+def test_refused_pods_are_explained_and_run_as_meets_the_restricted_level(user, cluster):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    metadata = {"name": "strict", "labels": labels}
+    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    until(lambda: cluster.succeeds("get", "-n", "strict", "serviceaccount", "default"))
+    job = [*ON_KUBERNETES, "--namespace", "strict", "--detach", "--replace"]
+    user.shoal(*job, "train.py")
+    until(lambda: "violates PodSecurity" in user.shoal("jobs").out)
+    user.shoal(*job, "--run-as", 1000, "--volume", "data:/data", "train.py")
+    until(lambda: cluster.kubectl("get", "-n", "strict", "pods", "-oname"))
+    user.shoal("down", "train")
+
+
+def test_a_quota_is_explained(user, cluster):
+    cluster.kubectl("create", "namespace", "poor")
+    cluster.kubectl("create", "-n", "poor", "quota", "none", "--hard=pods=0")
+    launcher = user.start(*ON_KUBERNETES, "--namespace", "poor", "train.py")
+    until(lambda: "quota" in (user.jobs().get("train", {}).get("waits_for") or ""))
+    user.shoal("down", "train")
+    assert "Kubernetes refuses the job's pods" in launcher.communicate(timeout=PATIENCE)[1]
+
+
+def test_a_log_stream_that_ends_is_opened_again_and_a_kill_for_memory_is_shown(user, cluster):
+    launcher = user.start(*ON_KUBERNETES, "--name", "demo", "train.py")
+    lines = cluster.logs[cluster.pending_pod("demo-worker-0")["metadata"]["name"]] = ["same"]
+    name = cluster.start_pod("demo-worker-0")
+    user.wait_for_log("demo", "worker-0", "same")
+    lines += ["same", "Traceback"]
+    cluster.end_pod(name, 137, reason="OOMKilled")
+    out, _ = launcher.communicate(timeout=PATIENCE)
+    shown = [line.removeprefix("[worker-0] ") for line in out.splitlines()]
+    assert launcher.returncode == 137 and shown == [*lines, "shoal: OOMKilled"]
+    assert_nothing_is_left(cluster)
+
+
+def test_the_first_pod_to_fail_is_blamed(user, cluster):
+    launcher = user.start(*ON_KUBERNETES, "--name", "demo", "--ps", 1, "train.py")
+    assert "started" in launcher.stderr.readline()
+    (supervisor,) = [pid for pid, line in user.processes().items() if "supervise" in line]
+    os.kill(supervisor, signal.SIGSTOP)
+    cluster.finish_pod("demo-ps-0", 3, finishedAt="2026-01-01T00:00:01Z")
+    cluster.finish_pod("demo-worker-0", 4, finishedAt="2026-01-01T00:00:02Z")
+    os.kill(supervisor, signal.SIGCONT)
+    assert "ps-0 failed with status 3" in launcher.communicate(timeout=PATIENCE)[1]
+    assert_nothing_is_left(cluster)
+
+
+def test_variables_lie_in_the_secret_and_a_successor_waits_for_the_old_pod(user, cluster):
+    user.shoal(*ON_KUBERNETES, "--detach", "--max-restarts", 1, "--env", "KEY=s3cr3t", "train.py")
+    (secret,) = cluster.items("secrets")
+    assert base64.b64decode(secret["data"]["env.KEY"]) == b"s3cr3t"
+    name = cluster.start_pod("train-worker-0")
+    assert "s3cr3t" not in json.dumps(cluster.items("jobs,pods"))
+    cluster.kubectl("delete", "pod", name, "--wait=false")
+    until(lambda: cluster.items("jobs")[0]["status"].get("terminating") == 1)
+    assert len(cluster.items("pods")) == 1
+    cluster.end_pod(name, 143)
+    cluster.pending_pod("train-worker-0")
+    cluster.kubectl("delete", "pod", name, "--force", "--ignore-not-found")
+    user.shoal("down", "train")
+    assert_nothing_is_left(cluster)
+
+
+def test_a_job_is_launched_from_inside_a_pod(user, cluster, monkeypatch):
+    account = user.root / "account"
+    account.mkdir()
+    shutil.copy(cluster.config.with_name("apiserver.crt"), account / "ca.crt")
+    (account / "token").write_text("test")
+    (account / "namespace").write_text("default")
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
+    launch = f"""
+import pathlib, sys, shoal._cli.launch, shoal.launch._backends.kubernetes as backend
+backend._SERVICE_ACCOUNT = pathlib.Path({str(account)!r})
+sys.exit(shoal._cli.launch.main({[*ON_KUBERNETES[1:], "train.py"]}))
+"""
+    launcher = user.start("run", "-c", launch)
+    name = cluster.finish_pod("train-worker-0", 0)
+    assert name in launcher.communicate(timeout=PATIENCE)[0] and launcher.returncode == 0
+    assert_nothing_is_left(cluster)

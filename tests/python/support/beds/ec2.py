@@ -1,10 +1,13 @@
 """moto's mock of EC2, changed so that every address that it invents is 127.0.0.1."""
 
+import collections
 import contextlib
+import http.client
 import http.server
 import json
 import sys
 import threading
+import urllib.parse
 
 from support.beds.daemons import accepts, daemon, reserve_port
 
@@ -80,10 +83,39 @@ class _Refusal(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b"<ErrorResponse>%s</ErrorResponse>" % error)
 
 
-@contextlib.contextmanager
 def refusing_endpoint():
     """An AWS that accepts no keys, where the mock accepts any."""
-    with http.server.HTTPServer(("127.0.0.1", 0), _Refusal) as server:
+    return _serving(_Refusal)
+
+
+def failing_at_first(endpoint, errors):
+    """The mock, but that the first three calls of each of those actions get its error."""
+    failures = collections.Counter()
+
+    class Relay(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            (action,) = urllib.parse.parse_qs(body.decode())["Action"]
+            failures[action] += 1
+            if action in errors and failures[action] <= 3:
+                error = f"<Error><Code>{errors[action]}</Code><Message>Later</Message></Error>"
+                status, answer = 400, f"<Response><Errors>{error}</Errors></Response>".encode()
+            else:
+                mock = http.client.HTTPConnection(endpoint.removeprefix("http://"))
+                with contextlib.closing(mock):
+                    mock.request("POST", self.path, body, dict(self.headers))
+                    reply = mock.getresponse()
+                    status, answer = reply.status, reply.read()
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(answer)
+
+    return _serving(Relay)
+
+
+@contextlib.contextmanager
+def _serving(handler):
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -18,7 +18,8 @@ class _Logs(http.server.BaseHTTPRequestHandler):
         pod = self.path.split("/")[3]
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(f"output of {pod}\n".encode())
+        for line in self.server.logs.get(pod, [f"output of {pod}"]):
+            self.wfile.write(f"2026-01-01T00:00:00.000000000Z {line}\n".encode())
 
     def log_message(self, *_):
         pass
@@ -31,6 +32,7 @@ class Cluster:
         key, store_url = folder / "key", f"http://127.0.0.1:{store}"
         subprocess.run(["openssl", "genrsa", "-out", key], check=True, capture_output=True)
         (folder / "tokens").write_text("test,admin,1,system:masters\n")
+        self.port = port
         server = {
             "server": f"https://127.0.0.1:{port}",
             "certificate-authority": f"{folder}/apiserver.crt",
@@ -79,12 +81,14 @@ class Cluster:
             kubeconfig=self.config,
             secure_port=0,
             leader_elect="false",
-            controllers="job,serviceaccount,garbagecollector",
+            controllers="job,serviceaccount,garbagecollector,resourcequota",
         )
         self._add_node(folder, cleanup)
 
     def _add_node(self, folder, cleanup):
         node = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Logs))
+        # The lines of each pod that has others than the usual one. A stream ends after the last.
+        self.logs = node.logs = {}
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(folder / "apiserver.crt", folder / "apiserver.key")
         node.socket = context.wrap_socket(node.socket, server_side=True)
@@ -128,8 +132,8 @@ class Cluster:
 
         return until(find, f"a pod for {host_name}")
 
-    def finish_pod(self, host_name, status):
-        """As if it had run on the node. Gives its name."""
+    def start_pod(self, host_name):
+        """As if it ran on the node. Gives its name."""
         name = self.pending_pod(host_name)["metadata"]["name"]
         self.create(
             {
@@ -139,7 +143,15 @@ class Cluster:
                 "target": {"name": "n1"},
             }
         )
-        container = {"name": "tensorflow", "state": {"terminated": {"exitCode": status}}}
+        container = {"name": "tensorflow", "state": {"running": {}}}
+        self.set_status(f"pod/{name}", {"phase": "Running", "containerStatuses": [container]})
+        return name
+
+    def finish_pod(self, host_name, status, **details):
+        return self.end_pod(self.start_pod(host_name), status, **details)
+
+    def end_pod(self, name, status, **details):
+        container = {"name": "tensorflow", "state": {"terminated": {"exitCode": status, **details}}}
         phase = "Failed" if status else "Succeeded"
         self.set_status(f"pod/{name}", {"phase": phase, "containerStatuses": [container]})
         return name

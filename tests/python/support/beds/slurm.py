@@ -37,7 +37,7 @@ def cluster(folder):
             SlurmdParameters=config_overrides
             SchedulerParameters=batch_sched_delay=0
             CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-            NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=8
+            NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=8 RealMemory=1000
             PartitionName=all Nodes=ALL Default=YES
         """)
         subprocess.run(["/usr/sbin/mungekey", "-c", "-k", folder / "key"], check=True)
