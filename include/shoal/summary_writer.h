@@ -30,9 +30,9 @@ class SummaryWriter {
   void AddGraph(const GraphDef& graph) const;
   // A serialised Event message.
   void AddEvent(std::string_view event) const;
-  // Tries again to write the events that wait, and says whether none is left.
+  // Puts the events so far on the disk or in the store, and says whether it could.
   bool Flush() const;
-  // Makes the events so far survive a power cut too. Throws if some still wait.
+  // The same, but it throws if it could not.
   void Sync() const;
 
  private:

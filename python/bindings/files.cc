@@ -26,20 +26,20 @@ std::vector<nb::bytes> AsBytes(const std::vector<std::string>& strings) {
   return all;
 }
 
-// Returns work(local path). A file root confines graphs, and not the program's own calls.
+// Returns work(resolved path). A file root confines graphs, and not the program's own calls.
 template <typename Work>
-auto AtLocalPath(const nb::bytes& path, const Work& work) {
+auto AtPath(const nb::bytes& path, const Work& work) {
   const std::string given = AsString(path);
   return WithoutGil([&] {
     const FilePolicy allows_all;
     const ScopedFilePolicy unconfined(&allows_all);
-    return work(LocalPath(given).ValueOrThrow());
+    return work(ResolvePath(given).ValueOrThrow());
   });
 }
 
 auto OnePath(Status (*change)(const std::string&)) {
   return [change](const nb::bytes& path) {
-    AtLocalPath(path, [&](const std::string& local) { change(local).ThrowIfError(); });
+    AtPath(path, [&](const std::string& local) { change(local).ThrowIfError(); });
   };
 }
 
@@ -47,7 +47,7 @@ void BindSeekableFile(nb::module_& module) {
   using Room = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig>;
   using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
   module.def("open_file", [](const nb::bytes& path, const std::string& mode) {
-    return AtLocalPath(path, [&](const std::string& local) {
+    return AtPath(path, [&](const std::string& local) {
       return OpenSeekableFile(local, mode, PythonSignals()).ValueOrThrow();
     });
   });
@@ -70,39 +70,40 @@ void BindSeekableFile(nb::module_& module) {
              const auto origin = static_cast<SeekableFile::Origin>(whence);
              return WithoutGil([&] { return self.Seek(offset, origin).ValueOrThrow(); });
            })
+      .def("flush", [](SeekableFile& self) { WithoutGil([&] { self.Flush().ThrowIfError(); }); })
       .def("close", [](SeekableFile& self) { WithoutGil([&] { self.Close().ThrowIfError(); }); });
 }
 
 }  // namespace
 
 void BindFileSystem(nb::module_& module) {
-  module.def("local_path", [](const nb::bytes& path) {
-    const std::string local = AtLocalPath(path, [](std::string same) { return same; });
+  module.def("resolve_path", [](const nb::bytes& path) {
+    const std::string local = AtPath(path, [](std::string same) { return same; });
     return nb::bytes(local.data(), local.size());
   });
   BindSeekableFile(module);
   module.def("is_same_file", [](const nb::bytes& path, const nb::bytes& other) {
     const std::string second = AsString(other);
-    return AtLocalPath(path, [&](const std::string& local) {
-      return IsSameFile(local, LocalPath(second).ValueOrThrow());
+    return AtPath(path, [&](const std::string& local) {
+      return IsSameFile(local, ResolvePath(second).ValueOrThrow());
     });
   });
-  module.def("path_exists", [](const nb::bytes& path) { return AtLocalPath(path, PathExists); });
+  module.def("path_exists", [](const nb::bytes& path) { return AtPath(path, PathExists); });
   module.def("is_directory", [](const nb::bytes& path) {
-    return AtLocalPath(
-        path, [](const std::string& local) { return !local.empty() && IsDirectory(local); });
+    return AtPath(path,
+                  [](const std::string& local) { return !local.empty() && IsDirectory(local); });
   });
   module.def("stat_path", [](const nb::bytes& path) {
     const FileInfo info =
-        AtLocalPath(path, [](const std::string& local) { return StatPath(local).ValueOrThrow(); });
+        AtPath(path, [](const std::string& local) { return StatPath(local).ValueOrThrow(); });
     return std::tuple(info.size, info.modified_nanos, info.is_directory);
   });
   module.def("list_directory", [](const nb::bytes& path) {
-    return AsBytes(AtLocalPath(
-        path, [](const std::string& local) { return ListDirectory(local).ValueOrThrow(); }));
+    return AsBytes(
+        AtPath(path, [](const std::string& local) { return ListDirectory(local).ValueOrThrow(); }));
   });
   module.def("matching_paths", [](const nb::bytes& pattern) {
-    return AsBytes(AtLocalPath(
+    return AsBytes(AtPath(
         pattern, [](const std::string& local) { return MatchingPaths(local).ValueOrThrow(); }));
   });
   module.def("make_directory", OnePath(MakeDirectory));
@@ -111,13 +112,13 @@ void BindFileSystem(nb::module_& module) {
   module.def("remove_tree", OnePath(RemoveTree));
   module.def("rename_file", [](const nb::bytes& from, const nb::bytes& to) {
     const std::string target = AsString(to);
-    AtLocalPath(from, [&](const std::string& local) {
-      RenameFile(local, LocalPath(target).ValueOrThrow()).ThrowIfError();
+    AtPath(from, [&](const std::string& local) {
+      RenameFile(local, ResolvePath(target).ValueOrThrow()).ThrowIfError();
     });
   });
   module.def("replace_file", [](const nb::bytes& path, const nb::bytes& contents) {
     const std::string_view bytes(contents.c_str(), contents.size());
-    AtLocalPath(path, [&](const std::string& local) { ReplaceFile(local, bytes).ThrowIfError(); });
+    AtPath(path, [&](const std::string& local) { ReplaceFile(local, bytes).ThrowIfError(); });
   });
 }
 

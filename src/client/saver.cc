@@ -37,7 +37,7 @@ Saver::Saver(const Graph& graph, const std::vector<NamedVariable>& variables,
 
 std::string Saver::Save(Session& session, const std::string& path, std::optional<int64_t> step) {
   std::string prefix = step ? StrCat(path, "-", *step) : path;
-  MakeDirectories(DirName(LocalPath(prefix).ValueOrThrow())).ThrowIfError();
+  MakeDirectories(DirName(ResolvePath(prefix).ValueOrThrow())).ThrowIfError();
   const SaveRequest request = {prefix, builder::RowOrdersToRecord(nodes_.save.op()), &history_};
   const auto write = [&](const std::string& staged) {
     session.Eval(nodes_.save, {{nodes_.prefix, Tensor::Scalar(staged)}});

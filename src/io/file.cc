@@ -7,10 +7,14 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 
 #include "base/errors.h"
 #include "io/file_policy.h"
 #include "io/file_system.h"
+#include "io/object_paths.h"
+#include "io/object_reader.h"
 #include "io/temporary_names.h"
 
 namespace shoal {
@@ -31,6 +35,11 @@ std::string PathOfDescriptor(int descriptor) { return StrCat("/proc/self/fd/", d
 
 Result<File> File::OpenForReading(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kRead, path));
+  if (IsObjectPath(path)) {
+    File file(-1, path);
+    SHOAL_ASSIGN_OR_RETURN(file.object_, ObjectReader::Open(path));
+    return file;
+  }
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return FileError("open", path);
   return File(descriptor, path);
@@ -38,9 +47,29 @@ Result<File> File::OpenForReading(const std::string& path) {
 
 Result<File> File::Create(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
+  if (IsObjectPath(path)) {
+    if (PathExists(path)) return AlreadyExists("cannot create '", path, "': it exists");
+    return SpoolFor(path);
+  }
   const int descriptor = open(path.c_str(), kCreateFlags | O_APPEND, 0666);
   if (descriptor < 0) return FileError("create", path);
   return File(descriptor, path);
+}
+
+Result<File> File::SpoolFor(const std::string& path) {
+  std::string name = std::filesystem::temp_directory_path() / "shoal-upload-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return FileError(StrCat("prepare '", path, "' in"), name);
+  unlink(name.c_str());
+  return File(descriptor, path);
+}
+
+Status File::UploadAs(const std::string& path) const {
+  SHOAL_ASSIGN_OR_RETURN(ObjectStore * store, ObjectStore::Get());
+  SHOAL_ASSIGN_OR_RETURN(const uint64_t size, Size());
+  return store->Write(path, size, [this](uint64_t offset, std::span<char> bytes) {
+    return ReadAt(offset, bytes.data(), bytes.size());
+  });
 }
 
 File::~File() {
@@ -48,12 +77,18 @@ File::~File() {
 }
 
 Result<uint64_t> File::Size() const {
+  if (object_ != nullptr) return object_->info().size;
   struct stat info = {};
   if (fstat(descriptor_, &info) != 0) return FileError("measure", path_);
   return static_cast<uint64_t>(info.st_size);
 }
 
 Result<FileStamp> File::Stamp() const {
+  if (object_ != nullptr) {
+    const auto& [size, modified, version] = object_->info();
+    const std::hash<std::string> hash;
+    return FileStamp{hash(path_), hash(version), size, modified, modified};
+  }
   struct stat info = {};
   if (fstat(descriptor_, &info) != 0) return FileError("measure", path_);
   const auto nanos = [](const timespec& time) {
@@ -64,6 +99,7 @@ Result<FileStamp> File::Stamp() const {
 }
 
 bool File::IsStillAtPath() const {
+  if (IsObjectPath(path_)) return object_ == nullptr || object_->IsStillAtPath();
   struct stat ours = {};
   struct stat current = {};
   return fstat(descriptor_, &ours) == 0 && stat(path_.c_str(), &current) == 0 &&
@@ -71,6 +107,7 @@ bool File::IsStillAtPath() const {
 }
 
 Status File::ReadAt(uint64_t offset, void* to, size_t size) const {
+  if (object_ != nullptr) return object_->ReadAt(offset, {static_cast<char*>(to), size});
   for (size_t done = 0; done < size;) {
     const ssize_t count = pread(descriptor_, static_cast<char*>(to) + done, size - done,
                                 static_cast<off_t>(offset + done));
@@ -85,6 +122,14 @@ Result<std::string> File::ReadToEnd(MemoryCharge* charge) {
   // The size is only a hint: the file may be growing, or be no regular file.
   SHOAL_ASSIGN_OR_RETURN(const uint64_t hint, Size());
   std::string bytes;
+  if (object_ != nullptr) {
+    if (charge != nullptr) {
+      SHOAL_RETURN_IF_ERROR(charge->Resize(hint, StrCat("the contents of '", path_, "'")));
+    }
+    bytes.resize(hint);
+    SHOAL_RETURN_IF_ERROR(object_->ReadAt(0, bytes));
+    return bytes;
+  }
   for (size_t done = 0;;) {
     if (done == bytes.size()) {
       const size_t size = done > 0 ? 2 * done + 4096 : IsDirectory(path_) ? 1 : hint + 1;
@@ -124,10 +169,14 @@ Status File::Append(std::string_view bytes, uint64_t& written) {
 
 Status File::Truncate(uint64_t size) {
   if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) return FileError("truncate", path_);
+  lseek(descriptor_, 0, SEEK_END);
   return OkStatus();
 }
 
-Status File::Sync() { return fsync(descriptor_) == 0 ? OkStatus() : FileError("sync", path_); }
+Status File::Sync() {
+  if (IsObjectPath(path_)) return UploadAs(path_);
+  return fsync(descriptor_) == 0 ? OkStatus() : FileError("sync", path_);
+}
 
 void File::Lock() {
   while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
@@ -144,6 +193,10 @@ void File::Unlock() { flock(descriptor_, LOCK_UN); }
 Result<PendingFile> PendingFile::Create(const std::string& path) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, path));
   const auto new_name = [&] { return StrCat(path, ".tmp", NewTemporaryId()); };
+  if (IsObjectPath(path)) {
+    SHOAL_ASSIGN_OR_RETURN(File spool, File::SpoolFor(path));
+    return PendingFile(std::move(spool), new_name(), false);
+  }
   File nameless(OpenDirectoryOf(DirName(path), O_RDWR | O_TMPFILE), path);
   if (nameless.descriptor_ >= 0 &&
       access(PathOfDescriptor(nameless.descriptor_).c_str(), F_OK) == 0) {
@@ -172,7 +225,12 @@ Result<PendingFile> PendingFile::WithContents(const std::string& path, std::stri
 }
 
 PendingFile::~PendingFile() {
-  if (file_.descriptor_ >= 0 && has_name_) unlink(temporary_path_.c_str());
+  if (file_.descriptor_ < 0 || !has_name_) return;
+  if (IsObjectPath(temporary_path_)) {
+    objects::RemoveFile(temporary_path_).IgnoreError();
+  } else {
+    unlink(temporary_path_.c_str());
+  }
 }
 
 Status PendingFile::Append(std::string_view bytes) {
@@ -205,7 +263,7 @@ Status PendingFile::Write(std::string_view bytes) {
   written_ += bytes.size();
   // The disk works while we do, which leaves little for Seal to wait for.
   unsent_to_disk_ += bytes.size();
-  if (unsent_to_disk_ >= kWritebackBytes) {
+  if (unsent_to_disk_ >= kWritebackBytes && !IsObjectPath(file_.path())) {
     sync_file_range(file_.descriptor_, 0, /*nbytes: to the end*/ 0, SYNC_FILE_RANGE_WRITE);
     unsent_to_disk_ = 0;
   }
@@ -214,6 +272,7 @@ Status PendingFile::Write(std::string_view bytes) {
 
 Status PendingFile::Seal() {
   SHOAL_RETURN_IF_ERROR(Flush());
+  if (IsObjectPath(file_.path())) return OkStatus();
   SHOAL_RETURN_IF_ERROR(file_.Sync());
   if (!has_name_ && linkat(AT_FDCWD, PathOfDescriptor(file_.descriptor_).c_str(), AT_FDCWD,
                            temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
@@ -223,7 +282,16 @@ Status PendingFile::Seal() {
   return OkStatus();
 }
 
+Result<std::string> PendingFile::Stage() {
+  if (!IsObjectPath(file_.path())) return temporary_path_;
+  has_name_ = PathExists(file_.path());
+  const std::string& path = has_name_ ? temporary_path_ : file_.path();
+  SHOAL_RETURN_IF_ERROR(file_.UploadAs(path));
+  return path;
+}
+
 Status PendingFile::Publish() {
+  if (IsObjectPath(file_.path())) return file_.Sync();
   SHOAL_RETURN_IF_ERROR(RenameFile(temporary_path_, file_.path()));
   has_name_ = false;
   file_.Unlock();
@@ -231,9 +299,10 @@ Status PendingFile::Publish() {
 }
 
 DirectoryLock::DirectoryLock(const std::string& directory)
-    : directory_(
-          CheckFileUse(FileUse::kRead, directory).ok() ? OpenDirectoryOf(directory, O_RDONLY) : -1,
-          directory) {
+    : directory_(!IsObjectPath(directory) && CheckFileUse(FileUse::kRead, directory).ok()
+                     ? OpenDirectoryOf(directory, O_RDONLY)
+                     : -1,
+                 directory) {
   directory_.Lock();
 }
 
@@ -253,6 +322,7 @@ Status ReplaceFile(const std::string& path, std::string_view contents) {
 Status LinkOrCopy(const std::string& from, const std::string& to) {
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kReplace, from));
   SHOAL_RETURN_IF_ERROR(RemovePath(to));
+  if (IsObjectPath(from) && IsObjectPath(to)) return objects::Copy(from, to);
   if (link(from.c_str(), to.c_str()) == 0) return OkStatus();
   SHOAL_ASSIGN_OR_RETURN(const File source, File::OpenForReading(from));
   SHOAL_ASSIGN_OR_RETURN(const uint64_t size, source.Size());

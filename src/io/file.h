@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,8 +11,11 @@
 #include "base/memory_limit.h"
 #include "shoal/status.h"
 
-// Files at local paths (see LocalPath). Every failure names its file.
+// Files at resolved paths (see ResolvePath). Every failure names its file. In an object store, what
+// is written waits in a local file until all of that is uploaded, and there are no locks.
 namespace shoal {
+
+class ObjectReader;
 
 // Tells one state of a file from a later one, as finely as its file system keeps time.
 struct FileStamp {
@@ -30,9 +34,13 @@ class File {
   static Result<File> OpenForReading(const std::string& path);
   // For appending. Fails with kAlreadyExists if there is one.
   static Result<File> Create(const std::string& path);
+  // A nameless local file, which each Sync uploads as the object at `path`.
+  static Result<File> SpoolFor(const std::string& path);
 
   File(File&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+      : descriptor_(std::exchange(other.descriptor_, -1)),
+        path_(std::move(other.path_)),
+        object_(std::move(other.object_)) {}
   File& operator=(File&&) = delete;
   ~File();
 
@@ -65,9 +73,12 @@ class File {
   friend class PendingFile;
   friend class DirectoryLock;
   File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+  Status UploadAs(const std::string& path) const;
 
   int descriptor_;
   std::string path_;
+  // Null unless an object is open for reading.
+  std::shared_ptr<const ObjectReader> object_;
 };
 
 // A file that appears at its path whole or not at all, and leaves nothing behind if it is dropped
@@ -89,9 +100,11 @@ class PendingFile {
   Status Append(std::string_view bytes);
   // Fills `bytes` with what has been written from `offset` on.
   Status ReadBack(uint64_t offset, std::span<char> bytes);
-  // Puts all the bytes on the disk, at temporary_path().
+  // Puts all the bytes on the disk.
   Status Seal();
-  const std::string& temporary_path() const { return temporary_path_; }
+  // After Seal: a path that has them, from which the caller may rename it. A store has no cheap
+  // rename, so there that is the file's own path unless something is at it.
+  Result<std::string> Stage();
   // After Seal: replaces whatever is at the path, durably.
   Status Publish();
 

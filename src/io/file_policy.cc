@@ -11,6 +11,7 @@
 
 #include "base/errors.h"
 #include "io/file_system.h"
+#include "io/object_store.h"
 
 namespace shoal {
 namespace {
@@ -25,6 +26,7 @@ std::optional<std::string> RealPath(const std::string& path) {
 }
 
 bool IsUnder(const std::string& root, std::string path) {
+  if (IsObjectPath(root) || IsObjectPath(path)) return JoinPath(path, "").starts_with(root);
   // A path that does not exist yet will lie below the last of its directories that does.
   while (true) {
     if (const std::optional<std::string> real = RealPath(path)) return real->starts_with(root);
@@ -96,6 +98,7 @@ Status CheckForGuest(FileUse use, const std::string& path) {
                          rule, ". To allow it, set SHOAL_FILE_ROOT for this task, or the same ",
                          "SHOAL_TOKEN for every task and client"));
   };
+  if (IsObjectPath(path)) return refuse("may not use this task's access to object stores");
   if (PassesPrivatePlace(path) || IsDeviceOrPipe(path))
     return refuse("may use no dot-folder, dot-file, device or file of /proc");
   if (use == FileUse::kAppend || (use == FileUse::kReplace && !IsCheckpointPart(path)))
@@ -112,7 +115,10 @@ Result<FilePolicy> PolicyOfProcess() {
 
 Result<FilePolicy> FilePolicy::Within(const std::string& root) {
   std::optional<std::string> real = RealPath(root);
-  if (root.empty() || !real || !IsDirectory(*real))
+  if (IsObjectPath(root)) {
+    SHOAL_ASSIGN_OR_RETURN(const std::string resolved, ResolvePath(root));
+    real = JoinPath(resolved, "");
+  } else if (root.empty() || !real || !IsDirectory(*real))
     return InvalidArgument("SHOAL_FILE_ROOT or --file-root is '", root, "', which is no directory");
   FilePolicy policy;
   policy.root_ = *std::move(real);

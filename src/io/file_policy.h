@@ -22,7 +22,8 @@ class FilePolicy {
  public:
   // Allows everything.
   FilePolicy() = default;
-  // Allows everything in one directory. Fails with kInvalidArgument if `root` is none.
+  // Allows everything in one directory, which may be a store's. Fails with kInvalidArgument if
+  // `root` is none.
   static Result<FilePolicy> Within(const std::string& root);
   // For the graphs of a guest: a peer that is not the task's own user and has proved no token. It
   // may change checkpoint files only, and use nothing that has a dot-name in its path.

@@ -7,11 +7,13 @@
 
 #include "shoal/status.h"
 
-// Paths and directories on this host. Every failure names its path.
+// Paths and directories on this host, or in an object store (see object_paths.h). Every failure
+// names its path.
 namespace shoal {
 
-// What the system calls `path`: without "file://". Fails for any other scheme, and for a NUL byte.
-Result<std::string> LocalPath(std::string_view path);
+// What this layer calls `path`: without "file://", or an "s3://" path in its normal form. Fails for
+// any other scheme, and for a NUL byte.
+Result<std::string> ResolvePath(std::string_view path);
 
 // All before the last '/', which is "" if there is none and "/" for a file in the root.
 std::string DirName(std::string_view path);
@@ -32,7 +34,8 @@ struct FileInfo {
   bool is_directory = false;
 };
 
-// The functions below take local paths; an empty directory is the current one.
+// The functions below take resolved paths; an empty directory is the current one. Those that give a
+// bool throw Error if a store does not answer, which must not pass for "no".
 Result<FileInfo> StatPath(const std::string& path);
 bool PathExists(const std::string& path);
 bool IsDirectory(const std::string& path);

@@ -10,6 +10,8 @@
 #include "base/errors.h"
 #include "io/file_policy.h"
 #include "io/file_system.h"
+#include "io/object_files.h"
+#include "io/object_store.h"
 
 namespace shoal {
 namespace {
@@ -78,8 +80,9 @@ class LocalSeekableFile final : public SeekableFile {
 
 Result<std::unique_ptr<SeekableFile>> OpenSeekableFile(std::string_view path, std::string_view mode,
                                                        GiveUpCheck gives_up) {
-  SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(path));
+  SHOAL_ASSIGN_OR_RETURN(std::string local, ResolvePath(path));
   SHOAL_RETURN_IF_ERROR(CheckFileUse(mode == "r" ? FileUse::kRead : FileUse::kAppend, local));
+  if (IsObjectPath(local)) return OpenSeekableObject(local, mode, std::move(gives_up));
   int flags = mode.ends_with('+') ? O_RDWR : mode == "r" ? O_RDONLY : O_WRONLY;
   if (mode.starts_with('w')) flags |= O_CREAT | O_TRUNC;
   if (mode.starts_with('a')) flags |= O_CREAT | O_APPEND;

@@ -9,8 +9,8 @@
 
 namespace shoal {
 
-// A file with a position, which a program reads and writes for itself. Nothing is buffered. It is
-// not thread-safe, and its failures name it.
+// A file with a position, which a program reads and writes for itself. Nothing is buffered, but in
+// a store. It is not thread-safe, and its failures name it.
 class SeekableFile {
  public:
   enum class Origin : uint8_t { kStart, kPosition, kEnd };
@@ -22,6 +22,8 @@ class SeekableFile {
   virtual Status Write(std::string_view bytes) = 0;
   // Gives the new position.
   virtual Result<int64_t> Seek(int64_t offset, Origin origin) = 0;
+  // Lets readers see all that was written.
+  virtual Status Flush() { return OkStatus(); }
   // The last call.
   virtual Status Close() = 0;
 };

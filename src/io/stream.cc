@@ -12,6 +12,8 @@
 #include "base/errors.h"
 #include "io/file_policy.h"
 #include "io/file_system.h"
+#include "io/object_files.h"
+#include "io/object_reader.h"
 
 namespace shoal {
 namespace {
@@ -111,8 +113,12 @@ class BytesInput final : public InputStream {
 }  // namespace
 
 Result<std::unique_ptr<InputStream>> OpenInputStream(std::string_view path, GiveUpCheck gives_up) {
-  SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(path));
+  SHOAL_ASSIGN_OR_RETURN(std::string local, ResolvePath(path));
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kRead, local));
+  if (IsObjectPath(local)) {
+    SHOAL_ASSIGN_OR_RETURN(auto object, ObjectReader::Open(local));
+    return StreamOfObject(std::move(object), 0, std::move(gives_up));
+  }
   // Without O_NONBLOCK, opening a FIFO would wait for its writer.
   const int descriptor = open(local.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (descriptor < 0) return FileError("open", local);
@@ -120,8 +126,9 @@ Result<std::unique_ptr<InputStream>> OpenInputStream(std::string_view path, Give
 }
 
 Result<std::unique_ptr<OutputStream>> OpenOutputStream(std::string_view path) {
-  SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(path));
+  SHOAL_ASSIGN_OR_RETURN(std::string local, ResolvePath(path));
   SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kAppend, local));
+  if (IsObjectPath(local)) return OpenObjectOutput(local);
   const int descriptor = open(local.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor < 0) return FileError("create", local);
   return std::make_unique<LocalOutput>(std::move(local), descriptor);

@@ -15,6 +15,7 @@ from rich.text import Text
 from shoal import _core
 from shoal._v1.framework import errors
 from shoal._v1.platform.terminal import print_error, printable
+from shoal._v1.storage import gfile
 from shoal._v1.storage.checkpoint_reader import resolve_checkpoint
 
 
@@ -61,9 +62,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def _prefix(path: str) -> str:
     if _core.checkpoint_exists(path):
         return path
-    if os.path.basename(path) == "checkpoint" and os.path.isfile(path):
+    is_file = gfile.exists(path) and not gfile.isdir(path)
+    if os.path.basename(path) == "checkpoint" and is_file:
         return resolve_checkpoint(os.path.dirname(path) or ".")
-    if os.path.isfile(path):
+    if is_file:
         return re.sub(r"\.(index|meta|data-\d{5}-of-\d{5})$", "", path)
     return resolve_checkpoint(path)
 

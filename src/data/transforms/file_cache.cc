@@ -49,7 +49,7 @@ class CacheFile {
 
   // True if there is a cache to read. Otherwise it is ready to be written.
   Result<bool> Open() {
-    SHOAL_ASSIGN_OR_RETURN(path_, LocalPath(path_));
+    SHOAL_ASSIGN_OR_RETURN(path_, ResolvePath(path_));
     if (!PathExists(path_)) {
       writer_.emplace(PendingFile::Create(path_).ValueOrThrow());
       SHOAL_RETURN_IF_ERROR(writer_->Append(kCacheMagic));

@@ -15,7 +15,8 @@ Status ReadFileShape(ShapeContext& context) {
 }
 
 Status ReadFile(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(context.input(0).scalar<std::string>()));
+  SHOAL_ASSIGN_OR_RETURN(const std::string path,
+                         ResolvePath(context.input(0).scalar<std::string>()));
   SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(path));
   MemoryCharge charge;
   SHOAL_ASSIGN_OR_RETURN(std::string contents, file.ReadToEnd(&charge));

@@ -28,7 +28,7 @@ Result<ReaderFormat::Source> ReaderFormat::Open(const std::string& name,
                                                 GiveUpCheck gives_up) const {
   if (kind == Kind::kIdentity) return SourceOfOne(name);
   if (kind == Kind::kWholeFile) {
-    SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(name));
+    SHOAL_ASSIGN_OR_RETURN(const std::string path, ResolvePath(name));
     SHOAL_ASSIGN_OR_RETURN(File file, File::OpenForReading(path));
     MemoryCharge charge;
     SHOAL_ASSIGN_OR_RETURN(const std::string contents, file.ReadToEnd(&charge));

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "io/file_policy.h"
 #include "io/file_system.h"
+#include "io/object_store.h"
 #include "kernel/array_shapes.h"
 #include "kernel/op_registry.h"
 #include "ops/strings/families.h"
@@ -73,7 +74,8 @@ Status PrintV2(KernelContext& context) {
   const std::string text = message + context.attrs()["end"].AsString();
   if (stream == "stdout") return WriteAndFlush(stdout, stream, text);
   if (stream.starts_with(kFilePrefix)) {
-    SHOAL_ASSIGN_OR_RETURN(const std::string path, LocalPath(stream));
+    SHOAL_ASSIGN_OR_RETURN(const std::string path, ResolvePath(stream));
+    if (IsObjectPath(path)) return InvalidArgument("a print cannot go to '", path, "'");
     SHOAL_RETURN_IF_ERROR(CheckFileUse(FileUse::kAppend, path));
     std::FILE* file = std::fopen(path.c_str(), "ae");
     Status status = WriteAndFlush(file, stream, text);

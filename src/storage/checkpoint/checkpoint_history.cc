@@ -1,11 +1,11 @@
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/per_process.h"
+#include "io/file_policy.h"
 #include "io/file_system.h"
 #include "io/wall_clock.h"
 #include "shoal/checkpoint.h"
@@ -21,19 +21,19 @@ constexpr double kSecondsPerHour = 3600;
 // Guards every history. A forked child gets a new one, which no vanished thread holds.
 struct HistoryMutex : std::mutex {};
 
-std::string LocalIndexPath(const std::string& prefix) {
-  return IndexPath(LocalPath(prefix).ValueOrThrow());
+std::string ResolvedIndexPath(const std::string& prefix) {
+  return IndexPath(ResolvePath(prefix).ValueOrThrow());
 }
 
 // Under any spelling of either.
 bool IsInDirectory(const std::string& prefix, const std::string& directory) {
-  const Result<std::string> local = LocalPath(prefix);
+  const Result<std::string> local = ResolvePath(prefix);
   return local.ok() && IsSameDirectory(DirName(*local), directory);
 }
 
 void RemoveExpired(const std::string& prefix, const std::string& meta_graph_suffix) {
   // If a kill interrupts the removal, this has the next save finish it. A full disk may refuse it.
-  Result<StagingDirectory> marker = StagingDirectory::Create(LocalPath(prefix).ValueOrThrow());
+  Result<StagingDirectory> marker = StagingDirectory::Create(ResolvePath(prefix).ValueOrThrow());
   try {
     RemoveCheckpoint(prefix, meta_graph_suffix);
   } catch (const Error& error) {
@@ -44,10 +44,10 @@ void RemoveExpired(const std::string& prefix, const std::string& meta_graph_suff
 
 }  // namespace
 
-bool CheckpointExists(const std::string& prefix) { return PathExists(LocalIndexPath(prefix)); }
+bool CheckpointExists(const std::string& prefix) { return PathExists(ResolvedIndexPath(prefix)); }
 
 void RemoveCheckpoint(const std::string& prefix, const std::string& meta_graph_suffix) {
-  const std::string local = LocalPath(prefix).ValueOrThrow();
+  const std::string local = ResolvePath(prefix).ValueOrThrow();
   if (!IsDirectory(DirName(local))) return;
   RemoveDeltas(local).ThrowIfError();
   RemovePath(StrCat(local, ".", meta_graph_suffix)).ThrowIfError();
@@ -74,7 +74,7 @@ void CheckpointHistory::Record(const std::string& prefix, const std::string& sta
 std::vector<std::string> CheckpointHistory::Advance(const std::string& prefix,
                                                     const std::string& state_file) {
   const std::string directory = DirName(prefix);
-  const std::string local_directory = DirName(LocalPath(prefix).ValueOrThrow());
+  const std::string local_directory = DirName(ResolvePath(prefix).ValueOrThrow());
   const std::lock_guard lock(PerProcess<HistoryMutex>());
   // The positions of the entries in this directory.
   std::vector<size_t> here;
@@ -119,10 +119,12 @@ std::vector<std::string> CheckpointHistory::Advance(const std::string& prefix,
 void CheckpointHistory::Recover(const std::vector<std::string>& prefixes) {
   std::vector<Entry> found;
   for (const std::string& prefix : prefixes) {
-    const Result<std::string> local = LocalPath(prefix);
-    struct stat info = {};
-    if (local.ok() && stat(IndexPath(*local).c_str(), &info) == 0) {
-      found.push_back({prefix, static_cast<double>(info.st_mtime)});
+    const Result<std::string> local = ResolvePath(prefix);
+    if (!local.ok()) continue;
+    const FilePolicy allows_all;
+    const ScopedFilePolicy unconfined(&allows_all);
+    if (const Result<FileInfo> info = StatPath(IndexPath(*local)); info.ok()) {
+      found.push_back({prefix, std::floor(static_cast<double>(info->modified_nanos) / 1e9)});
     }
   }
   set_entries(std::move(found));

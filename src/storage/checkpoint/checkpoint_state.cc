@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "io/file.h"
 #include "io/file_system.h"
+#include "io/object_store.h"
 #include "shoal/_wire/checkpoint.pb.h"
 #include "shoal/checkpoint.h"
 
@@ -25,15 +26,15 @@ class FirstParseError final : public google::protobuf::io::ErrorCollector {
 };
 
 std::string StatePath(const std::string& directory, const std::string& state_file) {
-  return LocalPath(JoinPath(directory, state_file)).ValueOrThrow();
+  return ResolvePath(JoinPath(directory, state_file)).ValueOrThrow();
 }
 
 bool IsAbsolute(const std::string& path) {
-  return path.starts_with('/') || path.starts_with("file://");
+  return path.starts_with('/') || path.starts_with("file://") || IsObjectPath(path);
 }
 
 std::filesystem::path Normalized(const std::string& path) {
-  const std::string local = LocalPath(path).ValueOrThrow();
+  const std::string local = ResolvePath(path).ValueOrThrow();
   return std::filesystem::absolute(local.empty() ? "." : local).lexically_normal();
 }
 
@@ -50,8 +51,9 @@ class PrefixResolver {
   PrefixResolver(std::string directory, const std::string& latest)
       : directory_(std::move(directory)) {
     const std::string folder(FolderOf(latest));
-    const Result<std::string> local = LocalPath(AsStored(folder));
-    if (!local.ok() || !IsSameDirectory(*local, LocalPath(directory_).ValueOrThrow())) {
+    // A directory that was downloaded does not depend on the store that it came from.
+    const Result<std::string> local = ResolvePath(AsStored(folder));
+    if (!local.ok() || !IsSameDirectory(*local, ResolvePath(directory_).ValueOrThrow())) {
       const bool is_link = !IsAbsolute(latest) && local.ok() && IsDirectory(*local);
       if (!is_link) origin_ = folder;
     }

@@ -21,7 +21,7 @@ Result<PendingFile> PrepareIndex(const std::string& prefix, const CheckpointInde
 // Whether the checkpoint now at `prefix` may need the names that `num_shards` data files take.
 bool NamesAreInUse(const std::string& prefix, int num_shards) {
   Result<File> file = File::OpenForReading(IndexPath(prefix));
-  if (!file.ok()) return false;
+  if (!file.ok()) return file.status().code() == Code::kUnavailable;
   const Result<CheckpointIndex> index = CheckpointIndex::Read(*file);
   return !index.ok() || index->num_shards == num_shards;
 }
@@ -99,7 +99,8 @@ Status Absorb(const std::string& source, CheckpointIndex& merged,
 
 Status FinishCheckpoint(DataWriter data) {
   SHOAL_ASSIGN_OR_RETURN(const CheckpointIndex index, data.Seal());
-  return Publish(data.prefix(), index, {data.temporary_path()});
+  SHOAL_ASSIGN_OR_RETURN(const std::string staged, data.Stage());
+  return Publish(data.prefix(), index, {staged});
 }
 
 Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>& tensors) {
@@ -114,12 +115,12 @@ Status WriteCheckpoint(std::string_view prefix, const std::vector<TensorToSave>&
 Status MergeCheckpoints(const std::vector<std::string>& sources, std::string_view prefix,
                         bool remove_directories, const RowOrders& row_orders,
                         const ChainLink& link) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(prefix));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(prefix));
   CheckpointIndex merged = {.num_shards = 0, .link = link};
   std::vector<std::string> local_sources;
   std::vector<std::string> data_files;
   for (const std::string& source : sources) {
-    SHOAL_ASSIGN_OR_RETURN(local_sources.emplace_back(), LocalPath(source));
+    SHOAL_ASSIGN_OR_RETURN(local_sources.emplace_back(), ResolvePath(source));
     SHOAL_RETURN_IF_ERROR(Absorb(local_sources.back(), merged, data_files));
   }
   for (const auto& [name, mod_shards] : row_orders) {

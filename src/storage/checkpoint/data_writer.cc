@@ -26,7 +26,7 @@ Status AddToIndex(const std::string& name, const std::optional<SliceSpec>& slice
 }  // namespace
 
 Result<DataWriter> DataWriter::Create(std::string_view prefix) {
-  SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(prefix));
+  SHOAL_ASSIGN_OR_RETURN(std::string local, ResolvePath(prefix));
   SHOAL_RETURN_IF_ERROR(MakeDirectory(DirName(local)));
   SHOAL_ASSIGN_OR_RETURN(PendingFile file, PendingFile::Create(DataPath(local, 0, 1)));
   return DataWriter(std::move(local), std::move(file));

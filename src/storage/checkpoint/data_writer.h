@@ -33,9 +33,10 @@ class DataWriter {
   // gap.
   void Shorten(int tensor, int64_t rows);
 
-  // Puts the file on the disk, at temporary_path(). Fails unless every tensor is complete.
+  // Puts the file on the disk. Fails unless every tensor is complete.
   Result<CheckpointIndex> Seal();
-  const std::string& temporary_path() const { return file_.temporary_path(); }
+  // After Seal; see PendingFile.
+  Result<std::string> Stage() { return file_.Stage(); }
   // As a local path.
   const std::string& prefix() const { return prefix_; }
 

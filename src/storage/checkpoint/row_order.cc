@@ -35,7 +35,7 @@ bool IsSlotOf(const CheckpointIndex& index, const std::string& name, const std::
 
 std::vector<std::string> RecordRowOrder(const std::string& prefix, const std::string& table,
                                         std::optional<int64_t> mod_shards) {
-  const std::string local = LocalPath(prefix).ValueOrThrow();
+  const std::string local = ResolvePath(prefix).ValueOrThrow();
   // A save that replaced the checkpoint meanwhile would get the old index.
   const DirectoryLock lock(DirName(local));
   CheckpointIndex index = StoredCheckpoint::OpenAlone(prefix).ValueOrThrow().index();

@@ -13,7 +13,7 @@
 namespace shoal {
 
 void SaveCheckpoint(const SaveRequest& request, FunctionRef<void(const std::string&)> write) {
-  const std::string prefix = LocalPath(request.prefix).ValueOrThrow();
+  const std::string prefix = ResolvePath(request.prefix).ValueOrThrow();
   const std::string directory = DirName(prefix);
   MakeDirectory(directory).ThrowIfError();
   // First, because the leftovers may be what fills the disk.

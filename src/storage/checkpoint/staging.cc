@@ -10,6 +10,7 @@
 
 #include "base/errors.h"
 #include "io/file_system.h"
+#include "io/object_store.h"
 #include "io/temporary_names.h"
 #include "io/wall_clock.h"
 #include "storage/checkpoint/checkpoint_index.h"
@@ -38,6 +39,17 @@ struct TemporaryPatterns {
   const RE2 shard_file{"part-\\d{5}-of-\\d{5}\\.(index|data-\\d{5}-of-\\d{5})(\\.\\w+)?"};
 };
 
+// Empty for a link, a device, or nothing at all.
+std::optional<FileInfo> PlainEntry(const std::string& path) {
+  struct stat info = {};
+  if (!IsObjectPath(path) &&
+      (lstat(path.c_str(), &info) != 0 || (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)))) {
+    return std::nullopt;
+  }
+  const Result<FileInfo> found = StatPath(path);
+  return found.ok() ? std::optional(*found) : std::nullopt;
+}
+
 bool HoldsOnlyShards(const std::string& directory, bool may_be_empty) {
   const auto names = ListDirectory(directory);
   if (!names.ok() || (names->empty() && !may_be_empty)) return false;
@@ -51,15 +63,18 @@ std::optional<Temporary> AsTemporary(const std::string& directory, const std::st
   const std::string path = JoinPath(directory, name);
   std::string stem;
   std::string id;
-  struct stat info = {};
+  const auto is_of_kind = [&](bool is_directory) {
+    const std::optional<FileInfo> entry = PlainEntry(path);
+    return entry && entry->is_directory == is_directory;
+  };
   if (RE2::FullMatch(name, patterns.file, &stem, &id)) {
     const bool fits = IsTemporaryId(id) || (RE2::FullMatch(id, patterns.older_id) &&
                                             RE2::FullMatch(stem, patterns.checkpoint_file));
-    if (fits && lstat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode)) {
+    if (fits && is_of_kind(/*is_directory=*/false)) {
       return Temporary{path, id, std::nullopt};
     }
   } else if (RE2::FullMatch(name, patterns.directory, &stem, &id) &&
-             lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode)) {
+             is_of_kind(/*is_directory=*/true)) {
     if (IsTemporaryId(id) || HoldsOnlyShards(path, RE2::FullMatch(id, patterns.older_id))) {
       return Temporary{path, id, JoinPath(directory, stem)};
     }
@@ -79,9 +94,9 @@ std::vector<Temporary> ListTemporaries(const std::string& directory) {
 }
 
 bool ChangedSince(const std::string& path, double time) {
-  struct stat info = {};
-  if (lstat(path.c_str(), &info) != 0 || static_cast<double>(info.st_mtime) > time) return true;
-  if (!S_ISDIR(info.st_mode)) return false;
+  const std::optional<FileInfo> entry = PlainEntry(path);
+  if (!entry || static_cast<double>(entry->modified_nanos) / 1e9 > time) return true;
+  if (!entry->is_directory) return false;
   const auto names = ListDirectory(path);
   return !names.ok() || std::any_of(names->begin(), names->end(), [&](const std::string& name) {
     return ChangedSince(JoinPath(path, name), time);
@@ -100,7 +115,9 @@ std::optional<Abandoned> IfAbandoned(const Temporary& temporary) {
   const auto is_old = [&] {
     return !ChangedSince(temporary.path, UnixSeconds() - kSecondsUntilAbandoned);
   };
-  if (!is_local && !is_old()) return std::nullopt;
+  const bool is_in_store = IsObjectPath(temporary.path);
+  if ((!is_local || is_in_store) && !is_old()) return std::nullopt;
+  if (is_in_store) return Abandoned{temporary, std::nullopt};
   const std::string lock_path =
       temporary.prefix ? JoinPath(temporary.path, kStagingLock) : temporary.path;
   Result<File> lock = File::OpenForReading(lock_path);
@@ -173,6 +190,8 @@ Result<StagingDirectory> StagingDirectory::Create(const std::string& prefix) {
     }
     Result<File> lock = File::Create(JoinPath(path, kStagingLock));
     if (lock.ok()) {
+      // A store has no locks, and there the file only gives the directory its age.
+      if (IsObjectPath(path)) SHOAL_RETURN_IF_ERROR(lock->Sync());
       lock->Lock();
       if (lock->IsStillAtPath()) return StagingDirectory(prefix, std::move(path), *std::move(lock));
     }
@@ -193,8 +212,12 @@ StagingDirectory::StagingDirectory(StagingDirectory&& other) noexcept
 
 StagingDirectory::~StagingDirectory() {
   if (path_.empty() || generation_ != ForkGeneration()) return;
-  if (!is_finished_ && IsOnlyStagingOf(prefix_, path_)) RemoveStrayDataFiles(prefix_);
-  RemoveStagingDirectory(path_, std::move(lock_));
+  try {
+    if (!is_finished_ && IsOnlyStagingOf(prefix_, path_)) RemoveStrayDataFiles(prefix_);
+    RemoveStagingDirectory(path_, std::move(lock_));
+  } catch (const Error&) {
+    return;  // A later save clears it up.
+  }
 }
 
 void RemoveLeftovers(const std::string& directory) {

@@ -7,7 +7,7 @@
 #include "io/file.h"
 
 // Where a checkpoint's files wait until all are written, and the clearing up after a kill. Paths
-// are local.
+// are resolved.
 namespace shoal {
 
 // The directory "<prefix>_temp_<id>". While this object lives, no process clears it away. It goes

@@ -74,7 +74,7 @@ Result<StoredCheckpoint> StoredCheckpoint::Open(std::string_view prefix) {
 }
 
 Result<StoredCheckpoint> StoredCheckpoint::OpenAlone(std::string_view prefix) {
-  SHOAL_ASSIGN_OR_RETURN(std::string local, LocalPath(prefix));
+  SHOAL_ASSIGN_OR_RETURN(std::string local, ResolvePath(prefix));
   Result<File> file = File::OpenForReading(IndexPath(local));
   if (!file.ok()) {
     if (file.status().code() != Code::kNotFound) return file.status();

@@ -1,5 +1,6 @@
 #include "shoal/summary_writer.h"
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -7,7 +8,9 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/per_process.h"
+#include "base/threads.h"
 #include "io/file_system.h"
+#include "io/object_store.h"
 #include "io/records.h"
 #include "io/wall_clock.h"
 #include "shoal/_wire/summary.pb.h"
@@ -20,12 +23,13 @@ namespace shoal {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
+constexpr int64_t kUploadPeriodNanos = 10'000'000'000;
 
 // Guards every writer. A forked child gets a new one, which no vanished thread holds.
 struct EventFileMutex : std::mutex {};
 
 Result<File> CreateEventFile(const std::string& directory, const std::string& suffix) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(directory));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(directory));
   SHOAL_RETURN_IF_ERROR(MakeDirectories(local));
   // TensorBoard reads files in name order, so a name that is taken moves on to the next second.
   for (auto second = static_cast<int64_t>(UnixSeconds());; ++second) {
@@ -48,8 +52,9 @@ struct SummaryWriter::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (const Status status = WriteWaiting(); !status.ok()) {
-      Log(LogLevel::kError, waiting.size() + dropped, " events are lost: ", status.message());
+    if (const Status status = WriteWaiting(IsObjectPath(directory)); !status.ok()) {
+      Log(LogLevel::kError, waiting.size() + dropped + (IsObjectPath(directory) ? unsynced : 0),
+          " events are lost: ", status.message());
     }
   }
 
@@ -60,6 +65,7 @@ struct SummaryWriter::State {
     waiting.clear();
     waiting_bytes = 0;
     dropped = 0;
+    unsynced = 0;
   }
 
   Status StartFile() {
@@ -71,19 +77,30 @@ struct SummaryWriter::State {
     return OkStatus();
   }
 
-  Status WriteWaiting() {
+  Status WriteWaiting(bool syncs) {
     ForgetParentsEvents();
     if (!records && !waiting.empty()) SHOAL_RETURN_IF_ERROR(StartFile());
     for (; !waiting.empty(); waiting.pop_front()) {
       SHOAL_RETURN_IF_ERROR(records->Write(waiting.front()));
       waiting_bytes -= waiting.front().size();
+      ++unsynced;
     }
-    return OkStatus();
+    const bool is_due = IsObjectPath(directory) && NowNanos() > next_upload_nanos;
+    return unsynced > 0 && (syncs || is_due) ? Sync() : OkStatus();
+  }
+
+  // An object is uploaded whole each time, which may take a twentieth of the time at most.
+  Status Sync() {
+    const int64_t start = NowNanos();
+    Status status = records->Sync();
+    next_upload_nanos = NowNanos() + std::max(kUploadPeriodNanos, 20 * (NowNanos() - start));
+    if (status.ok()) unsynced = 0;
+    return status;
   }
 
   // Logs only when writing stops working, and when it works again.
-  Status WriteAndReport() {
-    Status status = WriteWaiting();
+  Status WriteAndReport(bool syncs) {
+    Status status = WriteWaiting(syncs);
     if (!status.ok() && !is_failing) {
       Log(LogLevel::kWarning,
           "events wait in memory until their file takes them again: ", status.message());
@@ -102,6 +119,8 @@ struct SummaryWriter::State {
   std::deque<std::string> waiting;
   size_t waiting_bytes = 0;
   size_t dropped = 0;
+  size_t unsynced = 0;
+  int64_t next_upload_nanos = 0;
   bool is_failing = false;
   uint32_t generation = ForkGeneration();
 };
@@ -110,7 +129,7 @@ SummaryWriter::SummaryWriter(const std::string& directory, const std::string& su
     : state_(std::make_shared<State>(directory, suffix)) {
   const Status started = state_->StartFile();
   if (started.code() != Code::kResourceExhausted) started.ThrowIfError();
-  Flush();
+  state_->WriteAndReport(/*syncs=*/false).IgnoreError();
 }
 
 std::string SummaryWriter::path() const {
@@ -140,7 +159,7 @@ void SummaryWriter::AddEvent(std::string_view event) const {
   State& state = *state_;
   state.ForgetParentsEvents();
   state.waiting_bytes += state.waiting.emplace_back(event).size();
-  if (state.WriteAndReport().ok() || state.waiting_bytes <= kMaxWaitingBytes) return;
+  if (state.WriteAndReport(/*syncs=*/false).ok() || state.waiting_bytes <= kMaxWaitingBytes) return;
   state.waiting_bytes -= event.size();
   state.waiting.pop_back();
   if (state.dropped++ == 0) {
@@ -150,13 +169,12 @@ void SummaryWriter::AddEvent(std::string_view event) const {
 
 bool SummaryWriter::Flush() const {
   const std::lock_guard lock(PerProcess<EventFileMutex>());
-  return state_->WriteAndReport().ok();
+  return state_->WriteAndReport(/*syncs=*/true).ok();
 }
 
 void SummaryWriter::Sync() const {
   const std::lock_guard lock(PerProcess<EventFileMutex>());
-  state_->WriteAndReport().ThrowIfError();
-  if (state_->records) state_->records->Sync().ThrowIfError();
+  state_->WriteAndReport(/*syncs=*/true).ThrowIfError();
 }
 
 }  // namespace shoal

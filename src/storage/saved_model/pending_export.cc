@@ -122,7 +122,7 @@ PendingExport::PendingExport(std::string target, bool is_version, StagingDirecto
       directory_(JoinPath(staging_->path(), "model")) {}
 
 Result<PendingExport> PendingExport::Create(const std::string& directory) {
-  SHOAL_ASSIGN_OR_RETURN(std::string target, LocalPath(directory));
+  SHOAL_ASSIGN_OR_RETURN(std::string target, ResolvePath(directory));
   while (target.size() > 1 && target.ends_with('/')) target.pop_back();
   if (target.empty()) return InvalidArgument("the export directory has no name");
   const bool exists = PathExists(target);
@@ -139,7 +139,7 @@ Result<PendingExport> PendingExport::Create(const std::string& directory) {
 }
 
 Result<PendingExport> PendingExport::CreateVersion(const std::string& base) {
-  SHOAL_ASSIGN_OR_RETURN(std::string target, LocalPath(base));
+  SHOAL_ASSIGN_OR_RETURN(std::string target, ResolvePath(base));
   SHOAL_ASSIGN_OR_RETURN(auto staging, StageIn(target, "export"));
   return PendingExport(std::move(target), true, std::move(staging));
 }
@@ -149,7 +149,7 @@ std::string PendingExport::variables_prefix() const {
 }
 
 Result<std::string> PendingExport::AddAsset(const std::string& source) const {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(source));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(source));
   const std::string own_name = BaseName(local);
   if (IsDirectory(local)) return InvalidArgument("the asset '", source, "' is not a file");
   for (int number = 0;; ++number) {
@@ -168,7 +168,7 @@ Status PendingExport::AddExtraAsset(const std::string& name, const std::string& 
   if (!StaysInFolder(name)) {
     return InvalidArgument("the extra asset '", name, "' would not be in ", kExtraAssetsFolder);
   }
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(source));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(source));
   return CopyFile(local, JoinPath(JoinPath(directory_, kExtraAssetsFolder), name));
 }
 

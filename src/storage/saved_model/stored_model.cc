@@ -140,7 +140,7 @@ Status CheckFilesExist(const StoredModel& model) {
 
 Result<StoredModel> ReadStoredModel(const std::string& directory,
                                     const std::vector<std::string>& tags) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(directory));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(directory));
   StoredModel model;
   SHOAL_ASSIGN_OR_RETURN(model.path, FindModelFile(local));
   SHOAL_ASSIGN_OR_RETURN(wire::SavedModel message, ReadModelFile(model.path));
@@ -157,7 +157,7 @@ Result<StoredModel> ReadStoredModel(const std::string& directory,
 }
 
 Result<std::string> ReadAllGraphs(const std::string& directory) {
-  SHOAL_ASSIGN_OR_RETURN(const std::string local, LocalPath(directory));
+  SHOAL_ASSIGN_OR_RETURN(const std::string local, ResolvePath(directory));
   SHOAL_ASSIGN_OR_RETURN(const std::string path, FindModelFile(local));
   SHOAL_ASSIGN_OR_RETURN(const wire::SavedModel message, ReadModelFile(path));
   return Serialize(message);

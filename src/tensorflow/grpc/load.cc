@@ -1,9 +1,8 @@
-#include <dlfcn.h>
 
 #include <atomic>
-#include <filesystem>
 
 #include "base/errors.h"
+#include "base/module.h"
 #include "base/per_process.h"
 #include "base/threads.h"
 #include "tensorflow/grpc/rpc.h"
@@ -18,18 +17,11 @@ struct Loaded {
 
 constinit std::atomic<const Loaded*> loaded = nullptr;
 
-// The module lies beside this library: in a build folder, a wheel and an installation alike.
 Result<Runtime*> Load() {
-  Dl_info library{};
-  dladdr(&loaded, &library);
-  const std::filesystem::path path =
-      std::filesystem::path(library.dli_fname != nullptr ? library.dli_fname : "")
-          .replace_filename(SHOAL_GRPC_MODULE);
-  void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-  void* start = module != nullptr ? dlsym(module, "ShoalStartGrpc") : nullptr;
-  if (start == nullptr)
-    return FailedPrecondition("cannot load gRPC, which stock TensorFlow speaks: ", dlerror());
-  return reinterpret_cast<decltype(&ShoalStartGrpc)>(start)();
+  const Result<void*> start = FindInModule("libshoal_grpc.so", "ShoalStartGrpc");
+  if (!start.ok())
+    return start.status().Prefixed("cannot load gRPC, which stock TensorFlow speaks: ");
+  return reinterpret_cast<decltype(&ShoalStartGrpc)>(*start)();
 }
 
 Result<Runtime*> RuntimeOf(const Loaded& module) {

@@ -21,7 +21,7 @@ from shoal._v1.framework.graph import Graph, GraphKeys, get_default_graph
 from shoal._v1.platform import logging
 from shoal._v1.storage.checkpoint_reader import list_variables, load_variable, resolve_checkpoint
 from shoal._v1.storage.checkpoint_state import latest_checkpoint
-from shoal._v1.storage.paths import Path, local_path
+from shoal._v1.storage.paths import Path, resolve_path
 from shoal._v1.storage.vocabulary_warm_start import warm_start
 from shoal._v1.train.checkpoint_hook import CheckpointSaverListener
 from shoal._v1.train.control_hooks import StopAtStepHook
@@ -53,7 +53,7 @@ def _with_folder(config: RunConfig, model_dir: Path | None) -> RunConfig:
     if folder is None:
         folder = tempfile.mkdtemp()
         logging.warning("Using temporary folder as model directory: %s", folder)
-    local_path(folder)  # Refuses a store that Shoal lacks, before any work is done.
+    resolve_path(folder)  # Refuses a store that Shoal lacks, before any work is done.
     session_config = config.session_config or get_default_session_config()
     return RunConfig.replace(config, model_dir=folder, session_config=session_config)
 

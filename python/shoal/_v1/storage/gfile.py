@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from shoal import _core
 from shoal._v1.framework import errors
-from shoal._v1.storage.paths import Path, local_path
+from shoal._v1.storage.paths import Path, resolve_path
 
 _Listing = tuple[str, list[str], list[str]]
 _COPY_BYTES = 1 << 20
@@ -36,6 +36,9 @@ class _RawFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
+
+    def send(self) -> None:
+        self._file.flush()
 
     def close(self) -> None:
         if not self.closed:
@@ -114,7 +117,9 @@ class GFile:
         return stat(self.name).length
 
     def flush(self) -> None:
-        """Has nothing to do, as nothing is ever held back."""
+        """Uploads an object as it is so far. Nothing of a local file is ever held back."""
+        if isinstance(self._file, _RawFile):
+            self._file.send()
 
     def close(self) -> None:
         if self._file is not None:
@@ -179,7 +184,7 @@ def walk(
     top: Path, topdown: bool = True, onerror: Callable[[errors.OpError], object] | None = None
 ) -> Iterator[_Listing]:
     """Yields (directory, its subdirectories, its files) for a whole tree, following links."""
-    directory = local_path(top)
+    directory = resolve_path(top)
     listing: _Listing = directory, [], []
     try:
         for name in listdir(directory):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._v1.framework import dtypes
-from shoal._v1.storage.paths import Path, local_path
+from shoal._v1.storage.paths import Path, resolve_path
 
 _FILES = (
     "train-images-idx3-ubyte",
@@ -151,7 +151,7 @@ def read_data_sets(
     if source_url:
         warnings.warn(f"Shoal downloads nothing, so {source_url} is not used", stacklevel=2)
     arrays: list[NDArray[Any]] = []
-    for path in _find_files(local_path(train_dir)):
+    for path in _find_files(resolve_path(train_dir)):
         with open(path, "rb") as file:
             is_images = len(arrays) % 2 == 0
             arrays.append(extract_images(file) if is_images else extract_labels(file, one_hot))

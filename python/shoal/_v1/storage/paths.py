@@ -15,6 +15,6 @@ def as_paths(paths: Any) -> Any:
     return os.fsencode(paths) if isinstance(paths, (str, os.PathLike)) else paths
 
 
-def local_path(path: Path) -> str:
+def resolve_path(path: Path) -> str:
     """`path` as the system knows it. Raises UnimplementedError for a URL such as gs://."""
-    return os.fsdecode(_core.local_path(os.fsencode(path)))
+    return os.fsdecode(_core.resolve_path(os.fsencode(path)))

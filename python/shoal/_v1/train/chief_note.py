@@ -94,4 +94,4 @@ class Note:
 
 def _resolved(path: str | None) -> str:
     text = os.fsdecode(path or "").removeprefix("file://")
-    return text and os.path.realpath(text)
+    return text.rstrip("/") if "://" in text else text and os.path.realpath(text)

@@ -11,6 +11,7 @@ from shoal._v1.client.timeline import Timeline
 from shoal._v1.framework.graph import get_default_graph
 from shoal._v1.framework.tensor import Tensor
 from shoal._v1.platform import logging
+from shoal._v1.storage import gfile
 from shoal._v1.storage.event_files import FileWriter, FileWriterCache
 from shoal._v1.train.coordinator import Coordinator
 from shoal._v1.train.periodic import SecondOrStepTimer, StepWatcher
@@ -224,6 +225,6 @@ class ProfilerHook(_StepSampler):
     def _write(self, run_values: SessionRunValues, step: int) -> None:
         timeline = Timeline(run_values.run_metadata.step_stats)
         path = os.path.join(self._directory, f"timeline-{step}.json")
-        with open(path, "w", encoding="utf-8") as file:
+        with gfile.GFile(path, "w") as file:
             file.write(timeline.generate_chrome_trace_format(*self._format))
         self._summary_writer.add_run_metadata(run_values.run_metadata, f"step_{step}", step)
