@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(shoal VERSION 0.1.0 LANGUAGES CXX)
+project(shoal VERSION 0.2.0 LANGUAGES CXX)
 
 option(SHOAL_BUILD_TESTS "Build the C++ tests" OFF)
 option(SHOAL_BUILD_EXAMPLES "Build the C++ examples" OFF)

@@ -108,6 +108,7 @@ void AddSettingFlags(CLI::App& app, Flags& flags) {
   add("--backup", "MODE", "SHOAL_BACKUP", "Keep a backup on another ps: bounded or exact")
       ->expected(0, 1)
       ->default_str("bounded");
+  add("--metrics", "PORT", "SHOAL_METRICS", "Serve the task's figures to Prometheus");
   app.add_option("--memory-limit", flags.memory_limit, "The most that tensors may take, such as 8G")
       ->type_name("SIZE");
 }

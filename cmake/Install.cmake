@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shoal)
 install(TARGETS shoal EXPORT shoal)
-install(TARGETS shoal_grpc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS shoal_grpc shoal_metrics shoal_s3 LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/shoal TYPE INCLUDE)
 # The library is shared and its headers need only the standard library, so users find nothing else.
 install(EXPORT shoal NAMESPACE shoal:: FILE shoalConfig.cmake DESTINATION ${config_dir})

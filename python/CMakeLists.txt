@@ -24,7 +24,7 @@ add_custom_target(shoal_python ALL DEPENDS _core ${messages})
 add_dependencies(shoal_python shoal-server)
 
 if(SKBUILD)
-  set(programs _core shoal shoal_grpc shoal-server)
+  set(programs _core shoal shoal_grpc shoal_metrics shoal_s3 shoal-server)
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS ${programs} LIBRARY DESTINATION shoal NAMELINK_SKIP RUNTIME DESTINATION shoal)
   install(DIRECTORY ${package_dir}/_wire DESTINATION shoal)

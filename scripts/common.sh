@@ -81,3 +81,11 @@ build() {
   # Without cached bytecode, each of the many processes that follow compiles all that it imports.
   unset PYTHONDONTWRITEBYTECODE
 }
+
+# Tests fork, and ask for more memory than there is, on purpose.
+set_sanitizer_options() {
+  export ASAN_OPTIONS=allocator_may_return_null=1
+  export UBSAN_OPTIONS=print_stacktrace=1
+  export TSAN_OPTIONS="allocator_may_return_null=1 die_after_fork=0 halt_on_error=1"
+  TSAN_OPTIONS+=" suppressions='$PWD/scripts/tsan-suppressions.txt'"
+}

@@ -21,7 +21,15 @@ function(shoal_layer folder)
   target_link_libraries(shoal PRIVATE $<BUILD_INTERFACE:${target}>)
 endfunction()
 
-shoal_layer(base absl::strings spdlog::spdlog Threads::Threads)
+# For a module, which the library loads from its own folder when it is first needed.
+function(shoal_module target)
+  target_link_libraries(${target} PRIVATE shoal shoal_internal)
+  target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:--no-undefined)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/src
+                                             LINK_DEPENDS_NO_SHARED ON INSTALL_RPATH $ORIGIN)
+endfunction()
+
+shoal_layer(base absl::strings spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
 shoal_layer(tensor)
 shoal_layer(simd hwy::hwy Eigen3::Eigen ${CMAKE_DL_LIBS})
 target_include_directories(shoal_simd SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
@@ -34,6 +42,7 @@ shoal_layer(graph)
 shoal_compile_protos(tensor graph trace config checkpoint meta_graph summary)
 shoal_layer(wire shoal_messages)
 shoal_layer(io absl::strings ZLIB::ZLIB ${ISAL_LIBRARY} ${RE2_LIBRARY})
+add_subdirectory(s3)
 shoal_layer(storage shoal_messages absl::strings PNG::PNG ${RE2_LIBRARY})
 
 shoal_layer(kernel absl::flat_hash_map absl::inlined_vector)
@@ -54,5 +63,6 @@ shoal_compile_service_protos(master worker)
 shoal_layer(tensorflow/services shoal_service_messages absl::flat_hash_map absl::flat_hash_set)
 
 shoal_layer(server absl::inlined_vector nlohmann_json::nlohmann_json)
+add_subdirectory(metrics)
 shoal_layer(client absl::inlined_vector nlohmann_json::nlohmann_json)
 shoal_layer(extras)

@@ -57,6 +57,10 @@ struct ServerOptions : ClientOptions {
   bool optimize = true;
   // SHOAL_BACKUP. It applies to the tasks of the job "ps", all of which must have one.
   BackupMode backup = BackupMode::kOff;
+  // SHOAL_METRICS: a port on which the task serves its figures to Prometheus; 0 for any free one.
+  std::optional<int> metrics_port;
+  // SHOAL_RESTARTS, which the launcher sets. It is only reported.
+  int restarts = 0;
 };
 
 }  // namespace shoal

@@ -92,9 +92,12 @@ void Peers::Attempt(const Destination& destination) {
   Dial(*address, self_, options_,
        [this, adopt, address = *address](Result<std::shared_ptr<Link>> link) {
          // The one place where a caller falls back to gRPC: the server has answered in it.
-         if (link.status().code() == Code::kUnimplemented && stock_ != nullptr)
-           return stock_->Dial(address, self_, adopt);
-         adopt(std::move(link));
+         if (link.status().code() != Code::kUnimplemented || stock_ == nullptr)
+           return adopt(std::move(link));
+         if (options_.client.token.empty()) return stock_->Dial(address, self_, adopt);
+         adopt(Status(Code::kUnauthenticated,
+                      "this process has a token, and the other end is stock TensorFlow, which "
+                      "cannot prove that it knows one; unset SHOAL_TOKEN and SHOAL_TOKEN_FILE"));
        });
 }
 

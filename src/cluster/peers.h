@@ -29,7 +29,7 @@ class Peers : public std::enable_shared_from_this<Peers> {
         stock_(std::move(stock)) {}
 
   StockPeers* stock() const { return stock_.get(); }
-  const Traffic& traffic() const { return *traffic_; }
+  const std::shared_ptr<Traffic>& traffic() const { return traffic_; }
 
   // Takes over a link that a peer opened. A peer calls again only when it has given up all its
   // earlier connections with us, so those are closed.

@@ -54,6 +54,9 @@ bool Step::Post(const Add& add) {
   auto inbox = inbox_.Lock();
   if (inbox->finished) return false;
   add(inbox->news);
+  if (int64_t* total = std::exchange(inbox->idle_for, nullptr)) {
+    *total += CoarseNanos() - inbox->idle_since;
+  }
   return !std::exchange(inbox->driven, true);
 }
 
@@ -140,6 +143,10 @@ std::optional<Activation> Step::DriveUntilIdle(Runner runner, int64_t& deadline)
         num_away_ += own ? 1 : 0;
         inbox->driven = false;
         inbox->idle_since = CoarseNanos();
+        if (std::cmp_equal(num_away_, suspended_.size())) {
+          inbox->idle_for =
+              &(num_away_ > 0 ? inbox->idleness.input_nanos : inbox->idleness.peer_nanos);
+        }
         return own;
       }
       if (!is_overdue) std::swap(news, inbox->news);
@@ -211,13 +218,14 @@ void Step::Fail(const Status& cause) {
 
 void Step::Finish() {
   News late;
+  StepOutcome outcome;
   {
     auto inbox = inbox_.Lock();
     inbox->finished = true;
     inbox->idle_since = CoarseNanos();
+    outcome.idleness = inbox->idleness;
     std::swap(late, inbox->news);
   }
-  StepOutcome outcome;
   if (status_.ok() && !options_.early_fetches) {
     outcome.fetches.resize(program_.fetches.size());
     for (size_t i = 0; i < outcome.fetches.size(); ++i) {

@@ -32,10 +32,18 @@ class Executable {
   Guarded<std::vector<std::unique_ptr<StepMemory>>> spare_;
 };
 
+// How long none of a step's nodes could run, by CoarseNanos, so only sums over many steps are fine.
+struct StepIdleness {
+  // While a kernel waited, as for an iterator or a queue; and otherwise for other tasks.
+  int64_t input_nanos = 0;
+  int64_t peer_nanos = 0;
+};
+
 struct StepOutcome {
   Status status;
   std::vector<Tensor> fetches;
   std::vector<NodeStats> stats;
+  StepIdleness idleness;
 };
 
 // What a step is waiting for, in a user's words. There are no causes while any of it runs.
@@ -126,6 +134,9 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
     bool driven = true;
     bool finished = false;
     int64_t idle_since = 0;
+    StepIdleness idleness;
+    // What the time without a driver counts as. It is null while a kernel runs elsewhere.
+    int64_t* idle_for = nullptr;
   };
 
   ResourceStore& step_resources() override;

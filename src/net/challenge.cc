@@ -38,6 +38,12 @@ Result<size_t> ChallengeSize(std::string_view bytes) {
       "SHOAL_TOKEN or SHOAL_TOKEN_FILE for every task and client");
 }
 
+// A gRPC server starts with a short frame, whose length begins with a zero byte.
+Result<size_t> ListenersChallengeSize(std::string_view bytes) {
+  if (bytes.starts_with('\0')) return Unimplemented("it speaks gRPC, as stock TensorFlow does");
+  return ChallengeSize(bytes);
+}
+
 Result<size_t> ProofSize(std::string_view /*bytes*/) { return kProofBytes; }
 
 std::string Proof(const std::string& token, std::string_view role, const std::string& challenges) {
@@ -71,7 +77,7 @@ void ChallengeListener(const std::shared_ptr<WaitableSocket>& socket, const std:
                        TimePoint deadline, const std::function<void(Status)>& done) {
   const std::string ours = NewChallenge();
   Say(*socket, ours);
-  ReceiveOpening(socket, deadline, ChallengeSize, [=](const Result<std::string>& theirs) {
+  ReceiveOpening(socket, deadline, ListenersChallengeSize, [=](const Result<std::string>& theirs) {
     if (!theirs.ok()) return done(theirs.status());
     // TCP lets a socket connect to itself, if it is lent the very port that it calls.
     if (*theirs == ours) return done(Unavailable(ErrorText(ECONNREFUSED)));

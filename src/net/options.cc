@@ -61,6 +61,13 @@ class Variables {
       Reject(name, "a positive number");
   }
 
+  void ReadPort(const char* name, std::optional<int>& value) const {
+    if (Text(name).empty()) return;
+    if (!absl::SimpleAtoi(Text(name), &value.emplace()) || *value < 0 || *value > UINT16_MAX) {
+      Reject(name, "a port, or 0 for any free one");
+    }
+  }
+
  private:
   [[noreturn]] void Reject(const char* name, const char* rule) const {
     throw Error(InvalidArgument(name, " is '", Text(name), "'; it must be ", rule));
@@ -135,6 +142,8 @@ ServerOptions ServerOptions::FromEnvironment(const Overrides& overrides) {
       "SHOAL_BACKUP",
       {{"off", BackupMode::kOff}, {"bounded", BackupMode::kBounded}, {"exact", BackupMode::kExact}},
       "off, bounded or exact", options.backup);
+  variables.ReadPort("SHOAL_METRICS", options.metrics_port);
+  if (!absl::SimpleAtoi(variables.Text("SHOAL_RESTARTS"), &options.restarts)) options.restarts = 0;
   variables.ReadCount("SHOAL_MAX_CONNECTIONS", options.max_connections);
   CheckOptions(options).ThrowIfError();
   return options;

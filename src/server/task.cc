@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/memory_limit.h"
+#include "base/module.h"
 #include "base/per_process.h"
 #include "base/random.h"
 #include "base/threads.h"
@@ -13,7 +14,6 @@
 #include "net/admission.h"
 #include "ops/builtin_ops.h"
 #include "server/stall_watch.h"
-#include "server/task_report.h"
 
 namespace shoal {
 namespace {
@@ -43,6 +43,14 @@ std::string OwnHost(const ServerDef& def) {
   return address == nullptr ? "" : Address::Parse(*address).ValueOrThrow().host;
 }
 
+// The page is no more open than the task's own port.
+std::string MetricsHost(const ServerDef& def, const ServerOptions& options) {
+  const std::string host = options.bind.empty() ? OwnHost(def) : WithoutBrackets(options.bind);
+  if (host == "localhost") return "127.0.0.1";
+  const bool is_exact = !options.bind.empty() || Address{host}.IsLoopback();
+  return is_exact ? host : host.find(':') != std::string::npos ? "::" : "0.0.0.0";
+}
+
 }  // namespace
 
 std::shared_ptr<Task> Task::Start(const ServerDef& def, const ServerOptions& options,
@@ -69,20 +77,34 @@ std::shared_ptr<Task> Task::Start(const ServerDef& def, const ServerOptions& opt
   task->computations_ =
       std::make_unique<remote::Service>(remote::Site{def.job, def.task, options.optimize});
   PerProcess<RunningTasks>().Lock()->emplace(self.incarnation, task);
+  task->facts_.restarts = options.restarts;
   if (ring) task->StartBackups(*ring);
+  if (options.metrics_port) task->StartMetrics(MetricsHost(def, options), *options.metrics_port);
   return task;
 }
 
+void Task::StartMetrics(const std::string& host, int port) {
+  void* const serve = FindInModule("libshoal_metrics.so", "ShoalServeMetrics").ValueOrThrow();
+  const std::string address = ToString(Address{host, static_cast<uint16_t>(port)});
+  metrics_.reset(reinterpret_cast<ServeMetrics*>(serve)(
+      address, [worker = worker_, facts = facts_] { return ReportOn(*worker, facts); }));
+  if (metrics_ == nullptr) {
+    throw Error(Unavailable("cannot serve metrics on ", address, ": is that port in use?"));
+  }
+  facts_.metrics_port = metrics_->port();
+  Log(LogLevel::kInfo, identity().task, " has its metrics on port ", facts_.metrics_port);
+}
+
 void Task::StartBackups(const backup::Ring& ring) {
-  backup_holder_ = backup::Holder::Start(ring, identity().task);
+  facts_.backup_holder = backup::Holder::Start(ring, identity().task);
   const auto on_replaced = [stop = stop_owner_] {
     if (stop) stop(nullptr);
   };
-  backup_owner_ = std::make_shared<backup::Owner>(
+  facts_.backup_owner = std::make_shared<backup::Owner>(
       ring,
       backup::Owner::Task{identity().task, worker_->resources(),
                           worker_->peers().shared_from_this(), worker_->rules().gate, on_replaced});
-  backup_owner_->Start();
+  facts_.backup_owner->Start();
 }
 
 std::shared_ptr<Task> Task::Find(uint64_t incarnation) {
@@ -95,14 +117,15 @@ void Task::Stop() {
   if (master_ == nullptr || PerProcess<RunningTasks>().Lock()->erase(identity().incarnation) == 0)
     return;
   const Status cause = Unavailable(identity().task, " has been stopped");
-  if (backup_holder_ != nullptr) {
+  if (facts_.backup_holder != nullptr) {
     worker_->rules().gate->Stop(cause);
-    backup_holder_->Stop();
+    facts_.backup_holder->Stop();
   }
   master_->Stop(cause);
   worker_->Stop(cause);
   worker_->peers().CloseAll();
   gateway_->Stop();
+  metrics_.reset();
 }
 
 void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
@@ -124,7 +147,7 @@ void Task::OnMessage(Connection& from, MessageType type, Decoder& message) {
 }
 
 void Task::OnBackupRequest(Connection& from, MessageType type, Decoder& message) {
-  if (backup_holder_ != nullptr) return backup_holder_->OnRequest(from, type, message);
+  if (facts_.backup_holder != nullptr) return facts_.backup_holder->OnRequest(from, type, message);
   const auto id = message.Read<uint64_t>();
   if (!message.ok()) return;
   from.Respond(id, backup::Answer{FailedPrecondition(
@@ -136,10 +159,9 @@ void Task::OnAdminRequest(Connection& from, MessageType type, Decoder& message) 
   const auto id = message.Read<uint64_t>();
   if (type == MessageType::kStopTask && stop_owner_ == nullptr) message.Fail();
   if (!message.ok()) return;
-  StartThread("shoal-admin", [worker = worker_, owner = backup_owner_, holder = backup_holder_,
-                              stop = stop_owner_, type, id, visitor = from.shared_from_this()] {
-    if (type == MessageType::kReport)
-      return visitor->Respond(id, ReportOn(*worker, owner.get(), holder.get()));
+  StartThread("shoal-admin", [worker = worker_, facts = facts_, stop = stop_owner_, type, id,
+                              visitor = from.shared_from_this()] {
+    if (type == MessageType::kReport) return visitor->Respond(id, ReportOn(*worker, facts));
     const std::string& task = worker->identity().peer.task;
     Log(LogLevel::kInfo, task, " is stopping, as `shoal stop` has asked");
     stop([&] { visitor->Respond(id, task); });
@@ -151,7 +173,7 @@ void Task::OnLost(Connection& lost) {
   worker_->OnLost(lost);
   master_->OnLost(lost);
   computations_->OnLost(lost);
-  if (backup_owner_ != nullptr) backup_owner_->OnLost(lost);
+  if (facts_.backup_owner != nullptr) facts_.backup_owner->OnLost(lost);
 }
 
 }  // namespace shoal

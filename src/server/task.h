@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "cluster/backup/holder.h"
-#include "cluster/backup/owner.h"
 #include "cluster/master/master.h"
 #include "extras/remote/service.h"
+#include "server/metrics_page.h"
+#include "server/task_report.h"
 #include "shoal/server.h"
 #include "tensorflow/services/gateway.h"
 
@@ -39,6 +39,7 @@ class Task final : public Connection::Handler {
   void OnMessage(Connection& from, MessageType type, Decoder& message) override;
   void OnLost(Connection& lost) override;
   void StartBackups(const backup::Ring& ring);
+  void StartMetrics(const std::string& host, int port);
   void OnBackupRequest(Connection& from, MessageType type, Decoder& message);
   void OnAdminRequest(Connection& from, MessageType type, Decoder& message);
 
@@ -47,9 +48,8 @@ class Task final : public Connection::Handler {
   std::shared_ptr<Master> master_;
   std::shared_ptr<interop::Gateway> gateway_;
   std::unique_ptr<remote::Service> computations_;
-  // Both are null on a task without a backup.
-  std::shared_ptr<backup::Owner> backup_owner_;
-  std::shared_ptr<backup::Holder> backup_holder_;
+  TaskFacts facts_;
+  std::unique_ptr<MetricsPage> metrics_;
 };
 
 }  // namespace shoal

@@ -13,8 +13,17 @@ namespace shoal {
 // The steps that `worker` has a part in. Those that run have no causes.
 std::vector<StepWaits> StepsOf(const Worker& worker);
 
+// What a task knows of itself, besides its worker.
+struct TaskFacts {
+  // Both are null on a task without a backup.
+  std::shared_ptr<backup::Owner> backup_owner;
+  std::shared_ptr<backup::Holder> backup_holder;
+  int restarts = 0;
+  // 0 if it serves none.
+  int metrics_port = 0;
+};
+
 // What `shoal status` shows of a task, as a JSON object. It may wait for an update to end.
-std::string ReportOn(const Worker& worker, const backup::Owner* owner = nullptr,
-                     const backup::Holder* holder = nullptr);
+std::string ReportOn(const Worker& worker, const TaskFacts& facts = {});
 
 }  // namespace shoal

@@ -1,8 +1,10 @@
 """The output of `shoal status`."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
+from rich.console import Console
 from rich.table import Column
 from rich.text import Text
 
@@ -18,7 +20,8 @@ _COLOURS = {"ok": "green", "stock": "yellow", "unreachable": "red"}
 def _figures_of(row: Row) -> list[str]:
     steps = f"{row['running_steps']} running, {len(row['blocked_steps'])} blocked"
     sizes = ("variable_bytes", "memory_bytes", "bytes_sent", "bytes_received")
-    return [row["link"], str(row["sessions"]), steps, *(_figures.size(row[key]) for key in sizes)]
+    activity = [steps, _time_of(row), str(row["restarts"])]
+    return [row["link"], str(row["sessions"]), *activity, *(_figures.size(row[x]) for x in sizes)]
 
 
 def _resource_notes(resources: list[Row]) -> Iterator[str]:
@@ -56,6 +59,8 @@ def _notes(row: Row) -> Iterator[str]:
     if row["health"] != "ok":
         yield row["error"]
         return
+    if row["metrics_port"]:
+        yield f"its metrics are on port {row['metrics_port']}"
     if row["backup"]:
         yield _backup_note(row["backup"])
     for queue in row["queues"]:
@@ -70,8 +75,28 @@ def _notes(row: Row) -> Iterator[str]:
         yield f"a step has waited {step['seconds']:.1f} s for {listed}{more}"
 
 
-def show(rows: list[Row]) -> None:
+def _time_of(row: Row) -> str:
+    shares = row["time_shares"]
+    return (
+        " / ".join(f"{shares[name]:.0%}" for name in ("input", "ps", "compute")) if shares else ""
+    )
+
+
+def _progress(rows: list[Row]) -> Iterator[str]:
+    for row in rows:
+        if row["health"] == "ok" and (step := row["global_step"]) is not None:
+            rate = row["steps_per_second"]
+            yield f"Global step {step:,}" + (
+                "" if rate is None else f", {rate:,.1f} steps per second"
+            )
+
+
+def show(rows: list[Row], clears: bool = False) -> None:
     """Prints a row for each task, and below them its resources, blocked steps and failures."""
+    if clears:
+        Console().clear()
+    for line in _progress(rows):
+        print(line)
     amounts = ("Variables", "Memory", "Sent", "Received")
     table = _figures.new_table(
         Column("Task", overflow="fold"),
@@ -80,6 +105,8 @@ def show(rows: list[Row]) -> None:
         "Link",
         Column("Sessions", justify="right"),
         "Steps",
+        "Input / ps / compute",
+        Column("Restarts", justify="right"),
         *(Column(title, justify="right") for title in amounts),
     )
     for row in rows:
@@ -90,3 +117,4 @@ def show(rows: list[Row]) -> None:
     for row in rows:
         for note in _notes(row):
             print(printable(f"{row['task']}: {note}"))
+    sys.stdout.flush()

@@ -40,7 +40,10 @@ void MasterStep::Flush() {
 void MasterStep::OnEnded(StepOutcome outcome) {
   if (outcome.status.ok()) {
     Flush();
-    state_.Lock()->reply.fetches = std::move(outcome.fetches);
+    const auto state = state_.Lock();
+    state->reply.fetches = std::move(outcome.fetches);
+    state->idleness = outcome.idleness;
+    state->own_end_nanos = CoarseNanos();
   } else if (Fail(outcome.status) && has_ordered_) {
     AfterGrace(&MasterStep::Reply);
   }
@@ -168,6 +171,11 @@ void MasterStep::Reply() {
     if (on_reply == nullptr) return;
     std::swap(reply, state->reply);
     state->reply.status = reply.status;
+    if (reply.status.ok()) {
+      const auto [for_input, for_peers] = state->idleness;
+      session_->totals().Add(NowNanos() - start_nanos_, for_input,
+                             for_peers + CoarseNanos() - state->own_end_nanos);
+    }
   }
   if (!reply.status.ok()) reply.fetches.clear();
   session_->Retire(id().step, false);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/threads.h"
 #include "cluster/client_protocol.h"
 #include "cluster/master/session_plan.h"
 #include "cluster/worker/task_session.h"
@@ -45,6 +46,9 @@ class MasterStep final : public TaskStep, public Call {
     std::vector<bool> is_running;
     // The other tasks that have yet to report, and this one.
     size_t num_running = 1;
+    // Of this task's part, and when that ended, by CoarseNanos; 0 until then.
+    StepIdleness idleness;
+    int64_t own_end_nanos = 0;
   };
 
   void Flush() override;
@@ -63,6 +67,7 @@ class MasterStep final : public TaskStep, public Call {
   const std::shared_ptr<TaskSession> session_;
   const std::shared_ptr<SessionPlan> session_plan_;
   const OnFetch on_fetch_;
+  const int64_t start_nanos_ = NowNanos();
   Guarded<State> state_;
   // The driver's.
   bool has_ordered_ = false;

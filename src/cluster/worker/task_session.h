@@ -6,6 +6,7 @@
 
 #include "base/memory_limit.h"
 #include "cluster/recent_ids.h"
+#include "cluster/step_totals.h"
 #include "cluster/worker/task_step.h"
 
 namespace shoal {
@@ -16,14 +17,18 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
  public:
   // `master` is null on the session's own task, and `gate` where there is no backup.
   TaskSession(std::shared_ptr<const TaskScope> scope, std::shared_ptr<Connection> master,
-              std::shared_ptr<BackupGate> gate)
-      : kernels_(std::move(scope)), master_(std::move(master)), gate_(std::move(gate)) {}
+              std::shared_ptr<BackupGate> gate, std::shared_ptr<StepTotals> totals)
+      : kernels_(std::move(scope)),
+        master_(std::move(master)),
+        gate_(std::move(gate)),
+        totals_(std::move(totals)) {}
 
   // Counts an empty session against the memory limit. Call it once, before the session is shared.
   Status ChargeMemory();
 
   const std::shared_ptr<Connection>& master() const { return master_; }
   const ResourceStore& private_resources() const { return *kernels_.scope()->session; }
+  StepTotals& totals() const { return *totals_; }
   std::vector<std::shared_ptr<TaskStep>> RunningSteps() const;
 
   Result<std::shared_ptr<Executable>> Compile(Dataflow graph, size_t num_peers);
@@ -69,6 +74,7 @@ class TaskSession : public std::enable_shared_from_this<TaskSession> {
   KernelCache kernels_;
   const std::shared_ptr<Connection> master_;
   const std::shared_ptr<BackupGate> gate_;
+  const std::shared_ptr<StepTotals> totals_;
   MemoryCharge charge_;
   Guarded<State> state_;
 };

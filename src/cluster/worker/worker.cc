@@ -65,8 +65,9 @@ std::shared_ptr<TaskSession> Worker::OpenSession(uint64_t id, bool is_isolated,
                         .files = origin.is_guest() ? rules_.guests_files : rules_.owners_files,
                         .compile_function = FunctionCompilerFor(ops_, rules_.optimize),
                         .optimizes = rules_.optimize};
-  auto session = std::make_shared<TaskSession>(
-      std::make_shared<TaskScope>(scope), std::move(master), is_isolated ? nullptr : rules_.gate);
+  auto session =
+      std::make_shared<TaskSession>(std::make_shared<TaskScope>(scope), std::move(master),
+                                    is_isolated ? nullptr : rules_.gate, step_totals_);
   const Status stopped = [&]() -> Status {
     SHOAL_RETURN_IF_ERROR(session->ChargeMemory());
     auto state = state_.Lock();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cluster/peers.h"
+#include "cluster/step_totals.h"
 #include "cluster/worker/task_session.h"
 #include "shoal/cluster_spec.h"
 
@@ -90,6 +91,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const TaskIdentity& identity() const { return identity_; }
   const SessionRules& rules() const { return rules_; }
   const OpRegistry& ops() const { return ops_; }
+  const std::shared_ptr<StepTotals>& step_totals() const { return step_totals_; }
   Peers& peers() const { return *peers_; }
   // Those that sessions share.
   const std::shared_ptr<ResourceStore>& resources() const { return resources_; }
@@ -131,6 +133,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const OpRegistry& ops_;
   const std::shared_ptr<Peers> peers_;
   const std::shared_ptr<ResourceStore> resources_;
+  const std::shared_ptr<StepTotals> step_totals_ = std::make_shared<StepTotals>();
   Guarded<State> state_;
 };
 

@@ -138,9 +138,9 @@ class TaskGateway final : public Gateway, public std::enable_shared_from_this<Ta
     const auto on_left = [weak = weak_from_this()](const ServedConnection& left) {
       if (const auto self = weak.lock()) self->Forget(left);
     };
-    const auto served =
-        ServedConnection::Start(runtime, std::move(connection), options_.peer_timeout,
-                                {std::bind_front(Dispatch, state->services), on_left});
+    const auto served = ServedConnection::Start(
+        runtime, std::move(connection), options_.peer_timeout,
+        {std::bind_front(Dispatch, state->services), on_left, state->worker->peers().traffic()});
     if (!served.ok())
       return Log(LogLevel::kWarning, "closed a connection: ", served.status().message());
     state->connections.emplace(served->get(), *served);

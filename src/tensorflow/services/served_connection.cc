@@ -104,6 +104,7 @@ Result<std::shared_ptr<ServedConnection>> ServedConnection::Start(
   served->peer_timeout_ = peer_timeout;
   served->tick_ = std::min(peer_timeout / 8, std::chrono::milliseconds(1000));
   served->on_left_ = std::move(callbacks.on_left);
+  served->traffic_ = std::move(callbacks.traffic);
   served->door_ = door;
   served->socket_ = std::move(connection.socket);
   served->server_ = runtime.NewServer(grpcs_own, std::move(setup));
@@ -141,6 +142,13 @@ bool ServedConnection::IsWorthKeeping() {
   tcp_info info{};
   socklen_t size = sizeof(info);
   if (getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return true;
+  const uint64_t sent = info.tcpi_bytes_acked - std::exchange(bytes_sent_, info.tcpi_bytes_acked);
+  const uint64_t received =
+      info.tcpi_bytes_received - std::exchange(bytes_received_, info.tcpi_bytes_received);
+  if (door_->caller() != nullptr) {
+    traffic_->sent += sent;
+    traffic_->received += received;
+  }
   if (info.tcpi_state != kEstablished) return false;
   if (door_->caller() == nullptr) {
     const bool is_waiting = server_->open_calls() > 0 && age_ < std::chrono::minutes(3);
@@ -148,8 +156,7 @@ bool ServedConnection::IsWorthKeeping() {
   }
   // A caller with an open call answers pings, unless a large message is moving instead. A system
   // that does not count bytes gives zero.
-  const uint64_t moved = info.tcpi_bytes_received + info.tcpi_bytes_acked;
-  const bool has_moved = std::exchange(bytes_moved_, moved) != moved || moved == 0;
+  const bool has_moved = sent + received > 0 || bytes_sent_ + bytes_received_ == 0;
   const bool owes_answer = server_->open_calls() > 0 || info.tcpi_unacked > 0;
   silence_ = owes_answer && !has_moved ? silence_ + tick_ : std::chrono::milliseconds(0);
   if (silence_ < peer_timeout_ - tick_) return true;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "cluster/connection.h"
 #include "link/network.h"
 #include "tensorflow/grpc/rpc.h"
 #include "tensorflow/services/stock_caller.h"
@@ -25,6 +26,8 @@ class ServedConnection : public std::enable_shared_from_this<ServedConnection> {
         serve;
     // Runs on the network thread when the caller has left.
     std::function<void(const ServedConnection&)> on_left;
+    // Gets the bytes of an admitted caller, within a second.
+    std::shared_ptr<Traffic> traffic;
   };
 
   static Result<std::shared_ptr<ServedConnection>> Start(rpc::Runtime& runtime,
@@ -47,7 +50,9 @@ class ServedConnection : public std::enable_shared_from_this<ServedConnection> {
   // After Start these belong to the network thread. gRPC has a descriptor of its own.
   Descriptor socket_;
   std::unique_ptr<rpc::Server> server_;
-  uint64_t bytes_moved_ = 0;
+  std::shared_ptr<Traffic> traffic_;
+  uint64_t bytes_sent_ = 0;
+  uint64_t bytes_received_ = 0;
   uint64_t calls_seen_ = 0;
   // These are sums of ticks, so a process that was itself paused does not blame its peer.
   std::chrono::milliseconds age_{0};

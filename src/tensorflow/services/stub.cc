@@ -24,6 +24,7 @@ std::shared_ptr<rpc::OutgoingCall> Stub::Start(const char* method, const Message
   auto on_response = [self = shared_from_this(), used, &response, field = options.received_in,
                       done = std::move(done)](Result<rpc::Received> received) mutable {
     if (!received.ok()) return done(self->Explain(received.status(), used));
+    if (self->traffic_ != nullptr) self->traffic_->received += received->size;
     ReadSoon(*std::move(received), [&response, field, done = std::move(done)](const auto& bytes) {
       done(ReadMessage(bytes, response, field));
     });

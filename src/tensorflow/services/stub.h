@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/guarded.h"
+#include "cluster/connection.h"
 #include "tensorflow/services/tensor_io.h"
 #include "tensorflow/services/watched_channel.h"
 
@@ -37,6 +38,8 @@ class Stub : public std::enable_shared_from_this<Stub> {
 
   // While no call is under way.
   void Rename(std::string name) { name_ = std::move(name); }
+  // The same. The bytes of the responses are added to it.
+  void CountIn(std::shared_ptr<Traffic> traffic) { traffic_ = std::move(traffic); }
   std::shared_ptr<WatchedChannel> channel();
 
   // Returns null if the request cannot be written, after calling `done`.
@@ -64,6 +67,7 @@ class Stub : public std::enable_shared_from_this<Stub> {
   const std::string address_;
   std::string name_;
   const std::chrono::milliseconds peer_timeout_;
+  std::shared_ptr<Traffic> traffic_;
   Guarded<std::shared_ptr<WatchedChannel>> channel_;
 };
 

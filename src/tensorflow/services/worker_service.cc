@@ -204,6 +204,7 @@ Result<std::shared_ptr<Stub>> WorkerService::StubFor(const Session& session,
   auto stub = std::make_shared<Stub>(runtime_, *address,
                                      DescribePeer(TaskName(*name.job, *name.task), *address),
                                      options_.peer_timeout);
+  stub->CountIn(worker_->peers().traffic());
   state->stubs[{*address, incarnation}] = stub;
   return stub;
 }

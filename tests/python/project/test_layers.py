@@ -19,6 +19,7 @@ ENGINE = {
     "graph": ["tensor"],
     "wire": ["graph"],
     "io": ["simd"],
+    "s3": ["io"],
     "storage/checkpoint": ["io", "wire"],
     "storage/events": ["io", "wire"],
     "storage/saved_model": ["storage/checkpoint"],
@@ -45,6 +46,7 @@ ENGINE = {
     "tensorflow/services": ["tensorflow/lower", "tensorflow/grpc", "cluster/master", "ops"],
     "extras/remote": ["builder", "cluster"],
     "server": ["tensorflow/services", "cluster/backup", "extras/remote"],
+    "metrics": ["server"],
     "client": ["server", "builder/training", "builder/data", "storage/saved_model"],
     "extras/hosts": ["client"],
 }
