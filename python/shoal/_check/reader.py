@@ -15,7 +15,7 @@ from shoal._check.names import Instance, Known, Missing
 
 # The names whose ops would be placed with the variables.
 _ON_PS = re.compile(r"optimizer|mutable|strategy|eager|embedding_?variable|apply", re.IGNORECASE)
-_REMOTE_PATH = re.compile(r"(hdfs|viewfs|gs|s3|oss)://\S+")
+_REMOTE_PATH = re.compile(r"(hdfs|viewfs|gs|oss)://\S+")
 # A key that marks the scope of a class's body, which its methods do not see.
 _IN_CLASS = "class"
 

@@ -82,7 +82,7 @@ PROGRAM = {
             with tf.Session() as session:
                 session.run(x, fed={})  # ! Session.run(fed=)
             rows = x
-            rows.anything(), path.startswith("gs://")
+            rows.anything("s3://data/clicks"), path.startswith("gs://")
             flow.lacking()  # ! tf.lacking
 
         def shadowed(tf, items):
