@@ -34,8 +34,8 @@ def _describe(request: Any) -> dict[str, Any]:
 
 def _add_rates(row: dict[str, Any], earlier: dict[str, Any], seconds: float) -> None:
     """The shares of time are those of the last moment if a step ended in it, or else of all."""
-    steps = [each.get("global_step") for each in (earlier, row)]
-    row["steps_per_second"] = None if None in steps else (steps[1] - steps[0]) / seconds
+    before, now = earlier.get("global_step"), row.get("global_step")
+    row["steps_per_second"] = None if before is None or now is None else (now - before) / seconds
     spent = row["steps"]["seconds"]
     if "steps" in earlier and row["steps"]["count"] > earlier["steps"]["count"]:
         spent = {name: max(x - earlier["steps"]["seconds"][name], 0) for name, x in spent.items()}

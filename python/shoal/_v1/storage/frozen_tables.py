@@ -39,8 +39,8 @@ class _FrozenShard:
         self._dim = self._attr["dim"].i
 
     def _handle(self, op: str, part: str, **attrs: object) -> Tensor:
-        container = self._attr["container"].s
-        return apply(op, shared_name=f"{self._name}/{part}", container=container, **attrs)
+        attrs.update(shared_name=f"{self._name}/{part}", container=self._attr["container"].s)
+        return apply(op, name=None, **attrs)
 
     def _rows(self) -> Tensor:
         shape = TensorShape([None, self._dim])
@@ -85,7 +85,7 @@ class _FrozenShard:
 
     def saved_tensors(self) -> list[Tensor]:
         types = {"Tkeys": dtypes.int64, "Tvalues": dtypes.int64}
-        keys, places = apply_many("LookupTableExportV2", self._index(), **types)
+        keys, places = apply_many("LookupTableExportV2", self._index(), name=None, **types)
         rows = apply("ReadVariableOp", self._rows(), dtype=self.dtype)
         return [keys, slicing.gather(rows, places), rows[: self._read_default_count()]]
 

@@ -331,7 +331,9 @@ class AdamAsyncOptimizer(LazyAdamOptimizer):
             with name_scope(variable.op.name + "/"):
                 own._create_slots([variable])
             for slot in own.get_slot_names():
-                self._state.add_slot(variable, slot, own.get_slot(variable, slot))
+                made = own.get_slot(variable, slot)
+                assert made is not None
+                self._state.add_slot(variable, slot, made)
             for power in own._get_beta_accumulators():
                 self._state.add_scalar(power.op.name, power)
 
@@ -340,7 +342,7 @@ class AdamAsyncOptimizer(LazyAdamOptimizer):
         vars(own).update({name: getattr(self, name) for name in self._SETTINGS.values()})
         return own._finish_op([own._update_op(slices, var)], "advance")
 
-    _finish = Optimizer._finish  # type: ignore[assignment]
+    _finish = Optimizer._finish
 
 
 class FtrlOptimizer(_BuiltIn):

@@ -69,7 +69,8 @@ class Fleet:
         uses_profile = keys is not None and keys.method != "env"
         self.profile = profile or (os.environ.get("AWS_PROFILE") if uses_profile else None)
         self._timeout = timeout
-        session.events.register("needs-retry", self._pause_before_retry)
+        # The stubs omit that a handler of this event answers with the pause.
+        session.events.register("needs-retry", self._pause_before_retry)  # type: ignore[arg-type]
         self._ec2: Any = session.client("ec2", config=config)
         self.account: str = session.client("sts", config=config).get_caller_identity()["Account"]
         self.region: str = self._ec2.meta.region_name
