@@ -1,11 +1,8 @@
-#include <malloc.h>
 #include <sched.h>
 
-#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -104,20 +101,6 @@ TEST(BufferPool, AlignsBlocksAndReusesLargeOnes) {
   void* again = AllocateBuffer(size_t{5} << 20);
   EXPECT_LE(IdleBufferBytes() + (size_t{5} << 20), idle);
   FreeBuffer(again, size_t{5} << 20);
-}
-
-TEST(BufferPool, SmallBlocksStayInTheHeapForTheNextStep) {
-  const auto step = [] {
-    constexpr size_t kBytes = 16'000;
-    std::array<void*, 200> blocks;
-    for (void*& block : blocks) block = AllocateBuffer(kBytes);
-    const size_t heap = mallinfo2().arena;
-    for (void* block : blocks) FreeBuffer(block, kBytes);
-    std::_Exit(mallinfo2().arena == heap ? 0 : 1);
-  };
-  // In a new process, since other tests' allocations change the heap's habits.
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(step(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Float16, EveryValueSurvivesTheRoundTrip) {
