@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -111,7 +112,7 @@ def main(argv: list[str]) -> int:
     parser.epilog = "With an address, the token is read from SHOAL_TOKEN or SHOAL_TOKEN_FILE."
     arguments = parser.parse_args(argv)
     name = arguments.where[0]
-    is_job = len(arguments.where) == 1 and (":" not in name or job_folder(name).is_dir())
+    is_job = len(arguments.where) == 1 and (":" not in name or os.path.isdir(job_folder(name)))
 
     def ask() -> Rows:
         if is_job:

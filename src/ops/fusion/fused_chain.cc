@@ -37,7 +37,7 @@ std::optional<Shape> ShapeOfFill(const Tensor& dims) try {
 }
 
 // Empty if the member's own kernel must decide.
-std::optional<Shape> ShapeOfMap(const ChainLink& link, const std::vector<Shape>& shapes) try {
+std::optional<Shape> ShapeOfMap(const FusedLink& link, const std::vector<Shape>& shapes) try {
   Shape shape = shapes[link.operands[0]];
   for (const int value : link.operands) {
     if (shapes[value] == shape) continue;
@@ -52,12 +52,12 @@ std::optional<Shape> ShapeOfMap(const ChainLink& link, const std::vector<Shape>&
 
 class ChainKernel final : public Kernel {
  public:
-  ChainKernel(const Signature& types, std::vector<ChainLink> links)
+  ChainKernel(const Signature& types, std::vector<FusedLink> links)
       : chain_(types, std::move(links)),
         links_(chain_.links()),
         num_inputs_(chain_.num_inputs()),
         updates_(links_.back().role == FusedRole::kUpdate) {
-    for (const ChainLink& link : links_) {
+    for (const FusedLink& link : links_) {
       const bool skips_first = link.role != FusedRole::kMap;
       for (const int value : std::span(link.operands).subspan(skips_first ? 1 : 0)) {
         if (value < num_inputs_ && std::ranges::count(element_inputs_, value) == 0)
@@ -90,7 +90,7 @@ class ChainKernel final : public Kernel {
       if (input.rank() != 0 && !survey.Adopt(input.shape())) return false;
     }
     int value = num_inputs_;
-    for (const ChainLink& link : links_) {
+    for (const FusedLink& link : links_) {
       if (link.role == FusedRole::kFill && !SurveyFill(context, link, value, survey)) return false;
       if (link.role == FusedRole::kMap && !SurveyMap(link, value, survey)) return false;
       ++value;
@@ -98,7 +98,7 @@ class ChainKernel final : public Kernel {
     return true;
   }
 
-  static bool SurveyFill(const KernelContext& context, const ChainLink& link, int value,
+  static bool SurveyFill(const KernelContext& context, const FusedLink& link, int value,
                          Survey& survey) {
     const std::optional<Shape> shape = ShapeOfFill(context.input(link.operands[0]));
     if (!shape || survey.forms[link.operands[1]] != Form::kScalar) return false;
@@ -107,7 +107,7 @@ class ChainKernel final : public Kernel {
     return shape->rank() == 0 || survey.Adopt(*shape);
   }
 
-  bool SurveyMap(const ChainLink& link, int value, Survey& survey) const {
+  bool SurveyMap(const FusedLink& link, int value, Survey& survey) const {
     Form least = Form::kTiled;
     Form most = Form::kScalar;
     for (const int operand : link.operands) {
@@ -131,7 +131,7 @@ class ChainKernel final : public Kernel {
     std::vector<Shape> shapes;
     shapes.reserve(chain_.result() + 1);
     for (int i = 0; i < num_inputs_; ++i) shapes.push_back(context.input(i).shape());
-    for (const ChainLink& link : links_) {
+    for (const FusedLink& link : links_) {
       const bool is_fill = link.role == FusedRole::kFill;
       std::optional<Shape> shape =
           is_fill ? ShapeOfFill(context.input(link.operands[0])) : ShapeOfMap(link, shapes);
@@ -161,7 +161,7 @@ class ChainKernel final : public Kernel {
     for (const int i : element_inputs_) note(i, context.input(i));
     std::vector<Token> small(links_.size());
     for (size_t member = 0; member < links_.size(); ++member) {
-      const ChainLink& link = links_[member];
+      const FusedLink& link = links_[member];
       const int value = num_inputs_ + static_cast<int>(member);
       if (shapes[value].num_elements() < size) {
         SHOAL_RETURN_IF_ERROR(RunMember(context, member, small, nullptr, /*lets_go=*/false));
@@ -223,7 +223,7 @@ class ChainKernel final : public Kernel {
   // Runs one member's own kernel. `results` is by member.
   Status RunMember(KernelContext& context, size_t member, std::span<Token> results,
                    VariableCell* variable, bool lets_go) const {
-    const ChainLink& link = links_[member];
+    const FusedLink& link = links_[member];
     std::array<Token, simd::kMaxOperands> inputs;
     for (size_t i = 0; i < link.operands.size(); ++i) {
       const int value = link.operands[i];
@@ -256,7 +256,7 @@ class ChainKernel final : public Kernel {
   }
 
   const TiledChain chain_;
-  const std::vector<ChainLink>& links_;
+  const std::vector<FusedLink>& links_;
   const int num_inputs_;
   const bool updates_;
   // The inputs whose elements are computed with: not the variable, nor a mere shape.
@@ -265,7 +265,7 @@ class ChainKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeChainKernel(const Signature& types, std::vector<ChainLink> links) {
+std::unique_ptr<Kernel> MakeChainKernel(const Signature& types, std::vector<FusedLink> links) {
   return std::make_unique<ChainKernel>(types, std::move(links));
 }
 

@@ -35,7 +35,7 @@ Result<std::shared_ptr<BoundKernel>> BindMember(const OpDefinition& op, const Ke
   return BoundKernel::Create(op, std::move(node));
 }
 
-void ChooseLoop(ChainLink& link) {
+void ChooseLoop(FusedLink& link) {
   const std::string& op = link.kernel->op().name;
   const KernelNode& node = link.kernel->node();
   const DType dtype = node.types.inputs.back().dtype;
@@ -61,12 +61,12 @@ Result<std::unique_ptr<Kernel>> MakeKernel(const OpRegistry& ops, const KernelNo
     return Malformed("a wrong number of members or inputs");
   }
   std::vector<EdgeType> values = fused.types.inputs;
-  std::vector<ChainLink> links;
+  std::vector<FusedLink> links;
   std::bitset<kMaxFusedValues> used;
   for (size_t member = 0; member < op_names.size(); ++member) {
     const OpDefinition* op = ops.Find(op_names[member]);
     if (op == nullptr) return Malformed("an unknown member");
-    ChainLink& link = links.emplace_back();
+    FusedLink& link = links.emplace_back();
     SHOAL_ASSIGN_OR_RETURN(link.kernel, BindMember(*op, fused, member));
     const KernelNode& node = link.kernel->node();
     link.role = RoleAsMember(op->name, node.attrs);

@@ -24,7 +24,7 @@ int64_t BytesPerBite(int64_t num_members, size_t result_bytes) {
 
 }  // namespace
 
-Status ChainLink::Blame(const Status& cause) const {
+Status FusedLink::Blame(const Status& cause) const {
   return BlameNode({.name = kernel->node().name, .op = &kernel->op()}, cause);
 }
 
@@ -35,13 +35,13 @@ struct TiledChain::Pass {
   char* out;
 };
 
-TiledChain::TiledChain(const Signature& types, std::vector<ChainLink> links)
+TiledChain::TiledChain(const Signature& types, std::vector<FusedLink> links)
     : links_(std::move(links)),
       num_inputs_(static_cast<int>(types.inputs.size())),
       last_reader_(result() + 1, -1) {
   for (const EdgeType input : types.inputs) sizes_.push_back(SizeOf(input.dtype));
   for (int member = 0; member < std::ssize(links_); ++member) {
-    const ChainLink& link = links_[member];
+    const FusedLink& link = links_[member];
     const Signature& own = link.kernel->node().types;
     dtype_ = (link.role == FusedRole::kUpdate ? own.inputs : own.outputs).back().dtype;
     sizes_.push_back(SizeOf(dtype_));
@@ -99,7 +99,7 @@ Status TiledChain::Run(const ChainLayout& layout, Tensor& out) const {
 Status TiledChain::RunTile(const Pass& pass, char* tiles, int64_t begin, int64_t count) const {
   const ChainLayout& layout = pass.layout;
   for (const int member : pass.members) {
-    const ChainLink& link = links_[member];
+    const FusedLink& link = links_[member];
     simd::Operands in;
     for (size_t i = 0; i < link.operands.size(); ++i) {
       const int value = link.operands[i];

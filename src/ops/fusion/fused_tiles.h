@@ -17,7 +17,7 @@ inline constexpr int kMaxFusedInputs = 2 * kMaxFusedMembers + 1;
 inline constexpr int kMaxFusedValues = kMaxFusedInputs + kMaxFusedMembers;
 
 // One member of a group, checked and ready to run.
-struct ChainLink {
+struct FusedLink {
   // `cause`, blamed on the member.
   Status Blame(const Status& cause) const;
 
@@ -59,9 +59,9 @@ struct ChainLayout {
 // A group's members, and where each keeps its tile. Immutable.
 class TiledChain {
  public:
-  TiledChain(const Signature& types, std::vector<ChainLink> links);
+  TiledChain(const Signature& types, std::vector<FusedLink> links);
 
-  const std::vector<ChainLink>& links() const { return links_; }
+  const std::vector<FusedLink>& links() const { return links_; }
   int num_inputs() const { return num_inputs_; }
   // The value of the last member, and its type; for an update, the variable's.
   int result() const { return num_inputs_ + static_cast<int>(links_.size()) - 1; }
@@ -79,7 +79,7 @@ class TiledChain {
   void AssignTiles();
   Status RunTile(const Pass& pass, char* tiles, int64_t begin, int64_t count) const;
 
-  std::vector<ChainLink> links_;
+  std::vector<FusedLink> links_;
   int num_inputs_;
   DType dtype_ = DType::kInvalid;
   // By value: the size of an element, and its last reader.

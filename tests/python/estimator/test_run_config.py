@@ -22,7 +22,9 @@ def describe_configs(tf, cases):
     import os
 
     def describe(config):
-        names = [n for n in dir(config) if n[0] != "_" and n not in ("replace", "session_config")]
+        # The last of these is DeepRec's, which stock lacks.
+        others = "replace", "session_config", "save_incremental_checkpoint_secs"
+        names = [n for n in dir(config) if n[0] != "_" and n not in others]
         facts = {name: repr(getattr(config, name)) for name in names}
         session = config.session_config
         return facts, session and (list(session.device_filters), session.allow_soft_placement)

@@ -220,5 +220,9 @@ def test_disks_a_profile_and_another_type_for_the_ps(user, ec2):
     is_large = [found[host["instance"]]["InstanceType"] == "r5.large" for host in hosts]
     assert is_large == [False, True, False] and len(found) == 3
     pairs = ec2.describe_iam_instance_profile_associations()["IamInstanceProfileAssociations"]
-    assert [x["IamInstanceProfile"]["Arn"].endswith("/trainer") for x in pairs] == [True] * 3
+    assert all(x["IamInstanceProfile"]["Arn"].endswith("/trainer") for x in pairs)
+    # Of each request's instances, moto gives the profile to the first alone.
+    requests = ec2.describe_instances(InstanceIds=list(found))["Reservations"]
+    assert len(requests) == 2
+    assert {x["InstanceId"] for x in pairs} == {x["Instances"][0]["InstanceId"] for x in requests}
     assert [disk["Size"] for disk in ec2.describe_volumes()["Volumes"]].count(77) == 3

@@ -62,14 +62,16 @@ def facts(definition, path=""):
 def test_every_field_and_enum_value_is_stocks(stock):
     ours = {d.name: d for file in our_files() for d in (*file.message_type, *file.enum_type)}
     theirs = stock.run(stock_definitions, set(ours))
-    assert ours.keys() == theirs.keys() and len(ours) > 30
+    assert ours.keys() - theirs.keys() == {"ChainLinkProto"} and len(theirs) > 30
     added = set()
-    for name, definition in ours.items():
-        added |= facts(definition) - facts(type(definition).FromString(theirs[name]))
-    # Stock passes over the one field of our own, as long as it has no use for the number.
-    assert {fact[:3] for fact in added} == {(".BundleEntryProto", "shoal_mod_shards", 1001)}
-    entry = descriptor_pb2.DescriptorProto.FromString(theirs["BundleEntryProto"])
-    assert 1001 not in {field.number for field in entry.field}
+    for name, stocks in theirs.items():
+        added |= facts(ours[name]) - facts(type(ours[name]).FromString(stocks))
+    # Stock passes over the fields of our own, as long as it has no use for their number.
+    own = {"BundleEntryProto": "shoal_mod_shards", "BundleHeaderProto": "shoal_link"}
+    assert {fact[:3] for fact in added} == {(f".{name}", x, 1001) for name, x in own.items()}
+    for name in own:
+        message = descriptor_pb2.DescriptorProto.FromString(theirs[name])
+        assert 1001 not in {field.number for field in message.field}
 
 
 def test_our_package_is_our_own():
