@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "base/threads.h"
-
 namespace shoal {
 
 void BackupGate::WhenOpen(Callback callback) {
@@ -15,8 +13,6 @@ void BackupGate::WhenOpen(Callback callback) {
   callback(status);
 }
 
-// The age of the last confirmation is also a lease: a task that thaws lets no step pass until its
-// backup has answered again, which it does not once the task has been replaced.
 void BackupGate::WhenBackedUp(bool at_once, Callback callback) {
   at_once = at_once || mode_ == BackupMode::kExact;
   Status status;
@@ -24,7 +20,7 @@ void BackupGate::WhenBackedUp(bool at_once, Callback callback) {
     const auto state = state_.Lock();
     const int64_t now = NowNanos();
     NoteChangeAt(*state, now);
-    if (!state->is_waived && (at_once || now - state->confirmed_nanos >= kBoundNanos)) {
+    if (!IsWaivedAt(*state, now) && (at_once || now - state->confirmed_nanos >= kBoundNanos)) {
       state->next.waiters.push_back({at_once, std::move(callback)});
       return changed_.notify_all();
     }
@@ -39,6 +35,21 @@ void BackupGate::NoteChangeAt(State& state, int64_t now) {
   if (state.next.first_change_nanos != 0) return;
   state.next.first_change_nanos = now;
   changed_.notify_all();
+}
+
+bool BackupGate::MayBeReplaced() { return MayBeReplacedAt(*state_.Lock(), NowNanos()); }
+
+// A thaw has a batch sent at once, since a holder refuses a task that has been replaced.
+bool BackupGate::MayBeReplacedAt(State& state, int64_t now) {
+  if (now - std::exchange(state.alive_nanos, now) >= kFrozenNanos) {
+    state.thawed_nanos = now;
+    NoteChangeAt(state, now);
+  }
+  return state.thawed_nanos > state.confirmed_nanos;
+}
+
+bool BackupGate::IsWaivedAt(State& state, int64_t now) {
+  return state.is_waived && (!state.waiver.ok() || !MayBeReplacedAt(state, now));
 }
 
 int64_t BackupGate::NanosBehind() const {
@@ -105,6 +116,7 @@ void BackupGate::Waive(const Status& status) {
     const auto state = state_.Lock();
     if (!state->has_stopped) state->waiver = status;
     state->is_waived = true;
+    if (!IsWaivedAt(*state, NowNanos())) return;
     waiver = state->waiver;
     if (!waiver.ok()) callbacks.swap(state->starters);
     for (Batch* batch : {&state->sent, &state->next}) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/guarded.h"
+#include "base/threads.h"
 #include "shoal/options.h"
 #include "shoal/status.h"
 
@@ -20,6 +21,8 @@ class BackupGate {
   // The most that a bounded backup may be behind, and how often it gets a batch.
   static constexpr int64_t kBoundNanos = 200'000'000;
   static constexpr int64_t kPeriodNanos = kBoundNanos / 2;
+  // A process that has not run for this long was frozen.
+  static constexpr int64_t kFrozenNanos = 5 * kPeriodNanos;
 
   explicit BackupGate(BackupMode mode) : mode_(mode) {}
   BackupMode mode() const { return mode_; }
@@ -34,6 +37,11 @@ class BackupGate {
   // How long ago the oldest change was made that the backup has not confirmed; 0 if none.
   int64_t NanosBehind() const;
 
+  // Whether this process has been frozen since the last batch that was confirmed, so that another
+  // may have taken its place. Only a confirmation lets changes pass then. It must be asked once in
+  // each period, since a gap between the calls is how a freeze shows.
+  bool MayBeReplaced();
+
   // For the thread that sends the batches. At first the gate is shut, and changes will wait.
   void Open();
   // Waits until a batch is due. False once the gate has stopped.
@@ -42,7 +50,7 @@ class BackupGate {
   // Changes wait for the backup again from now on, if they did not.
   void ConfirmBatch();
   // Until the next confirmation, changes wait for nothing. They, and steps at a gate that is shut,
-  // get `status`.
+  // get `status`. If that is OK, it has no effect while the task may be replaced.
   void Waive(const Status& status);
   // The same for good.
   void Stop(const Status& cause);
@@ -71,9 +79,14 @@ class BackupGate {
     // When the last batch began, and the last one that was confirmed.
     int64_t sent_nanos = 0;
     int64_t confirmed_nanos = 0;
+    // When the process was last seen to run, and when it last thawed.
+    int64_t alive_nanos = NowNanos();
+    int64_t thawed_nanos = 0;
   };
 
   void NoteChangeAt(State& state, int64_t now);
+  bool MayBeReplacedAt(State& state, int64_t now);
+  bool IsWaivedAt(State& state, int64_t now);
 
   const BackupMode mode_;
   Guarded<State> state_;

@@ -1,5 +1,7 @@
 #include "cluster/backup/holder.h"
 
+#include <algorithm>
+
 #include "base/buffer_pool.h"
 #include "base/errors.h"
 #include "base/memory_limit.h"
@@ -8,13 +10,22 @@
 namespace shoal::backup {
 namespace {
 
+// How long a holder that starts gives an owner's successor to call before the owner itself.
+constexpr int64_t kSuccessorsLeadNanos = 1'000'000'000;
+
 Status Superseded() { return Aborted("another process has taken its place"); }
+
+// The clock keeps generations in order when the holder restarts and forgets them.
+uint64_t GenerationAfter(uint64_t last) {
+  return std::max<uint64_t>(last + 1, std::chrono::system_clock::now().time_since_epoch().count());
+}
 
 }  // namespace
 
 std::shared_ptr<Holder> Holder::Start(const Ring& ring, const std::string& task) {
   auto holder = std::make_shared<Holder>();
   holder->job_ = ring.job;
+  holder->start_nanos_ = NowNanos();
   for (const auto& [owner, member] : ring.holders) {
     if (member.task == task) holder->backups_[owner];
   }
@@ -87,7 +98,10 @@ Answer Holder::Open(Backup& backup, const Request& request) const {
   if (incarnation != backup.incarnation) {
     const uint64_t claimed = request.opening.generation;
     if (claimed != 0 && claimed <= backup.generation) return {Superseded()};
-    backup.generation = claimed != 0 ? claimed : backup.generation + 1;
+    if (request.opening.may_be_replaced && NowNanos() - start_nanos_ < kSuccessorsLeadNanos) {
+      return {Unavailable("it has only just started")};
+    }
+    backup.generation = claimed != 0 ? claimed : GenerationAfter(backup.generation);
     backup.incarnation = incarnation;
     if (const auto old = backup.connection.lock()) old->Close(Unavailable("it has been replaced"));
   }

@@ -59,6 +59,7 @@ class Holder : public std::enable_shared_from_this<Holder> {
   static void Drop(Backup& backup);
 
   std::string job_;
+  int64_t start_nanos_ = 0;
   // Its keys are fixed. Other threads than its own use only the stores.
   std::map<std::string, Backup> backups_;
   Guarded<Inbox> inbox_;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/threads.h"
 #include "cluster/stock_peers.h"
+#include "net/timer.h"
 #include "state/replica/change_writer.h"
 
 namespace shoal::backup {
@@ -26,6 +27,15 @@ Answer TakeFirst(std::deque<std::future<Answer>>& answers) {
 
 void Owner::Start() {
   StartThread("shoal-backup", [self = shared_from_this()] { self->Run(); });
+  WatchForFreezes();
+}
+
+void Owner::WatchForFreezes() {
+  if (task_.gate->has_stopped()) return;
+  task_.gate->MayBeReplaced();
+  RunAfter(std::chrono::nanoseconds(BackupGate::kPeriodNanos), [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->WatchForFreezes();
+  });
 }
 
 Owner::Owner(const Ring& ring, Task task)
@@ -68,6 +78,9 @@ void Owner::Run() {
       SetState("failed", status);
       gate.Waive(status);
       gate.Pause(kPauseAfterFailure);
+    } else if (is_filled_ && gate.MayBeReplaced()) {
+      SetState("waiting", status);
+      gate.Pause(kPauseAfterLoss);
     } else if (!had_connection) {
       // Steps have waited for this one attempt, since a holder that lives may know of a successor.
       SetState("unprotected", status);
@@ -79,7 +92,8 @@ void Owner::Run() {
 
 Status Owner::ServeConnection() {
   SHOAL_RETURN_IF_ERROR(Connect());
-  const Answer opened = Ask(MessageType::kOpenBackup, Opening{job_, generation_}).get();
+  const Opening opening = {job_, generation_, is_filled_ && task_.gate->MayBeReplaced()};
+  const Answer opened = Ask(MessageType::kOpenBackup, opening).get();
   SHOAL_RETURN_IF_ERROR(opened.status);
   generation_ = opened.generation;
   if (is_filled_) {
@@ -177,6 +191,9 @@ void Owner::SetState(std::string_view state, const Status& cause) {
   }
   if (state == "failed") {
     Log(LogLevel::kError, cause.message());
+  } else if (state == "waiting") {
+    Log(LogLevel::kWarning, task_.name, " was frozen, and confirms no update until the holder of ",
+        "its backup says that it has not been replaced: ", cause.message());
   } else if (state == "protected") {
     if (std::exchange(was_protected_, true))
       Log(LogLevel::kInfo, task_.name, " is protected again");

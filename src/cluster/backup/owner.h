@@ -28,7 +28,7 @@ class Owner : public std::enable_shared_from_this<Owner> {
   struct Report {
     std::string holder;
     BackupMode mode = BackupMode::kOff;
-    // "starting", "copying", "protected", "unprotected" or "failed".
+    // "starting", "copying", "protected", "unprotected", "waiting" or "failed".
     std::string_view state = "starting";
     Status cause;
     int64_t nanos_behind = 0;
@@ -41,6 +41,7 @@ class Owner : public std::enable_shared_from_this<Owner> {
   Report Describe() const;
 
  private:
+  void WatchForFreezes();
   void Run();
   // Ends only with the failure of this connection, or of the task.
   Status ServeConnection();

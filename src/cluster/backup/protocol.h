@@ -39,8 +39,10 @@ struct Opening {
   std::string job;
   // Each process that serves as the owner has a higher one than the last. A new process gives 0.
   uint64_t generation = 0;
+  // See BackupGate::MayBeReplaced.
+  bool may_be_replaced = false;
 };
-SHOAL_FIELDS(Opening, self.job, self.generation)
+SHOAL_FIELDS(Opening, self.job, self.generation, self.may_be_replaced)
 
 struct Answer {
   // kAborted means that another process has replaced the one that asks.

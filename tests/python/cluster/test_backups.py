@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -172,6 +173,32 @@ def test_a_ps_that_was_replaced_while_frozen_confirms_nothing(tasks, monkeypatch
     job.ps[0].status()
     port = job.cluster["ps"][0].rpartition(":")[2]
     assert tasks.session(f"grpc://127.0.0.2:{port}").run(count) == 1
+
+
+@pytest.mark.parametrize("mode", ["bounded", "exact"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_ps_that_thaws_without_its_holder_waits_for_it(tasks, monkeypatch, mode, is_replaced):
+    monkeypatch.setenv("SHOAL_TRANSPORT", "tcp")
+    job, count = Job(tasks, mode, SHOAL_BIND="127.0.0.1"), counter()
+    session, add = job.session(), count.assign_add(1)
+    session.run(count.initializer)
+    job.ps[0].freeze()
+    if is_replaced:
+        job.serve(0, SHOAL_BIND="127.0.0.2").line_with("has filled itself")
+    job.ps[1].kill()
+    late = start(session, add)
+    time.sleep(0.6)
+    job.ps[0].thaw()
+    job.ps[0].line_with("was frozen, and confirms no update")
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        session.run(add, options=tf.RunOptions(timeout_in_ms=300))
+    assert not late.done()
+    job.serve(1)
+    if is_replaced:
+        assert isinstance(late.exception(60), tf.errors.UnavailableError)
+        job.ps[0].line_with("another process has taken its place")
+    else:
+        assert late.result(60) == 1
 
 
 def test_if_both_die_the_checkpoint_is_restored(tasks, tmp_path):
