@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/frames.h"
+#include "plan/planned_nodes.h"
 
 namespace shoal {
 namespace {
@@ -150,25 +151,24 @@ class EdgeCutter {
     if (const auto known = pivots_.find({frame, task}); known != pivots_.end())
       return known->second;
     const FrameInfo& loop = frames_.frames[frame];
-    const Attrs type = {{"T", DType::kBool}};
     const int outer =
         loop.parent != Frames::kRoot
             ? Pivot(loop.parent, task)
             : Add("Const", {{"dtype", DType::kBool}, {"value", Tensor::Scalar(true)}}, {}, task);
-    const int enter = Add("Enter",
-                          {{"T", DType::kBool},
-                           {"frame_name", loop.name},
-                           {"parallel_iterations", loop.parallel_iterations}},
-                          {{outer, 0}}, task);
-    if (!loop.iterates) return pivots_[{frame, task}] = enter;
+    PlannedLoop follower({graph_, ops_, "_loop/"}, loop.name, loop.parallel_iterations);
+    const auto enter_only = [&] {
+      return pivots_[{frame, task}] = follower.Enter({outer, 0}, /*is_constant=*/false).node;
+    };
+    if (!loop.iterates) return enter_only();
     if (loop.loop_conds.size() != 1) {
       status_ = InvalidArgument("loop '", loop.name,
                                 "' spans tasks, so it needs exactly one LoopCond, but it has ",
                                 loop.loop_conds.size());
-      return pivots_[{frame, task}] = enter;
+      return enter_only();
     }
 
-    const int merge = Add("Merge", {{"T", DType::kBool}, {"N", 2}}, {{enter, 0}, {enter, 0}}, task);
+    PlannedLoop::Variable mark = follower.Begin({outer, 0});
+    const int merge = mark.merge.node;
     pivots_[{frame, task}] = merge;
     Endpoint condition{loop.loop_conds[0], 0};
     if (const int leader = graph_[condition.node].task; leader != task) {
@@ -179,10 +179,9 @@ class EdgeCutter {
       if (is_new) pushed->second = AddTransfer(TransferOf(condition, task, frame));
       condition = {pushed->second, 0};
     }
-    const int branch = Add("Switch", type, {{merge, 0}, condition}, task);
-    const int next = Add("NextIteration", type, {{branch, 1}}, task);
+    follower.UseCondition(condition);
+    const int next = follower.Repeat(mark).node;
     graph_[next].attrs.Set(kPacesLoopAttr, true);
-    graph_[merge].inputs[1] = {next, 0};
     return merge;
   }
 

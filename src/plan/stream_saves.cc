@@ -6,6 +6,7 @@
 
 #include "graph/frames.h"
 #include "graph/streamed_save.h"
+#include "plan/planned_nodes.h"
 
 namespace shoal {
 namespace {
@@ -43,8 +44,9 @@ class SaveStreamer {
     for (size_t i = CheckpointInput::kFirstTensor; i < save.inputs.size(); ++i) {
       const std::optional<int> origin = VariableBehind(save.inputs[i]);
       const int task = origin ? graph_[*origin].task : save.task;
+      const DType dtype = save.types.inputs[i].dtype;
       const bool crosses = task != save.task && !stock_tasks_.contains(task) &&
-                           IsPlain(save.types.inputs[i].dtype) &&
+                           (IsPlain(dtype) || dtype == DType::kString) &&
                            frames_->input_frame[id] == Frames::kRoot;
       if (origin && (task == save.task || crosses)) Defer(save.inputs[i].node, *origin);
       (crosses ? remote[task] : own).Add(save, i);
@@ -102,38 +104,22 @@ class SaveStreamer {
   // Adds `while (more) more = write(open_save, read(snapshot))`, and returns its Exit.
   int AddLoop(const Node& save, int open_save, int snapshot, const SavedInputs& variables,
               int after) {
-    const int source = graph_[snapshot].task;
-    const std::string frame = graph_[snapshot].name;
-    const auto enter = [&](int value, bool is_constant) {
-      return Endpoint{Add(save, "Enter",
-                          {{"T", graph_.TypeOf({value, 0}).dtype},
-                           {"frame_name", frame},
-                           {"is_constant", is_constant}},
-                          {{value, 0}}, graph_[value].task),
-                      0};
-    };
-    const auto add = [&](std::string_view op, Attrs attrs, std::vector<Endpoint> inputs) {
-      return Add(save, op, std::move(attrs), std::move(inputs), save.task);
-    };
-    const Attrs of_bool = {{"T", DType::kBool}};
-
-    const int yes = add("Const", {{"dtype", DType::kBool}, {"value", Tensor::Scalar(true)}}, {});
+    PlannedLoop loop({graph_, ops_, StrCat("_", save.name, "/")}, graph_[snapshot].name);
+    const int yes = Add(save, "Const", {{"dtype", DType::kBool}, {"value", Tensor::Scalar(true)}},
+                        {}, save.task);
     graph_[yes].control_inputs = {after};
-    const Endpoint first = enter(yes, false);
-    const int more = add("Merge", {{"T", DType::kBool}, {"N", 2}}, {first, first});
-    const int condition = add("LoopCond", {}, {{more, 0}});
-    const int branch = add("Switch", of_bool, {{more, 0}, {condition, 0}});
-    const int body = add("Identity", of_bool, {{branch, 1}});
-    const int read =
-        Add(save, kReadPiecesOp, {{"save", save.name}}, {enter(snapshot, true)}, source);
-    graph_[read].control_inputs = {body};
-    const int write =
-        add(kWritePiecesOp,
-            {{"save", save.name}, {"positions", variables.positions}, {"dtypes", variables.dtypes}},
-            {enter(open_save, true), {read, 0}});
-    const int next = add("NextIteration", of_bool, {{write, 0}});
-    graph_[more].inputs[1] = {next, 0};
-    return add("Exit", of_bool, {{branch, 0}});
+    const auto copy_pieces = [&](const std::vector<Endpoint>& more) -> std::vector<Endpoint> {
+      const Endpoint source = loop.Enter({snapshot, 0});
+      const int read =
+          Add(save, kReadPiecesOp, {{"save", save.name}}, {source}, graph_[snapshot].task);
+      graph_[read].control_inputs = {more[0].node};
+      const Attrs attrs = {
+          {"save", save.name}, {"positions", variables.positions}, {"dtypes", variables.dtypes}};
+      const Endpoint target = loop.Enter({open_save, 0});
+      return {{Add(save, kWritePiecesOp, attrs, {target, {read, 0}}, save.task), 0}};
+    };
+    const auto has_more = [](const std::vector<Endpoint>& more) { return more[0]; };
+    return loop.Build({{yes, 0}}, has_more, copy_pieces)[0].node;
   }
 
   int Add(const Node& save, std::string_view op, Attrs attrs, std::vector<Endpoint> inputs,

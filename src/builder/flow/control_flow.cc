@@ -91,31 +91,26 @@ Outputs BuildLoop(const std::function<Output(const Outputs&)>& condition,
   const builder::Construction unfinished(graph);
   builder::LoopRegion& loop = builder::LoopRegion::Make(graph, options.parallel_iterations);
   loop.back_prop = options.back_prop;
-  std::vector<builder::LoopVariable>& variables = loop.variables;
-  Outputs values;
-  for (size_t i = 0; i < initial.size(); ++i) {
-    values.push_back(variables.emplace_back(loop.Begin(initial[i], invariants[i])).merge);
-  }
-
-  const Scope inside = builder::InRegion(graph, &loop);
-  const Output proceed = condition(values);
-  RequirePredicate(proceed, "a loop's condition");
-  loop.SetCondition(proceed);
-  for (size_t i = 0; i < variables.size(); ++i) {
-    loop.Fork(variables[i]);
-    values[i] = variables[i].current;
-  }
-  const Outputs next = body(values);
-  if (next.size() != variables.size()) {
-    Refuse("a loop's body must give ", variables.size(), " values, not ", next.size());
-  }
-  for (size_t i = 0; i < variables.size(); ++i) CheckNext(variables[i], next[i]);
-  for (size_t i = 0; i < variables.size(); ++i) loop.Close(variables[i], next[i]);
-  for (size_t i = 0; i < variables.size(); ++i) {
-    loop.AddExit(variables[i]);
-    values[i] = variables[i].exit;
-  }
-  return values;
+  const auto proceeds = [&](const Outputs& values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      builder::LoopRegion::SetInvariant(loop.variables[i], invariants[i]);
+    }
+    const Scope inside = builder::InRegion(graph, &loop);
+    const Output proceed = condition(values);
+    RequirePredicate(proceed, "a loop's condition");
+    return proceed;
+  };
+  const auto iterate = [&](const Outputs& values) {
+    const Scope inside = builder::InRegion(graph, &loop);
+    Outputs next = body(values);
+    if (next.size() != values.size()) {
+      Refuse("a loop's body must give ", values.size(), " values, not ", next.size());
+    }
+    for (size_t i = 0; i < next.size(); ++i) CheckNext(loop.variables[i], next[i]);
+    for (Output& value : next) value = loop.Gate(value);
+    return next;
+  };
+  return loop.Build(initial, proceeds, iterate);
 }
 
 }  // namespace

@@ -157,8 +157,10 @@ void ImportedLoops::MakeRegions(std::span<const std::unique_ptr<NodeState>> node
       variable.enter = op_at(ids.enter).output();
       variable.merge = op_at(ids.merge).output();
       variable.next = nodes[ids.advance]->inputs[0];
-      variable.fork = op_at(ids.fork);
-      if (variable.fork) variable.current = variable.fork.output(1);
+      if (ids.fork >= 0) {
+        variable.fork = op_at(ids.fork).output(0);
+        variable.current = op_at(ids.fork).output(1);
+      }
       if (ids.exit < 0) continue;
       variable.exit = op_at(ids.exit).output();
       nodes[ids.exit]->part = FlowPart::kLoopExit;

@@ -62,6 +62,15 @@ Output Region::Admit(const Output& outer) {
   return captures_.emplace(outer, capture).first->second;
 }
 
+// A ref passes as such into a branch, and into a loop as a constant.
+Output GraphNodes::Add(std::string_view op, const std::vector<Output>& inputs,
+                       const Attrs& attrs) const {
+  const bool passes_ref = op == "Switch" || (op == "Enter" && attrs["is_constant"].AsBool());
+  return ops::AddOp(StrCat(passes_ref && inputs[0].is_ref() ? "Ref" : "", op),
+                    std::vector<Input>(inputs.begin(), inputs.end()), attrs, name)
+      .output(0);
+}
+
 BranchRegion::BranchRegion(Region* parent, Output predicate, bool when, Operation pivot)
     : Region(parent), predicate_(predicate), when_(when) {
   pivot_ = pivot;
@@ -86,16 +95,16 @@ std::pair<BranchRegion*, BranchRegion*> BranchRegion::MakePair(const Output& pre
 
 Output BranchRegion::MakeCapture(const Output& outer) {
   const Scope at_source = outer.graph().ColocateWith(outer.op(), true);
-  return ops::AddOp(outer.is_ref() ? "RefSwitch" : "Switch", {outer, predicate_}).output(when_);
+  return GuardBranch(GraphNodes(), outer, predicate_, when_);
 }
 
 Output BranchRegion::Join(const Output& own, const Output& others, std::string_view name) {
-  std::vector<Input> inputs = {Capture(other_, others), Capture(this, own)};
+  std::vector<Output> inputs = {Capture(other_, others), Capture(this, own)};
   if (!when_) std::swap(inputs[0], inputs[1]);
   const Scope outside = InRegion(*NodeOf(own).graph, parent());
-  const Operation merge = ops::AddOp("Merge", inputs, {}, name);
-  Relabel(merge, parent(), FlowPart::kJoin);
-  return merge.output();
+  const Output joined = JoinBranches(GraphNodes{name}, inputs);
+  Relabel(joined.op(), parent(), FlowPart::kJoin);
+  return joined;
 }
 
 Operation BranchRegion::TriggerAfter(const Operation& inside) {
@@ -112,12 +121,39 @@ Operation BranchRegion::TriggerAfter(const Operation& inside) {
   return triggers_.emplace(inside, trigger).first->second;
 }
 
-LoopRegion::LoopRegion(Region* parent, std::string frame_name, int parallel_iterations)
-    : Region(parent),
-      frame_name_(std::move(frame_name)),
-      parallel_iterations_(parallel_iterations) {}
+Output LoopNodes::Add(std::string_view op, const std::vector<Output>& inputs,
+                      const Attrs& attrs) const {
+  // Admit chooses the region of a constant, and labels it.
+  if (op == "Enter" && attrs["is_constant"].AsBool()) return GraphNodes::Add(op, inputs, attrs);
+  GraphState& graph = *NodeOf(inputs[0]).graph;
+  Scope beside;
+  if (op == "Switch") beside = inputs[0].graph().ColocateWith(inputs[0].op(), true);
+  // An Enter waits for the control dependencies of whoever builds the loop in its parent.
+  Scope there;
+  if (op != "Enter" || ScopesOf(graph).region != loop.parent()) {
+    there = InRegion(graph, op == "Enter" ? loop.parent() : &loop);
+  }
+  const Output part = GraphNodes::Add(op, inputs, attrs);
+  if (op == "Identity") {
+    if (loop.pivot_ && NodeOf(loop.pivot_).op->role == OpRole::kMerge) loop.pivot_ = part.op();
+  } else if (op == "Exit") {
+    Relabel(part.op(), loop.parent(), FlowPart::kLoopExit);
+  } else {
+    Relabel(part.op(), &loop, FlowPart::kLoopVariable);
+  }
+  if (op == "Merge" && !loop.pivot_) loop.pivot_ = part.op();
+  if (op == "LoopCond" && !loop.back_prop) part.op().SetAttr(kBackPropAttr, false);
+  return part;
+}
 
-LoopRegion& LoopRegion::Make(GraphState& graph, int parallel_iterations) {
+void LoopNodes::ReplaceInput(const Output& first, int index, const Output& input) {
+  builder::ReplaceInput(first.op(), index, input);
+}
+
+LoopRegion::LoopRegion(Region* parent, std::string frame_name, int64_t parallel_iterations)
+    : Region(parent), LoopBuilder({{}, *this}, std::move(frame_name), parallel_iterations) {}
+
+LoopRegion& LoopRegion::Make(GraphState& graph, int64_t parallel_iterations) {
   const ThreadScopes& scopes = ScopesOf(graph);
   return AddRegion<LoopRegion>(
       graph, scopes.region, ClaimName(graph, scopes.name + "while_context"), parallel_iterations);
@@ -126,17 +162,10 @@ LoopRegion& LoopRegion::Make(GraphState& graph, int parallel_iterations) {
 LoopRegion& LoopRegion::Adopt(Region* parent, const Operation& enter, const Output& condition) {
   const NodeState& node = NodeOf(enter);
   auto& loop = AddRegion<LoopRegion>(*node.graph, parent, node.attrs["frame_name"].AsString(),
-                                     static_cast<int>(node.attrs["parallel_iterations"].AsInt()));
-  loop.condition_ = condition;
+                                     node.attrs["parallel_iterations"].AsInt());
+  loop.UseCondition(condition);
   loop.back_prop = NodeOf(condition).attrs.Find(kBackPropAttr) == nullptr;
   return loop;
-}
-
-Output LoopRegion::Enter(const Output& outer, bool is_constant) {
-  return ops::Apply(is_constant && outer.is_ref() ? "RefEnter" : "Enter", {outer},
-                    {{"frame_name", frame_name_},
-                     {"is_constant", is_constant},
-                     {"parallel_iterations", parallel_iterations_}});
 }
 
 Output LoopRegion::MakeCapture(const Output& outer) {
@@ -145,62 +174,30 @@ Output LoopRegion::MakeCapture(const Output& outer) {
   if (outer.is_ref() || outer.dtype() == DType::kResource) {
     at_source = outer.graph().ColocateWith({}, true);
   }
-  return Enter(outer, true);
-}
-
-Operation LoopRegion::AddPart(std::string_view op, const std::vector<Input>& inputs) {
-  const Scope inside = InRegion(*NodeOf(inputs[0].output()).graph, this);
-  const Operation part = ops::AddOp(op, inputs);
-  Relabel(part, this, FlowPart::kLoopVariable);
-  return part;
+  return Enter(outer);
 }
 
 LoopVariable LoopRegion::Begin(const Output& initial, const PartialShape& invariant) {
-  Scope outside;
-  if (GraphState& graph = *NodeOf(initial).graph; ScopesOf(graph).region != parent()) {
-    outside = InRegion(graph, parent());
-  }
-  LoopVariable variable{.enter = Enter(initial, false)};
-  Relabel(variable.enter.op(), this, FlowPart::kLoopVariable);
-  ReplaceShape(variable.enter, invariant);
-  // Close replaces the second input.
-  variable.merge = AddPart("Merge", {variable.enter, variable.enter}).output();
-  if (!pivot_) pivot_ = variable.merge.op();
+  const Variable variable = LoopBuilder::Begin(initial);
+  SetInvariant(variable, invariant);
   return variable;
 }
 
-void LoopRegion::SetCondition(const Output& proceed) {
-  condition_ = AddPart("LoopCond", {proceed}).output();
-  if (!back_prop) condition_.op().SetAttr(kBackPropAttr, false);
+void LoopRegion::SetInvariant(const Variable& variable, const PartialShape& invariant) {
+  ReplaceShape(variable.enter, invariant);
+  ReplaceShape(variable.merge, invariant);
 }
 
-void LoopRegion::Fork(LoopVariable& variable) {
-  const Graph graph = variable.merge.graph();
-  {
-    const Scope beside = graph.ColocateWith(variable.merge.op(), true);
-    variable.fork = AddPart("Switch", {variable.merge, condition_});
-  }
-  const Scope inside = InRegion(graph.state(), this);
-  variable.current = ops::Identity(variable.fork.output(1));
-  if (pivot_ == variable.merge.op()) pivot_ = variable.current.op();
-}
-
-Operation LoopRegion::Close(LoopVariable& variable, const Output& next) {
-  Output gated = Capture(this, next);
+Output LoopRegion::Gate(const Output& next) {
+  const Output inner = Capture(this, next);
   // The condition's nodes run once more than the body, and must not start another iteration then.
-  if (gated.op().id() <= condition_.op().id() && !IsLoopInvariant(NodeOf(gated))) {
-    const Scope inside = InRegion(*NodeOf(next).graph, this);
-    gated = ops::After({pivot_}, gated);
-  }
-  const Operation advance = AddPart("NextIteration", {gated});
-  variable.next = gated;
-  ReplaceInput(variable.merge.op(), 1, advance.output());
-  return advance;
+  if (inner.op().id() > condition().op().id() || IsLoopInvariant(NodeOf(inner))) return inner;
+  const Scope inside = InRegion(*NodeOf(next).graph, this);
+  return ops::After({pivot_}, inner);
 }
 
-void LoopRegion::AddExit(LoopVariable& variable) {
-  variable.exit = AddPart("Exit", {variable.fork.output(0)}).output();
-  Relabel(variable.exit.op(), parent(), FlowPart::kLoopExit);
+Operation LoopRegion::Close(Variable& variable, const Output& next) {
+  return LoopBuilder::Close(variable, Gate(next)).op();
 }
 
 Operation LoopRegion::StandInFor(const Operation& outside) {

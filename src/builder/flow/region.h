@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "builder/core/state.h"
+#include "graph/flow_builder.h"
 
 namespace shoal::builder {
 
@@ -63,51 +64,53 @@ class BranchRegion final : public Region {
   std::unordered_map<Operation, Operation> triggers_;
 };
 
-// The nodes that carry one value around a loop, in the order in which they are built.
-struct LoopVariable {
-  Output enter;
-  Output merge;
-  Operation fork;
-  // As the body sees it.
-  Output current;
-  // What the body gives.
-  Output next;
-  Output exit;
-};
-
 // Set to false on the LoopCond of a loop without `back_prop`, so that an import knows it too.
 inline constexpr std::string_view kBackPropAttr = "_back_prop";
 
-class LoopRegion final : public Region {
+class LoopRegion;
+
+// Lets branches be added to a graph, in the current region.
+struct GraphNodes {
+  using Value = Output;
+
+  Output Add(std::string_view op, const std::vector<Output>& inputs, const Attrs& attrs) const;
+  static Output OutputOf(const Output& first, int index) { return first.op().output(index); }
+
+  // Of the next node; by default its op's.
+  std::string_view name;
+};
+
+// Adds each part of a loop on its side of the loop's border, and labels it.
+struct LoopNodes : GraphNodes {
+  Output Add(std::string_view op, const std::vector<Output>& inputs, const Attrs& attrs) const;
+  static void ReplaceInput(const Output& first, int index, const Output& input);
+
+  LoopRegion& loop;
+};
+
+// Use its stages under a Construction. The first variable gives the pivot.
+class LoopRegion final : public Region, public LoopBuilder<LoopNodes> {
  public:
   // Adds a loop with no nodes to the current region.
-  static LoopRegion& Make(GraphState& graph, int parallel_iterations);
+  static LoopRegion& Make(GraphState& graph, int64_t parallel_iterations);
 
   // Adds a loop whose nodes exist, from one of its Enters and its LoopCond. The caller labels those
   // nodes and fills in `variables`.
   static LoopRegion& Adopt(Region* parent, const Operation& enter, const Output& condition);
 
-  LoopRegion(Region* parent, std::string frame_name, int parallel_iterations);
+  LoopRegion(Region* parent, std::string frame_name, int64_t parallel_iterations);
 
-  const std::string& frame_name() const { return frame_name_; }
-  int parallel_iterations() const { return parallel_iterations_; }
-  // The LoopCond.
-  const Output& condition() const { return condition_; }
-
-  // The stages of a variable's construction, under a Construction. The first variable gives the
-  // pivot. Further variables may be added at any time, even to a finished loop.
-  LoopVariable Begin(const Output& initial, const PartialShape& invariant);
-  void SetCondition(const Output& proceed);
-  void Fork(LoopVariable& variable);
-  // Returns the NextIteration.
-  Operation Close(LoopVariable& variable, const Output& next);
-  void AddExit(LoopVariable& variable);
+  // `invariant` is what holds of the variable's shape in every iteration.
+  Variable Begin(const Output& initial, const PartialShape& invariant);
+  static void SetInvariant(const Variable& variable, const PartialShape& invariant);
+  // `next` as a variable may be closed with it: in this loop, and made only when the body runs.
+  Output Gate(const Output& next);
+  // Gates `next`, and returns the NextIteration.
+  Operation Close(Variable& variable, const Output& next);
 
   // A node in the loop that runs after `outside` has.
   Operation StandInFor(const Operation& outside);
 
-  // Those of WhileLoop's caller.
-  std::vector<LoopVariable> variables;
   bool back_prop = true;
   // For the gradient of another loop: that loop and, while this one is being built, how to get the
   // value that one of its tensors had in the matching iteration.
@@ -115,15 +118,13 @@ class LoopRegion final : public Region {
   std::function<Output(const Output&)> recall;
 
  private:
-  Output MakeCapture(const Output& outer) override;
-  Output Enter(const Output& outer, bool is_constant);
-  Operation AddPart(std::string_view op, const std::vector<Input>& inputs);
+  friend LoopNodes;
 
-  std::string frame_name_;
-  int parallel_iterations_;
-  Output condition_;
+  Output MakeCapture(const Output& outer) override;
+
   std::unordered_map<Operation, Operation> stand_ins_;
 };
+using LoopVariable = LoopRegion::Variable;
 
 template <typename Kind, typename... Args>
 Kind& AddRegion(GraphState& graph, Args... args) {

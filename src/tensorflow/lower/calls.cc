@@ -3,12 +3,44 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "graph/flow_builder.h"
 #include "tensorflow/lower/rules.h"
 
 namespace shoal {
 namespace {
 
 using Types = std::vector<wire::DataType>;
+
+// Lets an expansion add loops and branches.
+struct ExpandedNodes {
+  struct Value {
+    std::string tensor;
+    wire::DataType type = wire::DT_INVALID;
+    // What a node that takes it must wait for too.
+    Names control_inputs;
+    // Null unless Add has made it.
+    wire::NodeDef* node = nullptr;
+  };
+
+  Value Add(std::string_view op, const std::vector<Value>& inputs, const Attrs& attrs) const {
+    Names names;
+    for (const Value& input : inputs) names.push_back(input.tensor);
+    NewNode node = expansion.Add(op, names + inputs[0].control_inputs);
+    if (op != "LoopCond") node.Passes(inputs[0].type);
+    if (op == "Merge") node.Set("N", inputs.size());
+    for (const auto& [name, value] : attrs) node.Set(name, value);
+    return {node.name(), inputs[0].type, {}, &node.message()};
+  }
+  static Value OutputOf(const Value& first, int index) {
+    return {NewNode(*first.node).output(index), first.type};
+  }
+  static void ReplaceInput(const Value& first, int index, const Value& input) {
+    first.node->set_input(index, input.tensor);
+  }
+
+  Expansion& expansion;
+};
+using Values = std::vector<ExpandedNodes::Value>;
 
 void RequireResults(const CallResults& results, const Types& types,
                     const wire::NameAttrList& callee) {
@@ -81,13 +113,12 @@ void ExpandBranches(const std::vector<Branch>& branches, Expansion& expansion,
   const Types argument_types = expansion.Types("Tin");
   const Types types = expansion.Types("Tout");
   // For each output, what each branch gives.
-  std::vector<Names> choices(types.size());
-  Names ends;
+  std::vector<Values> choices(types.size());
+  Values ends;
+  const ExpandedNodes nodes{expansion};
   for (const Branch& branch : branches) {
     const auto guard = [&](const std::string& tensor, wire::DataType type) {
-      return expansion.Add("Switch", {tensor, branch.condition})
-          .Passes(type)
-          .output(branch.when ? 1 : 0);
+      return GuardBranch(nodes, {tensor, type}, {branch.condition}, branch.when).tensor;
     };
     const std::string pivot = expansion.Add("Identity", {guard(branch.condition, wire::DT_BOOL)})
                                   .Passes(wire::DT_BOOL)
@@ -98,17 +129,13 @@ void ExpandBranches(const std::vector<Branch>& branches, Expansion& expansion,
     }
     const CallResults results = inliner.Inline(call, expansion);
     RequireResults(results, types, branch.callee);
-    for (size_t i = 0; i < types.size(); ++i) choices[i].push_back(results.outputs[i]);
+    for (size_t i = 0; i < types.size(); ++i) choices[i].push_back({results.outputs[i], types[i]});
     if (!types.empty()) continue;
-    ends.push_back(
-        expansion.Add("Identity", Names{pivot} + results.effects).Passes(wire::DT_BOOL).name());
+    ends.push_back(nodes.Add("Identity", {{pivot, wire::DT_BOOL, results.effects}}, {}));
   }
-  const auto merge = [&](const Names& inputs, wire::DataType type) {
-    return expansion.Add("Merge", inputs).Passes(type).Set("N", inputs.size()).name();
-  };
   Names outputs;
-  for (size_t i = 0; i < types.size(); ++i) outputs.push_back(merge(choices[i], types[i]));
-  const Names done = ends.empty() ? Names() : Names{After(merge(ends, wire::DT_BOOL))};
+  for (const Values& values : choices) outputs.push_back(JoinBranches(nodes, values).tensor);
+  const Names done = ends.empty() ? Names() : Names{After(JoinBranches(nodes, ends).tensor)};
   expansion.EndWithOutputs(outputs, types, done);
 }
 
@@ -139,59 +166,58 @@ void ExpandWhile(Expansion& expansion, const Inliner& inliner) {
   const Types types = expansion.Types("T");
   expansion.RequireInputs(types.size());
   if (types.empty()) throw Error(Unimplemented("the loop has no variables"));
-  FunctionCall test{expansion.Attr("cond").func(), "cond"};
-  FunctionCall body{expansion.Attr("body").func(), "body"};
+  const wire::NameAttrList& test = expansion.Attr("cond").func();
+  const wire::NameAttrList& body = expansion.Attr("body").func();
+  const wire::AttrValue* limit = expansion.FindAttr("parallel_iterations");
+  LoopBuilder loop(ExpandedNodes{expansion}, expansion.NameOf("frame"),
+                   limit != nullptr ? limit->i() : kDefaultParallelIterations);
   // What the body only hands on enters as a constant. The first variable always goes round, and its
   // end is the loop's.
-  std::vector<bool> is_constant = UnchangedArguments(inliner.FunctionOf(body.callee));
+  std::vector<bool> is_constant = UnchangedArguments(inliner.FunctionOf(body));
   is_constant.resize(types.size());
   is_constant[0] = false;
-
-  Names values;
-  Names back_edges(types.size());
+  Values initial;
+  Names constants(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
-    std::string value =
-        expansion.Add("Enter", Names{expansion.inputs()[i]} + expansion.control_inputs())
-            .Passes(types[i])
-            .Set("frame_name", expansion.NameOf("frame"))
-            .Set("is_constant", static_cast<bool>(is_constant[i]))
-            .Copy(expansion.node(), {"parallel_iterations"})
-            .name();
-    if (!is_constant[i]) {
-      back_edges[i] = expansion.NewName("NextIteration");
-      value = expansion.Add("Merge", {value, back_edges[i]}).Passes(types[i]).Set("N", 2).name();
+    ExpandedNodes::Value value = {expansion.inputs()[i], types[i], expansion.control_inputs()};
+    if (is_constant[i]) {
+      constants[i] = loop.Enter(value).tensor;
+    } else {
+      initial.push_back(std::move(value));
     }
-    values.push_back(value);
-    test.arguments.push_back(is_constant[i] ? Names{value, After(values[0])} : Names{value});
   }
-  test.anchors = {After(values[0])};
-  const CallResults verdict = inliner.Inline(test, expansion);
-  if (verdict.outputs.size() != 1) {
-    throw Error(InvalidArgument("function '", test.callee.name(), "' must return one condition"));
-  }
-  const std::string goes_on =
-      expansion.Add("LoopCond", {AsCondition(expansion, verdict.outputs, verdict.types[0])}).name();
+
+  const auto call = [&](const wire::NameAttrList& callee, std::string scope, const Values& values) {
+    FunctionCall copy{callee, std::move(scope), {}, {After(values[0].tensor)}};
+    for (size_t i = 0, next = 0; i < types.size(); ++i) {
+      copy.arguments.push_back(is_constant[i] ? Names{constants[i]} + copy.anchors
+                                              : Names{values[next++].tensor});
+    }
+    return inliner.Inline(copy, expansion);
+  };
+  const auto goes_on = [&](const Values& values) -> ExpandedNodes::Value {
+    const CallResults verdict = call(test, "cond", values);
+    if (verdict.outputs.size() != 1) {
+      throw Error(InvalidArgument("function '", test.name(), "' must return one condition"));
+    }
+    return {AsCondition(expansion, verdict.outputs, verdict.types[0]), wire::DT_BOOL};
+  };
+  const auto iterate = [&](const Values& values) {
+    const CallResults results = call(body, "body", values);
+    RequireResults(results, types, body);
+    Values next;
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (!is_constant[i]) next.push_back({results.outputs[i], types[i]});
+    }
+    return next;
+  };
+  const Values last = loop.Build(initial, goes_on, iterate);
 
   Names outputs;
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (is_constant[i]) {
-      body.arguments.push_back(Names{values[i]} + body.anchors);
-      const Names inputs = {expansion.inputs()[i], After(outputs[0])};
-      outputs.push_back(expansion.Add("Identity", inputs).Passes(types[i]).name());
-      continue;
-    }
-    const NewNode fork = expansion.Add("Switch", {values[i], goes_on}).Passes(types[i]);
-    body.arguments.push_back({fork.output(1)});
-    outputs.push_back(expansion.Add("Exit", {fork.name()}).Passes(types[i]).name());
-    if (i == 0) {
-      body.anchors = {After(expansion.Add("Identity", {fork.output(1)}).Passes(types[0]).name())};
-    }
-  }
-  const CallResults next = inliner.Inline(body, expansion);
-  RequireResults(next, types, body.callee);
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (is_constant[i]) continue;
-    expansion.Add(back_edges[i], "NextIteration", {next.outputs[i]}).Passes(types[i]);
+  for (size_t i = 0, next = 0; i < types.size(); ++i) {
+    const Names after_loop = {expansion.inputs()[i], After(last[0].tensor)};
+    outputs.push_back(is_constant[i] ? expansion.Add("Identity", after_loop).Passes(types[i]).name()
+                                     : last[next++].tensor);
   }
   expansion.EndWithOutputs(outputs, types, {});
 }
@@ -222,7 +248,8 @@ void ExpandSwitchN(Expansion& expansion) {
   Names outputs;
   for (const std::string& chosen : ConditionsOfChoices(expansion, expansion.inputs()[1], count)) {
     outputs.push_back(
-        expansion.Add("Switch", {expansion.inputs()[0], chosen}).Passes(type).output(1));
+        GuardBranch(ExpandedNodes{expansion}, {expansion.inputs()[0], type}, {chosen}, true)
+            .tensor);
   }
   expansion.EndWithOutputs(outputs, Types(count, type), {});
 }
