@@ -200,7 +200,8 @@ nb::object ToObjectArray(const Tensor& tensor) {
     for (const TensorString& text : tensor.strings()) append(text);
   } else {
     for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
-      append(StrCat(handle.kind, " ", handle.container, "/", handle.name, " on ", handle.device));
+      const auto& [device, container, kind, name] = handle.names();
+      append(StrCat(kind, " ", container, "/", name, " on ", device));
     }
   }
   return array;

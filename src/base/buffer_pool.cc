@@ -24,7 +24,6 @@
 namespace shoal {
 namespace {
 
-constexpr size_t kSmallestPooled = size_t{32} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestBlock = size_t{1} << 46;
 // Each doubling of size has 2^kStepBits size classes.
@@ -281,7 +280,7 @@ class Pool {
 };
 
 void* TryToAllocate(size_t bytes) {
-  if (bytes < kSmallestPooled) return AllocateTallied(bytes);
+  if (bytes < kSmallestPooledBytes) return AllocateTallied(bytes);
   return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
 }
 
@@ -300,7 +299,7 @@ void* AllocateBufferOrThrow(size_t bytes, std::string_view what) {
 }
 
 void FreeBuffer(void* block, size_t bytes) {
-  if (bytes >= kSmallestPooled) return PerProcess<Pool>().Give(block, SizeClass(bytes));
+  if (bytes >= kSmallestPooledBytes) return PerProcess<Pool>().Give(block, SizeClass(bytes));
   small_tally.Add(-static_cast<int64_t>(bytes + kSmallOverhead));
   FreeSmall(block);
 }

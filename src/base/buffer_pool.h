@@ -7,6 +7,7 @@
 namespace shoal {
 
 inline constexpr size_t kBufferAlignment = 64;
+inline constexpr size_t kSmallestPooledBytes = size_t{32} << 10;
 
 // Memory for tensors; null if there is none to be had within the MemoryLimit. Large blocks lie on
 // huge pages and are reused, because touching fresh memory costs more than copying it. The blocks

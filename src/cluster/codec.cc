@@ -1,5 +1,7 @@
 #include "cluster/codec.h"
 
+#include "base/buffer_pool.h"
+#include "base/errors.h"
 #include "graph/function_body.h"
 #include "graph/graph_size.h"
 #include "tensor/storage.h"
@@ -10,6 +12,24 @@ namespace shoal {
 void Encoder::Move(Tensor tensor) {
   Put(tensor.has_value());
   if (tensor.has_value()) frame_.tensors.push_back(std::move(tensor));
+}
+
+void Decoder::Charge() {
+  if (!ok() || charge_->AddWithReserve(std::exchange(uncharged_, 0), "a request").ok()) return;
+  is_refused_ = true;
+  Fail();
+}
+
+Status Decoder::Refusal() {
+  // The reading was cut short on purpose, which is no fault of the frame.
+  if (is_refused_) bytes_ = ByteReader("");
+  return ResourceExhausted("out of memory for the graph, feeds or constants; ", DescribeMemory());
+}
+
+void Decoder::Get(std::string& text) {
+  const std::string_view bytes = bytes_.String();
+  Hold(bytes.size());
+  if (ok()) text = bytes;
 }
 
 void Decoder::Get(Tensor& tensor) {
@@ -64,6 +84,7 @@ void Decoder::Get(Attrs& attrs) {
   if (count > kMaxAttrs) return Fail();
   for (size_t i = 0; i < count && ok(); ++i) {
     const std::string_view name = bytes_.String();
+    Hold(name.size() + sizeof(std::string) + sizeof(AttrValue));
     attrs.Set(name, ReadAttrValue());
   }
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/memory_limit.h"
 #include "graph/dataflow.h"
 #include "link/link.h"
 #include "shoal/run_options.h"
@@ -111,8 +112,26 @@ class Decoder {
     Get(value);
     return value;
   }
+  // For the rest of a request, which may be as large as a graph. What it becomes counts against the
+  // memory limit while it is read. Fails if that, or one of its tensors, does not fit.
+  template <typename T>
+  Result<T> ReadWithinLimit() {
+    MemoryCharge charge;
+    charge_ = &charge;
+    T value = Read<T>();
+    charge_ = nullptr;
+    if (is_refused_ || lacks_tensors()) return Refusal();
+    return value;
+  }
 
  private:
+  // Notes that the values which are being read take `bytes` more.
+  void Hold(size_t bytes) {
+    if (charge_ != nullptr && (uncharged_ += bytes) >= kChargeStepBytes) Charge();
+  }
+  void Charge();
+  Status Refusal();
+
   template <typename T>
   void Get(T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
@@ -127,16 +146,22 @@ class Decoder {
   }
   template <typename T>
   void GetSeveral(size_t count, std::vector<T>& values) {
-    for (; count > 0 && ok(); --count) values.push_back(Read<T>());
+    for (; count > 0 && ok(); --count) {
+      Hold(sizeof(T));
+      values.push_back(Read<T>());
+    }
   }
   template <typename Key, typename Value>
   void Get(std::map<Key, Value>& values) {
-    for (size_t count = bytes_.Count(); count > 0 && ok(); --count) Get(values[Read<Key>()]);
+    for (size_t count = bytes_.Count(); count > 0 && ok(); --count) {
+      Hold(2 * sizeof(std::pair<Key, Value>));
+      Get(values[Read<Key>()]);
+    }
   }
   void Get(float& value) { value = bytes_.Fixed<float>(); }
   void Get(double& value) { value = bytes_.Fixed<double>(); }
   void Get(std::chrono::milliseconds& time) { time = std::chrono::milliseconds(Read<int64_t>()); }
-  void Get(std::string& text) { text = bytes_.String(); }
+  void Get(std::string& text);
   void Get(Tensor& tensor);
   void Get(Shape& shape);
   void Get(PartialShape& shape);
@@ -146,10 +171,16 @@ class Decoder {
   AttrValue ReadAttrValue();
   Function ReadFunction();
 
+  static constexpr size_t kChargeStepBytes = size_t{256} << 10;
+
   ByteReader bytes_;
   std::vector<Tensor>& tensors_;
   const std::vector<size_t>& dropped_;
   size_t next_tensor_ = 0;
+  // Null except in ReadWithinLimit.
+  MemoryCharge* charge_ = nullptr;
+  size_t uncharged_ = 0;
+  bool is_refused_ = false;
   // Each with how deep functions nest in it, itself included.
   std::vector<std::pair<Function, int>> functions_;
   // How many functions are being read, and the greatest depth among those that the innermost holds.

@@ -17,10 +17,6 @@ void Count(const Frame& frame, std::atomic<uint64_t>& total) {
 
 }  // namespace
 
-Status NoMemoryForRequest() {
-  return ResourceExhausted("out of memory for the feeds or constants; ", DescribeMemory());
-}
-
 Status NoMemoryForResponse(const Connection& from) {
   return ResourceExhausted("out of memory to receive the results here, or to send them on ",
                            from.peer().task, "; here, ", DescribeMemory());

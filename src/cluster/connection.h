@@ -100,8 +100,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   std::atomic<int64_t> credit_owed_ = 0;
 };
 
-// For a request, and a response, that lacks_tensors().
-Status NoMemoryForRequest();
+// For a response that lacks_tensors().
 Status NoMemoryForResponse(const Connection& from);
 
 // "/job:ps/task:0 (ps0:2222)", as far as that is known.

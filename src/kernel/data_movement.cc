@@ -168,9 +168,8 @@ Status IndexOutOfRange(std::string_view what, const Shape& shape, size_t positio
                          " is not in [0, ", limit, ")");
 }
 
-Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,
-                                            std::string_view what) {
-  std::vector<int64_t> values = Indices(indices);
+Result<IndexList> CheckedIndices(const Tensor& indices, int64_t limit, std::string_view what) {
+  IndexList values = ScratchIndices(indices);
   const size_t good = CountGoodIndices(values, limit);
   if (good == values.size()) return values;
   return IndexOutOfRange(what, indices.shape(), good, values[good], limit);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/scratch.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 
@@ -92,8 +93,8 @@ Status IndexOutOfRange(std::string_view what, const Shape& shape, size_t positio
 
 // The elements of an int32 or int64 tensor, each of which must be in [0, limit). They are copied
 // before they are checked, as the tensor may lie in memory that a peer can still write.
-Result<std::vector<int64_t>> CheckedIndices(const Tensor& indices, int64_t limit,
-                                            std::string_view what = "indices");
+Result<IndexList> CheckedIndices(const Tensor& indices, int64_t limit,
+                                 std::string_view what = "indices");
 
 // "[1,2]": where the element at flat position `position` lies; empty for a scalar.
 std::string CoordinatesOf(const Shape& shape, int64_t position);

@@ -33,19 +33,18 @@ Result<Resource*> KernelContext::ResolveHandle(int index) {
       return resource;
     }
   }
-  if (handle.device != scope.device) {
-    return InvalidArgument(handle.kind, " '", handle.name, "' is on ", handle.device,
-                           ", not on this task");
+  const auto& [device, container, kind, name] = handle.names();
+  if (device != scope.device) {
+    return InvalidArgument(kind, " '", name, "' is on ", device, ", not on this task");
   }
-  const ResourceKey key{handle.container, handle.kind, handle.name};
+  const ResourceKey key{container, kind, name};
   for (const ResourceStore* store : {&step_resources(), scope.session.get(), scope.shared.get()}) {
     if (const std::shared_ptr<Resource> resource = store->Find(key)) {
       tensor = resource->MakeHandle();
       return resource.get();
     }
   }
-  return NotFound(handle.kind, " '", handle.name, "' does not exist in container '",
-                  handle.container, "'");
+  return NotFound(kind, " '", name, "' does not exist in container '", container, "'");
 }
 
 Status KernelContext::WrongResourceKind(const Resource& resource) {

@@ -20,15 +20,15 @@ Result<std::unique_ptr<Saveable>> Resource::Save() {
 
 Tensor Resource::MakeHandle() {
   return Tensor::Scalar(
-      ResourceHandle{device_, key_.container, key_.kind, key_.name, shared_from_this()});
+      ResourceHandle({device_, key_.container, key_.kind, key_.name}, shared_from_this()));
 }
 
 std::shared_ptr<Resource> ResourceStore::FindOrCreate(const ResourceKey& key, Factory make) {
   auto resources = resources_.Lock();
   if (const auto found = resources->find(key); found != resources->end()) return found->second;
   MemoryCharge overhead;
-  // The store, the resource and its handle each have a copy of the key.
-  overhead.Add(kResourceOverheadBytes + 3 * (key.container.size() + key.name.size()), "a resource")
+  // The store and the resource each have a copy of the key.
+  overhead.Add(kResourceOverheadBytes + 2 * (key.container.size() + key.name.size()), "a resource")
       .ThrowIfError();
   std::shared_ptr<Resource> resource = make();
   resource->overhead_ = std::move(overhead);

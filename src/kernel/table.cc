@@ -5,9 +5,8 @@
 
 namespace shoal {
 
-Result<std::vector<int64_t>> CheckedKeys(const Table& table, const Shape& shape,
-                                         const Tensor& indices) {
-  if (table.takes_any_key()) return Indices(indices);
+Result<IndexList> CheckedKeys(const Table& table, const Shape& shape, const Tensor& indices) {
+  if (table.takes_any_key()) return ScratchIndices(indices);
   return CheckedIndices(indices, shape.dim(0));
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/scratch.h"
 #include "kernel/resource.h"
 
 namespace shoal {
@@ -57,7 +58,6 @@ class Table : public Resource {
 
 // The elements of an int32 or int64 tensor, as keys of a table of that shape. Fails if it lacks
 // one.
-Result<std::vector<int64_t>> CheckedKeys(const Table& table, const Shape& shape,
-                                         const Tensor& indices);
+Result<IndexList> CheckedKeys(const Table& table, const Shape& shape, const Tensor& indices);
 
 }  // namespace shoal

@@ -23,9 +23,6 @@ namespace {
 // Up to here, copying a tensor into the head is cheaper than giving it a transfer of its own.
 constexpr size_t kMaxInlineBytes = 8192;
 
-constexpr std::array kHandleFields = {&ResourceHandle::device, &ResourceHandle::container,
-                                      &ResourceHandle::kind, &ResourceHandle::name};
-
 // No host has the memory for a frame with more bulk than this.
 constexpr size_t kMaxBulkBytes = size_t{1} << 46;
 // Set in the number of a packed tensor's type.
@@ -106,9 +103,7 @@ class FrameEncoder {
     if (tensor.dtype() == DType::kString) {
       for (const TensorString& element : tensor.strings()) PutString(head_, element);
     } else if (tensor.dtype() == DType::kResource) {
-      for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) {
-        for (const auto field : kHandleFields) PutString(head_, handle.*field);
-      }
+      for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) PutHandle(head_, handle);
     } else {
       PutPlain(tensor);
     }
@@ -214,7 +209,7 @@ class FrameDecoder {
     const int64_t count = shape.num_elements();
     if (dtype == kVariantType || count > in_.remaining()) return MalformedFrame();
     ByteReader texts = in_;
-    const int64_t num_texts = dtype == DType::kString ? count : count * std::ssize(kHandleFields);
+    const int64_t num_texts = dtype == DType::kString ? count : count * ResourceHandle::kNumNames;
     for (int64_t i = 0; i < num_texts; ++i) in_.String();
     const bool fits = HadMemoryFor([&] {
       tensor = Tensor(dtype, shape);
@@ -224,7 +219,7 @@ class FrameDecoder {
         return;
       }
       for (ResourceHandle& handle : tensor.mutable_values<ResourceHandle>()) {
-        for (const auto field : kHandleFields) handle.*field = texts.String();
+        handle = ReadHandle(texts);
       }
     });
     // Such a tensor is too small for flow control to count.

@@ -40,6 +40,7 @@ Result<Inbox::Arrival> Inbox::Receive(Deliver deliver) {
 void Inbox::Abandon() {
   pending_.reset();
   head_ = std::string();
+  head_charge_ = {};
 }
 
 size_t Inbox::ChooseTargets() {
@@ -98,7 +99,7 @@ Status Inbox::CheckHeader(const RecordHeader& header) const {
       break;
     case RecordKind::kHeadPart:
     case RecordKind::kHeadEnd:
-      valid = within(kMaxRecordBytes) && !pending_ && head_.size() < PhysicalMemoryBytes() / 4;
+      valid = within(kMaxRecordBytes) && !pending_ && head_.size() < MemoryLimit::OfProcess().bytes;
       break;
     case RecordKind::kBulk:
       valid = within(std::min(kMaxRecordBytes, bulk_left_));
@@ -124,12 +125,15 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
   } else {
     try {
       head_ += bytes;
+      // Whom a refusal would concern shows only once the head is whole.
+      head_charge_.AddUnchecked(bytes.size());
     } catch (const std::bad_alloc&) {
       return Unavailable("ran out of memory while taking in a frame from the peer");
     }
     if (record_.kind == RecordKind::kHeadEnd && bytes.size() == record_.size) {
       SHOAL_RETURN_IF_ERROR(TakeHead(head_, /*bulk_may_follow=*/true, deliver));
       head_.clear();
+      head_charge_ = {};
       if (head_.capacity() > kMaxRecordBytes) head_.shrink_to_fit();
     }
   }

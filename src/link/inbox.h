@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/memory_limit.h"
 #include "link/channel.h"
 #include "link/frame_codec.h"
 #include "link/record.h"
@@ -53,6 +54,7 @@ class Inbox {
   // The record whose header has been read; its size counts down.
   RecordHeader record_{RecordKind::kHeartbeat, 0};
   std::string head_;
+  MemoryCharge head_charge_;
   // The frame whose bulk is arriving, and the place that it has reached.
   std::optional<DecodedFrame> pending_;
   size_t bulk_left_ = 0;

@@ -67,7 +67,7 @@ void GradientSum::AddRows(const GradientValue& gradient) {
     if (used > 0) CopyElements(total_, 0, larger, 0, used * elements);
     total_ = std::move(larger);
   }
-  std::vector<int64_t> targets;
+  IndexList targets;
   targets.reserve(gradient.ids.size());
   for (const int64_t id : gradient.ids) {
     const auto [entry, is_new] = row_of_id_.try_emplace(id, std::ssize(rows_));
@@ -85,7 +85,7 @@ GradientValue GradientSum::Take(bool mean) && {
     if (mean) Divide(total_, 0, total_.size(), count_);
     return {std::move(total_)};
   }
-  std::vector<int64_t> order(rows_.size());
+  IndexList order(rows_.size());
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(),
             [&](int64_t a, int64_t b) { return rows_[a].id < rows_[b].id; });

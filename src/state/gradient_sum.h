@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory_limit.h"
+#include "base/scratch.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 
@@ -15,7 +16,7 @@ namespace shoal {
 struct GradientValue {
   Tensor values;
   // In any order; rows whose id repeats add up.
-  std::vector<int64_t> ids;
+  IndexList ids;
 };
 
 // The sum of the gradients that an accumulator holds. The caller checks their types.

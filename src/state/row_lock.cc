@@ -28,8 +28,8 @@ struct RowsByPiece {
     }
   }
 
-  std::vector<int64_t> rows;
-  std::vector<int64_t> positions;
+  IndexList rows;
+  IndexList positions;
   std::array<int64_t, RowLock::kNumPieces + 1> starts = {};
 };
 

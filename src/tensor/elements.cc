@@ -30,7 +30,8 @@ std::string FormatElement(const Tensor& tensor, int64_t index) {
     if constexpr (std::is_same_v<T, TensorString>) {
       return value.str();
     } else if constexpr (std::is_same_v<T, ResourceHandle>) {
-      return StrCat("<", value.kind, " ", value.container, "/", value.name, ">");
+      const auto& [device, container, kind, name] = value.names();
+      return StrCat("<", kind, " ", container, "/", name, ">");
     } else if constexpr (std::is_same_v<T, Complex64>) {
       return StrCat("(", value.real(), ",", value.imag(), ")");
     } else if constexpr (std::is_same_v<T, double>) {
@@ -85,12 +86,16 @@ void CopyElements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to
   }
 }
 
-std::vector<int64_t> Indices(const Tensor& tensor) {
+template <typename Vector>
+static Vector Widened(const Tensor& tensor) {
   if (tensor.dtype() == DType::kInt32) {
     return {tensor.data<int32_t>(), tensor.data<int32_t>() + tensor.size()};
   }
   return {tensor.data<int64_t>(), tensor.data<int64_t>() + tensor.size()};
 }
+
+std::vector<int64_t> Indices(const Tensor& tensor) { return Widened<std::vector<int64_t>>(tensor); }
+IndexList ScratchIndices(const Tensor& tensor) { return Widened<IndexList>(tensor); }
 
 bool Identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
@@ -98,10 +103,8 @@ bool Identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() == DType::kString) return std::ranges::equal(a.strings(), b.strings());
   if (a.dtype() == DType::kResource) {
     return std::equal(a.data<ResourceHandle>(), a.data<ResourceHandle>() + a.size(),
-                      b.data<ResourceHandle>(), [](const auto& x, const auto& y) {
-                        return x.device == y.device && x.container == y.container &&
-                               x.kind == y.kind && x.name == y.name;
-                      });
+                      b.data<ResourceHandle>(),
+                      [](const auto& x, const auto& y) { return x.names() == y.names(); });
   }
   return std::memcmp(a.raw(), b.raw(), a.byte_size()) == 0;
 }

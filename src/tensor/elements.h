@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/scratch.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 
@@ -23,6 +24,8 @@ inline int64_t IndexAt(const Tensor& tensor, int64_t index = 0) {
 }
 // All the elements of an int32 or int64 tensor.
 std::vector<int64_t> Indices(const Tensor& tensor);
+// The same for a tensor that grows with the data, as axes and sizes do not.
+IndexList ScratchIndices(const Tensor& tensor);
 
 // Equal type, shape and bits.
 bool Identical(const Tensor& a, const Tensor& b);

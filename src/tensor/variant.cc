@@ -1,7 +1,6 @@
 #include "tensor/variant.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/errors.h"
 #include "base/memory_limit.h"
@@ -11,9 +10,6 @@
 
 namespace shoal {
 namespace {
-
-constexpr std::array kHandleFields = {&ResourceHandle::device, &ResourceHandle::container,
-                                      &ResourceHandle::kind, &ResourceHandle::name};
 
 [[noreturn]] void ThrowTooDeep() {
   throw Error(InvalidArgument("lists and optionals nest more than ", kMaxVariantDepth, " deep"));
@@ -51,7 +47,7 @@ void PutItem(std::string& out, const Tensor& item, MemoryCharge& charge) {
     if (item.dtype() == DType::kString) {
       PutString(out, item.strings()[i]);
     } else if (item.dtype() == DType::kResource) {
-      for (const auto field : kHandleFields) PutString(out, item.data<ResourceHandle>()[i].*field);
+      PutHandle(out, item.data<ResourceHandle>()[i]);
     } else {
       PutVariant(out, item.data<Variant>()[i], charge);
     }
@@ -80,9 +76,7 @@ Tensor ReadItem(ByteReader& in, int depth) {
     if (dtype == DType::kString) {
       item.SetString(i, in.String());
     } else if (dtype == DType::kResource) {
-      for (const auto field : kHandleFields) {
-        item.mutable_data<ResourceHandle>()[i].*field = in.String();
-      }
+      item.mutable_data<ResourceHandle>()[i] = ReadHandle(in);
     } else {
       item.mutable_data<Variant>()[i] = ReadAtDepth(in, depth + 1);
     }

@@ -15,14 +15,16 @@ namespace shoal {
 namespace {
 
 void HandleToMessage(const ResourceHandle& handle, wire::ResourceHandleProto& message) {
-  message.set_device(handle.device);
-  message.set_container(handle.container);
-  message.set_name(handle.name);
-  message.set_maybe_type_name(handle.kind);
+  const ResourceHandle::Names& names = handle.names();
+  message.set_device(names.device);
+  message.set_container(names.container);
+  message.set_name(names.name);
+  message.set_maybe_type_name(names.kind);
 }
 
 ResourceHandle HandleFromMessage(const wire::ResourceHandleProto& message) {
-  return {message.device(), message.container(), message.maybe_type_name(), message.name()};
+  return ResourceHandle(
+      {message.device(), message.container(), message.maybe_type_name(), message.name()});
 }
 
 // TensorFlow writes a lone element to its type's list, and programs look for it there.

@@ -145,10 +145,10 @@ void Master::OnMessage(Connection& from, MessageType type, Decoder& message) {
     return client->Cancel(request, cause);
   }
   const auto id = message.Read<uint64_t>();
-  auto request = message.Read<ClientRequest>();
+  Result<ClientRequest> request = message.ReadWithinLimit<ClientRequest>();
   if (!message.ok()) return;
-  if (message.lacks_tensors()) return from.Respond(id, ClientReply{NoMemoryForRequest()});
-  client->Serve(id, std::move(request));
+  if (!request.ok()) return from.Respond(id, ClientReply{request.status()});
+  client->Serve(id, *std::move(request));
 }
 
 void Master::OnLost(const Connection& lost) {

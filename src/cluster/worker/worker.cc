@@ -162,11 +162,11 @@ void Worker::OnRegistration(Connection& from, Decoder& message) {
   constexpr size_t kMaxInlineNodes = 200;
   const auto request = message.Read<uint64_t>();
   auto registration = message.Read<PlanRegistration>();
-  auto graph = message.Read<GraphDef>();
+  Result<GraphDef> read = message.ReadWithinLimit<GraphDef>();
   if (!message.ok()) return;
-  if (message.lacks_tensors())
-    return from.Respond(request,
-                        NoMemoryForRequest().Prefixed(StrCat("on ", identity_.peer.task, ": ")));
+  if (!read.ok())
+    return from.Respond(request, read.status().Prefixed(StrCat("on ", identity_.peer.task, ": ")));
+  GraphDef graph = *std::move(read);
   // A master that this task trusts may be acting for a guest.
   const Origin& origin = from.origin().is_guest() ? from.origin() : registration.origin;
   auto session = OpenSession(registration.session, registration.is_isolated,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -102,7 +103,7 @@ Status GatherFrom(KernelContext& context, const Tensor& params, std::optional<in
   Tensor& out = context.Allocate(0, shape.ToShape());
   if (out.size() == 0) return OkStatus();
   const int64_t limit = params.dim(axes.axis);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> rows, CheckedIndices(indices, limit));
+  SHOAL_ASSIGN_OR_RETURN(const IndexList rows, CheckedIndices(indices, limit));
 
   // Each table is one index of the axes before `axis`.
   const int64_t tables = params.shape().Product(0, axes.axis);
@@ -122,7 +123,7 @@ Status GatherFrom(KernelContext& context, const Tensor& params, std::optional<in
 
 Status GatherFromTable(KernelContext& context, const Table& table) {
   const Tensor& indices = context.input(1);
-  std::vector<int64_t> keys;
+  IndexList keys;
   Tensor* out = nullptr;
   const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
     SHOAL_RETURN_IF_ERROR(AxesFrom(shapes[0], 1, "params").status());

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -23,17 +24,17 @@ Status DynamicPartitionShape(ShapeContext& context) {
 
 struct Groups {
   // The rows of each partition in turn, and then one spare place.
-  std::vector<int64_t> order;
+  IndexList order;
   // Where each partition's rows end in `order`.
-  std::vector<int64_t> ends;
+  IndexList ends;
 };
 
 Groups GroupRows(std::span<const int64_t> partitions, int count) {
   // With so few counters, each step of a counting sort would wait for the last one's store.
   constexpr int kFewPartitions = 4;
   const int64_t rows = std::ssize(partitions);
-  std::vector<int64_t> order(rows + 1);
-  std::vector<int64_t> ends(count + 1);
+  IndexList order(rows + 1);
+  IndexList ends(count + 1);
   if (count <= kFewPartitions) {
     int64_t end = 0;
     for (int p = 0; p < count; ++p) {
@@ -54,7 +55,7 @@ Groups GroupRows(std::span<const int64_t> partitions, int count) {
 Status DynamicPartition(KernelContext& context) {
   const Tensor& data = context.input(0);
   const int count = context.num_outputs();
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> partitions,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList partitions,
                          CheckedIndices(context.input(1), count, "partitions"));
   const auto [order, ends] = GroupRows(partitions, count);
 
@@ -93,8 +94,7 @@ Status DynamicStitch(KernelContext& context) {
   const int count = context.num_inputs() / 2;
   Tensor out = Tensor::Zeros(OutputType(context), context.output_shape());
   for (int i = 0; i < count; ++i) {
-    SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> rows,
-                           CheckedIndices(context.input(i), out.dim(0)));
+    SHOAL_ASSIGN_OR_RETURN(const IndexList rows, CheckedIndices(context.input(i), out.dim(0)));
     ScatterRows(simd::Op::kCopy, context.input(count + i), rows, out.shape().Product(1, out.rank()),
                 out);
   }

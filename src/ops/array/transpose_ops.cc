@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -59,8 +60,8 @@ Status InvertPermutationShape(ShapeContext& context) {
 
 Status InvertPermutation(KernelContext& context) {
   const Tensor& x = context.input(0);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> order, CheckedIndices(x, x.size(), "x"));
-  std::vector<int64_t> inverse(order.size(), -1);
+  SHOAL_ASSIGN_OR_RETURN(const IndexList order, CheckedIndices(x, x.size(), "x"));
+  IndexList inverse(order.size(), -1);
   for (int64_t i = 0; i < x.size(); ++i) {
     if (inverse[order[i]] >= 0) return InvalidArgument(order[i], " is duplicated in x");
     inverse[order[i]] = i;
@@ -121,7 +122,7 @@ Status ReverseSequence(KernelContext& context) {
   const Tensor& input = context.input(0);
   SHOAL_ASSIGN_OR_RETURN(const SequenceAxes axes, SequenceAxesOf(context.attrs(), input.rank()));
   const int64_t steps = input.dim(axes.time);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList lengths,
                          CheckedIndices(context.input(1), AddSizes(steps, 1), "seq_lengths"));
   Tensor& out = context.Allocate();
   if (out.size() == 0) return OkStatus();
@@ -129,7 +130,7 @@ Status ReverseSequence(KernelContext& context) {
   const int end = std::max(axes.batch, axes.time) + 1;
   const int64_t rows_per_step = input.shape().Product(axes.time + 1, end);
   const int64_t rows_per_sequence = input.shape().Product(axes.batch + 1, end);
-  std::vector<int64_t> sources(input.shape().Product(0, end));
+  IndexList sources(input.shape().Product(0, end));
   for (int64_t row = 0; row < std::ssize(sources); ++row) {
     const int64_t step = row / rows_per_step % steps;
     const int64_t length = lengths[row / rows_per_sequence % std::ssize(lengths)];

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -53,13 +54,13 @@ class Numbering {
  private:
   static constexpr int32_t kFree = -1;
   int shift_;
-  std::vector<int32_t> slots_;
-  std::vector<uint64_t> keys_;
+  ScratchVector<int32_t> slots_;
+  ScratchVector<uint64_t> keys_;
 };
 
 // Keys that are equal exactly when the numbers are: the two zeros are one, and no two NaNs.
-std::vector<uint64_t> KeysOfNumbers(const Tensor& x) {
-  std::vector<uint64_t> keys(x.size());
+ScratchVector<uint64_t> KeysOfNumbers(const Tensor& x) {
+  ScratchVector<uint64_t> keys(x.size());
   const DType wide = IsFloating(x.dtype()) ? DType::kFloat64 : DType::kInt64;
   if (x.size() == 0) return keys;
   if (SizeOf(x.dtype()) == sizeof(uint64_t)) {
@@ -79,9 +80,9 @@ std::vector<uint64_t> KeysOfNumbers(const Tensor& x) {
 
 struct Distinct {
   // For each distinct value, where it first appears.
-  std::vector<int64_t> firsts;
+  IndexList firsts;
   // For each element, the number of its value.
-  std::vector<int64_t> numbers;
+  IndexList numbers;
 };
 
 Result<Distinct> FindDistinct(const Tensor& x) {
@@ -101,7 +102,7 @@ Result<Distinct> FindDistinct(const Tensor& x) {
       record(i, numbering.Number(std::hash<std::string_view>()(texts[i]), same));
     }
   } else {
-    const std::vector<uint64_t> keys = KeysOfNumbers(x);
+    const ScratchVector<uint64_t> keys = KeysOfNumbers(x);
     for (int64_t i = 0; i < x.size(); ++i) {
       record(i, numbering.Number(keys[i], [](int64_t) { return true; }));
     }
@@ -133,7 +134,7 @@ Status Unique(KernelContext& context) {
   OutputElements(context, context.input(0), distinct.firsts);
   context.SetOutput(1, IndexVector(OutputType(context, 1), distinct.numbers));
   if (context.num_outputs() == 3) {
-    std::vector<int64_t> counts(distinct.firsts.size());
+    IndexList counts(distinct.firsts.size());
     for (const int64_t number : distinct.numbers) ++counts[number];
     context.SetOutput(2, IndexVector(OutputType(context, 2), counts));
   }
@@ -155,7 +156,7 @@ Status ListDiff(KernelContext& context) {
   JoinPieces(
       2, [&](int64_t i) -> const Tensor& { return i == 0 ? y : x; }, 1, both);
   SHOAL_ASSIGN_OR_RETURN(const Distinct distinct, FindDistinct(both));
-  std::vector<int64_t> kept;
+  IndexList kept;
   for (int64_t i = 0; i < x.size(); ++i) {
     if (distinct.firsts[distinct.numbers[y.size() + i]] >= y.size()) kept.push_back(i);
   }

@@ -1,5 +1,6 @@
 // The ops with which the planner keeps repeated ids from crossing between tasks.
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "ops/builtin_ops.h"
@@ -32,7 +33,7 @@ Status RepeatRows(KernelContext& context) {
     return OkStatus();
   }
   SHOAL_ASSIGN_OR_RETURN(const PartialShape row, AxesFrom(rows.shape(), 1, "the rows"));
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> order, CheckedIndices(places, rows.dim(0)));
+  SHOAL_ASSIGN_OR_RETURN(const IndexList order, CheckedIndices(places, rows.dim(0)));
   Tensor& out = context.Allocate(0, PartialShape(places.shape()).Concat(row).ToShape());
   GatherRows(RowCopier(out, row.num_elements()), BytesOf(rows), order, MutableBytesOf(out));
   return OkStatus();

@@ -17,6 +17,7 @@
 #include "state/variable.h"
 #include "state/variable_snapshot.h"
 #include "storage/checkpoint/checkpoint_writer.h"
+#include "tensor/string_arena.h"
 
 namespace shoal {
 namespace {
@@ -182,8 +183,32 @@ Status OpenSnapshotOfInputs(KernelContext& context) {
   return OkStatus();
 }
 
+Status MalformedPiece() {
+  return InvalidArgument("another task has sent a malformed piece of a variable");
+}
+
+void PutElements(std::string& message, const Tensor& elements) {
+  if (elements.dtype() != DType::kString) {
+    return PutString(message, {elements.data<char>(), elements.byte_size()});
+  }
+  std::string texts;
+  PutVarint(texts, elements.size());
+  for (const std::string_view text : elements.strings()) PutString(texts, text);
+  PutString(message, texts);
+}
+
+Status WriteElements(DataWriter& data, int tensor, DType dtype, const Shape& shape, int64_t first,
+                     std::string_view elements) {
+  if (dtype != DType::kString) return data.Write(tensor, dtype, shape, first, elements);
+  ByteReader texts(elements);
+  Tensor strings(DType::kString, {static_cast<int64_t>(texts.Count())});
+  StringWriter out(strings);
+  for (int64_t i = 0; i < strings.size(); ++i) out.Set(i, texts.String());
+  return texts.ok() ? data.Write(tensor, shape, first, strings) : MalformedPiece();
+}
+
 // A message holds, for each piece: the tensor, the first element, the rank, the sizes and the
-// bytes.
+// elements.
 Status ReadPieces(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(OpenSnapshot * open, context.InputResource<OpenSnapshot>(0));
   const auto source = open->source.Lock();
@@ -195,7 +220,7 @@ Status ReadPieces(KernelContext& context) {
     PutVarint(*message, piece->first);
     PutVarint(*message, piece->shape.rank());
     for (const int64_t size : piece->shape.dims()) PutVarint(*message, size);
-    PutString(*message, {piece->elements.data<char>(), piece->elements.byte_size()});
+    PutElements(*message, piece->elements);
   }
   // Like the snapshot's own copy, it takes no room within the memory limit from other steps.
   context.SetOutput(
@@ -222,10 +247,10 @@ Status WritePieces(KernelContext& context) {
     if (!message.ok() || tensor >= std::min(positions.size(), dtypes.size()) ||
         static_cast<uint64_t>(positions[tensor]) >= save.tensors.size() ||
         save.tensors[positions[tensor]] == SaveInProgress::kResource) {
-      return InvalidArgument("another task has sent a malformed piece of a variable");
+      return MalformedPiece();
     }
-    SHOAL_RETURN_IF_ERROR(save.data.Write(save.tensors[positions[tensor]], dtypes[tensor],
-                                          Shape(dims), first, elements));
+    SHOAL_RETURN_IF_ERROR(WriteElements(save.data, save.tensors[positions[tensor]], dtypes[tensor],
+                                        Shape(dims), first, elements));
   }
   context.SetOutput(0, Tensor::Scalar(bytes.size() > 0));
   return OkStatus();

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/counted_allocator.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -146,8 +147,8 @@ Tensor Stacked(const Variant& list, std::span<const int64_t> indices, const Tens
   return Joined(items, list.item_type, WithFirstAxis(std::ssize(items), reader.shape()).ToShape());
 }
 
-std::vector<int64_t> UpTo(int64_t count) {
-  std::vector<int64_t> indices(count);
+IndexList UpTo(int64_t count) {
+  IndexList indices(count);
   std::iota(indices.begin(), indices.end(), 0);
   return indices;
 }
@@ -192,7 +193,7 @@ Status ScatterItems(KernelContext& context) {
   Variant& list = NewList(context, context.input(2));
   const int64_t size = context.num_inputs() > 3 ? ScalarInput(context, 3) : -1;
   if (size != -1) Resize(list, size);
-  ScatterRows(context.input(0), Indices(context.input(1)), list);
+  ScatterRows(context.input(0), ScratchIndices(context.input(1)), list);
   if (size != -1 && std::ssize(list.items) > size) {
     return InvalidArgument("there is no item ", list.items.size() - 1, " in a list of ", size);
   }
@@ -201,14 +202,14 @@ Status ScatterItems(KernelContext& context) {
 
 Status ScatterIntoExisting(KernelContext& context) {
   TypedList(context);
-  ScatterRows(context.input(1), Indices(context.input(2)), ChangedList(context));
+  ScatterRows(context.input(1), ScratchIndices(context.input(2)), ChangedList(context));
   return OkStatus();
 }
 
 Status SplitIntoItems(KernelContext& context) {
   Variant& list = NewList(context, context.input(1));
   const Tensor tensor = list.Admit(context.input(0));
-  const std::vector<int64_t> lengths = Indices(context.input(2));
+  const IndexList lengths = ScratchIndices(context.input(2));
   if (tensor.rank() == 0) return InvalidArgument("the tensor must be at least a vector");
   Resize(list, std::ssize(lengths));
   int64_t begin = 0;
@@ -291,7 +292,8 @@ Status StackItems(KernelContext& context) {
 }
 
 Status GatherItems(KernelContext& context) {
-  context.SetOutput(0, Stacked(TypedList(context), Indices(context.input(1)), context.input(2)));
+  context.SetOutput(
+      0, Stacked(TypedList(context), ScratchIndices(context.input(1)), context.input(2)));
   return OkStatus();
 }
 
@@ -315,7 +317,7 @@ Status ConcatItems(KernelContext& context) {
   const int64_t usual = given.dim(0) != kUnknownDim ? given.dim(0) : list.item_shape.dim(0);
   ItemReader reader(list, PartialShape::Unknown());
   CountedVector<Tensor> items;
-  std::vector<int64_t> lengths;
+  IndexList lengths;
   int64_t total = 0;
   for (int64_t i = 0; i < std::ssize(list.items); ++i) {
     const int64_t length = usual == kUnknownDim && i < std::ssize(leading) ? leading[i] : usual;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/counted_allocator.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -154,7 +155,7 @@ Status Concat(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const int64_t count, array->ConcatSize());
   PartialShape row_shape = context.attrs()["element_shape_except0"].AsShape();
   CountedVector<Tensor> pieces;
-  std::vector<int64_t> lengths;
+  IndexList lengths;
   int64_t rows = 0;
   for (int64_t index = 0; index < count; ++index) {
     SHOAL_ASSIGN_OR_RETURN(Tensor piece, array->Read(OutputType(context), index));
@@ -177,7 +178,7 @@ Status SplitShape(ShapeContext& context) {
 Status Split(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(TensorArrayStore * array, ArrayOf(context));
   const Tensor value = KeepInput(context.TakeInput(1));
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList lengths,
                          CheckedIndices(context.input(2), value.dim(0) + 1, "lengths"));
   if (const int64_t sum = std::accumulate(lengths.begin(), lengths.end(), int64_t{0}, AddSizes);
       sum != value.dim(0)) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/composite_kernel.h"
 #include "kernel/data_movement.h"
 #include "ops/fusion/families.h"
@@ -63,7 +64,7 @@ class SumAlongAxisKernel final : public CompositeKernel {
     std::optional<Shape> shape = ShapeOfSums(context, axis);
     if (!shape || values.dtype() != DType::kFloat32) return false;
     const int64_t count = shape->dim(axis);
-    const std::vector<int64_t> ids = Indices(context.input(ids_));
+    const IndexList ids = ScratchIndices(context.input(ids_));
     if (CountGoodIndices(ids, count) != ids.size()) return false;
     const int64_t outer = shape->Product(0, axis);
     const int64_t inner = shape->Product(axis + 1, shape->rank());

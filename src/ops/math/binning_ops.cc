@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
@@ -81,7 +82,7 @@ template <bool kUpper>
 Status FindBounds(KernelContext& context) {
   const Tensor sorted = WidenElements(context.input(0));
   const Tensor values = WidenElements(context.input(1));
-  std::vector<int64_t> places(values.size());
+  IndexList places(values.size());
   VisitType<kCountTypes | kUnsignedTypes>(values.dtype(), [&]<typename T>() {
     ParallelFor(values.size(), 512, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
 #include "ops/math/families.h"
@@ -110,7 +111,7 @@ Status Shuffle(KernelContext& context, RandomStream& stream) {
     return OkStatus();
   }
   const int64_t rows = x.dim(0);
-  std::vector<int64_t> order(rows);
+  IndexList order(rows);
   std::iota(order.begin(), order.end(), 0);
   simd::PhiloxWords words = stream.TakeWords(rows - 1);
   for (int64_t i = 0; i < rows - 1; ++i) std::swap(order[i], order[i + words.Next() % (rows - i)]);

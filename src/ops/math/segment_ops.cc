@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -73,7 +74,7 @@ Tensor NeutralElement(Op op, DType dtype) {
 bool HasLongSegment(std::span<const int64_t> ids, int64_t limit) {
   constexpr int64_t kLong = int64_t{1} << 20;
   if (std::ssize(ids) <= kLong) return false;
-  std::vector<int32_t> counts(limit);
+  ScratchVector<int32_t> counts(limit);
   return std::any_of(ids.begin(), ids.end(),
                      [&](int64_t id) { return id >= 0 && ++counts[id] > kLong; });
 }
@@ -104,7 +105,7 @@ Status CombineUnsorted(KernelContext& context, Op op) {
     context.SetOutput(0, *std::move(sums));
     return OkStatus();
   }
-  const std::vector<int64_t> ids = Indices(context.input(1));
+  const IndexList ids = ScratchIndices(context.input(1));
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] < shape.dim(0)) continue;
     return IndexOutOfRange("segment_ids", context.input(1).shape(), i, ids[i], shape.dim(0));
@@ -140,8 +141,8 @@ Status SparseSegmentShape(ShapeContext& context) { return SetSortedShape(context
 
 // Where each run of equal ids begins, and then their count. Fails unless they ascend from 0 or
 // more.
-Result<std::vector<int64_t>> RunStarts(std::span<const int64_t> ids) {
-  std::vector<int64_t> starts;
+Result<IndexList> RunStarts(std::span<const int64_t> ids) {
+  IndexList starts;
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
     if (ids[i] < 0) return InvalidArgument("segment ids must be >= 0, but one is ", ids[i]);
     if (i > 0 && ids[i] < ids[i - 1]) {
@@ -198,9 +199,9 @@ Status CombineSorted(KernelContext& context, Op op, Divisor divisor) {
   const Tensor& data = context.input(0);
   const bool is_sparse = context.num_inputs() > 2;
   if (is_sparse && PoolFloatRows(context, divisor)) return OkStatus();
-  const std::vector<int64_t> ids = Indices(context.input(is_sparse ? 2 : 1));
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> starts, RunStarts(ids));
-  std::vector<int64_t> rows;
+  const IndexList ids = ScratchIndices(context.input(is_sparse ? 2 : 1));
+  SHOAL_ASSIGN_OR_RETURN(const IndexList starts, RunStarts(ids));
+  IndexList rows;
   if (is_sparse) {
     SHOAL_ASSIGN_OR_RETURN(rows, CheckedIndices(context.input(1), data.dim(0)));
   } else {
@@ -246,8 +247,8 @@ Status DistinctRowsShape(ShapeContext& context) {
 }
 
 // Returns the distinct rows in order, and replaces each by its position among them.
-std::vector<int64_t> RankRows(std::vector<int64_t>& rows) {
-  std::vector<int64_t> distinct = rows;
+IndexList RankRows(IndexList& rows) {
+  IndexList distinct = rows;
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   for (int64_t& row : rows) row = std::ranges::lower_bound(distinct, row) - distinct.begin();
@@ -267,19 +268,19 @@ Status SpreadGradient(KernelContext& context, Divisor divisor) {
       return OkStatus();
     }
   }
-  SHOAL_ASSIGN_OR_RETURN(std::vector<int64_t> rows, CheckedIndices(context.input(1), shape.dim(0)));
+  SHOAL_ASSIGN_OR_RETURN(IndexList rows, CheckedIndices(context.input(1), shape.dim(0)));
   if (context.num_outputs() > 1) {
-    const std::vector<int64_t> distinct = RankRows(rows);
+    const IndexList distinct = RankRows(rows);
     shape.set_dim(0, std::ssize(distinct));
     context.SetOutput(1, IndexVector(OutputType(context, 1), distinct));
   }
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList ids,
                          CheckedIndices(context.input(2), grad.dim(0), "segment_ids"));
   Tensor shares(grad.dtype(), {std::ssize(ids), elements});
   const RowCopier copy(shares, elements);
   if (divisor != Divisor::kNone && grad.size() > 0) {
     if (!grad.IsExclusive()) grad = grad.Copy();
-    std::vector<int64_t> counts(grad.dim(0));
+    IndexList counts(grad.dim(0));
     for (const int64_t id : ids) ++counts[id];
     const RowDivider divide(divisor, grad.dtype(), elements);
     for (int64_t id = 0; id < grad.dim(0); ++id) {

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/window.h"
@@ -81,7 +82,7 @@ Status DrawCandidates(KernelContext& context, RandomStream& stream) {
   constexpr uint64_t kWordsPerCandidate = 2048;
   const int64_t range = context.attrs()["range_max"].AsInt();
   const bool unique = context.attrs()["unique"].AsBool();
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> classes,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList classes,
                          CheckedIndices(context.input(0), range, "true_classes"));
   const Distribution distribution(range);
   const std::span<int64_t> candidates = context.Allocate(0).mutable_values<int64_t>();
@@ -118,8 +119,8 @@ Status FindAccidentalHits(KernelContext& context) {
   const std::span<const int64_t> candidates = context.input(1).values<int64_t>();
   for (int64_t i = 0; i < std::ssize(candidates); ++i) places[candidates[i]] = i;
   const Tensor& classes = context.input(0);
-  std::vector<int64_t> rows;
-  std::vector<int64_t> hits;
+  IndexList rows;
+  IndexList hits;
   for (int64_t i = 0; i < classes.size(); ++i) {
     const auto place = places.find(classes.data<int64_t>()[i]);
     if (place == places.end()) continue;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -158,7 +159,7 @@ Status SparseCrossEntropyShape(ShapeContext& context) {
 
 Status SparseCrossEntropy(KernelContext& context) {
   const Tensor logits = WidenElements(context.input(0));
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> labels,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList labels,
                          CheckedIndices(context.input(1), logits.dim(1), "labels"));
   Tensor loss(logits.dtype(), context.output_shape(0));
   Tensor gradient(logits.dtype(), logits.shape());

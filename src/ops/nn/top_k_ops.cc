@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -32,7 +33,7 @@ Status TopKShape(ShapeContext& context) {
 
 // Puts first in `order` the places of the k greatest, NaN above all, the earlier of equals first.
 template <typename T>
-void RankRow(const T* row, int64_t k, std::vector<int64_t>& order) {
+void RankRow(const T* row, int64_t k, IndexList& order) {
   std::iota(order.begin(), order.end(), 0);
   std::partial_sort(order.begin(), order.begin() + k, order.end(), [row](int64_t a, int64_t b) {
     if (row[a] < row[b] || row[b] < row[a]) return row[b] < row[a];
@@ -52,7 +53,7 @@ Status TopK(KernelContext& context) {
   VisitType<kTypes>(x.dtype(), [&]<typename T>() {
     if (k == 0) return;
     ParallelFor(x.size() / width, 1 + 4096 / width, [&](int64_t begin, int64_t end) {
-      std::vector<int64_t> order(width);
+      IndexList order(width);
       for (int64_t r = begin; r < end; ++r) {
         const T* row = x.data<T>() + r * width;
         RankRow(row, k, order);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/counted_allocator.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -85,11 +86,11 @@ Status FillEmptyRowsGradShape(ShapeContext& context) {
 
 Status FillEmptyRowsGrad(KernelContext& context) {
   const Tensor& grad = context.input(1);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> places,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList places,
                          CheckedIndices(context.input(0), grad.size(), "reverse_index_map"));
   context.SetOutput(0, PickRows(grad, places));
   // The default's gradient is the sum of what no entry claims.
-  std::vector<int64_t> targets(grad.size());
+  IndexList targets(grad.size());
   for (const int64_t place : places) targets[place] = -1;
   const Tensor wide = WidenElements(grad);
   Tensor sum = Tensor::Zeros(wide.dtype(), {});

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -20,7 +21,7 @@ constexpr TypeSet kSetTypes = kSignedTypes | TypeSet{DType::kUInt8, DType::kUInt
 // An array of sets, as its members' values and the flat position of the set that each is in.
 struct SetArray {
   Shape shape;
-  std::vector<int64_t> sets;
+  IndexList sets;
   // Strings, or int64 for any integers.
   Tensor values;
 };
@@ -45,7 +46,7 @@ Result<SetArray> SparseSets(const KernelContext& context, int first) {
   SHOAL_RETURN_IF_ERROR(sparse.CheckBounds());
   const bool must_ascend = context.attrs()["validate_indices"].AsBool();
   const IndexRows rows = sparse.rows();
-  SetArray array{Shape(sparse.dims().first(rows.rank() - 1)), std::vector<int64_t>(rows.count()),
+  SetArray array{Shape(sparse.dims().first(rows.rank() - 1)), IndexList(rows.count()),
                  AsSetValues(sparse.values)};
   for (int64_t i = 0; i < rows.count(); ++i) {
     if (must_ascend && i > 0 && !std::ranges::lexicographical_compare(rows[i - 1], rows[i])) {
@@ -61,7 +62,7 @@ Result<SetArray> SparseSets(const KernelContext& context, int first) {
 
 // Distinct pairs of a set's position and a value, in order.
 template <typename T>
-using SetMembers = std::vector<std::pair<int64_t, T>>;
+using SetMembers = ScratchVector<std::pair<int64_t, T>>;
 
 template <typename T>
 SetMembers<T> MembersOf(const SetArray& array) {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/scatter_rows.h"
@@ -14,7 +15,7 @@ namespace shoal {
 namespace {
 
 // For each entry, the flat position of its partner in a tensor that broadcasts to the dense shape.
-Result<std::vector<int64_t>> PartnersIn(const Shape& dense, const SparseParts& sparse) {
+Result<IndexList> PartnersIn(const Shape& dense, const SparseParts& sparse) {
   const int64_t missing = sparse.rank() - dense.rank();
   bool stretches = missing >= 0;
   for (int axis = 0; stretches && axis < dense.rank(); ++axis) {
@@ -27,7 +28,7 @@ Result<std::vector<int64_t>> PartnersIn(const Shape& dense, const SparseParts& s
   }
   SHOAL_RETURN_IF_ERROR(sparse.CheckBounds());
   const IndexRows rows = sparse.rows();
-  std::vector<int64_t> positions(rows.count());
+  IndexList positions(rows.count());
   for (int axis = 0; axis < dense.rank(); ++axis) {
     const int64_t size = dense.dim(axis);
     for (int64_t i = 0; size != 1 && i < rows.count(); ++i) {
@@ -47,7 +48,7 @@ template <simd::Op kOp>
 Status SparseCwise(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(SparseParts sparse, SparseParts::FromInputs(context));
   const Tensor& dense = context.input(3);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> positions, PartnersIn(dense.shape(), sparse));
+  SHOAL_ASSIGN_OR_RETURN(const IndexList positions, PartnersIn(dense.shape(), sparse));
   Tensor partners = PickRows(dense.Reshaped({dense.size()}), positions);
   if (kOp == simd::Op::kDiv && IsInteger(dense.dtype())) {
     const Tensor divisors = ConvertElements(partners, DType::kInt64);
@@ -71,7 +72,7 @@ Status SparseDenseAddShape(ShapeContext& context) {
 Status SparseDenseAdd(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const SparseParts sparse, SparseParts::FromInputs(context));
   Tensor sum = context.TakeInput(3);
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> positions, PartnersIn(sum.shape(), sparse));
+  SHOAL_ASSIGN_OR_RETURN(const IndexList positions, PartnersIn(sum.shape(), sparse));
   if (!sum.IsExclusive()) sum = sum.Copy();
   ScatterRows(simd::Op::kAdd, sparse.values, positions, 1, sum);
   context.SetOutput(0, std::move(sum));

@@ -133,7 +133,7 @@ int64_t TakeManySparseCost(const KernelContext& context) { return context.input(
 
 Status TakeManySparse(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const auto map, SparseTensorMap::Of(context.node()));
-  SHOAL_ASSIGN_OR_RETURN(SparseParts stacked, map->Take(context, Indices(context.input(0))));
+  SHOAL_ASSIGN_OR_RETURN(SparseParts stacked, map->Take(context, ScratchIndices(context.input(0))));
   std::move(stacked).MoveToOutputs(context);
   return OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/op_registry.h"
@@ -58,9 +59,9 @@ Status SparseProduct(KernelContext& context) {
   const Shape shape = context.output_shape();
   const int64_t depth = b.dim(flip_b ? 1 : 0);
 
-  const std::vector<int64_t> pairs = Indices(context.input(0));
-  std::vector<int64_t> rows(values.size());
-  std::vector<int64_t> picks(values.size());
+  const IndexList pairs = ScratchIndices(context.input(0));
+  IndexList rows(values.size());
+  IndexList picks(values.size());
   for (int64_t i = 0; i < values.size(); ++i) {
     rows[i] = pairs[2 * i + (flip_a ? 1 : 0)];
     picks[i] = pairs[2 * i + (flip_a ? 0 : 1)];

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -65,7 +66,7 @@ Status SparseAdd(KernelContext& context) {
   if (threshold > 0) {
     // Only a sum of two entries can be dropped.
     const Tensor magnitudes = MagnitudesOf(sum.values);
-    std::vector<int64_t> kept;
+    IndexList kept;
     for (int64_t i = 0; i < sum.count(); ++i) {
       const bool is_sum = pairs.left[i] >= 0 && pairs.right[i] >= 0;
       if (!is_sum || !(magnitudes.data<double>()[i] < threshold)) kept.push_back(i);

@@ -149,8 +149,8 @@ Tensor PickOrZero(const Tensor& values, std::span<const int64_t> positions) {
   return PickOr(values, positions, Tensor::Zeros(values.dtype(), {}));
 }
 
-std::vector<int64_t> RowMajorOrder(const IndexRows& rows) {
-  std::vector<int64_t> order(rows.count());
+IndexList RowMajorOrder(const IndexRows& rows) {
+  IndexList order(rows.count());
   std::iota(order.begin(), order.end(), 0);
   if (!IsRowMajor(rows)) {
     std::ranges::stable_sort(
@@ -160,8 +160,8 @@ std::vector<int64_t> RowMajorOrder(const IndexRows& rows) {
 }
 
 EntryPairs PairEntries(const IndexRows& left, const IndexRows& right) {
-  const std::vector<int64_t> lefts = RowMajorOrder(left);
-  const std::vector<int64_t> rights = RowMajorOrder(right);
+  const IndexList lefts = RowMajorOrder(left);
+  const IndexList rights = RowMajorOrder(right);
   EntryPairs pairs;
   for (auto l = lefts.begin(), r = rights.begin(); l != lefts.end() || r != rights.end();) {
     const std::strong_ordering order = l == lefts.end()    ? std::strong_ordering::greater

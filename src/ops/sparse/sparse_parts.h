@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/op_registry.h"
 
 // What the ops on sparse tensors share. A sparse tensor is three dense ones: a row of indices for
@@ -92,13 +93,13 @@ Tensor PickOr(const Tensor& values, std::span<const int64_t> positions, const Te
 Tensor PickOrZero(const Tensor& values, std::span<const int64_t> positions);
 
 // The entries' positions, stably sorted by their indices.
-std::vector<int64_t> RowMajorOrder(const IndexRows& rows);
+IndexList RowMajorOrder(const IndexRows& rows);
 
 // For each index that either side has, in row-major order, its position on each side or -1. An
 // index that repeats is paired in order of appearance.
 struct EntryPairs {
-  std::vector<int64_t> left;
-  std::vector<int64_t> right;
+  IndexList left;
+  IndexList right;
 };
 EntryPairs PairEntries(const IndexRows& left, const IndexRows& right);
 

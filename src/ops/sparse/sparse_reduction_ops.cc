@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/map_elements.h"
 #include "kernel/scatter_rows.h"
@@ -58,8 +59,8 @@ struct EntryGroups {
     }
   }
 
-  std::vector<int64_t> of_entry;
-  std::vector<int64_t> firsts;
+  IndexList of_entry;
+  IndexList firsts;
 };
 
 // A tensor of `shape` that has the sum or the maximum of the values sent to each flat position, and
@@ -121,7 +122,7 @@ Status ReduceToDense(KernelContext& context) {
   SHOAL_RETURN_IF_ERROR(entries.CheckBounds());
   const Shape shape(entries.dims());
   const IndexRows rows = entries.rows();
-  std::vector<int64_t> positions(rows.count());
+  IndexList positions(rows.count());
   for (int64_t i = 0; i < rows.count(); ++i) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       positions[i] = positions[i] * shape.dim(axis) + rows[i][axis];

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "ops/sparse/families.h"
 #include "ops/sparse/sparse_parts.h"
@@ -49,7 +50,7 @@ Status SparseSlice(KernelContext& context) {
     end[axis] = start[axis] + size[axis];
   }
   const IndexRows rows = input.rows();
-  std::vector<int64_t> inside;
+  IndexList inside;
   for (int64_t i = 0; i < rows.count(); ++i) {
     size_t axis = 0;
     while (axis < end.size() && rows[i][axis] >= start[axis] && rows[i][axis] < end[axis]) ++axis;
@@ -100,7 +101,7 @@ Status SparseSplit(KernelContext& context) {
   const int64_t size = length / count;
   const int64_t longer = length % count;
   const int64_t in_longer = longer * size + longer;
-  std::vector<std::vector<int64_t>> entries(count);
+  std::vector<IndexList> entries(count);
   const IndexRows rows = input.rows();
   for (int64_t i = 0; i < rows.count(); ++i) {
     const int64_t index = rows[i][axis];

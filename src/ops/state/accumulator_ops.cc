@@ -141,7 +141,7 @@ Status SparseApply(KernelContext& context) {
     SHOAL_RETURN_IF_ERROR(accumulator->CheckDenseShape(dense));
   }
   return accumulator->Apply(IndexAt(context.input(1)),
-                            {context.TakeInput(3), Indices(context.input(2))});
+                            {context.TakeInput(3), ScratchIndices(context.input(2))});
 }
 
 Status TakeShape(ShapeContext& context) { return CheckScalarInput(context, 1, "num_required"); }

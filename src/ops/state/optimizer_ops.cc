@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/parallel_for.h"
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/op_registry.h"
@@ -223,7 +224,7 @@ class ApplyKernel final : public Kernel {
     for (int i = 0; i < num_variables_; ++i) {
       SHOAL_ASSIGN_OR_RETURN(tables[i], context.InputTable(i));
     }
-    std::vector<int64_t> keys;
+    IndexList keys;
     const auto choose = [&](std::span<const Shape> shapes) -> Result<Table::Keys> {
       for (int i = 1; i < num_variables_; ++i) {
         SHOAL_RETURN_IF_ERROR(CheckLikeVariable(optimizer_.variables[i], shapes[i], shapes[0]));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/map_elements.h"
@@ -56,7 +57,7 @@ Status ScatterInto(KernelContext& context, Op op) {
   const Tensor& indices = context.input(1);
   const Tensor& updates = context.input(2);
   if (op == Op::kDiv) SHOAL_RETURN_IF_ERROR(CheckDivisors(updates));
-  const std::vector<int64_t> rows = Indices(indices);
+  const IndexList rows = ScratchIndices(indices);
 
   Status bad_index;
   std::optional<RowScatterer> scatter;

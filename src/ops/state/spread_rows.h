@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/scratch.h"
 #include "shoal/status.h"
 #include "shoal/tensor.h"
 #include "simd/optimizer.h"
@@ -25,7 +26,7 @@ class SpreadRows {
   const Tensor* rows_;
   Shape shape_;
   // Each row's index and position, in order.
-  std::vector<std::pair<int64_t, int64_t>> order_;
+  ScratchVector<std::pair<int64_t, int64_t>> order_;
 };
 
 }  // namespace shoal

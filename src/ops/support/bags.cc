@@ -71,7 +71,7 @@ void Bags::Pool(const float* table, simd::Divisor divisor, simd::Columns<float> 
 }
 
 Tensor Bags::Spread(simd::Columns<const float> totals, simd::Divisor divisor, Shape shape) const {
-  std::vector<float> divisors;
+  ScratchVector<float> divisors;
   if (divisor != simd::Divisor::kNone) {
     divisors.resize(num_bags_);
     for (const int32_t bag : bags_.values<int32_t>()) ++divisors[bag];

@@ -24,9 +24,8 @@ Result<NdSlices> LocateNdSlices(const Shape& tensor, const Tensor& indices) {
   Shape batch = indices.shape();
   const auto depth = static_cast<int>(batch.dim(batch.rank() - 1));
   batch.Erase(batch.rank() - 1);
-  const std::vector<int64_t> coordinates = Indices(indices);
-  NdSlices slices = {std::vector<int64_t>(batch.num_elements()),
-                     tensor.Product(depth, tensor.rank())};
+  const IndexList coordinates = ScratchIndices(indices);
+  NdSlices slices = {IndexList(batch.num_elements()), tensor.Product(depth, tensor.rank())};
   for (int64_t i = 0; i < batch.num_elements(); ++i) {
     const std::span<const int64_t> index = std::span(coordinates).subspan(i * depth, depth);
     for (int axis = 0; axis < depth; ++axis) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/scratch.h"
 #include "shoal/attrs.h"
 #include "shoal/status.h"
 
@@ -16,7 +17,7 @@ Result<PartialShape> NdSlicesShape(const PartialShape& tensor, const PartialShap
 
 struct NdSlices {
   // The slices' positions in the tensor seen as rows of `elements` elements.
-  std::vector<int64_t> rows;
+  IndexList rows;
   int64_t elements = 0;
 };
 

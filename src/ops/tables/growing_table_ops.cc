@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/scratch.h"
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "ops/support/handle_kernel.h"
@@ -88,8 +89,8 @@ Status ForUpdateShape(ShapeContext& context) {
 
 Status ForUpdate(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(GrowingTable * table, context.InputResource<GrowingTable>(0));
-  const auto view = std::make_shared<TableForUpdate>(Share(*table), Indices(context.input(1)),
-                                                     IndexAt(context.input(2)));
+  const auto view = std::make_shared<TableForUpdate>(
+      Share(*table), ScratchIndices(context.input(1)), IndexAt(context.input(2)));
   context.SetOutput(0, AddStepResource(context, "update", view));
   return OkStatus();
 }
@@ -101,7 +102,7 @@ Status CountIds(KernelContext& context) {
                            " ids");
   }
   const int64_t distinct = context.input(0).size();
-  SHOAL_ASSIGN_OR_RETURN(const std::vector<int64_t> places,
+  SHOAL_ASSIGN_OR_RETURN(const IndexList places,
                          CheckedIndices(context.input(1), distinct, "places"));
   Tensor counts = Tensor::Zeros(DType::kInt32, {distinct});
   auto* const totals = counts.mutable_data<uint32_t>();
@@ -123,7 +124,7 @@ Status UsageShape(ShapeContext& context) {
 Status ReadUsage(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(const TableColumn* column, context.InputResource<TableColumn>(0));
   SHOAL_ASSIGN_OR_RETURN(const auto contents, column->table().contents());
-  const KeyUsage usage = contents->Read()->UsageOf(Indices(context.input(1)));
+  const KeyUsage usage = contents->Read()->UsageOf(ScratchIndices(context.input(1)));
   context.SetOutput(0, Tensor::Of<int64_t>(context.input(1).shape(), usage.versions));
   context.SetOutput(1, Tensor::Of<int64_t>(context.input(1).shape(), usage.counts));
   return OkStatus();

@@ -67,8 +67,8 @@ void ReadSome(const TableContents& contents, Table::Keys keys, int64_t begin, in
 }
 
 // Leaves out the keys that have no row. Returns where the others stood, unless that is all.
-std::vector<int64_t> DropUnadmitted(std::vector<int64_t>& rows) {
-  std::vector<int64_t> positions;
+IndexList DropUnadmitted(IndexList& rows) {
+  IndexList positions;
   if (std::ranges::find(rows, RowMap::kNoRow) == rows.end()) return positions;
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     if (rows[i] != RowMap::kNoRow) positions.push_back(i);
@@ -135,8 +135,8 @@ Status TableColumn::UpdateRows(DType dtype, std::span<Table* const> slots, Choos
       shapes[i] = {contents->rows().size(), contents->spec().dim};
     }
     SHOAL_ASSIGN_OR_RETURN(const Keys keys, choose(std::span(shapes).first(count)));
-    SHOAL_ASSIGN_OR_RETURN(std::vector<int64_t> rows, contents->Touch(keys, usage()));
-    const std::vector<int64_t> positions = DropUnadmitted(rows);
+    SHOAL_ASSIGN_OR_RETURN(IndexList rows, contents->Touch(keys, usage()));
+    const IndexList positions = DropUnadmitted(rows);
     if (!rows.empty()) {
       std::array<Tensor, 1 + kMaxSlots> views;
       std::array<Tensor*, 1 + kMaxSlots> arrays = {};

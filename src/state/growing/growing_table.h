@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/scratch.h"
 #include "kernel/table.h"
 #include "state/growing/shared_contents.h"
 
@@ -95,7 +96,7 @@ class TableSlot final : public TableColumn {
 // can record them in the same atomic step.
 class TableForUpdate final : public TableColumn {
  public:
-  TableForUpdate(std::shared_ptr<GrowingTable> table, std::vector<int64_t> counts, int64_t step)
+  TableForUpdate(std::shared_ptr<GrowingTable> table, IndexList counts, int64_t step)
       : table_(std::move(table)), counts_(std::move(counts)), step_(step) {}
 
   GrowingTable& table() const override { return *table_; }
@@ -103,7 +104,7 @@ class TableForUpdate final : public TableColumn {
 
  private:
   const std::shared_ptr<GrowingTable> table_;
-  const std::vector<int64_t> counts_;
+  const IndexList counts_;
   const int64_t step_;
 };
 

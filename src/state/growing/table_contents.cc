@@ -103,18 +103,17 @@ Status TableContents::CheckShard(int64_t key) const {
                          " of its table, not in '", name_, "'");
 }
 
-Result<std::vector<int64_t>> TableContents::Touch(std::span<const int64_t> keys,
-                                                  const UpdateUsage& usage) {
+Result<IndexList> TableContents::Touch(std::span<const int64_t> keys, const UpdateUsage& usage) {
   constexpr int64_t kKeysPerGrain = 2048;
   if (!usage.counts.empty() && usage.counts.size() != keys.size()) {
     return InvalidArgument("an update has ", usage.counts.size(), " counts for ", keys.size(),
                            " keys");
   }
-  std::vector<int64_t> rows(keys.size());
+  IndexList rows(keys.size());
   ParallelFor(std::ssize(keys), kKeysPerGrain, [&](int64_t begin, int64_t end) {
     rows_.FindAll(keys.subspan(begin, end - begin), payload_bytes(), &rows[begin]);
   });
-  std::vector<size_t> absent;
+  ScratchVector<size_t> absent;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (rows[i] != kNoRow) continue;
     SHOAL_RETURN_IF_ERROR(CheckShard(keys[i]));
@@ -246,7 +245,7 @@ void TableContents::CopyRows(std::span<const int64_t> keys, std::span<const int>
 }
 
 void TableContents::CopyWaiting(std::span<const int64_t> keys, RowBatch& batch) const {
-  std::vector<int64_t> entries(keys.size());
+  IndexList entries(keys.size());
   waiting_.FindAll(keys, 0, entries.data());
   for (const int64_t entry : entries) {
     if (entry != kNoRow) AppendUsage(waiting_[entry], batch.waiting);

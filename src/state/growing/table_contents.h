@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/scratch.h"
 #include "shoal/tensor.h"
 #include "state/change_record.h"
 #include "state/growing/counting_filter.h"
@@ -65,7 +66,7 @@ class TableContents {
 
   // The first half of an update: counts the keys, makes the rows that are due, and gives each key's
   // row or RowMap::kNoRow. If it fails, nothing has changed.
-  Result<std::vector<int64_t>> Touch(std::span<const int64_t> keys, const UpdateUsage& usage);
+  Result<IndexList> Touch(std::span<const int64_t> keys, const UpdateUsage& usage);
   // A key that was never seen has the count 0 and no step.
   KeyUsage UsageOf(std::span<const int64_t> keys) const;
 

@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/errors.h"
+#include "base/memory_limit.h"
 #include "base/parallel_for.h"
 #include "base/threads.h"
 #include "state/variable.h"
@@ -150,8 +151,11 @@ Result<Tensor> ReadTensor(const Pieces& pieces, Range range) try {
   pieces.AppendTo(*proto.mutable_tensor_content(), content);
   SHOAL_ASSIGN_OR_RETURN(Tensor tensor, FromMessage(proto));
   for (int64_t i = 0; dtype == DType::kResource && i < tensor.size(); ++i) {
-    std::string& kind = tensor.mutable_data<ResourceHandle>()[i].kind;
-    if (kind == kStockVariableKind) kind = VariableCell::kResourceKind;
+    ResourceHandle& handle = tensor.mutable_data<ResourceHandle>()[i];
+    if (handle.names().kind != kStockVariableKind) continue;
+    ResourceHandle::Names names = handle.names();
+    names.kind = VariableCell::kResourceKind;
+    handle = ResourceHandle(std::move(names));
   }
   return tensor;
 } catch (const std::exception&) {
@@ -212,6 +216,9 @@ Result<std::string> TensorHead(const Tensor& tensor) {
 }  // namespace
 
 Status ReadMessage(const rpc::Received& bytes, Message& message) {
+  // The bytes and the message that they become are held side by side.
+  MemoryCharge charge;
+  SHOAL_RETURN_IF_ERROR(charge.AddWithReserve(2 * bytes.size, "a message"));
   std::string joined;
   if (bytes.pieces.size() != 1) {
     joined.reserve(bytes.size);

@@ -70,11 +70,10 @@ TEST_P(LinkContract, StringsTravel) {
 
 TEST_P(LinkContract, HandlesTravelWithoutWhatTheyResolvedTo) {
   const std::shared_ptr<Resource> resolved(std::make_shared<int>(), nullptr);
-  const Tensor handle = Tensor::Scalar(ResourceHandle{"device", "box", "queue", "q", resolved});
+  const Tensor handle = Tensor::Scalar(ResourceHandle({"device", "box", "queue", "q"}, resolved));
   ASSERT_TRUE(IsOk(ours_.Send({"", {handle}})));
   const auto got = Recorder::On(theirs_)->Next().tensors.at(0).scalar<ResourceHandle>();
-  EXPECT_EQ(StrCat(got.device, " ", got.container, " ", got.kind, " ", got.name),
-            "device box queue q");
+  EXPECT_EQ(got.names(), (ResourceHandle::Names{"device", "box", "queue", "q"}));
   EXPECT_EQ(got.resolved.use_count(), 0);
   EXPECT_GT(handle.scalar<ResourceHandle>().resolved.use_count(), 0);
 }

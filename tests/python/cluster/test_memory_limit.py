@@ -102,6 +102,43 @@ def test_a_feed_that_does_not_fit_fails_only_its_step(tasks, limited, is_master)
         assert session.run(total, dict.fromkeys(fed, small)) == 3 * len(small)
 
 
+def test_a_kernels_scratch_space_counts(limited):
+    _, session = limited
+    count = tf.placeholder(tf.int32, [])
+    with tf.device(PS):
+        # The input takes 4 bytes for each element, and the ranking 8.
+        best = tf.math.top_k(tf.fill([count], 1.0), 2).values
+    with exhausts("scratch space"):
+        session.run(best, {count: 4 * MIB})
+    assert session.run(best, {count: MIB}).tolist() == [1, 1]
+
+
+def test_copies_of_a_handle_share_its_names(limited):
+    _, session = limited
+    with tf.device(PS):
+        handle = tf.raw_ops.VarHandleOp(dtype=tf.int32, shape=[], shared_name="v" * MIB)
+        copies = tf.raw_ops.Fill(dims=[100_000], value=handle)
+        is_set = tf.raw_ops.VarIsInitializedOp(resource=copies[99_999])
+    assert not session.run(is_set)
+
+
+@pytest.mark.parametrize("is_master", [False, True])
+def test_a_graph_that_does_not_fit_is_refused_while_it_is_read(tasks, limited, is_master):
+    address, session = limited
+    with tf.device(PS):
+        small = tf.constant(3)
+    if is_master:
+        session = tasks.session(f"grpc://{address}")
+    assert session.run(small) == 3
+    with tf.device(PS):
+        # Each travels as one byte, and takes eight.
+        large = tf.raw_ops.Squeeze(input=tf.placeholder_with_default([1], None), axis=[0] * 6 * MIB)
+    with exhausts("out of memory for the graph"):
+        session.run(large)
+    with tf.Graph().as_default(), tf.Session(f"grpc://{address}") as other:
+        assert other.run(tf.constant(4)) == 4
+
+
 def test_a_constant_that_does_not_fit_fails_only_its_step(limited):
     _, session = limited
     with tf.device(PS):

@@ -149,16 +149,19 @@ def test_a_resource_that_cannot_be_saved_is_named(session, tmp_path):
         session.run(save(tmp_path / "m", q=queue.queue_ref))
 
 
-def test_many_strings_are_saved_in_pieces_as_one_tensor(stock, tmp_path):
+def test_many_strings_are_saved_in_pieces_as_one_tensor(stock, session, tmp_path, device):
     def read(tf, prefix):
         return tf.train.load_variable(prefix, "words")
 
     words = np.array([b"%d" % i * (i % 13) for i in range(200_000)], object).reshape(-1, 2)
     first = tf.placeholder(tf.string, words.shape)
-    variable = tf.Variable(first)
-    with tf.Session() as own:
-        own.run(variable.initializer, {first: words})
-        own.run(save(tmp_path / "model", words=variable))
+    with tf.device(device):
+        variable = tf.Variable(first)
+    session.run(variable.initializer, {first: words})
+    options, plan = tf.RunOptions(output_partition_graphs=True), tf.RunMetadata()
+    session.run(save(tmp_path / "model", words=variable), options=options, run_metadata=plan)
+    ops = {node.op for graph in plan.partition_graphs for node in graph.node}
+    assert any("ReadPieces" in op for op in ops) == ("ps" in device)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".data-00000-of-00001", ".index"]
     np.testing.assert_array_equal(load(tmp_path / "model", "words"), words)
     np.testing.assert_array_equal(stock.run(read, str(tmp_path / "model")), words)
