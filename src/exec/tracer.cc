@@ -39,8 +39,9 @@ void AddMembers(const Node& fused, const std::string& prefix, TraceStart start,
   const std::vector<std::string>& names = fused.attrs[prefix + "names"].AsStrings();
   const std::vector<std::string>& ops = fused.attrs[prefix + "ops"].AsStrings();
   for (size_t i = 0; i < std::min(names.size(), ops.size()); ++i) {
-    if (ops[i] == kFusedOp) AddMembers(fused, prefix + MemberAttr(i, ""), start, stats);
-    if (ops[i] == kFusedOp || names[i] == fused.name) continue;
+    const bool has_members = fused.attrs.Find(prefix + MemberAttr(i, "ops")) != nullptr;
+    if (has_members) AddMembers(fused, prefix + MemberAttr(i, ""), start, stats);
+    if (has_members || names[i] == fused.name) continue;
     stats.push_back({.name = names[i],
                      .op = ops[i],
                      .start_nanos = start.nanos,

@@ -17,6 +17,8 @@ class BoundKernel {
 
   const OpDefinition& op() const { return op_; }
   const KernelNode& node() const { return node_; }
+  // Null if the kernel is a plain function.
+  const Kernel* kernel() const { return kernel_.get(); }
   VariableCell* FixedVariable() const { return kernel_ ? kernel_->FixedVariable() : nullptr; }
 
   // Inputs that the op takes by value must hold tensors. What the kernel throws is returned.

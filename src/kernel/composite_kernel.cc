@@ -8,9 +8,8 @@
 #include "kernel/fused_node.h"
 
 namespace shoal {
-namespace {
 
-// By member. One pass finds them all, as a node with many members has very many attrs.
+// One pass finds them all, as a node with many members has very many attrs.
 std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count) {
   std::vector<Attrs> found(count);
   for (const auto& [name, value] : attrs) {
@@ -21,8 +20,6 @@ std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count) {
   }
   return found;
 }
-
-}  // namespace
 
 Attrs DescribeComposite(std::span<const CompositeMember> members, std::vector<DType> input_types,
                         std::vector<int64_t> results) {
@@ -64,7 +61,8 @@ OpBuilder AsComposite(OpBuilder op) {
       .Attr("results", AttrKind::kInts);
 }
 
-CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node)
+CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
+                                 std::string_view nested_op)
     : num_inputs_(static_cast<int>(node.types.inputs.size())) {
   const std::vector<std::string>& op_names = node.attrs["ops"].AsStrings();
   const std::vector<std::string>& names = node.attrs["names"].AsStrings();
@@ -85,7 +83,7 @@ CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node)
     const OpDefinition* op = ops.Find(op_names[i]);
     Require(op != nullptr && op->role == OpRole::kOrdinary && !op->is_stateful &&
             !op->waits_for_files);
-    Require(op->FindAttr("results") == nullptr);
+    Require(op->FindAttr("results") == nullptr || op->name == nested_op);
     Signature own = ResolveSignature(*op, attrs[i]).ValueOrThrow();
     Member& member = members_.emplace_back();
     member.operands = take(operands, own.inputs);

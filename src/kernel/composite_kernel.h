@@ -23,6 +23,9 @@ struct CompositeMember {
 Attrs DescribeComposite(std::span<const CompositeMember> members, std::vector<DType> input_types,
                         std::vector<int64_t> results);
 
+// The attrs of each of the `count` members of a composite or fused node.
+std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count);
+
 // Gives `op` the arguments and attrs that every composite op has.
 OpBuilder AsComposite(OpBuilder op);
 
@@ -30,8 +33,9 @@ OpBuilder AsComposite(OpBuilder op);
 // runs the members' own kernels, and blames the one that fails.
 class CompositeKernel : public Kernel {
  public:
-  // Throws Error if the attrs, which may have come from a peer, do not fit together.
-  CompositeKernel(const OpRegistry& ops, const KernelNode& node);
+  // Throws Error if the attrs, which may have come from a peer, do not fit together. No member may
+  // itself be a composite, unless its op is `nested_op`.
+  CompositeKernel(const OpRegistry& ops, const KernelNode& node, std::string_view nested_op = {});
 
   Status Compute(KernelContext& context) final;
 
@@ -73,8 +77,8 @@ class CompositeKernel : public Kernel {
 
 // Defines the composite op `name`. K is constructed from the registry and a KernelNode.
 template <typename K>
-OpBuilder DefineComposite(OpRegistry& ops, const char* name, std::string_view doc) {
-  return AsComposite(ops.Define(name, doc))
+OpBuilder DefineComposite(OpRegistry& ops, std::string_view name, std::string_view doc) {
+  return AsComposite(ops.Define(std::string(name), doc))
       .CpuFactory([&ops](const KernelNode& node) -> Result<std::unique_ptr<Kernel>> {
         return std::unique_ptr<Kernel>(std::make_unique<K>(ops, node));
       });

@@ -125,8 +125,19 @@ class KernelContext {
   // Sets an output to a new tensor of the schema's type, and returns it for filling in.
   Tensor& Allocate(int index = 0) { return Allocate(index, output_shape(index)); }
   Tensor& Allocate(int index, Shape shape) {
-    return outputs_[index].tensor = Tensor(node_.types.outputs[index].dtype, std::move(shape));
+    Tensor place = PlaceOf(index, shape);
+    return outputs_[index].tensor =
+               place.has_value() ? std::move(place)
+                                 : Tensor(node_.types.outputs[index].dtype, std::move(shape));
   }
+  // The memory where the caller wants an output of that shape, to save itself a copy; no value if
+  // it has no such wish. A kernel may write to it and output it, or ignore it.
+  Tensor PlaceOf(int index, const Shape& shape) const {
+    return !places_.empty() && places_[index].shape() == shape ? places_[index] : Tensor();
+  }
+  Tensor PlaceOf(int index) const { return places_.empty() ? Tensor() : places_[index]; }
+  // For the caller. They are by output, and of the outputs' types.
+  void set_places(std::span<const Tensor> places) { places_ = places; }
   void SetOutput(int index, Tensor value) { outputs_[index].tensor = std::move(value); }
   // For a ref output. A kernel of this session must own the variable.
   void SetOutput(int index, VariableCell* variable) { outputs_[index].variable = variable; }
@@ -149,6 +160,7 @@ class KernelContext {
   std::span<Token> inputs_;
   std::span<Token> outputs_;
   std::span<const PartialShape> shapes_;
+  std::span<const Tensor> places_;
   StepScope* step_;
   Suspender* suspender_;
 };

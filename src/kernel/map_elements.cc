@@ -122,8 +122,13 @@ ElementFunction ElementFunction::Conversion(DType from, DType to) {
   return {simd::FindCast(from, to), to, simd::kGrainBytes / 4};
 }
 
-Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands) {
+Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands,
+                           Tensor place) {
   SHOAL_ASSIGN_OR_RETURN(Shape shape, CommonShape(operands));
+  if (place.dtype() == function.result && place.shape() == shape && place.size() > 0) {
+    RunLoop(function, operands, place, /*streams=*/false);
+    return place;
+  }
   const auto reusable = std::find_if(operands.begin(), operands.end(), [&](const Tensor& x) {
     return x.dtype() == function.result && x.IsExclusive() && x.shape() == shape;
   });

@@ -27,8 +27,10 @@ struct ElementFunction {
 };
 
 // Applies `function` to the operands, broadcast together, on all cores. If one of them is exclusive
-// and fits, the result takes its place and it is left empty.
-Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands);
+// and fits, the result takes its place and it is left empty. A `place` that has a value of the
+// result's type and shape is preferred to that.
+Result<Tensor> MapElements(const ElementFunction& function, std::span<Tensor> operands,
+                           Tensor place = {});
 
 // The same for the functions whose result is a string: kAdd, which joins, and kSelect.
 Result<Tensor> MapStrings(simd::Op op, std::span<const Tensor> operands);

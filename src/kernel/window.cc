@@ -180,7 +180,12 @@ void Window::Narrow(int axis, int64_t start, int64_t size, int64_t step) {
   axes[axis].size = size;
 }
 
-Tensor ReadWindow(const Tensor& from, const Window& window, Shape shape) {
+void Window::Permute(std::span<const int> order) {
+  const std::vector<Axis> before = axes;
+  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = before[order[axis]];
+}
+
+Tensor ReadWindow(const Tensor& from, const Window& window, Shape shape, Tensor place) {
   if (shape.num_elements() == 0) return {from.dtype(), std::move(shape)};
   const bool is_run = [&] {
     int64_t dense_step = 1;
@@ -191,7 +196,7 @@ Tensor ReadWindow(const Tensor& from, const Window& window, Shape shape) {
     return true;
   }();
   if (is_run) return ReadRun(from, window.offset, std::move(shape));
-  Tensor to(from.dtype(), std::move(shape));
+  Tensor to = place.has_value() ? std::move(place) : Tensor(from.dtype(), std::move(shape));
   const auto stride = static_cast<int64_t>(ElementStride(from.dtype()));
   RunLoops(to, ReadingLoops(window, stride), MutableBytesOf(to),
            BytesOf(from) + window.offset * stride);
@@ -215,7 +220,7 @@ Tensor RowOf(const Tensor& tensor, int64_t row) {
   return ReadRun(tensor, offset, std::move(shape));
 }
 
-Result<Tensor> Broadcast(const Tensor& tensor, Shape shape) {
+Result<Tensor> Broadcast(const Tensor& tensor, Shape shape, Tensor place) {
   Window window(tensor.shape());
   bool fits = tensor.rank() <= shape.rank();
   if (fits) window.axes.insert(window.axes.begin(), shape.rank() - tensor.rank(), Window::Axis());
@@ -224,7 +229,7 @@ Result<Tensor> Broadcast(const Tensor& tensor, Shape shape) {
     fits = window.axes[axis].size == shape.dim(axis);
   }
   if (!fits) return InvalidArgument("cannot broadcast shape ", tensor.shape(), " to ", shape);
-  return ReadWindow(tensor, window, std::move(shape));
+  return ReadWindow(tensor, window, std::move(shape), std::move(place));
 }
 
 Tensor Filled(const Tensor& value, Shape shape) {

@@ -47,6 +47,13 @@ ProductTile CutTile(ProductTile tile, int64_t element_size, TileSize size, int64
   return tile;
 }
 
+ProductTile AsTile(const MatrixProduct& product, RowStrides strides) {
+  constexpr int64_t kFewForDots = 2;
+  return {product, strides.a, strides.b, strides.c,
+          !product.a.transposed && product.b.transposed &&
+              std::min(product.m, product.n) <= kFewForDots};
+}
+
 // A vector is stored alike whether it is a row or a column, so it is taken as the one that suits.
 ProductTile Oriented(MatrixProduct product) {
   if (product.n == 1 && product.a.transposed && product.epilogue.bias == nullptr) {
@@ -56,11 +63,8 @@ ProductTile Oriented(MatrixProduct product) {
   if (product.m == 1) product.a.transposed = false;
   if (product.n == 1) product.b.transposed = true;
   if (product.k == 1) product.b.transposed = false;
-  constexpr int64_t kFewForDots = 2;
-  return {product, product.a.transposed ? product.m : product.k,
-          product.b.transposed ? product.k : product.n, product.n,
-          !product.a.transposed && product.b.transposed &&
-              std::min(product.m, product.n) <= kFewForDots};
+  return AsTile(product, {product.a.transposed ? product.m : product.k,
+                          product.b.transposed ? product.k : product.n, product.n});
 }
 
 // A program whose products are all small never loads oneDNN.
@@ -83,7 +87,7 @@ bool MultiplyInShards(const ProductTile& whole) {
   constexpr int64_t kMaxShards = 8;
   constexpr int64_t kMaxArea = 32 << 10;
   const int64_t area = whole.m * whole.n;
-  if (area > kMaxArea || whole.accumulate) return false;
+  if (area > kMaxArea || whole.accumulate || whole.c_stride != whole.n) return false;
   const int64_t terms = std::max({int64_t{512}, 4 * std::max(whole.m, whole.n),
                                   kGrainProducts / (area + 16 * (whole.m + whole.n))});
   const int64_t shards = std::min(whole.k / terms, kMaxShards) & ~int64_t{1};
@@ -105,26 +109,8 @@ bool MultiplyInShards(const ProductTile& whole) {
   return true;
 }
 
-}  // namespace
-
-ProductTile CutLayer(ProductTile tile, int64_t first, int64_t depth) {
-  tile.a.data =
-      static_cast<const float*>(tile.a.data) + first * (tile.a.transposed ? tile.a_stride : 1);
-  tile.b.data =
-      static_cast<const float*>(tile.b.data) + first * (tile.b.transposed ? 1 : tile.b_stride);
-  tile.k = std::min(depth, tile.k - first);
-  tile.accumulate = tile.accumulate || first > 0;
-  return tile;
-}
-
-void Multiply(DType dtype, const MatrixProduct& product) {
+void MultiplyWhole(DType dtype, const ProductTile& whole) {
   const auto element_size = static_cast<int64_t>(SizeOf(dtype));
-  if (product.m == 0 || product.n == 0) return;
-  const ProductTile whole = Oriented(product);
-  if (whole.k == 0) {
-    if (!whole.accumulate) std::memset(whole.c, 0, whole.m * whole.n * element_size);
-    return RunEpilogue(whole);
-  }
   // Unsigned arithmetic gives the same bits, and may overflow.
   if (IsInteger(dtype)) dtype = element_size == 4 ? DType::kUInt32 : DType::kUInt64;
   const bool suits_onednn = SuitsOneDnn(dtype, whole);
@@ -142,6 +128,30 @@ void Multiply(DType dtype, const MatrixProduct& product) {
       MultiplyTile(dtype, CutTile(whole, element_size, size, row, column), suits_onednn);
     }
   });
+}
+
+}  // namespace
+
+ProductTile CutLayer(ProductTile tile, int64_t first, int64_t depth) {
+  tile.a.data =
+      static_cast<const float*>(tile.a.data) + first * (tile.a.transposed ? tile.a_stride : 1);
+  tile.b.data =
+      static_cast<const float*>(tile.b.data) + first * (tile.b.transposed ? 1 : tile.b_stride);
+  tile.k = std::min(depth, tile.k - first);
+  tile.accumulate = tile.accumulate || first > 0;
+  return tile;
+}
+
+void Multiply(DType dtype, const MatrixProduct& product) {
+  if (product.m == 0 || product.n == 0) return;
+  const ProductTile whole = Oriented(product);
+  if (whole.k > 0) return MultiplyWhole(dtype, whole);
+  if (!whole.accumulate) std::memset(whole.c, 0, whole.m * whole.n * SizeOf(dtype));
+  RunEpilogue(whole);
+}
+
+void Multiply(DType dtype, const MatrixProduct& product, RowStrides strides) {
+  MultiplyWhole(dtype, AsTile(product, strides));
 }
 
 }  // namespace shoal::simd

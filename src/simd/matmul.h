@@ -40,7 +40,20 @@ struct MatrixProduct {
 // float64, complex64, or an integer of 32 or 64 bits, which wraps around.
 void Multiply(DType dtype, const MatrixProduct& product);
 
+// The elements from one stored row of a matrix to the next.
+struct RowStrides {
+  int64_t a;
+  int64_t b;
+  int64_t c;
+};
+// The same for matrices that lie within larger arrays. Each of m, n and k must be more than 1.
+void Multiply(DType dtype, const MatrixProduct& product, RowStrides strides);
+
 // About a grain of ParallelFor, in multiplications.
 inline constexpr int64_t kGrainProducts = int64_t{1} << 20;
+// How many such products make that.
+inline int64_t GrainOfBatches(const MatrixProduct& each) {
+  return 1 + kGrainProducts / (each.m * each.n) / (each.k + 64);
+}
 
 }  // namespace shoal::simd

@@ -131,10 +131,10 @@ Status SplitIntoOutputs(KernelContext& context, const Tensor& value, int64_t giv
   SHOAL_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(given_axis, value.rank()));
   Window window(value.shape());
   for (int i = 0; i < context.num_outputs(); ++i) {
-    Shape shape = context.output_shape(i);
+    const Shape shape = context.output_shape(i);
     Window::Axis& along = window.axes[axis];
     along.size = shape.rank() == value.rank() ? shape.dim(axis) : 1;
-    context.SetOutput(i, ReadWindow(value, window, std::move(shape)));
+    context.SetOutput(i, ReadWindow(value, window, shape, context.PlaceOf(i, shape)));
     window.offset += along.size * along.step;
   }
   return OkStatus();

@@ -54,13 +54,13 @@ int64_t TileCost(const KernelContext& context) {
 
 Status Tile(KernelContext& context) {
   const Tensor& input = context.input(0);
-  Shape shape = context.output_shape();
+  const Shape shape = context.output_shape();
   Window window(input.shape());
   for (int axis = input.rank() - 1; axis >= 0; --axis) {
     const int64_t repeats = shape.dim(axis) / std::max<int64_t>(1, input.dim(axis));
     window.axes.insert(window.axes.begin() + axis, {repeats, 0});
   }
-  context.SetOutput(0, ReadWindow(input, window, std::move(shape)));
+  context.SetOutput(0, ReadWindow(input, window, shape, context.PlaceOf(0, shape)));
   return OkStatus();
 }
 

@@ -45,10 +45,10 @@ Status Transpose(KernelContext& context) {
   const Tensor& input = context.input(0);
   SHOAL_ASSIGN_OR_RETURN(const std::vector<int> order,
                          DistinctAxes(context.input(1), input.rank()));
-  const Window whole(input.shape());
-  Window window = whole;
-  for (int axis = 0; axis < input.rank(); ++axis) window.axes[axis] = whole.axes[order[axis]];
-  context.SetOutput(0, ReadWindow(input, window, context.output_shape()));
+  Window window(input.shape());
+  window.Permute(order);
+  const Shape shape = context.output_shape();
+  context.SetOutput(0, ReadWindow(input, window, shape, context.PlaceOf(0, shape)));
   return OkStatus();
 }
 

@@ -8,12 +8,14 @@ void DefineFusedOps(OpRegistry& ops);
 void DefineLayerOps(OpRegistry& ops);
 void DefineRowBlocksOps(OpRegistry& ops);
 void DefineSumAlongAxisOps(OpRegistry& ops);
+void DefineTransposedProductOps(OpRegistry& ops);
 
 inline constexpr OpFamily kFusionFamilies[] = {
     DefineFusedOps,
     DefineLayerOps,
     DefineRowBlocksOps,
     DefineSumAlongAxisOps,
+    DefineTransposedProductOps,
 };
 
 }  // namespace shoal

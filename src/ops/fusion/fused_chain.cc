@@ -183,13 +183,13 @@ class ChainKernel final : public Kernel {
                   SizeOf(dtype));
       return OkStatus();
     }
-    Tensor result;
+    Tensor result = context.PlaceOf(0, survey.shape);
     for (const int i : element_inputs_) {
+      if (result.has_value()) break;
       const Tensor& input = context.input(i);
       if (input.dtype() != dtype || input.shape() != survey.shape || !input.IsExclusive()) continue;
       result = context.TakeInput(i);
       survey.data[i] = result.raw();
-      break;
     }
     if (!result.has_value()) result = Tensor(dtype, survey.shape);
     SHOAL_RETURN_IF_ERROR(chain_.Run(survey, result));

@@ -8,14 +8,19 @@
 #include "kernel/fused_node.h"
 #include "ops/fusion/families.h"
 #include "ops/fusion/row_pass.h"
+#include "ops/fusion/transposed_product.h"
 
 namespace shoal {
 namespace {
 
 class RowBlocksKernel final : public CompositeKernel {
  public:
-  RowBlocksKernel(const OpRegistry& ops, const KernelNode& node) : CompositeKernel(ops, node) {
-    for (const Member& member : members()) rules_.push_back(RowRuleOf(member.op(), member.attrs()));
+  RowBlocksKernel(const OpRegistry& ops, const KernelNode& node)
+      : CompositeKernel(ops, node, kTransposedProductOp) {
+    for (const Member& member : members()) {
+      candidates_.push_back({&member, RowRuleOf(member.op(), member.attrs()),
+                             TakesUnstretched(member.op(), member.attrs())});
+    }
   }
 
  private:
@@ -50,7 +55,7 @@ class RowBlocksKernel final : public CompositeKernel {
       const auto is_there = [&](int value) { return values[value].tensor.has_value(); };
       const auto is_pending = [&](int value) { return pass.IsPending(value); };
       const bool is_ready = std::ranges::all_of(member.operands, is_there);
-      if (is_ready && pass.Add(member, rules_[index])) {
+      if (is_ready && pass.Add(candidates_[index])) {
         passed.push_back(&member);
       } else if (is_ready && (member.kernel->op().reads_only_shapes ||
                               std::ranges::none_of(member.operands, is_pending))) {
@@ -71,7 +76,7 @@ class RowBlocksKernel final : public CompositeKernel {
     return OkStatus();
   }
 
-  std::vector<RowRule> rules_;
+  std::vector<RowPass::Candidate> candidates_;
 };
 
 // A short vector of integers may be the shape of something that a member fills.

@@ -27,7 +27,9 @@ int64_t BytesIn(const Shape& shape, DType dtype) {
 
 }  // namespace
 
-bool RowPass::Add(const Member& member, RowRule rule) {
+bool RowPass::Add(const Candidate& candidate) {
+  const Member& member = *candidate.member;
+  const RowRule rule = candidate.rule;
   const std::vector<EdgeType>& types = member.kernel->node().types.outputs;
   const auto is_pending = [&](int value) { return IsPending(value); };
   const bool follows = std::ranges::any_of(member.operands, is_pending);
@@ -39,7 +41,11 @@ bool RowPass::Add(const Member& member, RowRule rule) {
   absl::InlinedVector<Token, 6> operands;
   for (const int value : member.operands) operands.push_back(values_[value]);
   RowCut cut = CutIntoRows(rule, *member.kernel, operands);
-  if (cut.shapes.empty()) return false;
+  // So few elements lie in the Tensor itself, where its reshapes could not share them.
+  const auto is_tiny = [](const Shape& shape) { return shape.num_elements() <= 8; };
+  if (cut.shapes.empty() ||
+      (types[0].dtype == DType::kBool && std::ranges::any_of(cut.shapes, is_tiny)))
+    return false;
 
   int64_t units = units_;
   int64_t bytes = 0;
@@ -67,11 +73,11 @@ bool RowPass::Add(const Member& member, RowRule rule) {
         Tensor::Borrow(types[i].dtype, cut.shapes[i], nullptr, nullptr);
     is_pending_[member.first_value + i] = true;
   }
-  steps_.push_back({&member, rule, std::move(cut)});
+  steps_.push_back({candidate, std::move(cut)});
   return true;
 }
 
-// What is needed whole costs a copy more, and what is read in the cache saves a trip to memory.
+// What is read in the cache, or is never needed whole, saves a trip to memory.
 bool RowPass::Pays(const std::vector<bool>& is_needed) const {
   double saved = 0;
   for (const Step& step : steps_) {
@@ -85,7 +91,7 @@ bool RowPass::Pays(const std::vector<bool>& is_needed) const {
     }
     for (int i = 0; i < step.member->num_outputs(); ++i) {
       const int value = step.member->first_value + i;
-      saved += is_needed[value] ? -bytes(value) / (works ? 2 : 1) : works ? bytes(value) : 0;
+      if (works && !is_needed[value]) saved += bytes(value);
     }
   }
   return largest_bytes_ >= 4 * kBlockBytes && saved >= static_cast<double>(largest_bytes_) / 2;
@@ -101,68 +107,103 @@ void RowPass::FindLastReads() {
   }
 }
 
-bool RowPass::RunBlock(int64_t begin, int64_t end, std::span<Token> blocks,
-                       std::span<Tensor> wholes) const {
+void RowPass::AllocateWholes(const std::vector<bool>& is_needed) {
+  std::vector<int> sources(values_.size());
+  std::iota(sources.begin(), sources.end(), 0);
+  must_be_stretched_ = is_needed;
+  for (const Step& step : steps_) {
+    if (step.rule == RowRule::kReshapes) {
+      sources[step.member->first_value] = sources[step.member->operands[0]];
+    }
+    if (step.takes_unstretched) continue;
+    for (const int value : step.member->operands) must_be_stretched_[value] = true;
+  }
+  wholes_.resize(values_.size());
+  for (size_t value = 0; value < values_.size(); ++value) {
+    if (!is_pending_[value] || !is_needed[value]) continue;
+    const Tensor& made = values_[sources[value]].tensor;
+    Tensor& room = wholes_[sources[value]];
+    if (!room.has_value()) room = Tensor(made.dtype(), made.shape());
+    wholes_[value] = room.Reshaped(values_[value].tensor.shape());
+  }
+}
+
+Shape RowPass::ShapeIn(Block block, int value) const {
+  Shape shape = values_[value].tensor.shape();
+  shape.set_dim(0, shape.dim(0) / units_ * (block.end - block.begin));
+  return shape;
+}
+
+Tensor RowPass::PlaceIn(Block block, int value) const {
+  const Tensor& whole = wholes_[value];
+  if (!whole.has_value()) return {};
+  return Tensor::Borrow(whole.dtype(), ShapeIn(block, value),
+                        whole.data<char>() + whole.byte_size() / units_ * block.begin, nullptr);
+}
+
+bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) const {
+  const Member& member = *step.member;
   absl::InlinedVector<Token, 6> operands;
-  for (const auto& [member, rule, cut, last_reads] : steps_) {
-    for (size_t i = 0; i < member->operands.size(); ++i) {
-      const int value = member->operands[i];
-      const Tensor& whole = values_[value].tensor;
-      const int64_t rows = cut.cuts[i] ? whole.dim(0) / units_ : 0;
-      operands.push_back({IsPending(value) ? blocks[value].tensor
-                          : cut.cuts[i]    ? whole.Rows(begin * rows, end * rows)
+  for (size_t i = 0; i < member.operands.size(); ++i) {
+    const int value = member.operands[i];
+    const Tensor& whole = values_[value].tensor;
+    const int64_t rows = step.cut.cuts[i] ? whole.dim(0) / units_ : 0;
+    operands.push_back({IsPending(value)   ? blocks[value].tensor
+                        : step.cut.cuts[i] ? whole.Rows(block.begin * rows, block.end * rows)
                                            : whole});
+  }
+  for (const int value : step.last_reads) blocks[value].Reset();
+  const std::span<Token> outputs = blocks.subspan(member.first_value, member.num_outputs());
+  absl::InlinedVector<Tensor, 2> places;
+  for (int i = 0; i < member.num_outputs(); ++i) {
+    places.push_back(PlaceIn(block, member.first_value + i));
+  }
+
+  if (step.rule == RowRule::kReshapes) {
+    outputs[0].tensor = operands[0].tensor.Reshaped(ShapeIn(block, member.first_value));
+  } else if (step.cut.only_stretches || step.rule == RowRule::kStretches) {
+    outputs[0] = operands[member.op() == "Fill" ? 1 : 0];
+  } else {
+    KernelContext context(member.kernel->node(), operands, outputs);
+    context.set_places(places);
+    if (!member.kernel->Run(context).ok()) return false;
+  }
+
+  const bool may_be_unstretched =
+      step.takes_unstretched || step.cut.only_stretches || step.rule == RowRule::kStretches;
+  for (int i = 0; i < member.num_outputs(); ++i) {
+    const int value = member.first_value + i;
+    Tensor& made = outputs[i].tensor;
+    if (made.dtype() != values_[value].tensor.dtype()) return false;
+    if (Shape shape = ShapeIn(block, value); made.shape() != shape) {
+      if (!may_be_unstretched) return false;
+      if (!must_be_stretched_[value]) continue;
+      made = Broadcast(made, std::move(shape), places[i]).ValueOrThrow();
     }
-    for (const int value : last_reads) blocks[value].Reset();
-    const auto shape_of = [&, &shapes = cut.shapes](int output) {
-      Shape shape = shapes[output];
-      shape.set_dim(0, shape.dim(0) / units_ * (end - begin));
-      return shape;
-    };
-    const std::span<Token> outputs = blocks.subspan(member->first_value, member->num_outputs());
-    if (rule == RowRule::kReshapes) {
-      outputs[0].tensor = operands[0].tensor.Reshaped(shape_of(0));
-    } else if (rule == RowRule::kStretches) {
-      const Tensor& source = operands[member->op() == "Fill" ? 1 : 0].tensor;
-      outputs[0].tensor = Broadcast(source, shape_of(0)).ValueOrThrow();
-    } else if (KernelContext context(member->kernel->node(), operands, outputs);
-               !member->kernel->Run(context).ok()) {
-      return false;
-    }
-    operands.clear();
-    for (int i = 0; i < member->num_outputs(); ++i) {
-      const Tensor& block = outputs[i].tensor;
-      const int value = member->first_value + i;
-      if (block.shape() != shape_of(i) || block.dtype() != values_[value].tensor.dtype())
-        return false;
-      if (Tensor& whole = wholes[value]; whole.has_value()) {
-        std::memcpy(whole.mutable_data<char>() + whole.byte_size() / units_ * begin, block.raw(),
-                    block.byte_size());
-      }
+    if (places[i].has_value() && made.raw() != places[i].raw()) {
+      std::memcpy(places[i].mutable_raw(), made.raw(), made.byte_size());
+      // Its reshapes then lie in place too.
+      made = places[i];
     }
   }
   return true;
 }
 
 bool RowPass::RunInBlocks(const std::vector<bool>& is_needed) try {
-  std::vector<Tensor> wholes(values_.size());
-  for (size_t value = 0; value < values_.size(); ++value) {
-    const Tensor& stand_in = values_[value].tensor;
-    if (is_pending_[value] && is_needed[value]) {
-      wholes[value] = Tensor(stand_in.dtype(), stand_in.shape());
-    }
-  }
+  AllocateWholes(is_needed);
   const int64_t by_cache = kBlockBytes / std::max<int64_t>(1, largest_bytes_ / units_);
   const int64_t size = std::max<int64_t>(1, std::min(by_cache, units_ / kMinBlocks));
   std::atomic<bool> fits = true;
   ParallelFor(units_, size, [&](int64_t begin, int64_t end) {
     std::vector<Token> blocks(values_.size());
     for (; begin < end && fits; begin += size) {
-      if (!RunBlock(begin, std::min(begin + size, end), blocks, wholes)) fits = false;
+      const Block block = {begin, std::min(begin + size, end)};
+      const auto runs = [&](const Step& step) { return RunStep(step, block, blocks); };
+      if (!std::ranges::all_of(steps_, runs)) fits = false;
     }
   });
   for (size_t value = 0; value < values_.size() && fits; ++value) {
-    if (is_pending_[value]) values_[value].tensor = std::move(wholes[value]);
+    if (is_pending_[value]) values_[value].tensor = std::move(wholes_[value]);
   }
   return fits;
 } catch (const Error&) {
@@ -172,6 +213,7 @@ bool RowPass::RunInBlocks(const std::vector<bool>& is_needed) try {
 Status RowPass::Run(const std::vector<bool>& is_needed) {
   FindLastReads();
   if (Pays(is_needed) && RunInBlocks(is_needed)) return OkStatus();
+  wholes_.clear();
   for (const Step& step : steps_) {
     const auto is_spent = [&](int value) {
       return !is_needed[value] && std::ranges::count(step.last_reads, value) != 0;

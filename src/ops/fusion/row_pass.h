@@ -10,10 +10,17 @@ namespace shoal {
 
 // Some members of a composite node that run together over a block of rows at a time, so that what
 // one makes is still in the core's cache for the next. A block is the same share of every value,
-// whatever its shape.
+// whatever its shape. A value that is needed whole is written in place by the member that makes it,
+// and a broadcast or tile is not spelled out for members that broadcast anyway.
 class RowPass {
  public:
   using Member = CompositeKernel::Member;
+  struct Candidate {
+    const Member* member;
+    RowRule rule;
+    // See TakesUnstretched.
+    bool takes_unstretched;
+  };
 
   // `values` are the node's. While the pass is put together, each that it will make is a stand-in
   // that has only its shape.
@@ -23,30 +30,40 @@ class RowPass {
 
   // False, with nothing changed, if the member cannot be cut, or has nothing to gain. Each of its
   // operands must have a value or be pending.
-  bool Add(const Member& member, RowRule rule);
+  bool Add(const Candidate& candidate);
 
   // Makes the pending values that `is_needed` marks, and drops the others.
   Status Run(const std::vector<bool>& is_needed);
 
  private:
-  struct Step {
-    const Member* member;
-    RowRule rule;
+  struct Step : Candidate {
     RowCut cut;
     // The values that no later step reads.
     std::vector<int> last_reads;
   };
+  // In units.
+  struct Block {
+    int64_t begin;
+    int64_t end;
+  };
 
   bool Pays(const std::vector<bool>& is_needed) const;
   void FindLastReads();
-  // False if a member fails. Blocks are counted in units.
-  bool RunBlock(int64_t begin, int64_t end, std::span<Token> blocks,
-                std::span<Tensor> wholes) const;
+  // Gives room to the pending values that are needed, which their reshapes share, and to no others.
+  void AllocateWholes(const std::vector<bool>& is_needed);
+  Shape ShapeIn(Block block, int value) const;
+  // The block's part of that room; no value if there is none.
+  Tensor PlaceIn(Block block, int value) const;
+  // These two are false if a member fails. `blocks` are by value.
+  bool RunStep(const Step& step, Block block, std::span<Token> blocks) const;
   bool RunInBlocks(const std::vector<bool>& is_needed);
 
   std::span<Token> values_;
   std::vector<bool> is_pending_;
   std::vector<Step> steps_;
+  // These two are by value.
+  std::vector<Tensor> wholes_;
+  std::vector<bool> must_be_stretched_;
   // Into how many equal shares every value's first axis can be cut; 0 before the first step.
   int64_t units_ = 0;
   int64_t largest_bytes_ = 0;

@@ -5,6 +5,7 @@
 
 #include "kernel/fused_node.h"
 #include "kernel/map_elements.h"
+#include "ops/fusion/transposed_product.h"
 #include "ops/math/elementwise_ops.h"
 #include "tensor/elements.h"
 
@@ -47,27 +48,56 @@ bool CutAlongAxes(const BoundKernel& kernel, std::span<const Token> operands, in
   return std::ranges::all_of(given, [&](int64_t axis) { return spares_first(axis, rank); });
 }
 
+// For shapes of one rank.
+bool StretchesTo(const Shape& from, const Shape& to) {
+  return std::ranges::equal(from.dims(), to.dims(),
+                            [](int64_t own, int64_t size) { return own == size || own == 1; });
+}
+
 }  // namespace
+
+bool TakesUnstretched(std::string_view op, const Attrs& attrs) {
+  const auto broadcasts = [](std::string_view name, const Attrs& own) {
+    const std::optional<PureFunction> function = PureFunctionOf(name, own);
+    return function && function->broadcasts;
+  };
+  if (op != kFusedOp) return broadcasts(op, attrs);
+  const std::vector<std::string>& members = attrs["ops"].AsStrings();
+  const std::vector<Attrs> own = AttrsOfMembers(attrs, members.size());
+  for (size_t i = 0; i < members.size(); ++i) {
+    const bool is_unary = own[i]["operands"].list_size() == 1;
+    if (!is_unary && !broadcasts(members[i], own[i])) return false;
+  }
+  return true;
+}
 
 RowRule RowRuleOf(std::string_view op, const Attrs& attrs) {
   using enum RowRule;
   static const auto& rules = *new std::map<std::string_view, RowRule>{
-      {kFusedOp, kBroadcasts},        {"AddN", kBroadcasts},      {"BatchMatMul", kBroadcasts},
-      {"BatchMatMulV2", kBroadcasts}, {"Cast", kBroadcasts},      {"Select", kSelects},
-      {"AvgPool", kFirstOperand},     {"BiasAdd", kFirstOperand}, {"LogSoftmax", kFirstOperand},
-      {"MaxPool", kFirstOperand},     {"Softmax", kFirstOperand}, {"MaxPoolGrad", kAllOperands},
-      {"ConcatV2", kAlongAxes},       {"GatherV2", kAlongAxes},   {"Max", kAlongAxes},
-      {"Mean", kAlongAxes},           {"Min", kAlongAxes},        {"Pack", kAlongAxes},
-      {"Split", kAlongAxes},          {"SplitV", kAlongAxes},     {"Sum", kAlongAxes},
-      {"Tile", kAlongAxes},           {"Transpose", kAlongAxes},  {"Unpack", kAlongAxes},
-      {"ExpandDims", kReshapes},      {"Reshape", kReshapes},     {"Squeeze", kReshapes},
-      {"BroadcastTo", kStretches},    {"Fill", kStretches},
+      {kFusedOp, kBroadcasts},       {"AddN", kBroadcasts},
+      {"BatchMatMul", kBroadcasts},  {"BatchMatMulV2", kBroadcasts},
+      {"Cast", kBroadcasts},         {"Select", kSelects},
+      {"AvgPool", kFirstOperand},    {"BiasAdd", kFirstOperand},
+      {"LogSoftmax", kFirstOperand}, {"MaxPool", kFirstOperand},
+      {"Softmax", kFirstOperand},    {"MaxPoolGrad", kAllOperands},
+      {"ConcatV2", kAlongAxes},      {"GatherV2", kAlongAxes},
+      {"Max", kAlongAxes},           {"Mean", kAlongAxes},
+      {"Min", kAlongAxes},           {"Pack", kAlongAxes},
+      {"Split", kAlongAxes},         {"SplitV", kAlongAxes},
+      {"Sum", kAlongAxes},           {"Tile", kAlongAxes},
+      {"Transpose", kAlongAxes},     {"Unpack", kAlongAxes},
+      {"ExpandDims", kReshapes},     {"Reshape", kReshapes},
+      {"Squeeze", kReshapes},        {"BroadcastTo", kStretches},
+      {"Fill", kStretches},          {kTransposedProductOp, kTransposedProduct},
   };
   if (const auto found = rules.find(op); found != rules.end()) return found->second;
   return PureFunctionOf(op, attrs) ? kBroadcasts : kNone;
 }
 
 RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> operands) {
+  if (rule == RowRule::kTransposedProduct) {
+    return static_cast<const TransposedProductKernel*>(kernel.kernel())->CutRows(operands);
+  }
   const OpDefinition& op = kernel.op();
   std::vector<Token> outputs(kernel.node().types.outputs.size());
   RowCut cut = {op.name == kFusedOp
@@ -87,6 +117,7 @@ RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> ope
   };
   switch (rule) {
     case RowRule::kNone:
+    case RowRule::kTransposedProduct:
       return {};
     case RowRule::kBroadcasts:
     case RowRule::kSelects:
@@ -109,6 +140,8 @@ RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> ope
     if (cut.cuts[i] && (operands[i].tensor.rank() == 0 || operands[i].tensor.size() == 0))
       return {};
   }
+  cut.only_stretches = op.name == "BroadcastTo" ||
+                       (op.name == "Tile" && StretchesTo(operands[0].tensor.shape(), shape));
   return cut;
 }
 

@@ -27,9 +27,14 @@ enum class RowRule : uint8_t {
   kReshapes,
   // It repeats one operand to fill the shape that the other holds.
   kStretches,
+  // Its kernel knows.
+  kTransposedProduct,
 };
 
 RowRule RowRuleOf(std::string_view op, const Attrs& attrs);
+
+// Whether a node's result, once broadcast, is the same if its operands have not been.
+bool TakesUnstretched(std::string_view op, const Attrs& attrs);
 
 // How a node is cut into rows for some particular operands.
 struct RowCut {
@@ -37,6 +42,8 @@ struct RowCut {
   std::vector<Shape> shapes;
   // By operand: whether it is cut too, rather than needed whole for every row.
   std::vector<bool> cuts;
+  // Whether its output is only its first operand, broadcast.
+  bool only_stretches = false;
 };
 
 // Reads the elements of no operand but those of integers that say how the node works.

@@ -50,10 +50,11 @@ Status AddN(KernelContext& context) {
   constexpr int64_t kTileBytes = 4096;
   const int terms = context.num_inputs();
   if (terms > 2 && kHalfTypes.Has(context.input(0).dtype())) return AddHalves(context);
-  int reused = 0;
+  Tensor sum = terms > 1 ? context.PlaceOf(0, context.input(0).shape()) : Tensor();
+  int reused = sum.has_value() ? terms : 0;
   while (terms > 1 && reused < terms && !context.input(reused).IsExclusive()) ++reused;
-  Tensor sum = reused < terms ? context.TakeInput(reused)
-                              : Tensor(context.input(0).dtype(), context.output_shape());
+  if (reused < terms) sum = context.TakeInput(reused);
+  if (!sum.has_value()) sum = Tensor(context.input(0).dtype(), context.output_shape());
   const simd::Loop add = simd::FindLoop(Op::kAdd, sum.dtype());
   const auto size = static_cast<int64_t>(SizeOf(sum.dtype()));
   const auto term = [&](int i) { return (i == reused ? sum : context.input(i)).data<char>(); };

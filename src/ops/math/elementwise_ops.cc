@@ -181,8 +181,10 @@ ElementFunction FunctionOnAnyType(Op function, DType dtype) {
   return {nullptr, dtype, kGrain};
 }
 
-Result<Tensor> MapAnyType(Op op, const ElementFunction& function, std::span<Tensor> operands) {
-  return function.loop != nullptr ? MapElements(function, operands) : MapStrings(op, operands);
+Result<Tensor> MapAnyType(Op op, const ElementFunction& function, std::span<Tensor> operands,
+                          Tensor place) {
+  return function.loop != nullptr ? MapElements(function, operands, std::move(place))
+                                  : MapStrings(op, operands);
 }
 
 Status BroadcastShape(ShapeContext& context) {
@@ -247,7 +249,8 @@ class ElementwiseKernel final : public Kernel {
     if (check_domain_ != nullptr && operands[0].size() > 0)
       SHOAL_RETURN_IF_ERROR(check_domain_(operands[1].raw(), operands[1].size()));
     if (alpha_.has_value()) operands[count++] = alpha_;
-    Result<Tensor> result = MapAnyType(op_.function, function_, std::span(operands, count));
+    Result<Tensor> result =
+        MapAnyType(op_.function, function_, std::span(operands, count), context.PlaceOf(0));
     if (!result.ok() && !forgives_shapes_) return result.status();
     context.SetOutput(0, result.ok() ? *std::move(result) : Tensor::Scalar(op_.function != kEqual));
     return OkStatus();
@@ -317,8 +320,8 @@ Status Select(KernelContext& context) {
   while (stretchable.rank() < operands[1].rank()) stretchable.Append(1);
   operands[0] = operands[0].Reshaped(std::move(stretchable));
   SHOAL_ASSIGN_OR_RETURN(
-      Tensor result,
-      MapAnyType(kSelect, FunctionOnAnyType(kSelect, operands[1].dtype()), operands));
+      Tensor result, MapAnyType(kSelect, FunctionOnAnyType(kSelect, operands[1].dtype()), operands,
+                                context.PlaceOf(0)));
   context.SetOutput(0, std::move(result));
   return OkStatus();
 }

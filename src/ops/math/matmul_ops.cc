@@ -70,18 +70,18 @@ void MultiplyBatches(const simd::MatrixProduct& product, const Tensor& a, const 
   const Shape batches[] = {batch_of(a), batch_of(b), batch_of(c)};
   const BroadcastWalk walk(batches[2], std::array{&batches[0], &batches[1]});
   const auto size = static_cast<int64_t>(SizeOf(c.dtype()));
-  const int64_t grain = 1 + simd::kGrainProducts / (product.m * product.n) / (product.k + 64);
-  ParallelFor(batches[2].num_elements(), grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      walk.ForEachRun(i, i + 1, [&](int64_t, const int64_t* offsets, int64_t) {
-        simd::MatrixProduct pair = product;
-        pair.a.data = a.data<char>() + offsets[0] * product.m * product.k * size;
-        pair.b.data = b.data<char>() + offsets[1] * product.k * product.n * size;
-        pair.c = static_cast<char*>(product.c) + i * product.m * product.n * size;
-        simd::Multiply(c.dtype(), pair);
-      });
-    }
-  });
+  ParallelFor(batches[2].num_elements(), simd::GrainOfBatches(product),
+              [&](int64_t begin, int64_t end) {
+                for (int64_t i = begin; i < end; ++i) {
+                  walk.ForEachRun(i, i + 1, [&](int64_t, const int64_t* offsets, int64_t) {
+                    simd::MatrixProduct pair = product;
+                    pair.a.data = a.data<char>() + offsets[0] * product.m * product.k * size;
+                    pair.b.data = b.data<char>() + offsets[1] * product.k * product.n * size;
+                    pair.c = static_cast<char*>(product.c) + i * product.m * product.n * size;
+                    simd::Multiply(c.dtype(), pair);
+                  });
+                }
+              });
 }
 
 template <const Form& kForm>
@@ -94,7 +94,8 @@ Status Product(KernelContext& context) {
       conjugates && flip_a ? Conjugated(context.input(0)) : WidenElements(context.input(0));
   const Tensor b =
       conjugates && flip_b ? Conjugated(context.input(1)) : WidenElements(context.input(1));
-  Tensor c(a.dtype(), context.output_shape());
+  Tensor c = context.PlaceOf(0, context.output_shape());
+  if (c.dtype() != a.dtype()) c = Tensor(a.dtype(), context.output_shape());
   const simd::MatrixProduct product = {.a = {a.raw(), flip_a},
                                        .b = {b.raw(), flip_b},
                                        .c = c.mutable_raw(),

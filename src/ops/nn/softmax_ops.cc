@@ -107,7 +107,8 @@ Status SoftmaxShape(ShapeContext& context) {
 template <bool kIsLog>
 Status Softmax(KernelContext& context) {
   const Tensor logits = WidenElements(context.input(0));
-  Tensor out(logits.dtype(), logits.shape());
+  Tensor out = context.PlaceOf(0, logits.shape());
+  if (out.dtype() != logits.dtype()) out = Tensor(logits.dtype(), logits.shape());
   VisitType<kWideFloats>(logits.dtype(), [&]<typename T>() {
     const SoftmaxRows<T> rows(logits, out);
     rows.ForEach([&](const auto& row) {

@@ -12,6 +12,9 @@ void FuseIntoProducts(GraphEditor& graph);
 // The gradient of a gather along an inner axis is summed in one pass, without its two transposes.
 void SumAlongAxis(GraphEditor& graph);
 
+// A Transpose before or after a product becomes part of it, and moves no element.
+void AbsorbTransposes(GraphEditor& graph);
+
 // The nodes between two layers, such as concatenations, softmaxes and normalizations, become one
 // that runs them on a block of rows at a time. It follows the fusion of elementwise nodes.
 void GroupIntoRowBlocks(GraphEditor& graph);

@@ -52,6 +52,19 @@ class Network:
         scores = tf.matmul(x, x, transpose_b=True) / 32
         return tf.matmul(tf.nn.softmax(scores), x)
 
+    def layer_heads(self, x):
+        heads = tf.transpose(tf.reshape(x, [-1, self.length, 4, 8]), [0, 2, 1, 3])
+        keys = tf.transpose(tf.reshape(tf.sin(x), [-1, self.length, 4, 8]), [0, 2, 3, 1])
+        mixed = tf.matmul(tf.nn.softmax(tf.matmul(heads, keys) / 8), heads)
+        return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.length, 32])
+
+    def layer_spreading(self, x):
+        mean = tf.reduce_mean(x, self.draw.choice([1, 2]), keepdims=True)
+        spread = self.draw.choice(
+            [tf.broadcast_to(mean, tf.shape(x)), tf.tile(mean, tf.shape(x) // tf.shape(mean))]
+        )
+        return tf.reshape(self.draw.choice([tf.add, tf.maximum])(x, -spread / 3), tf.shape(x))
+
     def layer_dense(self, x):
         product = tf.tensordot(x, self.variable(32, 32), 1)
         add = self.draw.choice([tf.nn.bias_add, tf.add])
@@ -95,11 +108,74 @@ def test_random_networks_have_the_same_values_and_gradients(both_ways, seed):
 
 def test_random_networks_meet_every_pass():
     ops = collections.Counter()
-    for seed in range(4):
+    for seed in range(8):
         with tf.Graph().as_default():
             network = Network(seed)
             ops += planned_ops(network.fetches, network.feeds)
     assert ops["_Layer"] and ops["_SumAlongAxis"] and ops["_RowBlocks"]
+    assert ops["_TransposedProduct"] + ops["_TransposedShape"]
+
+
+def transposed_product(seed):
+    """Returns the product, and the values of its operands."""
+    draw, state = random.Random(seed), np.random.RandomState(seed)
+    batches = [draw.choice([1, 2, 5, 64]) for _ in range(draw.randrange(3))]
+    m, n, k = (draw.choice([1, 2, 7, 16, 33, 150]) for _ in range(3))
+    feeds, operands, flips = {}, [], [draw.random() < 0.3 for _ in range(2)]
+    for matrix, flip in zip([[m, k], [k, n]], flips, strict=True):
+        own = draw.choice([batches, batches, batches[1:], [1] * len(batches)])
+        shape = own + (matrix[::-1] if flip else matrix)
+        order = draw.sample(range(len(shape)), len(shape))
+        stored = [shape[order.index(axis)] for axis in range(len(shape))]
+        x = tf.placeholder(tf.float32, draw.choice([stored, [None] * len(stored)]))
+        feeds[x] = state.randint(-3, 4, stored)
+        operands.append(x if order == sorted(order) else tf.transpose(x, order))
+    y = tf.matmul(*operands, *flips)
+    return tf.transpose(y, draw.sample(range(len(y.shape)), len(y.shape))), feeds
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_transposes_around_a_product_give_the_same(both_ways, seed):
+    y, feeds = transposed_product(seed)
+    fetches = [y, *tf.gradients(tf.reduce_sum(y * tf.sign(y)), list(feeds))]
+    for plain, rewritten in zip(*both_ways(lambda s: s.run(fetches, feeds)), strict=True):
+        np.testing.assert_array_equal(rewritten, plain)
+
+
+def test_no_transpose_is_left_around_attentions_products():
+    x = tf.placeholder(tf.float32, [4, 5, 2, 3])
+    heads = tf.transpose(x, [0, 2, 1, 3])
+    y = tf.transpose(tf.matmul(heads, tf.transpose(x, [0, 2, 3, 1])), [0, 2, 1, 3])
+    ops = planned_ops(y, {x: np.ones(x.shape)})
+    assert ops["_TransposedProduct"] == 1 and not ops["Transpose"]
+
+
+def test_a_fault_around_a_product_names_the_same_node(both_ways):
+    a, b = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
+    y = tf.transpose(tf.raw_ops.BatchMatMulV2(x=tf.transpose(a, [0, 2, 1]), y=b), [0, 2, 1])
+    shapes = [([3, 4], [2, 3, 5]), ([2, 3, 4], [2, 4, 5]), ([2, 3, 4], [3, 3, 5])]
+
+    def blamed(session):
+        found = []
+        for left, right in [*shapes, ([2, 3, 4], [6, 2, 3, 5])]:
+            with pytest.raises(tf.errors.InvalidArgumentError) as error:
+                session.run(y, {a: np.ones(left), b: np.ones(right)})
+            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
+        return found
+
+    plain, rewritten = both_ways(blamed)
+    assert rewritten == plain
+
+
+def test_a_transposed_variable_is_read_once(both_ways):
+    weights = tf.Variable([[1.0, 2], [3, 4]], use_resource=False)
+    flipped = tf.transpose(weights)
+    first = tf.matmul(tf.ones([2, 2]), flipped)
+    with tf.control_dependencies([first]):
+        cleared = weights.assign(tf.zeros([2, 2]))
+    second = tf.matmul(cleared + 1, flipped)
+    for result in both_ways(lambda session: session.run(second)):
+        assert result.tolist() == [[3, 7], [3, 7]]
 
 
 def perceptron(seed):
