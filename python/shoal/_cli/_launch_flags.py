@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from shoal.launch._backends.settings import BACKENDS, Backend, Kubernetes
+from shoal.launch._backends.settings import BACKENDS, Backend
 from shoal.launch._plan import EVALUATOR, Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")
@@ -68,6 +68,18 @@ def _hosts(text: str) -> list[str]:
     return list(filter(None, entries))
 
 
+def add_restart_flags(flags: argparse.ArgumentParser) -> None:
+    add = flags.add_argument
+    add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
+    add(
+        "--forgive-after",
+        type=_seconds,
+        default=Plan.forgive_after,
+        metavar="SECONDS",
+        help="a run this long earns them all back; an hour by default",
+    )
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(
         prog="shoal launch",
@@ -85,8 +97,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--evaluator", action="store_true", help="add an evaluator, and wait for it at the end")
     add("--name", help="the job's name; the program's by default")
     add("--native-ps", action="store_true", help="run `shoal serve` as each ps")
-    add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
-    add("--forgive-after", type=_seconds, metavar="SECONDS", help="a run this long resets that")
+    add_restart_flags(flags)
     # As flags of their own, so that a bare --backup cannot take the program for its mode.
     backup = functools.partial(add, action="store_const", dest="backup")
     backup("--backup", "--backup=bounded", const="bounded", help="a ps that dies loses 200 ms")
@@ -182,15 +193,13 @@ def plan_of(arguments: argparse.Namespace) -> Plan:
         raise ValueError("--backup needs --ps 2 or more, since one ps holds another's backup")
     if arguments.backup and arguments.stock and not arguments.native_ps:
         raise ValueError("--backup with --stock needs --native-ps")
-    if arguments.forgive_after and issubclass(BACKENDS[arguments.on], Kubernetes):
-        raise ValueError("--forgive-after is not for Kubernetes, which counts the restarts itself")
     return Plan(
         command,
         os.getcwd(),
         {role: count for role, count in roles.items() if count},
         native_ps=arguments.native_ps,
         max_restarts=arguments.max_restarts,
-        forgive_after=arguments.forgive_after or Plan.forgive_after,
+        forgive_after=arguments.forgive_after,
         backup=arguments.backup,
         metrics_port=arguments.metrics,
         env=dict(arguments.env or ()),

@@ -1,7 +1,6 @@
 """Show how a running job or cluster is doing: what each task holds, and what its steps wait for."""
 
 import argparse
-import contextlib
 import json
 import os
 import time
@@ -12,6 +11,7 @@ from shoal._cli import _admin, _clusters
 from shoal._v1.platform.terminal import print_error
 from shoal.launch import LaunchError
 from shoal.launch._life_cycle import driver_of
+from shoal.launch._plan import role_and_index
 from shoal.launch._state import Record, job_folder
 
 Rows = list[dict[str, Any]]
@@ -77,9 +77,19 @@ def _ask_job(name: str, timeout: float) -> Rows:
     driver = driver_of(record)
     words = ["shoal", "status", "--json", f"--timeout={timeout}", *driver.addresses()]
     done = driver.run_beside_tasks(words)
-    with contextlib.suppress(ValueError):
-        return list(json.loads(done.stdout))
-    raise _NoAnswer(done.stderr.strip().removeprefix("shoal status: ") or "no task has answered")
+    try:
+        rows: Rows = json.loads(done.stdout)
+    except ValueError:
+        cause = done.stderr.strip().removeprefix("shoal status: ")
+        raise _NoAnswer(cause or "no task has answered") from None
+    untold = {
+        "/job:{}/task:{}".format(*role_and_index(task.name)): driver.untold_restarts(task)
+        for task in record.tasks
+    }
+    for row in rows:
+        if row["health"] == "ok":
+            row["restarts"] += untold.get(row["task"], 0)
+    return rows
 
 
 def _show(rows: Rows, as_json: bool, indent: int | None) -> None:

@@ -94,6 +94,10 @@ class Driver(abc.ABC, Generic[Settings]):
     def addresses(self) -> list[str]:
         """Those of the cluster's tasks, as `run_beside_tasks` reaches them."""
 
+    def untold_restarts(self, task: TaskRecord) -> int:
+        """Those that the task's present process does not know of, and so does not report."""
+        return 0
+
     @abc.abstractmethod
     def run_beside_tasks(self, words: list[str]) -> Output:
         """Runs one of Shoal's commands with the job's token, where its tasks admit it."""

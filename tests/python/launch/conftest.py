@@ -11,6 +11,7 @@ from shoal.launch._life_cycle import dismiss_supervisor
 from shoal.launch._state import Record
 from shoal.launch._tools import LaunchError
 from support.beds import ec2 as ec2_bed
+from support.beds import kubernetes
 from support.beds.daemons import reserve_port
 from support.beds.sshd import Sshd
 
@@ -66,6 +67,19 @@ def sshd(user, beds, monkeypatch):
     server = Sshd(user.root / "sshd", beds)
     monkeypatch.setenv("SHOAL_SSH_CONFIG", str(server.config))
     return server
+
+
+@pytest.fixture(scope="module")
+def running_kubernetes(tmp_path_factory):
+    with kubernetes.cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(user, running_kubernetes, monkeypatch):
+    """Kubernetes, for the tests in schedulers/."""
+    monkeypatch.setenv("KUBECONFIG", str(running_kubernetes.config))
+    return running_kubernetes
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import types
 
 import pytest
 
+from support.beds import kubelet
 from support.launching import AWKWARD
 
 JOB = ["--image", "train:1", "--ps", 1, "--workers", 2, "--env", f"NOTE={AWKWARD} $$"]
@@ -19,27 +20,24 @@ def printed(user, backend, *flags):
 
 
 def as_a_node_would_start_it(container, index):
-    """The command and the variables, after Kubernetes' documented expansion."""
-    env = {}
-
-    def expand(text):
-        return re.sub(r"\$\$|\$\((\w+)\)", lambda m: env.get(m[1], m[0]) if m[1] else "$", text)
-
-    for variable in container["env"]:
-        source = variable.get("valueFrom", {})
-        given = str(index) if "fieldRef" in source else "secret"
-        env[variable["name"]] = given if source else expand(variable["value"])
-    return list(map(expand, container["command"])), env
+    """The task's own command, which follows its keeper's, and its variables."""
+    command, env = kubelet.as_a_node_would_start_it(
+        container, lambda source: str(index) if "fieldRef" in source else "secret"
+    )
+    assert command[:2] == ["shoal", "keep"]
+    return command[command.index("--") + 1 :], env
 
 
 def test_indexed_jobs(user):
     flags = ["--name", "demo", "--native-ps", "--max-restarts", 2, "--cpu", "4", *JOB, *PROGRAM]
     service, ps, workers = json.loads(printed(user, "kubernetes", *flags))["items"]
     assert (service["metadata"]["name"], service["spec"]["clusterIP"]) == ("demo", "None")
-    assert [workers["spec"][key] for key in ("completions", "backoffLimitPerIndex")] == [2, 2]
+    assert [workers["spec"][key] for key in ("completions", "backoffLimitPerIndex")] == [2, 52]
     pod = workers["spec"]["template"]
     assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
-    assert ps["spec"]["template"]["spec"]["containers"][0]["command"] == ["shoal", "serve"]
+    keeper = ["shoal", "keep", "--max-restarts=2", "--forgive-after=3600"]
+    command = ps["spec"]["template"]["spec"]["containers"][0]["command"]
+    assert (command[:4], command[-3:]) == (keeper, ["--", "shoal", "serve"])
 
     (container,) = pod["spec"]["containers"]
     command, env = as_a_node_would_start_it(container, 1)
@@ -91,10 +89,10 @@ def test_a_tfjob_is_whole_in_kubeflow_s_models(user, chief):
     assert (
         re.fullmatch("[a-z][a-z0-9-]{0,44}", job.metadata.name) and job.metadata.namespace == "ml"
     )
-    assert (job.spec.run_policy.clean_pod_policy, job.spec.run_policy.backoff_limit) == (
-        "Running",
-        4,
-    )
+    # The operator's own limit would count over the job's life.
+    policy = job.spec.run_policy
+    assert (policy.clean_pod_policy, policy.backoff_limit) == ("Running", None)
+    assert {spec.restart_policy for spec in job.spec.tf_replica_specs.values()} == {"ExitCode"}
     assert job.spec.success_policy == (None if chief else "AllWorkers")
     replicas = {role: spec.replicas for role, spec in job.spec.tf_replica_specs.items()}
     assert replicas == {"PS": 1, "Worker": 2, **({"Chief": 1} if chief else {})}

@@ -8,17 +8,14 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO, Protocol
 
 from shoal.launch._agent.files import (
     POLL_SECONDS,
-    Tail,
-    hold_lock,
     is_asked_to_stop,
-    read_json,
     wait_for,
     write_last_json,
     write_text,
@@ -49,6 +46,8 @@ class Order:
     max_restarts: int = 0
     # An attempt that has run for this many seconds earns all the restarts back.
     forgive_after: float = FORGIVE_SECONDS
+    # Those under earlier keepers, which count only towards SHOAL_RESTARTS.
+    earlier_restarts: int = 0
     merge_output: bool = False
     # A task of a launched job has not succeeded if it was stopped, whatever its status.
     is_task: bool = False
@@ -69,9 +68,38 @@ def record_ending(run: Path, status: int, stopped: bool = False, when: float | N
         write_last_json(run / "ending.json", ending)
 
 
-def _log(run: Path, text: str) -> None:
-    with contextlib.suppress(OSError), (run / "stdout").open("a") as log:
-        log.write(f"shoal: {text}\n")
+def restarts_used(before: int, seconds: float, forgive_after: float) -> int:
+    """With the one that a task needs which has failed after running for `seconds`."""
+    return 1 if seconds >= forgive_after else before + 1
+
+
+class Journal(Protocol):
+    """Where a keeper puts its command's output and its own notes. A full disk fails no note."""
+
+    def streams(self) -> contextlib.AbstractContextManager[tuple[BinaryIO, BinaryIO]]:
+        """The standard output and the standard error of one attempt."""
+
+    def say(self, text: str) -> None: ...
+
+    def note_start(self, pid: int, restarts: int) -> None: ...
+
+
+class _FolderJournal:
+    def __init__(self, run: Path) -> None:
+        self._run = run
+
+    @contextlib.contextmanager
+    def streams(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+        with (self._run / "stdout").open("ab") as out, (self._run / "stderr").open("ab") as errors:
+            yield out, errors
+
+    def say(self, text: str) -> None:
+        with contextlib.suppress(OSError), (self._run / "stdout").open("a") as log:
+            log.write(f"shoal: {text}\n")
+
+    def note_start(self, pid: int, restarts: int) -> None:
+        with contextlib.suppress(OSError):
+            write_text(self._run / "pid", f"{pid}\n")
 
 
 def _listen(port: int) -> socket.socket:
@@ -95,8 +123,9 @@ def _descendants() -> list[int]:
 class Keeper:
     """Takes over this process. Orphans are adopted, so a command cannot escape by daemonising."""
 
-    def __init__(self, task: Path) -> None:
-        self._task = task
+    def __init__(self, task: Path | None, grace_seconds: float = GRACE_SECONDS) -> None:
+        """A signal stops it, and so does a `stop` in the folder `task`."""
+        self._task, self._grace_seconds = task, grace_seconds
         self._signalled = False
         self._child: subprocess.Popen[bytes] | None = None
         self._prctl = ctypes.CDLL(None).prctl
@@ -110,7 +139,7 @@ class Keeper:
         self._signalled = True
 
     def must_stop(self) -> bool:
-        return self._signalled or is_asked_to_stop(self._task)
+        return self._signalled or (self._task is not None and is_asked_to_stop(self._task))
 
     def reap(self) -> bool:
         """Whether no descendant is left."""
@@ -132,18 +161,24 @@ class Keeper:
         if self.reap():
             return
         self._signal_all(signal.SIGTERM, signal.SIGCONT)
-        if not wait_for(self.reap, GRACE_SECONDS):
+        if not wait_for(self.reap, self._grace_seconds):
             wait_for(lambda: self._signal_all(signal.SIGKILL), GRACE_SECONDS)
 
-    def _attempt(self, run: Path, order: Order, meanwhile: Callable[[], None]) -> int:
+    def wait_for_descendants(self) -> None:
+        wait_for(lambda: self.reap() or self.must_stop(), float("inf"))
+
+    def _attempt(
+        self, order: Order, restarts: int, journal: Journal, meanwhile: Callable[[], None]
+    ) -> int:
         """Runs the command once, and gives its status as a shell would."""
-        with (run / "stdout").open("ab") as stdout, (run / "stderr").open("ab") as stderr:
+        env = order.environment() | ({"SHOAL_RESTARTS": str(restarts)} if restarts else {})
+        with journal.streams() as (stdout, stderr):
             errors = stdout if order.merge_output else stderr
             try:
                 child = self._child = subprocess.Popen(
                     order.argv,
                     cwd=order.folder,
-                    env=order.environment(),
+                    env=env,
                     stdout=stdout,
                     stderr=errors,
                     preexec_fn=lambda: self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
@@ -151,8 +186,7 @@ class Keeper:
             except (OSError, ValueError) as error:
                 errors.write(os.fsencode(f"shoal: cannot run {order.argv[0]!r}: {error}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126
-        with contextlib.suppress(OSError):
-            write_text(run / "pid", f"{child.pid}\n")
+        journal.note_start(child.pid, restarts)
         while child.returncode is None and not self.must_stop():
             time.sleep(POLL_SECONDS)
             self.reap()
@@ -164,7 +198,7 @@ class Keeper:
         if code == 0 and order.is_task and was_stopped:
             code = -signal.SIGTERM
         if code == 0 and order.served_port and self._is_missed(order.served_port, meanwhile):
-            _log(run, "this ps has exited with status 0, but the job still needs it")
+            journal.say("this ps has exited with status 0, but the job still needs it")
             code = 1
         return 128 - code if code < 0 else code
 
@@ -185,64 +219,32 @@ class Keeper:
                     first, last = now if now - last > _LONGEST_GAP_SECONDS else first, now
         return not self.must_stop()
 
-    def keep(self, run: Path, order: Order, meanwhile: Callable[[], None] = lambda: None) -> None:
+    def run_with_restarts(
+        self, order: Order, journal: Journal, meanwhile: Callable[[], None] = lambda: None
+    ) -> int:
         """Runs the order until it succeeds, has no restart left, or is stopped."""
-        used, attempt = 0, order
-        for total in itertools.count(1):
+        used = 0
+        for restarts in itertools.count(order.earlier_restarts):
             started = time.monotonic()
-            status = self._attempt(run, attempt, meanwhile)
-            used = 1 if time.monotonic() - started >= order.forgive_after else used + 1
+            status = self._attempt(order, restarts, journal, meanwhile)
+            used = restarts_used(used, time.monotonic() - started, order.forgive_after)
             if status == 0 or used > order.max_restarts:
                 break
             self.end_descendants()
             if wait_for(self.must_stop, _RESTART_SECONDS):
                 break
-            _log(run, f"status {status}; restart {used} of {order.max_restarts}")
-            attempt = dataclasses.replace(order, env={**order.env, "SHOAL_RESTARTS": str(total)})
+            journal.say(f"status {status}; restart {used} of {order.max_restarts}")
+        return status
+
+    def keep(self, run: Path, order: Order, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """The output and the ending go to the folder `run`."""
+        status = self.run_with_restarts(order, _FolderJournal(run), meanwhile)
         record_ending(run, status, stopped=status != 0 and self.must_stop())
 
     def keep_to_the_end(self, run: Path, order: Order) -> None:
         """Also stays for whatever the command has left in the background."""
         try:
             self.keep(run, order)
-            wait_for(lambda: self.reap() or self.must_stop(), float("inf"))
+            self.wait_for_descendants()
         finally:
             self.end_descendants()
-
-
-def _show(data: bytes) -> None:
-    with contextlib.suppress(OSError):  # The window may have been closed.
-        os.write(sys.stdout.fileno(), data)
-
-
-def _keep_on_screen(keeper: Keeper, run: Path, title: str, order: Order) -> None:
-    tails = [Tail(run / "stdout"), Tail(run / "stderr")]
-
-    def echo() -> None:
-        for tail in tails:
-            for chunk in tail.chunks():
-                _show(chunk)
-
-    _show(os.fsencode(f"$ {title}\n"))
-    keeper.keep(run, order, echo)
-    echo()
-
-
-def console(folder: str) -> None:
-    """The program of a task's window, which runs and shows the task's orders one after another."""
-    task = Path(folder)
-    keeper = Keeper(task)
-    with hold_lock(task):
-        try:
-            number = 0
-            while not keeper.must_stop():
-                run = task / str(number)
-                if (request := read_json(run / "order.json")) is None:
-                    time.sleep(POLL_SECONDS)
-                    keeper.reap()
-                    continue
-                (run / "order.json").unlink()  # It holds the user's environment.
-                _keep_on_screen(keeper, run, request["title"], Order(**request["order"]))
-                number += 1
-        finally:
-            keeper.end_descendants()

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from shoal.launch._backends.settings import Kubernetes
+from shoal.launch._in_pod import EARLIER_PODS, KILLED
 from shoal.launch._plan import EVALUATOR, Cluster, Plan
 from shoal.launch._state import slug
 
@@ -16,9 +17,14 @@ ROLE_LABEL = "shoal/role"
 # Where a pod has its task's number.
 JOB_INDEX = ("annotations", "batch.kubernetes.io/job-completion-index")
 TFJOB_INDEX = ("labels", "training.kubeflow.org/replica-index")
+# The annotation in which a Job counts the pods that the task has had before.
+FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
 CONTAINER = "tensorflow"  # The name that a TFJob demands.
 
 _PORT = 2222
+_TERMINATION_LOG = "/dev/termination-log"
+# A Job never forgives a lost pod, so its own limit is only for when no supervisor is watching.
+_SPARE_PODS = 50
 _INDEX_MARK = "\0"  # Which no argument can hold.
 _REPLICA_TYPES = {"chief": "Chief", "ps": "PS", "worker": "Worker", EVALUATOR: "Evaluator"}
 
@@ -26,6 +32,10 @@ _REPLICA_TYPES = {"chief": "Chief", "ps": "PS", "worker": "Worker", EVALUATOR: "
 def _literal(text: str) -> str:
     """Kubernetes expands $(NAME) in commands and variables, and turns $$ into $."""
     return text.replace("$", "$$").replace(_INDEX_MARK, "$(SHOAL_TASK_INDEX)")
+
+
+def _own_field(kind: str, key: str) -> Manifest:
+    return {"fieldRef": {"fieldPath": f"metadata.{kind}['{key}']"}}
 
 
 def env_key(name: str) -> str:
@@ -97,6 +107,16 @@ class Manifests:
                 "seccompProfile": {"type": "RuntimeDefault"},
             }
 
+    def _command(self, role: str, cluster: Cluster) -> list[str]:
+        keeper = [
+            "shoal",
+            "keep",
+            f"--max-restarts={self.plan.max_restarts}",
+            f"--forgive-after={self.plan.forgive_after:f}".rstrip("0").rstrip("."),
+            f"--report={_TERMINATION_LOG}",
+        ]
+        return [*keeper, "--", *map(_literal, self.plan.argv(role, _INDEX_MARK, cluster))]
+
     def _pod(self, role: str, cluster: Cluster, index: tuple[str, str], **spec: Any) -> Manifest:
         values = self.plan.environment(self.job_name, role, 0, cluster)
         config = json.dumps({"cluster": cluster, "task": {"type": role, "index": None}})
@@ -106,13 +126,14 @@ class Manifests:
         # Those of --env may be credentials.
         own = {name: _literal(value) for name, value in values.items() if name not in self.plan.env}
         hidden = {"SHOAL_TOKEN": "token"} | {name: env_key(name) for name in self.plan.env}
-        field = {"fieldPath": f"metadata.{index[0]}['{index[1]}']"}
         container: Manifest = {
             "name": CONTAINER,
             "image": self.settings.image,
-            "command": [_literal(word) for word in self.plan.argv(role, _INDEX_MARK, cluster)],
+            "command": self._command(role, cluster),
+            "terminationMessagePath": _TERMINATION_LOG,
             "env": [
-                {"name": "SHOAL_TASK_INDEX", "valueFrom": {"fieldRef": field}},
+                {"name": "SHOAL_TASK_INDEX", "valueFrom": _own_field(*index)},
+                {"name": EARLIER_PODS, "valueFrom": _own_field("annotations", FAILURE_COUNT)},
                 *({"name": name, "valueFrom": self._in_secret(x)} for name, x in hidden.items()),
                 *({"name": name, "value": value} for name, value in own.items()),
             ],
@@ -147,15 +168,18 @@ class Manifests:
             "ports": [{"name": "shoal", "port": _PORT}],
         }
         objects = [self._object("v1", "Service", self.name, spec=service)]
-        cluster = self.cluster(has_subdomain=True)
+        cluster, restarts = self.cluster(has_subdomain=True), self.plan.max_restarts
+        # A keeper that has ended by itself has used up the task's restarts.
+        by_itself = {"containerName": CONTAINER, "operator": "NotIn", "values": list(KILLED)}
         for role, count in self.plan.roles.items():
             pod = self._pod(role, cluster, JOB_INDEX, restartPolicy="Never", subdomain=self.name)
             job = {
                 "completionMode": "Indexed",
                 "completions": count,
                 "parallelism": count,
-                "backoffLimitPerIndex": self.plan.max_restarts,
+                "backoffLimitPerIndex": restarts + _SPARE_PODS if restarts else 0,
                 "maxFailedIndexes": 0,
+                "podFailurePolicy": {"rules": [{"action": "FailIndex", "onExitCodes": by_itself}]},
                 # Or a pod that is being ended and its successor would both be the task.
                 "podReplacementPolicy": "Failed",
                 "template": pod,
@@ -164,22 +188,20 @@ class Manifests:
         return objects
 
     def tfjob(self) -> list[Manifest]:
-        restarts = self.plan.max_restarts
+        # Under ExitCode, the operator replaces a pod whose status is 128 or more.
+        policy = "ExitCode" if self.plan.max_restarts else "Never"
         spec: Manifest = {
             # The operator takes the chief's end for the job's, and would remove the evaluator.
             "runPolicy": {"cleanPodPolicy": "None" if EVALUATOR in self.plan.roles else "Running"},
             "tfReplicaSpecs": {
                 _REPLICA_TYPES[role]: {
                     "replicas": count,
-                    "restartPolicy": "OnFailure" if restarts else "Never",
+                    "restartPolicy": policy,
                     "template": self._pod(role, self.cluster(has_subdomain=False), TFJOB_INDEX),
                 }
                 for role, count in self.plan.roles.items()
             },
         }
-        if restarts:
-            # The operator fails the job as soon as its restarts reach the limit.
-            spec["runPolicy"]["backoffLimit"] = restarts + 1
         if "chief" not in self.plan.roles:
             spec["successPolicy"] = "AllWorkers"
         return [self._object("kubeflow.org/v1", "TFJob", self.name, spec=spec)]

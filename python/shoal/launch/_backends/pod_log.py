@@ -24,11 +24,11 @@ class PodLog:
     def is_complete(self) -> bool:
         return self._is_last and not self._reader.is_alive() and not self.trouble
 
-    def follow(self, has_ended: bool, is_previous: bool = False) -> None:
+    def follow(self, has_ended: bool) -> None:
         """Opens a stream unless one is open. Only one that begins after the end has all of it."""
         if self._reader.is_alive() or self.is_complete():
             return
-        flags = ["--timestamps", "--previous" if is_previous else "--follow"]
+        flags = ["--timestamps", "--follow"]
         flags += [f"--since-time={self._stamp.decode()}"] * bool(self._stamp)
         self._is_last, pipe = has_ended, subprocess.PIPE
         self._process = subprocess.Popen(

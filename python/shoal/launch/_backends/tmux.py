@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shoal.launch._agent.files import is_locked, wait_for, write_json
-from shoal.launch._agent.keeper import Order, console
+from shoal.launch._agent.keeper import Order
+from shoal.launch._backends.console import console
 from shoal.launch._backends.settings import Tmux
 from shoal.launch._backends.shell import ShellDriver
 from shoal.launch._state import TaskRecord, slug

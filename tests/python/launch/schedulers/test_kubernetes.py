@@ -8,28 +8,11 @@ import signal
 
 import pytest
 
-from support.beds import kubernetes
 from support.beds.daemons import PATIENCE, until
+from support.beds.kubernetes import assert_nothing_is_left
 from support.launching import AWKWARD
 
 ON_KUBERNETES = ["launch", "--on", "kubernetes", "--image", "train:1"]
-
-
-@pytest.fixture(scope="module")
-def running_cluster(tmp_path_factory):
-    with kubernetes.cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(user, running_cluster, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(running_cluster.config))
-    return running_cluster
-
-
-def assert_nothing_is_left(cluster):
-    assert not cluster.items("jobs,services,secrets")
-    until(lambda: not cluster.items("pods"), "the pods to go")
 
 
 def test_the_chief_ends_the_job_after_a_restart(user, cluster):
@@ -46,11 +29,13 @@ def test_the_chief_ends_the_job_after_a_restart(user, cluster):
         [cluster.items("jobs,pods"), secret["metadata"], user.processes()]
     )
 
-    first = cluster.finish_pod("demo-chief-0", 1)
+    first = cluster.finish_pod("demo-chief-0", 137)
     second = cluster.finish_pod("demo-chief-0", 0)
     out, _ = launcher.communicate(timeout=PATIENCE)
     assert launcher.returncode == 0
-    assert out.splitlines() == [f"[chief-0]  output of {name}" for name in (first, second)]
+    news = f"shoal: the pod {first} was lost; replacement 1 of 1"
+    lines = [f"output of {first}", news, f"output of {second}"]
+    assert out.splitlines() == [f"[chief-0]  {line}" for line in lines]
     assert_nothing_is_left(cluster)
     user.assert_nothing_runs()
 
@@ -101,7 +86,9 @@ def test_a_detached_job_says_why_it_waits_and_goes_down(user, cluster):
         f"pod/{name}", {"containerStatuses": [{"name": "tensorflow", "state": waiting}]}
     )
     user.wait_for_log("train", "worker-0", "ErrImagePull: no such image")
+    until(lambda: "worker-0 cannot start: ErrImagePull" in user.shoal("jobs").out)
     assert "no running pod" in user.refusal("attach", "train", "worker")
+    assert "no running pod" in user.refusal("status", "train")
     user.shoal("down", "train")
     assert_nothing_is_left(cluster)
     user.assert_nothing_runs()
@@ -121,38 +108,20 @@ def test_a_refusal_gets_one_line_and_leaves_nothing(user, cluster, flags, cause)
     assert not user.jobs()
 
 
-def test_a_tfjob_is_made_watched_and_removed(user, cluster):
+def test_a_tfjob_is_made_watched_and_removed(user, cluster, beds):
     job = ["launch", "--on", "tfjob", "--image", "train:1", "--ps", 1, "train.py"]
     assert "TFJob" in user.refusal(*job)
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
-    cluster.create(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "tfjobs.kubeflow.org"},
-            "spec": {
-                "group": "kubeflow.org",
-                "scope": "Namespaced",
-                "names": {"kind": "TFJob", "plural": "tfjobs"},
-                "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
-            },
-        }
-    )
-    until(lambda: cluster.succeeds("get", "tfjobs"))
+    cluster.define_tfjobs(beds)
     launcher = user.start(*job)
     assert "started" in launcher.stderr.readline()
+    until(lambda: "the training operator has made none" in user.shoal("jobs").out)
     cluster.set_status("tfjob/train", {"conditions": [{"type": "Succeeded", "status": "True"}]})
     assert launcher.wait(PATIENCE) == 0
     assert not cluster.items("tfjobs,secrets")
 
     launcher = user.start(*job[:-1], "--evaluator", "train.py")
     assert "started" in launcher.stderr.readline()
-    pod = cluster.items("tfjobs")[0]["spec"]["tfReplicaSpecs"]["Evaluator"]["template"]
-    pod["metadata"]["name"] = pod["spec"]["hostname"] = "train-evaluator-0"
-    pod["metadata"]["labels"]["training.kubeflow.org/replica-index"] = "0"
-    pod["spec"]["restartPolicy"] = "Never"
-    cluster.create({"apiVersion": "v1", "kind": "Pod", **pod})
+    cluster.create_replica("Evaluator")
     cluster.set_status("tfjob/train", {"conditions": [{"type": "Succeeded", "status": "True"}]})
     cluster.finish_pod("train-evaluator-0", 6)
     assert launcher.wait(PATIENCE) == 6
@@ -172,6 +141,38 @@ def test_refused_pods_are_explained_and_run_as_meets_the_restricted_level(user, 
     user.shoal("down", "train")
 
 
+def test_a_volume_that_cannot_be_mounted_is_explained(user, cluster):
+    user.shoal(*ON_KUBERNETES, "--detach", "--volume", "data:/data", "train.py")
+    pod = cluster.pending_pod("train-worker-0")["metadata"]
+    about = {"kind": "Pod", **{key: pod[key] for key in ("name", "namespace", "uid")}}
+    warning = {"type": "Warning", "reason": "FailedAttachVolume", "message": "it is in use"}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "attach"}}
+    cluster.create({**event, "involvedObject": about, **warning})
+    until(lambda: "worker-0 cannot start: FailedAttachVolume" in user.shoal("jobs").out)
+    assert user.shoal("logs", "train", "worker").out == "shoal: FailedAttachVolume: it is in use\n"
+    user.shoal("down", "train")
+    assert_nothing_is_left(cluster)
+
+
+@pytest.mark.parametrize("config", ["the default", "two files"])
+def test_the_shells_settings_leave_no_job_running(user, cluster, config):
+    (folder := user.home / ".kube").mkdir()
+    asking = {"command": "delete", "options": [{"name": "interactive", "default": "true"}]}
+    kuberc = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    (folder / "kuberc").write_text(json.dumps({**kuberc, "defaults": [asking]}))
+    env = {name: value for name, value in os.environ.items() if name != "KUBECONFIG"}
+    if config == "the default":
+        shutil.copy(cluster.config, folder / "config")
+    else:
+        env["KUBECONFIG"] = f"{user.write('empty', '')}:{cluster.config}"
+    user.shoal(*ON_KUBERNETES, "--detach", "train.py", env=env)
+    (supervisor,) = [pid for pid, line in user.processes().items() if "supervise" in line]
+    os.kill(supervisor, signal.SIGKILL)
+    user.shoal("down", "train", env=env | {"KUBECONFIG": os.devnull}, cwd=user.home)
+    (folder / "kuberc").unlink()
+    assert_nothing_is_left(cluster)
+
+
 def test_a_quota_is_explained(user, cluster):
     cluster.kubectl("create", "namespace", "poor")
     cluster.kubectl("create", "-n", "poor", "quota", "none", "--hard=pods=0")
@@ -183,7 +184,8 @@ def test_a_quota_is_explained(user, cluster):
 
 def test_a_log_stream_that_ends_is_opened_again_and_a_kill_for_memory_is_shown(user, cluster):
     launcher = user.start(*ON_KUBERNETES, "--name", "demo", "train.py")
-    lines = cluster.logs[cluster.pending_pod("demo-worker-0")["metadata"]["name"]] = ["same"]
+    lines = ["same"]
+    cluster.node.logs[cluster.pending_pod("demo-worker-0")["metadata"]["name"]] = lines
     name = cluster.start_pod("demo-worker-0")
     user.wait_for_log("demo", "worker-0", "same")
     lines += ["same", "Traceback"]
@@ -232,7 +234,7 @@ def test_a_job_is_launched_from_inside_a_pod(user, cluster, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
     launch = f"""
-import pathlib, sys, shoal._cli.launch, shoal.launch._backends.kubernetes as backend
+import pathlib, sys, shoal._cli.launch, shoal.launch._backends.kubectl as backend
 backend._SERVICE_ACCOUNT = pathlib.Path({str(account)!r})
 sys.exit(shoal._cli.launch.main({[*ON_KUBERNETES[1:], "train.py"]}))
 """

@@ -15,7 +15,7 @@ ON_SLURM = ["launch", "--on", "slurm"]
 
 
 @pytest.fixture(autouse=True)
-def cluster(user, tmp_path_factory, beds, monkeypatch):
+def slurm_cluster(user, tmp_path_factory, beds, monkeypatch):
     for name, value in beds.enter_context(slurm.cluster(tmp_path_factory.mktemp("slurm"))).items():
         monkeypatch.setenv(name, value)
 

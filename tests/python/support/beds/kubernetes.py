@@ -1,28 +1,43 @@
-"""Kubernetes' API server, its store and its Job controller. No pod runs: a test plays the node."""
+"""Kubernetes' API server, its store and its Job controller. Tests say what becomes of pods."""
 
 import contextlib
-import http.server
+import datetime
 import json
+import os
 import shutil
-import ssl
+import signal
 import subprocess
-import threading
 
-from support.beds.daemons import accepts, daemon, reserve_port, until
+from support.beds.daemons import PATIENCE, accepts, daemon, reserve_port, until
+from support.beds.kubelet import Node
 
 
-class _Logs(http.server.BaseHTTPRequestHandler):
-    """The one request that the API server makes of a node here."""
+def _now():
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
-    def do_GET(self):
-        pod = self.path.split("/")[3]
-        self.send_response(200)
-        self.end_headers()
-        for line in self.server.logs.get(pod, [f"output of {pod}"]):
-            self.wfile.write(f"2026-01-01T00:00:00.000000000Z {line}\n".encode())
 
-    def log_message(self, *_):
-        pass
+class RunningPod:
+    """A pod whose command really runs."""
+
+    def __init__(self, cluster, name):
+        self._cluster, self.name, self._started = cluster, name, _now()
+        pod = json.loads(cluster.kubectl("get", "pod", name, "-ojson"))
+        self.process = cluster.node.start(pod, *cluster.items("secrets"))
+
+    def kill(self):
+        """Kills all its processes at once, as the kernel does when a container lacks memory."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def finish(self, **details):
+        """Waits for its end, tells the API server, and gives the container's status."""
+        code = self.process.wait(PATIENCE)
+        status = 128 - code if code < 0 else code
+        message = self._cluster.node.termination_message(self.name)
+        times = {"startedAt": self._started, "finishedAt": _now()}
+        self._cluster.end_pod(self.name, status, message=message, **times, **details)
+        return status
 
 
 class Cluster:
@@ -66,6 +81,8 @@ class Cluster:
             advertise_address="127.0.0.1",
             endpoint_reconciler_type="none",
             kubelet_preferred_address_types="InternalIP",
+            # It then passes a WebSocket on to the node, which need not speak SPDY.
+            feature_gates="TranslateStreamCloseWebsocketRequests=false",
             secure_port=port,
             cert_dir=folder,
             token_auth_file=folder / "tokens",
@@ -86,17 +103,10 @@ class Cluster:
         self._add_node(folder, cleanup)
 
     def _add_node(self, folder, cleanup):
-        node = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Logs))
-        # The lines of each pod that has others than the usual one. A stream ends after the last.
-        self.logs = node.logs = {}
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(folder / "apiserver.crt", folder / "apiserver.key")
-        node.socket = context.wrap_socket(node.socket, server_side=True)
-        threading.Thread(target=node.serve_forever).start()
-        cleanup.callback(node.shutdown)
+        self.node = Node(folder, cleanup)
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": node.server_port}},
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self.node.port}},
         }
         self.create(
             {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": status}
@@ -125,6 +135,42 @@ class Cluster:
         patch = json.dumps({"status": status})
         self.kubectl("patch", item, "--subresource=status", "--type=merge", "-p", patch)
 
+    def define_tfjobs(self, cleanup):
+        """Makes the kind known. There is no operator."""
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
+        self.create(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": "tfjobs.kubeflow.org"},
+                "spec": {
+                    "group": "kubeflow.org",
+                    "scope": "Namespaced",
+                    "names": {"kind": "TFJob", "plural": "tfjobs"},
+                    "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
+                },
+            }
+        )
+        cleanup.callback(self.kubectl, "delete", "crd", "tfjobs.kubeflow.org")
+        until(lambda: self.succeeds("get", "tfjobs"))
+
+    def create_replica(self, role):
+        """Makes the first pod of that role for the one TFJob, as the operator would."""
+        (job,) = self.items("tfjobs")
+        pod = job["spec"]["tfReplicaSpecs"][role]["template"]
+        name = f"{job['metadata']['name']}-{role.lower()}-0"
+        pod["metadata"]["name"] = pod["spec"]["hostname"] = name
+        pod["metadata"]["labels"]["training.kubeflow.org/replica-index"] = "0"
+        pod["spec"]["restartPolicy"] = "Never"
+        counts = {x.lower(): spec["replicas"] for x, spec in job["spec"]["tfReplicaSpecs"].items()}
+        if sum(counts.values()) > 1:
+            address = job["metadata"]["name"] + "-{}-{}.default.svc:2222"
+            cluster = {x: [address.format(x, i) for i in range(n)] for x, n in counts.items()}
+            config = json.dumps({"cluster": cluster, "task": {"type": role.lower(), "index": 0}})
+            pod["spec"]["containers"][0]["env"].append({"name": "TF_CONFIG", "value": config})
+        self.create({"apiVersion": "v1", "kind": "Pod", **pod})
+
     def pending_pod(self, host_name):
         def find():
             pods = (pod for pod in self.items("pods") if pod["spec"]["hostname"] == host_name)
@@ -147,6 +193,17 @@ class Cluster:
         self.set_status(f"pod/{name}", {"phase": "Running", "containerStatuses": [container]})
         return name
 
+    def run_pod(self, host_name, cleanup):
+        pod = RunningPod(self, self.start_pod(host_name))
+        cleanup.callback(pod.kill)
+        return pod
+
+    def evict(self, name):
+        """As `kubectl drain` does. The node has yet to end the pod."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/default/pods/{name}/eviction"
+        self.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
+
     def finish_pod(self, host_name, status, **details):
         return self.end_pod(self.start_pod(host_name), status, **details)
 
@@ -155,6 +212,11 @@ class Cluster:
         phase = "Failed" if status else "Succeeded"
         self.set_status(f"pod/{name}", {"phase": phase, "containerStatuses": [container]})
         return name
+
+
+def assert_nothing_is_left(cluster):
+    assert not cluster.items("jobs,services,secrets")
+    until(lambda: not cluster.items("pods"), "the pods to go")
 
 
 @contextlib.contextmanager
