@@ -8,7 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from shoal.launch._backends.settings import BACKENDS, Backend
+from shoal.launch._backends import slurm_components
+from shoal.launch._backends.settings import BACKENDS, Backend, Slurm
 from shoal.launch._plan import EVALUATOR, Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")
@@ -133,15 +134,18 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     )
     add = flags.add_argument_group("slurm").add_argument
     add("--sbatch", action="append", metavar="FLAG", help="such as --sbatch=--time=60")
+    add("--ps-sbatch", action="append", metavar="FLAG", help="for the ps alone")
+    add = flags.add_argument_group("slurm, kubernetes and tfjob").add_argument
+    for resource in ("cpu", "memory"):
+        add(f"--{resource}", metavar="QUANTITY", help="what each task requests")
+        add(f"--ps-{resource}", metavar="QUANTITY", help="if the ps need another")
     add = flags.add_argument_group("kubernetes and tfjob").add_argument
     add("--image", help="holds Shoal and the program; for aws, an AMI in place of Debian 12")
     add("--context")
     add("--namespace")
     for resource in ("cpu", "memory"):
-        add(f"--{resource}", metavar="QUANTITY", help="what each pod requests")
-        add(f"--{resource}-limit", metavar="QUANTITY", help="the most that it may use")
-        add(f"--ps-{resource}", metavar="QUANTITY", help="if the ps need another")
-        add(f"--ps-{resource}-limit", metavar="QUANTITY")
+        add(f"--{resource}-limit", metavar="QUANTITY", help="the most that a pod may use")
+        add(f"--ps-{resource}-limit", metavar="QUANTITY", help="if the ps need another")
     add("--volume", type=_volume, action="append", metavar="CLAIM:PATH", help="mount this claim")
     add("--service-account", metavar="NAME")
     add("--run-as", type=_count, metavar="UID", help="with no privileges, as `restricted` demands")
@@ -174,7 +178,10 @@ def backend_of(arguments: argparse.Namespace) -> Backend:
     for name, field in own.items():
         if field.default is dataclasses.MISSING and not given.get(name):
             raise ValueError(f"--on {arguments.on} needs --{name}")
-    return kind(**given)
+    backend = kind(**given)
+    if isinstance(backend, Slurm):
+        slurm_components.check(backend)
+    return backend
 
 
 def plan_of(arguments: argparse.Namespace) -> Plan:

@@ -215,6 +215,11 @@ def test_a_tmux_session_that_is_not_ours_is_left_alone(user):
         (["ssh", "--hosts", "alpha,beta"], "and ps-0, worker-1"),
         (["aws", "--instance-type", "c5.xlarge"], "3 EC2 instances of type c5.xlarge"),
         (["slurm", "--sbatch=--time=5"], "sbatch --job-name=train --time=5 --ntasks=3"),
+        (
+            ["slurm", "--cpu", 3, "--memory", "1G"],
+            "--cpus-per-task=3 --mem-per-cpu=318M --ntasks=3",
+        ),
+        (["slurm", "--ps-sbatch=-pbig"], " : --job-name=train -pbig --ntasks=1"),
     ],
 )
 def test_a_dry_run_makes_nothing(user, sshd, backend, text):
@@ -238,6 +243,16 @@ def test_a_dry_run_makes_nothing(user, sshd, backend, text):
         (["--on", "tfjob", "true"], "needs --image"),
         (["--ps", "-1", "true"], "whole number"),
         (["--env", "SHOAL_TOKEN=x", "true"], "set by the launcher"),
+        (["--ps-cpu", 2, "true"], "--ps-cpu is not for --on local"),
+        (["--on", "slurm", "--memory-limit", "1Gi", "true"], "is not for --on slurm"),
+        (["--on", "slurm", "--ps-cpu", "500m", "true"], "whole number of CPUs from 1, not '500m'"),
+        (["--on", "slurm", "--memory", "4000", "true"], "'4000' is not an amount of memory"),
+        (["--on", "slurm", "--ps-memory", "0Gi", "true"], "'0Gi' is not an amount of memory"),
+        (
+            ["--on", "slurm", "--sbatch=--mem=1G", "--ps-memory", "8Gi", "true"],
+            "'--mem=1G' clashes",
+        ),
+        (["--on", "slurm", "--sbatch=-c4", "--memory", "8Gi", "true"], "'-c4' clashes"),
     ],
 )
 def test_flags_that_make_no_job_are_refused(user, words, text):

@@ -69,6 +69,13 @@ class Aws(OverSsh):
 class Slurm:
     kind: ClassVar[str] = "slurm"
     sbatch: Sequence[str] = ()
+    # For each task, spelt as for Kubernetes.
+    cpu: str | None = None
+    memory: str | None = None
+    # For the ps, these flags follow those of `sbatch`, and these amounts replace the others.
+    ps_sbatch: Sequence[str] = ()
+    ps_cpu: str | None = None
+    ps_memory: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

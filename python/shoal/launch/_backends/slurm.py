@@ -24,6 +24,7 @@ from shoal.launch._agent.install import expose
 from shoal.launch._agent.keeper import GRACE_SECONDS, Keeper, record_ending
 from shoal.launch._agent.requests import Output, free_ports, run_to_the_end
 from shoal.launch._backends.settings import Slurm
+from shoal.launch._backends.slurm_components import Component, components, joined
 from shoal.launch._driver import Driver
 from shoal.launch._plan import EVALUATOR, Plan, address, visit
 from shoal.launch._state import (
@@ -51,6 +52,7 @@ _QUEUE_SECONDS = 5.0
 _CANCEL_SECONDS = 120.0
 _ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY",
           "PREEMPTED", "REVOKED", "TIMEOUT")  # fmt: skip
+_ACCOUNT = r" JobState=(\w+) Reason=(.*?) Dependency=.*? ExitCode=(\d+):(\d+)"
 # These filter what the tools see, or describe an allocation that the user's shell is in.
 _SHELLS_SETTINGS = (
     "SCANCEL_",
@@ -62,6 +64,9 @@ _SHELLS_SETTINGS = (
     "SBATCH_WAIT",
 )
 _WAYS_TO_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+# In a job of several components, Slurm gives one component's value of these to all of them.
+# Each one's own is in a variable whose name ends in _HET_GROUP_ and its number.
+_OF_A_COMPONENT = ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +97,10 @@ def _load(folder: str) -> tuple[Record, Plan]:
     return record, from_fields(Plan, record.plan)
 
 
+def _components(record: Record, plan: Plan) -> list[Component]:
+    return components(from_fields(Slurm, record.settings), plan)
+
+
 def _own_host() -> str:
     """A node's name in Slurm need not be one that resolves."""
     node = os.environ["SLURMD_NODENAME"]
@@ -103,7 +112,9 @@ def run_rank(folder: str) -> None:
     """One of srun's processes. Its rank gives its task, and the ranks swap addresses as files."""
     record, plan = _load(folder)
     rank, size = int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_STEP_NUM_TASKS"])
-    task = record.tasks[rank]
+    own = _components(record, plan)
+    group, name = [(group, name) for group, each in enumerate(own) for name in each.tasks][rank]
+    task = record.task_named(name)
     keeper = Keeper(record.task_folder(task))
     (port,) = free_ports(1, rank, size)
     place = {"address": address(_own_host(), port), "node": os.environ["SLURMD_NODENAME"]}
@@ -122,16 +133,32 @@ def run_rank(folder: str) -> None:
         token_file=str(record.folder / "token"),
         paths=record.hosts[0].paths,
     )
+    if len(own) > 1:
+        amounts = {x: os.environ.get(f"{x}_HET_GROUP_{group}") for x in _OF_A_COMPONENT}
+        order.env = amounts | order.env
     return keeper.keep_to_the_end(_run_of(record, task), order)
+
+
+def _start_ranks(record: Record, plan: Plan) -> subprocess.Popen[bytes]:
+    """They are one step, whose ranks run on from one component to the next."""
+    own, parts, env = _components(record, plan), [], dict(os.environ)
+    for group, component in enumerate(own):
+        words = [f"--ntasks={len(component.tasks)}", "--export=ALL", "--kill-on-bad-exit=1"]
+        suffix = ""
+        if len(own) > 1:
+            words.append(f"--het-group={group}")
+            suffix = f"_HET_GROUP_{group}"
+            env = {name: value for name, value in env.items() if name not in _OF_A_COMPONENT}
+        if cpus := env.get(f"SLURM_CPUS_PER_TASK{suffix}"):  # Some releases of srun ignore it.
+            words.append(f"--cpus-per-task={cpus}")
+        parts.append([*words, "--wait=0", *command_calling(run_rank, record.folder)])
+    return subprocess.Popen(["srun", *joined(parts)], env=env)
 
 
 def run_batch(folder: str) -> int:
     """The batch script: starts the ranks, and ends them when the job is over."""
     record, plan = _load(folder)
-    command = ["srun", f"--ntasks={len(record.tasks)}", "--export=ALL", "--kill-on-bad-exit=1"]
-    if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):  # Some releases of srun do not inherit it.
-        command.append(f"--cpus-per-task={cpus}")
-    srun = subprocess.Popen([*command, "--wait=0", *command_calling(run_rank, folder)])
+    srun = _start_ranks(record, plan)
 
     def judge() -> Outcome | None:
         return plan.judge({task.name: ending_of(_run_of(record, task)) for task in record.tasks})
@@ -168,17 +195,14 @@ class SlurmDriver(Driver[Slurm]):
             require(tool)
 
     def _submission(self) -> list[str]:
+        name = f"--job-name={slug(self.record.name)}"
         # The log is redirected by the script, as --output gives meanings to % and \.
-        return [
-            "sbatch",
-            f"--job-name={slug(self.record.name)}",
-            *self.settings.sbatch,
-            f"--ntasks={len(self.record.tasks)}",
-            "--export=ALL",
-            "--no-requeue",
-            "--output=/dev/null",
-            "--parsable",
+        fixed = ["--export=ALL", "--no-requeue", "--output=/dev/null", "--parsable"]
+        parts = [
+            [name, *component.flags, f"--ntasks={len(component.tasks)}", *fixed]
+            for component in components(self.settings, self.plan)
         ]
+        return ["sbatch", *joined(parts)]
 
     def _script(self) -> str:
         command = shlex.join(command_calling(run_batch, self.record.folder))
@@ -222,11 +246,13 @@ class SlurmDriver(Driver[Slurm]):
             if "Invalid job id" in str(error):
                 return None
             raise
-        found = re.search(r" JobState=(\w+) Reason=(.*?) Dependency=.*? ExitCode=(\d+):(\d+)", text)
-        if found is None:
+        # Each component has a line. The first has the batch script, but any may hold the job up.
+        found = re.findall(_ACCOUNT, text)
+        if not found:
             raise LaunchError(f"scontrol gave no job, but {text[:200]!r}")
-        status = 128 + int(found[4]) if int(found[4]) else int(found[3])
-        return _Account(found[1], found[2], status)
+        state, _, code, number = found[0]
+        reasons = dict.fromkeys(reason for _, reason, *_ in found if reason != "None")
+        return _Account(state, ", ".join(reasons), 128 + int(number) if int(number) else int(code))
 
     def _is_queued(self) -> bool:
         return (account := self._account()) is not None and account.state not in _ENDED
@@ -236,7 +262,7 @@ class SlurmDriver(Driver[Slurm]):
             return self.record.outcome()
         self._next_look = time.monotonic() + _QUEUE_SECONDS
         account = self._account()
-        is_held = account and account.state in ("PENDING", "SUSPENDED") and account.reason != "None"
+        is_held = account and account.state in ("PENDING", "SUSPENDED") and account.reason
         self.say_why_it_waits(
             f"Slurm holds the job: {account.reason}" if account and is_held else ""
         )
@@ -280,6 +306,8 @@ class SlurmDriver(Driver[Slurm]):
         if place is None:
             raise LaunchError(f"Slurm has not started its job {self.record.resources['job']} yet")
         where = [f"--jobid={self.record.resources['job']}", f"--nodelist={place['node']}"]
+        if len(own := components(self.settings, self.plan)) > 1:
+            where += [f"--het-group={n}" for n, each in enumerate(own) if task.name in each.tasks]
         shell = os.environ.get("SHELL", "/bin/sh")
         return [
             "srun",

@@ -1,43 +1,46 @@
-"""Slurm on one node."""
+"""Slurm, whose nodes are all this machine."""
 
 import contextlib
 import getpass
 import subprocess
 
-from support.beds.daemons import accepts, daemon, reserve_port
+from support.beds.daemons import accepts, daemon, reserve_port, until
 
 
 @contextlib.contextmanager
-def cluster(folder):
+def cluster(folder, node_count=1, counted="CPU"):
     """Gives the variables that lead Slurm's commands to it."""
     env = {"SLURM_CONF": str(folder / "slurm.conf")}
 
-    def is_idle():
+    def are_idle():
         return subprocess.run(["sinfo", "-ho%T"], env=env, capture_output=True).stdout == b"idle\n"
 
     with contextlib.ExitStack() as cleanup:
-        controller, node = reserve_port(cleanup), reserve_port(cleanup)
-        for name in ("state", "spool"):
+        controller = reserve_port(cleanup)
+        nodes = {f"n{number + 1}": reserve_port(cleanup) for number in range(node_count)}
+        machine = "NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=8 RealMemory=1000"
+        node_lines = "\n".join(f"NodeName={n} Port={port} {machine}" for n, port in nodes.items())
+        for name in ("state", *nodes):
             (folder / name).mkdir()
         (folder / "slurm.conf").write_text(f"""
             ClusterName=test
             SlurmctldHost=localhost(127.0.0.1)
             SlurmctldPort={controller}
-            SlurmdPort={node}
             SlurmUser={getpass.getuser()}
             SlurmdUser={getpass.getuser()}
             AuthInfo=socket={folder}/socket
             StateSaveLocation={folder}/state
-            SlurmdSpoolDir={folder}/spool
+            SlurmdSpoolDir={folder}/%n
             SlurmctldPidFile={folder}/controller.pid
-            SlurmdPidFile={folder}/node.pid
+            SlurmdPidFile={folder}/%n.pid
             ProctrackType=proctrack/linuxproc
             SelectType=select/cons_tres
-            SelectTypeParameters=CR_CPU
+            SelectTypeParameters=CR_{counted}
+            DefMemPerCPU=10
             SlurmdParameters=config_overrides
-            SchedulerParameters=batch_sched_delay=0
+            SchedulerParameters=batch_sched_delay=0,bf_interval=1
             CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-            NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=8 RealMemory=1000
+            {node_lines}
             PartitionName=all Nodes=ALL Default=YES
         """)
         subprocess.run(["/usr/sbin/mungekey", "-c", "-k", folder / "key"], check=True)
@@ -48,7 +51,8 @@ def cluster(folder):
                 (folder / "pid").exists,
             ),
             (["slurmctld", "-D"], lambda: accepts(controller)),
-            (["slurmd", "-D", "-N", "n1"], is_idle),
+            *((["slurmd", "-D", "-N", n], (folder / f"{n}.pid").exists) for n in nodes),
         ]:
             cleanup.enter_context(daemon(command, folder / f"{command[0]}.out", is_ready, env))
+        until(are_idle, "the nodes")
         yield env
