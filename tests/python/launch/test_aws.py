@@ -11,7 +11,7 @@ import shoal.v1 as tf
 from shoal import launch
 from shoal.launch._backends.ec2 import Fleet, Instance
 from support.beds.ec2 import failing_at_first, instances, refusing_endpoint
-from support.launching import check_what_tasks_are_given
+from support.launching import check_the_status_of_a_job_by_its_name, check_what_tasks_are_given
 
 
 def ids(client, *states):
@@ -30,6 +30,10 @@ def assert_nothing_is_left(client):
 
 def test_what_tasks_are_given(user, ec2):
     check_what_tasks_are_given(user, ["--on", "aws"])
+
+
+def test_the_status_of_a_job_by_its_name(user, ec2):
+    check_the_status_of_a_job_by_its_name(user, ["--on", "aws"])
 
 
 def test_instances_are_made_reported_reused_and_removed(user, ec2):
