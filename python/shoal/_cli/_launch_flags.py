@@ -8,7 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from shoal.launch._backends.settings import BACKENDS, Backend, Kubernetes
+from shoal.launch._backends import slurm_components
+from shoal.launch._backends.settings import BACKENDS, Backend, Slurm
 from shoal.launch._plan import EVALUATOR, Plan
 
 _SET_BY_LAUNCHER = ("TF_CONFIG", "SHOAL_TOKEN", "SHOAL_TOKEN_FILE")
@@ -68,6 +69,18 @@ def _hosts(text: str) -> list[str]:
     return list(filter(None, entries))
 
 
+def add_restart_flags(flags: argparse.ArgumentParser) -> None:
+    add = flags.add_argument
+    add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
+    add(
+        "--forgive-after",
+        type=_seconds,
+        default=Plan.forgive_after,
+        metavar="SECONDS",
+        help="a run this long earns them all back; an hour by default",
+    )
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(
         prog="shoal launch",
@@ -85,8 +98,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--evaluator", action="store_true", help="add an evaluator, and wait for it at the end")
     add("--name", help="the job's name; the program's by default")
     add("--native-ps", action="store_true", help="run `shoal serve` as each ps")
-    add("--max-restarts", type=_count, default=0, metavar="N", help="of each task that fails")
-    add("--forgive-after", type=_seconds, metavar="SECONDS", help="a run this long resets that")
+    add_restart_flags(flags)
     # As flags of their own, so that a bare --backup cannot take the program for its mode.
     backup = functools.partial(add, action="store_const", dest="backup")
     backup("--backup", "--backup=bounded", const="bounded", help="a ps that dies loses 200 ms")
@@ -122,15 +134,18 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     )
     add = flags.add_argument_group("slurm").add_argument
     add("--sbatch", action="append", metavar="FLAG", help="such as --sbatch=--time=60")
+    add("--ps-sbatch", action="append", metavar="FLAG", help="for the ps alone")
+    add = flags.add_argument_group("slurm, kubernetes and tfjob").add_argument
+    for resource in ("cpu", "memory"):
+        add(f"--{resource}", metavar="QUANTITY", help="what each task requests")
+        add(f"--ps-{resource}", metavar="QUANTITY", help="if the ps need another")
     add = flags.add_argument_group("kubernetes and tfjob").add_argument
     add("--image", help="holds Shoal and the program; for aws, an AMI in place of Debian 12")
     add("--context")
     add("--namespace")
     for resource in ("cpu", "memory"):
-        add(f"--{resource}", metavar="QUANTITY", help="what each pod requests")
-        add(f"--{resource}-limit", metavar="QUANTITY", help="the most that it may use")
-        add(f"--ps-{resource}", metavar="QUANTITY", help="if the ps need another")
-        add(f"--ps-{resource}-limit", metavar="QUANTITY")
+        add(f"--{resource}-limit", metavar="QUANTITY", help="the most that a pod may use")
+        add(f"--ps-{resource}-limit", metavar="QUANTITY", help="if the ps need another")
     add("--volume", type=_volume, action="append", metavar="CLAIM:PATH", help="mount this claim")
     add("--service-account", metavar="NAME")
     add("--run-as", type=_count, metavar="UID", help="with no privileges, as `restricted` demands")
@@ -163,7 +178,10 @@ def backend_of(arguments: argparse.Namespace) -> Backend:
     for name, field in own.items():
         if field.default is dataclasses.MISSING and not given.get(name):
             raise ValueError(f"--on {arguments.on} needs --{name}")
-    return kind(**given)
+    backend = kind(**given)
+    if isinstance(backend, Slurm):
+        slurm_components.check(backend)
+    return backend
 
 
 def plan_of(arguments: argparse.Namespace) -> Plan:
@@ -182,15 +200,13 @@ def plan_of(arguments: argparse.Namespace) -> Plan:
         raise ValueError("--backup needs --ps 2 or more, since one ps holds another's backup")
     if arguments.backup and arguments.stock and not arguments.native_ps:
         raise ValueError("--backup with --stock needs --native-ps")
-    if arguments.forgive_after and issubclass(BACKENDS[arguments.on], Kubernetes):
-        raise ValueError("--forgive-after is not for Kubernetes, which counts the restarts itself")
     return Plan(
         command,
         os.getcwd(),
         {role: count for role, count in roles.items() if count},
         native_ps=arguments.native_ps,
         max_restarts=arguments.max_restarts,
-        forgive_after=arguments.forgive_after or Plan.forgive_after,
+        forgive_after=arguments.forgive_after,
         backup=arguments.backup,
         metrics_port=arguments.metrics,
         env=dict(arguments.env or ()),
