@@ -66,3 +66,10 @@ shoal_layer(server absl::inlined_vector nlohmann_json::nlohmann_json)
 add_subdirectory(metrics)
 shoal_layer(client absl::inlined_vector nlohmann_json::nlohmann_json)
 shoal_layer(extras)
+
+# Kernels have many plain loops over indices.
+foreach(layer tensor kernel ops)
+  target_compile_options(shoal_${layer} PRIVATE -ftree-vectorize)
+endforeach()
+shoal_optimize_less(shoal_builder shoal_extras shoal_server shoal_tensorflow_lower shoal_messages
+                    shoal_metrics shoal_s3)

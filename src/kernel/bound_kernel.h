@@ -21,6 +21,18 @@ class BoundKernel {
   const Kernel* kernel() const { return kernel_.get(); }
   VariableCell* FixedVariable() const { return kernel_ ? kernel_->FixedVariable() : nullptr; }
 
+  // These ask the processor for the kernel itself and, once that is there, for what its node holds.
+  void Prefetch() const {
+    for (size_t at = 0; at < sizeof(*this); at += 64) {
+      __builtin_prefetch(reinterpret_cast<const char*>(this) + at);
+    }
+  }
+  void PrefetchNode() const {
+    __builtin_prefetch(kernel_.get());
+    __builtin_prefetch(node_.types.outputs.data());
+    for (const Attrs::Entry& attr : node_.attrs) __builtin_prefetch(&attr);
+  }
+
   // Inputs that the op takes by value must hold tensors. What the kernel throws is returned.
   Status Run(KernelContext& context) const;
   // See CostRule. A string counts as several elements, by its length.

@@ -1,9 +1,8 @@
 #include "kernel/composite_kernel.h"
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "kernel/fused_node.h"
 
@@ -86,7 +85,9 @@ CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
     Require(op->FindAttr("results") == nullptr || op->name == nested_op);
     Signature own = ResolveSignature(*op, attrs[i]).ValueOrThrow();
     Member& member = members_.emplace_back();
-    member.operands = take(operands, own.inputs);
+    const std::vector<int> taken = take(operands, own.inputs);
+    member.operands.assign(taken.begin(), taken.end());
+    member.num_outputs = static_cast<int>(own.outputs.size());
     member.first_value = static_cast<int>(types.size());
     operands = operands.subspan(own.inputs.size());
     types.insert(types.end(), own.outputs.begin(), own.outputs.end());
@@ -115,12 +116,14 @@ int CompositeKernel::InputOf(const Member& member, size_t operand) const {
 Status CompositeKernel::Member::Run(std::span<Token> values,
                                     FunctionRef<bool(int value)> is_spent) const {
   absl::InlinedVector<Token, 6> inputs(operands.size());
-  for (size_t i = 0; i < operands.size(); ++i) inputs[i] = values[operands[i]];
-  for (const int value : operands) {
-    if (is_spent(value)) values[value].Reset();
+  for (auto value = operands.begin(); value != operands.end(); ++value) {
+    Tensor& tensor = values[*value].tensor;
+    const bool is_last = std::find(value + 1, operands.end(), *value) == operands.end();
+    inputs[value - operands.begin()].tensor =
+        is_last && is_spent(*value) ? std::exchange(tensor, {}) : tensor;
   }
   const KernelNode& node = kernel->node();
-  KernelContext context(node, inputs, values.subspan(first_value, node.types.outputs.size()));
+  KernelContext context(node, inputs, values.subspan(first_value, num_outputs));
   Status status = kernel->Run(context);
   if (status.ok()) status = kernel->CheckOutputs(values.data() + first_value);
   if (status.ok() || !status.node().empty()) return status;
@@ -128,7 +131,10 @@ Status CompositeKernel::Member::Run(std::span<Token> values,
 }
 
 Status CompositeKernel::RunMembers(std::span<Token> values) const {
+  // A model's members outgrow the cache, and each has less work to do than it takes to fetch it.
+  for (const Member& member : members_) member.kernel->Prefetch();
   for (int i = 0; i < std::ssize(members_); ++i) {
+    if (i + 1 < std::ssize(members_)) members_[i + 1].kernel->PrefetchNode();
     SHOAL_RETURN_IF_ERROR(
         members_[i].Run(values, [&](int value) { return last_readers_[value] == i; }));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <memory>
 #include <span>
 #include <vector>
@@ -46,11 +48,10 @@ class CompositeKernel : public Kernel {
     // first, so that it may write to them.
     Status Run(std::span<Token> values, FunctionRef<bool(int value)> is_spent) const;
 
-    int num_outputs() const { return static_cast<int>(kernel->node().types.outputs.size()); }
-
     std::shared_ptr<const BoundKernel> kernel;
-    std::vector<int> operands;
+    absl::InlinedVector<int, 6> operands;
     int first_value = 0;
+    int num_outputs = 0;
   };
 
  protected:

@@ -156,6 +156,7 @@ Tensor Converted(const Tensor& tensor, DType dtype) {
 }
 
 size_t CountGoodIndices(std::span<const int64_t> indices, int64_t limit) {
+  if (AreAllBelow(indices, limit)) return indices.size();
   const auto is_bad = [limit](int64_t index) {
     return static_cast<uint64_t>(index) >= static_cast<uint64_t>(limit);
   };

@@ -85,6 +85,15 @@ inline constexpr int64_t kPrefetchDistance = 16;
 // A new tensor of the same numbers in another plain type, made on this thread.
 Tensor Converted(const Tensor& tensor, DType dtype);
 
+// Whether all are in [0, limit), where `limit` fits T. It has no branch, so it is vectorised.
+template <typename T>
+bool AreAllBelow(std::span<const T> indices, int64_t limit) {
+  using Bits = std::make_unsigned_t<T>;
+  Bits signs = 0;
+  for (const Bits index : indices) signs |= index | (static_cast<Bits>(limit) - 1 - index);
+  return static_cast<T>(signs) >= 0;
+}
+
 // How many of `indices`, from the first on, are in [0, limit).
 size_t CountGoodIndices(std::span<const int64_t> indices, int64_t limit);
 // The error for `index`, found at a flat position of a tensor of that shape.

@@ -88,6 +88,8 @@ class LoopNest {
     const int64_t item_bytes = copy_item_.row_bytes();
     if (line.to_step == item_bytes && line.from_step == item_bytes) {
       copy_item_.CopyRows(to, from, count);
+    } else if (line.to_step == 1 && line.from_step == 0) {
+      std::memset(to, *from, count);
     } else if (line.to_step == item_bytes && line.from_step == 0 && count > 32) {
       Repeat(copy_item_, to, from, count);
     } else {

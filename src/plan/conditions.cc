@@ -4,6 +4,8 @@
 #include <iterator>
 #include <map>
 
+#include "base/function_ref.h"
+
 namespace shoal {
 namespace {
 
@@ -39,6 +41,20 @@ class ConditionSets {
   std::map<std::vector<int>, int> large_;
 };
 
+// For each node, the most edges that `count` on any path to it.
+std::vector<int> LongestPaths(const GraphEditor& graph, std::span<const int> order,
+                              FunctionRef<bool(int from, int to)> counts) {
+  std::vector<int> lengths(graph.size());
+  for (const int id : order) {
+    const auto follow = [&](int source) {
+      lengths[id] = std::max(lengths[id], lengths[source] + (counts(source, id) ? 1 : 0));
+    };
+    for (const Endpoint input : graph[id].inputs) follow(input.node);
+    for (const int input : graph[id].control_inputs) follow(input);
+  }
+  return lengths;
+}
+
 }  // namespace
 
 std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order) {
@@ -69,13 +85,12 @@ std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> ord
 }
 
 std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order) {
-  std::vector<int> depths(graph.size());
-  for (const int id : order) {
-    const auto follow = [&](int source) { depths[id] = std::max(depths[id], depths[source] + 1); };
-    for (const Endpoint input : graph[id].inputs) follow(input.node);
-    for (const int input : graph[id].control_inputs) follow(input);
-  }
-  return depths;
+  return LongestPaths(graph, order, [](int /*from*/, int /*to*/) { return true; });
+}
+
+std::vector<int> CrossingsOf(const GraphEditor& graph, std::span<const int> order) {
+  return LongestPaths(graph, order,
+                      [&](int from, int to) { return graph[from].task != graph[to].task; });
 }
 
 }  // namespace shoal

@@ -17,4 +17,8 @@ std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> ord
 // For each node, the length of the longest path to it. It can depend only on shallower ones.
 std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order);
 
+// For each node, the most times that a path to it goes from one task to another. Merging nodes that
+// differ in that would hold up the earlier one's results, and so cost an exchange with a ps.
+std::vector<int> CrossingsOf(const GraphEditor& graph, std::span<const int> order);
+
 }  // namespace shoal

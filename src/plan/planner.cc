@@ -74,7 +74,7 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
   for (int id = 0; id < graph.size(); ++id) {
     if (!is_used[id] || graph[id].role() == OpRole::kFeed) roots.push_back(id);
   }
-  run({GroupColumns, GroupIntoRowBlocks});
+  run({GroupColumns, GroupPoolings, GroupPoolingGradients, GroupIntoRowBlocks});
 }
 
 void MarkKeyedEdges(Partition& partition, const std::set<int>& stock_tasks) {

@@ -1,5 +1,6 @@
-// The planner's op for the small nodes that turn one feature's strings or numbers into ids. As one
-// node they keep their data in one core's cache, and the columns of a model make one wave.
+// The planner's op for the small nodes that turn one feature's strings or numbers into ids, or that
+// pool its rows. As one node they keep their data in one core's cache, and the columns of a model
+// make one wave.
 
 #include <algorithm>
 #include <set>
@@ -49,18 +50,18 @@ FusedRole RoleInColumn(std::string_view op, const Attrs& attrs) {
   return ops.contains(op) || PureFunctionOf(op, attrs) ? FusedRole::kMap : FusedRole::kNone;
 }
 
-// Each member goes over about as many elements as the largest input has.
+// Most members only work on shapes. The others each go over about the largest input.
 int64_t ColumnCost(const KernelContext& context) {
   int64_t largest = 0;
   for (int i = 0; i < context.num_inputs(); ++i)
     largest = std::max(largest, context.input(i).size());
-  return largest * context.attrs()["ops"].list_size();
+  return largest * context.attrs()["ops"].list_size() / 4;
 }
 
 }  // namespace
 
 void DefineColumnOps(OpRegistry& ops) {
-  DefineComposite<CompositeKernel>(ops, "_Column", "The nodes that turn one feature into ids.")
+  DefineComposite<CompositeKernel>(ops, "_Column", "The small nodes of one feature.")
       .Cost(ColumnCost)
       .StandsFor(RoleInColumn);
 }

@@ -68,7 +68,7 @@ bool RowPass::Add(const Candidate& candidate) {
 
   units_ = units;
   largest_bytes_ = bytes;
-  for (int i = 0; i < member.num_outputs(); ++i) {
+  for (int i = 0; i < member.num_outputs; ++i) {
     values_[member.first_value + i].tensor =
         Tensor::Borrow(types[i].dtype, cut.shapes[i], nullptr, nullptr);
     is_pending_[member.first_value + i] = true;
@@ -89,7 +89,7 @@ bool RowPass::Pays(const std::vector<bool>& is_needed) const {
     for (const int value : step.member->operands) {
       if (works && IsPending(value)) saved += bytes(value);
     }
-    for (int i = 0; i < step.member->num_outputs(); ++i) {
+    for (int i = 0; i < step.member->num_outputs; ++i) {
       const int value = step.member->first_value + i;
       if (works && !is_needed[value]) saved += bytes(value);
     }
@@ -153,9 +153,9 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
                                            : whole});
   }
   for (const int value : step.last_reads) blocks[value].Reset();
-  const std::span<Token> outputs = blocks.subspan(member.first_value, member.num_outputs());
+  const std::span<Token> outputs = blocks.subspan(member.first_value, member.num_outputs);
   absl::InlinedVector<Tensor, 2> places;
-  for (int i = 0; i < member.num_outputs(); ++i) {
+  for (int i = 0; i < member.num_outputs; ++i) {
     places.push_back(PlaceIn(block, member.first_value + i));
   }
 
@@ -171,7 +171,7 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
 
   const bool may_be_unstretched =
       step.takes_unstretched || step.cut.only_stretches || step.rule == RowRule::kStretches;
-  for (int i = 0; i < member.num_outputs(); ++i) {
+  for (int i = 0; i < member.num_outputs; ++i) {
     const int value = member.first_value + i;
     Tensor& made = outputs[i].tensor;
     if (made.dtype() != values_[value].tensor.dtype()) return false;

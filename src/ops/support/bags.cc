@@ -6,6 +6,7 @@
 
 #include "base/parallel_for.h"
 #include "kernel/data_movement.h"
+#include "kernel/map_elements.h"
 #include "tensor/type_set.h"
 
 namespace shoal {
@@ -17,24 +18,12 @@ constexpr int64_t kMaxEntries = int64_t{1} << 20;
 // A private int32 copy of `numbers`, if they are all in [0, limit).
 std::optional<Tensor> NarrowedWithin(const Tensor& numbers, int64_t limit) {
   if (numbers.size() > kMaxEntries || !kIndexTypes.Has(numbers.dtype())) return std::nullopt;
-  const auto bound = static_cast<uint32_t>(std::min<int64_t>(limit, INT32_MAX));
-  bool is_beyond = false;
-  if (numbers.dtype() == DType::kInt32) {
-    Tensor own = numbers.IsBorrowed() ? numbers.Copy() : numbers;
-    uint32_t largest = 0;
-    for (const int32_t number : own.values<int32_t>())
-      largest = std::max<uint32_t>(largest, number);
-    if (own.size() != 0 && largest >= bound) return std::nullopt;
-    return own;
-  }
-  Tensor narrow(DType::kInt32, numbers.shape());
-  auto* to = narrow.mutable_data<int32_t>();
-  for (const int64_t number : numbers.values<int64_t>()) {
-    is_beyond |= static_cast<uint64_t>(number) >= bound;
-    *to++ = static_cast<int32_t>(number);
-  }
-  if (is_beyond) return std::nullopt;
-  return narrow;
+  limit = std::min<int64_t>(limit, INT32_MAX);
+  // The numbers are checked once they can no longer change.
+  const Tensor own = numbers.IsBorrowed() ? numbers.Copy() : numbers;
+  const bool fits = own.dtype() == DType::kInt32 ? AreAllBelow(own.values<int32_t>(), limit)
+                                                 : AreAllBelow(own.values<int64_t>(), limit);
+  return fits ? std::optional(ConvertElements(own, DType::kInt32)) : std::nullopt;
 }
 
 }  // namespace

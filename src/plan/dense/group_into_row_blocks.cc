@@ -19,6 +19,7 @@ class RowBlockFinder {
       : graph_(graph),
         order_(graph.Order()),
         conditions_(ConditionsOf(graph, order_)),
+        crossings_(CrossingsOf(graph, order_)),
         kinds_(graph.size()),
         stages_(graph.size()),
         leaders_(graph.size()) {
@@ -58,7 +59,7 @@ class RowBlockFinder {
 
   bool CanJoin(int id, int source) const {
     return kinds_[source] != Kind::kOutside && graph_[source].task == graph_[id].task &&
-           conditions_[source] == conditions_[id];
+           conditions_[source] == conditions_[id] && crossings_[source] == crossings_[id];
   }
 
   bool IsOfShapes(Endpoint output) const {
@@ -137,6 +138,7 @@ class RowBlockFinder {
   const std::vector<int> order_;
   // These are by node.
   const std::vector<int> conditions_;
+  const std::vector<int> crossings_;
   std::vector<Kind> kinds_;
   std::vector<int> stages_;
   std::vector<int> leaders_;

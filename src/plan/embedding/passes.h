@@ -22,5 +22,8 @@ void PoolInPlace(GraphEditor& graph);
 // The nodes that lead from one feature to its ids become one, which leaves the columns of a model
 // to run side by side. It follows the fusion of elementwise nodes.
 void GroupColumns(GraphEditor& graph);
+// So do a pooling and the nodes that TensorFlow's safe look-up puts after it, and their gradients.
+void GroupPoolings(GraphEditor& graph);
+void GroupPoolingGradients(GraphEditor& graph);
 
 }  // namespace shoal

@@ -3,6 +3,7 @@
 import collections
 import functools
 import random
+import types
 
 import numpy as np
 import pytest
@@ -254,6 +255,55 @@ def test_random_feature_columns_train_and_fail_alike(both_ways, seed):
 
     for plain, rewritten in zip(*both_ways(train), strict=True):
         np.testing.assert_allclose(rewritten, plain, atol=1e-5)
+
+
+def columns_by_tensorflow(tf, seed):
+    """The meta graph of a wide and deep model, with the safe look-ups as TensorFlow spells them."""
+    import random
+
+    draw, fc = random.Random(seed), tf.feature_column
+    features = {name: tf.placeholder(tf.string, [None, 2], name) for name in "abc"}
+    features["x"] = tf.placeholder(tf.float32, [None], "x")
+    number = fc.numeric_column("x", normalizer_fn=lambda x: tf.log1p(tf.abs(x)))
+    ids = [fc.categorical_column_with_hash_bucket(name, 50) for name in "abc"]
+    wide = [*ids, fc.bucketized_column(fc.numeric_column("x"), [-1, 0, 1])]
+    deep = [number] + [
+        fc.embedding_column(
+            column,
+            draw.choice([1, 8, 300]),
+            draw.choice(["sum", "mean", "sqrtn"]),
+            tf.random_normal_initializer(seed=1),
+        )
+        for column in ids
+    ]
+    with tf.device(tf.train.replica_device_setter(2, worker_device="/job:worker")):
+        logits = fc.linear_model(features, wide)
+        logits += tf.reduce_mean(tf.tanh(fc.input_layer(features, deep)), 1, keepdims=True)
+        loss = tf.reduce_mean(tf.square(logits - 1), name="loss")
+        tf.train.AdagradOptimizer(0.1).minimize(loss, name="train")
+    return tf.train.export_meta_graph().SerializeToString()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tensorflows_columns_are_grouped_and_train_alike(stock_2_15, both_ways, seed):
+    tf.train.import_meta_graph(
+        tf.MetaGraphDef.FromString(stock_2_15.run(columns_by_tensorflow, seed))
+    )
+
+    def feeds(step):
+        state = np.random.RandomState(step)
+        words = {f"{x}:0": state.choice(["", "", "p", "q", "r"], [BATCH, 2]) for x in "abc"}
+        return {**words, "x:0": state.randn(BATCH)}
+
+    def train(session):
+        losses = [session.run(["loss:0", "train"], feeds(i))[0] for i in range(3)]
+        return [losses, *session.run(tf.global_variables())]
+
+    for plain, rewritten in zip(*both_ways(train), strict=True):
+        np.testing.assert_array_equal(rewritten, plain)
+    partitions = profile(types.SimpleNamespace(train="train", feeds=feeds)).partition_graphs
+    assert exchanges(partitions) == 2
+    assert not [node.op for node in partitions[0].node if node.op.startswith("SparseSegment")]
 
 
 def test_a_fault_inside_a_column_names_its_node(both_ways):
