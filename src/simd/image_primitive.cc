@@ -119,7 +119,8 @@ class DirectPrimitive final : public ImagePrimitive {
     if (pass == ImagePass::kFilterGradient) filter_role_ = DNNL_ARG_DIFF_WEIGHTS;
     if (pass == ImagePass::kImagesGradient || pass == ImagePass::kMeanPoolGradient)
       images_role_ = DNNL_ARG_DIFF_SRC;
-    if (pass == ImagePass::kConvolution || pass == ImagePass::kMeanPool)
+    if (pass == ImagePass::kConvolution || pass == ImagePass::kMaxPool ||
+        pass == ImagePass::kMeanPool)
       result_role_ = DNNL_ARG_DST;
     if (plain_filter == nullptr) return;
     const dnnl_memory_desc_t& packed = main_.LayoutOf(filter_role_);
@@ -184,11 +185,13 @@ class Describer {
   Owned<dnnl_primitive_desc> Pool(ImagePass pass) const {
     const dnnl_dims_t taps = {rows_.taps, columns_.taps};
     dnnl_pooling_desc_t op;
+    const bool is_max = pass == ImagePass::kMaxPool;
     auto forward = Describe(SHOAL_ONEDNN(dnnl_pooling_forward_desc_init)(
-                                &op, dnnl_forward_training, dnnl_pooling_avg_exclude_padding,
+                                &op, is_max ? dnnl_forward_inference : dnnl_forward_training,
+                                is_max ? dnnl_pooling_max : dnnl_pooling_avg_exclude_padding,
                                 &images_, &result_, strides_, taps, before_, after_),
                             &op, nullptr);
-    if (pass == ImagePass::kMeanPool || forward == nullptr) return forward;
+    if (pass != ImagePass::kMeanPoolGradient || forward == nullptr) return forward;
     return Describe(SHOAL_ONEDNN(dnnl_pooling_backward_desc_init)(
                         &op, dnnl_pooling_avg_exclude_padding, &images_, &result_, strides_, taps,
                         before_, after_),
@@ -232,7 +235,7 @@ class Describer {
 std::shared_ptr<const ImagePrimitive> Make(ImagePass pass, const ImageWindow& window,
                                            int64_t filters) {
   const Describer describer(window, filters);
-  const bool pools = pass == ImagePass::kMeanPool || pass == ImagePass::kMeanPoolGradient;
+  const bool pools = pass >= ImagePass::kMaxPool;
   auto description = pools ? describer.Pool(pass) : describer.Convolution(pass);
   if (description == nullptr) return nullptr;
   const dnnl_memory_desc_t filter = describer.PlainFilter();

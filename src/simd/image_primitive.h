@@ -10,6 +10,8 @@ enum class ImagePass : uint8_t {
   kConvolution,
   kImagesGradient,
   kFilterGradient,
+  // The pools come last.
+  kMaxPool,
   kMeanPool,
   kMeanPoolGradient,
 };

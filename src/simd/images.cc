@@ -1,5 +1,8 @@
 #include "simd/images.h"
 
+#include <atomic>
+#include <cmath>
+
 #include "base/parallel_for.h"
 #include "simd/accumulate.h"
 #include "simd/image_primitive.h"
@@ -138,6 +141,22 @@ Tensor FilterGradientDirectly(const ImageWindow& window, const Tensor& images,
   groups.kernel().UnpackFilter(Reduce(Op::kAdd, sums, {1, shards, size}).data<float>(),
                                plain.mutable_data<float>());
   return plain;
+}
+
+Tensor MaxPoolDirectly(const ImageWindow& window, const Tensor& images) {
+  const ImageGroups groups(ImagePass::kMaxPool, window, window.channels, images.dtype());
+  if (!groups.has_kernel()) return {};
+  Tensor result = groups.NewResult();
+  const RowReducer add = FindRowReducer(Op::kAdd, DType::kFloat32);
+  const int64_t count = images.size() / groups.count();
+  std::atomic<bool> is_finite = true;
+  groups.ForEach([&](int64_t group) {
+    groups.Run(group, images, nullptr, result);
+    float sum = 0;
+    add(&sum, images.data<float>() + group * count, count);
+    if (!std::isfinite(sum)) is_finite = false;
+  });
+  return is_finite ? result : Tensor();
 }
 
 Tensor MeanPoolDirectly(const ImageWindow& window, const Tensor& images) {

@@ -51,6 +51,8 @@ Tensor ImagesGradientDirectly(const ImageWindow& window, const Tensor& filter,
 Tensor FilterGradientDirectly(const ImageWindow& window, const Tensor& images,
                               const Tensor& gradient);
 
+// It also has no value if an element may not be finite, since oneDNN loses NaN and -infinity.
+Tensor MaxPoolDirectly(const ImageWindow& window, const Tensor& images);
 // The mean leaves the padding out.
 Tensor MeanPoolDirectly(const ImageWindow& window, const Tensor& images);
 Tensor MeanPoolGradientDirectly(const ImageWindow& window, const Tensor& gradient);

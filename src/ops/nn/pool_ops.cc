@@ -126,11 +126,12 @@ Tensor TakeAtGreatest(const SlidingWindow& window, const Tensor& images, const T
 // kAdd makes a mean.
 template <Op kOp>
 Tensor Pooled(const SlidingWindow& window, const Tensor& images) {
+  if (images.size() > 0 && window.positions() > 0) {
+    const auto directly = kOp == Op::kAdd ? simd::MeanPoolDirectly : simd::MaxPoolDirectly;
+    if (Tensor pooled = directly(window, images); pooled.has_value()) return pooled;
+  }
   if (kOp == Op::kMaximum && IsFloating(images.dtype()))
     return TakeAtGreatest(window, images, images);
-  if (kOp == Op::kAdd && images.size() > 0 && window.positions() > 0) {
-    if (Tensor means = simd::MeanPoolDirectly(window, images); means.has_value()) return means;
-  }
   Tensor out(images.dtype(), PooledShape(window).ToShape());
   const size_t bytes = window.channels * SizeOf(out.dtype());
   const simd::Accumulator combine(kOp, out.dtype());

@@ -4,6 +4,7 @@ import collections
 import itertools
 import random
 import re
+import resource
 
 import numpy as np
 import pytest
@@ -219,6 +220,34 @@ def test_a_convolution_with_its_bias_and_pooling_gives_the_same(both_ways, paddi
     fetches = [y, *tf.gradients(tf.reduce_sum(y * y), [images, weights, bias])]
     feeds = {images: state.randint(-2, 3, [64, 20, 20, 3])}
     assert_alike(*both_ways(lambda session: session.run(fetches, feeds)))
+
+
+@pytest.mark.parametrize("odd", [1.5, np.nan, np.inf, -np.inf, np.finfo(np.float32).min])
+def test_a_max_pool_keeps_every_kind_of_number(odd):
+    images = np.random.RandomState(0).randn(16, 8, 8, 19).astype(np.float32)
+    images[11, :2, :2] = images[3, 5, 4, 7] = odd
+    x = tf.placeholder(tf.float32)
+    with tf.Session() as session:
+        found = session.run(tf.nn.max_pool(x, [1, 2, 2, 1], [1, 2, 2, 1], "SAME"), {x: images})
+    np.testing.assert_array_equal(found, images.reshape(16, 4, 2, 4, 2, 19).max((2, 4)))
+
+
+def test_a_steady_step_takes_no_fresh_memory():
+    x = tf.Variable(tf.ones([40_000, 256]))
+    weights = tf.Variable(tf.ones([256, 256]) / 256)
+    hidden = tf.tanh(tf.matmul(tf.nn.relu(tf.matmul(x, weights)), weights))
+    train = tf.train.AdagradOptimizer(0.1).minimize(tf.reduce_mean(tf.square(hidden)))
+
+    def page_faults(session):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        session.run(train)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        faults = [page_faults(session) for _ in range(8)]
+    # One of its tensors of 40 MB would take 20 faults, even on huge pages.
+    assert min(faults[2:]) < 10, faults
 
 
 def test_a_layer_keeps_nan(both_ways):
