@@ -28,6 +28,11 @@ Endpoint GraphEditor::Origin(Endpoint output) const {
   return output;
 }
 
+bool GraphEditor::ReadsRefVariable(int id) const {
+  return std::ranges::any_of(graph_[id].inputs,
+                             [&](Endpoint input) { return IsRefVariable(input); });
+}
+
 const Tensor* GraphEditor::ConstantAt(Endpoint output) const {
   const Node& node = graph_[Origin(output).node];
   return node.role() == OpRole::kConst ? &node.attrs["value"].AsTensor() : nullptr;

@@ -31,6 +31,7 @@ class GraphEditor {
   const OpRegistry& ops() const { return ops_; }
   // See TopologicalOrder.
   std::vector<int> Order() const { return TopologicalOrder(graph_).ValueOrThrow(); }
+  const std::vector<Node>& nodes() const { return graph_.nodes; }
   int size() const { return graph_.size(); }
   const Node& operator[](int id) const { return graph_[id]; }
   DType TypeOf(Endpoint output) const { return graph_.TypeOf(output).dtype; }
@@ -41,6 +42,8 @@ class GraphEditor {
   Endpoint Origin(Endpoint output) const;
   // Whether its consumer is given a ref variable, to read when it runs.
   bool IsRefVariable(Endpoint output) const { return graph_.TypeOf(Origin(output)).is_ref; }
+  // Whether that holds for any input of the node.
+  bool ReadsRefVariable(int id) const;
   // Null unless it is a constant.
   const Tensor* ConstantAt(Endpoint output) const;
   // The value of a constant that is one int32 or int64.

@@ -86,7 +86,6 @@ class RowBlockFinder {
     const Node& node = graph_[id];
     bool follows = false;
     ForEachSource(id, [&](int source) { follows |= CanJoin(id, source); });
-    const auto is_variable = [&](Endpoint input) { return graph_.IsRefVariable(input); };
     if (graph_.IsTarget(id)) return Kind::kOutside;
     if (node.role() == OpRole::kNoOp) return follows ? Kind::kPassage : Kind::kOutside;
     if (graph_.Is(id, "Identity")) {
@@ -94,7 +93,7 @@ class RowBlockFinder {
     }
     if (!graph_.CanMerge(id, node.task) || node.types.outputs.empty()) return Kind::kOutside;
     // Reading a table whole would make its next update copy it.
-    if (!node.inputs.empty() && is_variable(node.inputs[0])) return Kind::kOutside;
+    if (!node.inputs.empty() && graph_.IsRefVariable(node.inputs[0])) return Kind::kOutside;
     const DType dtype = node.types.outputs[0].dtype;
     if (kIndexTypes.Has(dtype)) {
       const auto is_of_shapes = [&](Endpoint input) { return IsOfShapes(input); };

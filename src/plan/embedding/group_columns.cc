@@ -1,33 +1,19 @@
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "kernel/fused_node.h"
 #include "plan/conditions.h"
+#include "plan/embedding/column_nodes.h"
 #include "plan/embedding/passes.h"
 
 namespace shoal {
 namespace {
 
-constexpr size_t kMinColumnMembers = 3;
 // Where a node has more outputs or uses than this, many columns part, and may run side by side.
 constexpr size_t kMaxColumnOutputs = 4;
 constexpr size_t kMaxColumnUses = 12;
-constexpr size_t kMaxGradientMembers = 16;
 
 bool IsFloat(EdgeType type) { return IsFloating(type.dtype); }
-
-bool Pools(const Node& node) {
-  return node.op->name.starts_with("SparseSegment") &&
-         node.op->name.find("Grad") == std::string::npos;
-}
-
-// What a safe look-up does to its pooled rows, and to their gradient: it blanks the empty bags, and
-// restores the shape.
-bool IsAroundPooling(const Node& node) {
-  const std::string& op = node.op->name;
-  return op == "Reshape" || op == "Select" || op == "SelectV2" || op == "Tile" || op == "ZerosLike";
-}
 
 // A column has a part that ends in its ids, and one that starts with its rows.
 enum class Part : uint8_t { kIds, kRows };
@@ -62,10 +48,8 @@ class ColumnFinder {
     const Node& node = graph_[id];
     const bool makes_ids = std::ranges::none_of(node.types.outputs, IsFloat) &&
                            rule_(node.op->name, node.attrs) != FusedRole::kNone;
-    const auto is_variable = [&](Endpoint input) { return graph_.IsRefVariable(input); };
     return graph_.CanMerge(id, node.task) && !graph_.IsTarget(id) && node.control_inputs.empty() &&
-           node.types.outputs.size() <= kMaxColumnOutputs &&
-           std::ranges::none_of(node.inputs, is_variable) &&
+           node.types.outputs.size() <= kMaxColumnOutputs && !graph_.ReadsRefVariable(id) &&
            (makes_ids || (part_ == Part::kRows && (Pools(node) || IsAroundPooling(node))));
   }
 
@@ -101,54 +85,12 @@ class ColumnFinder {
   std::vector<int> heads_;
 };
 
-// The nodes that only lead to `last`, in their order, as far back as they look like those of a safe
-// look-up's gradient. Nothing else waits for them, so merging makes no cycle.
-std::vector<int> NodesLeadingTo(const GraphEditor& graph, int last, std::span<const int> depths) {
-  const int task = graph[last].task;
-  const auto is_variable = [&](Endpoint input) { return graph.IsRefVariable(input); };
-  const auto fits = [&](int id) {
-    const Node& node = graph[id];
-    const bool only_orders = node.role() == OpRole::kNoOp || graph.Is(id, "Identity");
-    return node.task == task && !graph.IsTarget(id) &&
-           std::ranges::none_of(node.inputs, is_variable) &&
-           (only_orders || (IsAroundPooling(node) && graph.CanMerge(id, task)));
-  };
-  std::vector<int> members;
-  const auto is_inside = [&](GraphEditor::Use use) {
-    return std::ranges::count(members, use.node) != 0;
-  };
-  // The deepest comes first, so a node's users have been judged by its turn.
-  for (std::set<std::pair<int, int>> next = {{-depths[last], last}}; !next.empty();) {
-    const int id = next.extract(next.begin()).value().second;
-    if (id != last && !(fits(id) && std::ranges::all_of(graph.UsesOf(id), is_inside))) continue;
-    members.insert(members.begin(), id);
-    if (members.size() == kMaxGradientMembers) break;
-    for (const Endpoint input : graph[id].inputs) next.emplace(-depths[input.node], input.node);
-    for (const int input : graph[id].control_inputs) next.emplace(-depths[input], input);
-  }
-  return members;
-}
-
 }  // namespace
 
 void GroupColumns(GraphEditor& graph) { ColumnFinder(graph, Part::kIds).Run(); }
 
-void GroupPoolings(GraphEditor& graph) { ColumnFinder(graph, Part::kRows).Run(); }
-
-void GroupPoolingGradients(GraphEditor& graph) {
-  const std::vector<int> depths = DepthsOf(graph, graph.Order());
-  std::vector<std::vector<int>> groups;
-  for (int id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    const auto is_variable = [&](Endpoint input) { return graph.IsRefVariable(input); };
-    if (node.op->name.starts_with("SparseSegment") && !Pools(node) && !graph.IsTarget(id) &&
-        graph.CanMerge(id, node.task) && std::ranges::none_of(node.inputs, is_variable)) {
-      groups.push_back(NodesLeadingTo(graph, id, depths));
-    }
-  }
-  for (const std::vector<int>& members : groups) {
-    if (members.size() >= kMinColumnMembers) graph.MergeAll("_Column", members);
-  }
+void GroupPoolings(GraphEditor& graph) {
+  if (std::ranges::any_of(graph.nodes(), Pools)) ColumnFinder(graph, Part::kRows).Run();
 }
 
 }  // namespace shoal

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "plan/embedding/passes.h"
 
 namespace shoal {
@@ -7,9 +5,8 @@ namespace {
 
 // A variable's rows are best read by the ops that lock only those.
 bool TakesPlainFloats(const GraphEditor& graph, int id) {
-  const auto is_ref = [&](Endpoint input) { return graph.IsRefVariable(input); };
   return graph.CanMerge(id, graph[id].task) && graph.TypeOf({id, 0}) == DType::kFloat32 &&
-         std::ranges::none_of(graph[id].inputs, is_ref);
+         !graph.ReadsRefVariable(id);
 }
 
 bool IsPooling(const GraphEditor& graph, int id, std::string_view suffix) {

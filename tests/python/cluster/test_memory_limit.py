@@ -108,7 +108,7 @@ def test_a_kernels_scratch_space_counts(limited):
     with tf.device(PS):
         # The input takes 4 bytes for each element, and the ranking 8.
         best = tf.math.top_k(tf.fill([count], 1.0), 2).values
-    with exhausts("scratch space"):
+    with exhausts(f"a table of elements .{32 * MIB} bytes"):
         session.run(best, {count: 4 * MIB})
     assert session.run(best, {count: MIB}).tolist() == [1, 1]
 

@@ -306,6 +306,17 @@ def test_tensorflows_columns_are_grouped_and_train_alike(stock_2_15, both_ways, 
     assert not [node.op for node in partitions[0].node if node.op.startswith("SparseSegment")]
 
 
+def test_a_poolings_gradient_may_wait_for_a_handle(both_ways):
+    totals = tf.placeholder(tf.float32, [4])
+    with tf.control_dependencies([tf.identity(tf.Variable(1, use_resource=True).handle)]):
+        rows = tf.reshape(tf.where(totals > 1, totals, tf.zeros_like(totals)), [2, 2])
+    spread = tf.raw_ops.SparseSegmentMeanGrad(
+        grad=rows, indices=[0, 2], segment_ids=[1, 1], output_dim0=3
+    )
+    for result in both_ways(lambda session: session.run(spread, {totals: [1, 2, 4, 6]})):
+        assert result.tolist() == [[2, 3], [0, 0], [2, 3]]
+
+
 def test_a_fault_inside_a_column_names_its_node(both_ways):
     words, chosen = tf.placeholder(tf.string, [None]), tf.placeholder(tf.int32, [None])
     ids = tf.strings.to_hash_bucket_fast(tf.gather(tf.reshape(words, [-1]), chosen, name="pick"), 9)
