@@ -99,10 +99,11 @@ Status Inbox::CheckHeader(const RecordHeader& header) const {
       break;
     case RecordKind::kHeadPart:
     case RecordKind::kHeadEnd:
-      valid = within(kMaxRecordBytes) && !pending_ && head_.size() < MemoryLimit::OfProcess().bytes;
+      valid = within(kMaxStreamRecordBytes) && !pending_ &&
+              head_.size() < MemoryLimit::OfProcess().bytes;
       break;
     case RecordKind::kBulk:
-      valid = within(std::min(kMaxRecordBytes, bulk_left_));
+      valid = within(std::min(kMaxStreamRecordBytes, bulk_left_));
       break;
   }
   if (valid) return OkStatus();
@@ -134,7 +135,7 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
       SHOAL_RETURN_IF_ERROR(TakeHead(head_, /*bulk_may_follow=*/true, deliver));
       head_.clear();
       head_charge_ = {};
-      if (head_.capacity() > kMaxRecordBytes) head_.shrink_to_fit();
+      if (head_.capacity() > kMaxStreamRecordBytes) head_.shrink_to_fit();
     }
   }
   record_.size -= bytes.size();

@@ -24,7 +24,7 @@ void SetHeader(OutgoingRecord& record, RecordKind kind, size_t size) {
 
 void CutHead(std::string_view head, std::vector<OutgoingRecord>& records) {
   while (!head.empty()) {
-    const std::string_view part = head.substr(0, kMaxRecordBytes);
+    const std::string_view part = head.substr(0, kMaxStreamRecordBytes);
     head.remove_prefix(part.size());
     OutgoingRecord& record = records.emplace_back();
     SetHeader(record, head.empty() ? RecordKind::kHeadEnd : RecordKind::kHeadPart, part.size());
@@ -39,12 +39,13 @@ class BulkCutter {
       : next_(bulk.begin()), records_(records) {}
 
   void Cut(size_t bytes, bool in_place) {
-    for (size_t filled = kMaxRecordBytes; bytes > 0;) {
-      if (filled == kMaxRecordBytes || records_.back().pieces.size() == kMaxPiecesPerRecord) {
+    for (size_t filled = kMaxStreamRecordBytes; bytes > 0;) {
+      if (filled == kMaxStreamRecordBytes || records_.back().pieces.size() == kMaxPiecesPerRecord) {
         records_.emplace_back().in_place = in_place;
         filled = 0;
       }
-      const size_t size = std::min({bytes, next_->byte_size() - offset_, kMaxRecordBytes - filled});
+      const size_t size =
+          std::min({bytes, next_->byte_size() - offset_, kMaxStreamRecordBytes - filled});
       records_.back().pieces.push_back({*next_, offset_, size});
       SetHeader(records_.back(), RecordKind::kBulk, filled += size);
       bytes -= size;
@@ -92,7 +93,7 @@ OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
     urgent = may_overtake;
     return;
   }
-  const size_t in_first = std::min(head.size(), kMaxRecordBytes);
+  const size_t in_first = std::min(head.size(), kMaxStreamRecordBytes);
   CutHead(head.substr(in_first), rest);
   SetHeader(first, rest.empty() ? RecordKind::kHeadEnd : RecordKind::kHeadPart, in_first);
   first.bytes.resize(sizeof(RecordHeader) + in_first);
@@ -108,7 +109,7 @@ OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
 }
 
 bool WriteBatch::full() const {
-  return byte_count_ >= kMaxRecordBytes || piece_count_ >= 2 * kMaxPiecesPerRecord ||
+  return byte_count_ >= kMaxStreamRecordBytes || piece_count_ >= 2 * kMaxPiecesPerRecord ||
          (!records_.empty() && records_.back().in_place);
 }
 

@@ -28,6 +28,6 @@ struct RecordHeader {
 };
 
 inline constexpr size_t kMaxWholeFrameBytes = size_t{32} << 10;
-inline constexpr size_t kMaxRecordBytes = size_t{1} << 20;
+inline constexpr size_t kMaxStreamRecordBytes = size_t{1} << 20;
 
 }  // namespace shoal

@@ -145,8 +145,9 @@ Status StoredColumn::Check(const Run& run, const RowBatch& batch) const {
                       "' is damaged: group ", group, " of '", name_, "' fails its checksum");
     }
     for (const auto& [section, keys] : kinds) {
-      const auto start = keys->begin() - section->offsets[run.first];
-      if (!std::all_of(start + section->offsets[group], start + section->offsets[group + 1],
+      const int64_t skipped = section->offsets[run.first];
+      if (!std::all_of(keys->begin() + (section->offsets[group] - skipped),
+                       keys->begin() + (section->offsets[group + 1] - skipped),
                        [&](int64_t key) { return GroupOfKey(key) == group; })) {
         return Malformed("", StrCat("has a key in group ", group, " that does not belong there"));
       }

@@ -198,7 +198,8 @@ def test_a_ps_that_thaws_without_its_holder_waits_for_it(tasks, monkeypatch, mod
         assert isinstance(late.exception(60), tf.errors.UnavailableError)
         job.ps[0].line_with("another process has taken its place")
     else:
-        assert late.result(60) == 1
+        # The step that timed out may have added first.
+        assert late.result(60) in (1, 2)
 
 
 def test_if_both_die_the_checkpoint_is_restored(tasks, tmp_path):

@@ -188,8 +188,12 @@ def test_public_headers_need_only_each_other_and_the_standard_library():
     assert not [h for h in used if not (PUBLIC / h).exists() and not re.fullmatch(r"[a-z_]+", h)]
 
 
-def test_no_two_headers_define_a_type_of_one_name():
-    """The linker would silently give one of them the other's inline functions."""
+TYPE = r"(?:class|struct|union|enum class) (\w+) [^;]*\{"
+CONSTANT = r"inline (?:constexpr|const) [^=(]*?(\w+)(?:\[\])? ="
+
+
+def test_no_two_headers_define_a_type_or_a_constant_of_one_name():
+    """The linker would silently give one of them the other's inline functions, or its value."""
     homes = {}
     for path in [*SRC.rglob("*.h"), *PUBLIC.rglob("*.h")]:
         scopes = []
@@ -198,7 +202,8 @@ def test_no_two_headers_define_a_type_of_one_name():
                 scopes.append(opened[1])
             elif line.startswith("}  // namespace"):
                 scopes.pop()
-            elif defined := re.match(r"(?:class|struct|union|enum class) (\w+) [^;]*\{", line):
+            elif defined := re.match(TYPE, line) or re.match(CONSTANT, line):
                 homes.setdefault("::".join([*scopes, defined[1]]), set()).add(path)
     assert homes["shoal::Tensor"] == {PUBLIC / "shoal" / "tensor.h"}
+    assert homes["shoal::kMaxRecordBytes"] == {SRC / "io" / "records.h"}
     assert not {name: files for name, files in homes.items() if len(files) > 1}
