@@ -12,7 +12,7 @@ import boto3
 import botocore.config
 import botocore.exceptions
 
-from support.beds.daemons import accepts, daemon, reserve_port
+from support.beds.daemons import accepts, daemon, reserve_port, until
 
 KEY_ID, SECRET, REGION = "TESTKEYID", "a-secret-for-the-tests", "us-east-1"
 
@@ -92,6 +92,15 @@ def relay(endpoint, choose):
     """`choose(method, path)` gives None, or a fault: "refuse", "hang up" or "cut short"."""
 
     class Relay(http.server.BaseHTTPRequestHandler):
+        def pass_on(self, body):
+            """None for a 500, which SeaweedFS may answer while it makes a bucket's volumes. The
+            client should meet only the faults that the test has chosen."""
+            store = http.client.HTTPConnection(endpoint[len("http://") :])
+            with contextlib.closing(store):
+                store.request(self.command, self.path, body, dict(self.headers))
+                reply = store.getresponse()
+                return None if reply.status == 500 else (reply, reply.read())
+
         def respond(self):
             body = self.rfile.read(int(self.headers["Content-Length"] or 0))
             fault = choose(self.command, self.path)
@@ -99,12 +108,7 @@ def relay(endpoint, choose):
                 return self.send_error(503)
             if fault == "hang up":
                 return None
-            with contextlib.closing(
-                http.client.HTTPConnection(endpoint[len("http://") :])
-            ) as store:
-                store.request(self.command, self.path, body, dict(self.headers))
-                reply = store.getresponse()
-                answer = reply.read()
+            reply, answer = until(lambda: self.pass_on(body), "an answer other than 500")
             self.send_response_only(reply.status)
             for name, value in reply.getheaders():
                 if name.lower() != "transfer-encoding":
