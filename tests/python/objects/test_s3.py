@@ -11,6 +11,7 @@ import re
 import secrets
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -193,10 +194,13 @@ assert session.run([weights[7, 0], table.sparse_read(7)[0]]) == [4, 4]
 
 def test_a_kill_at_any_moment_leaves_the_last_checkpoint_whole(store):
     """The store's state before each change is what a kill then would leave."""
-    found, moments = [], itertools.count()
+    found, moments, turn = [], itertools.count(), threading.Lock()
 
     def look(method, _):
-        if method in ("PUT", "DELETE", "POST") and "checkpoint" in store.names():
+        if method not in ("PUT", "DELETE", "POST") or "checkpoint" not in store.names():
+            return
+        # Shards are written side by side, and each look needs the store's folder to itself.
+        with turn:
             store.folder = store.folder.with_name(f"{store.prefix}-{next(moments)}")
             latest = tf.train.latest_checkpoint(store.download())
             weights, rows = (tf.train.load_variable(latest, x) for x in ("weights", "table-values"))

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import threading
+import traceback
 
 import boto3
 import botocore.config
@@ -80,7 +81,7 @@ def serving(handler):
     methods = {f"do_{name}": handler.respond for name in ("DELETE", "GET", "HEAD", "POST", "PUT")}
     quiet = type("Handler", (handler,), {**methods, "log_message": lambda *_: None})
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), quiet) as made:
-        made.handle_error = lambda *_: None
+        made.handle_error = lambda *_: print(traceback.format_exc())  # Shown if the test fails.
         threading.Thread(target=made.serve_forever, args=[0.05]).start()
         try:
             yield f"http://127.0.0.1:{made.server_port}"
