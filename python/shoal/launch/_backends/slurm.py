@@ -250,7 +250,9 @@ class SlurmDriver(Driver[Slurm]):
         found = re.findall(_ACCOUNT, text)
         if not found:
             raise LaunchError(f"scontrol gave no job, but {text[:200]!r}")
-        state, _, code, number = found[0]
+        first_state, _, code, number = found[0]
+        # The job has ended only once every component has.
+        state = next((own for own, *_ in found if own not in _ENDED), first_state)
         reasons = dict.fromkeys(reason for _, reason, *_ in found if reason != "None")
         return _Account(state, ", ".join(reasons), 128 + int(number) if int(number) else int(code))
 
