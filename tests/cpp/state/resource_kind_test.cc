@@ -153,7 +153,8 @@ TEST_F(NewKindOfResource, CountsAgainstTheLimit) {
   const size_t before = in_use();
   ASSERT_TRUE(IsOk(Grow(100'000)));
   EXPECT_GE(in_use(), before + 800'000);
-  const auto too_many = static_cast<int64_t>(MemoryLimit::OfProcess().bytes / sizeof(int64_t));
+  // Not the limit itself, since each thread reports its small blocks late.
+  const auto too_many = static_cast<int64_t>(2 * MemoryLimit::OfProcess().bytes / sizeof(int64_t));
   EXPECT_TRUE(FailsWith(Grow(too_many), Code::kResourceExhausted, "squares"));
   worker->Stop(Cancelled("the test is over"));
   EXPECT_LT(in_use(), before + 800'000);
