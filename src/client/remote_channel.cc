@@ -24,7 +24,7 @@ class RemoteCall final : public Call, public std::enable_shared_from_this<Remote
   void Send(const ClientRequest& request) {
     const auto on_response = [self = shared_from_this()](Connection& master, Decoder* response) {
       if (response == nullptr) return self->on_reply_({master.loss()});
-      if (response->lacks_tensors()) return self->on_reply_({NoMemoryForResponse(master)});
+      if (response->is_incomplete()) return self->on_reply_({NoMemoryForResponse(master)});
       auto reply = response->Read<ClientReply>();
       self->on_reply_(
           response->ok() ? std::move(reply)

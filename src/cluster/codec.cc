@@ -22,7 +22,7 @@ void Decoder::Charge() {
 
 Status Decoder::Refusal() {
   // The reading was cut short on purpose, which is no fault of the frame.
-  if (is_refused_) bytes_ = ByteReader("");
+  if (is_refused_ || ok()) bytes_ = ByteReader("");
   return ResourceExhausted("out of memory for the graph, feeds or constants; ", DescribeMemory());
 }
 

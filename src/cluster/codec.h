@@ -89,16 +89,20 @@ class Encoder {
 class Decoder {
  public:
   explicit Decoder(Frame& frame)
-      : bytes_(frame.header), tensors_(frame.tensors), dropped_(frame.dropped) {}
+      : bytes_(frame.header),
+        tensors_(frame.tensors),
+        dropped_(frame.dropped),
+        is_incomplete_(!dropped_.empty() || frame.is_header_cut) {}
 
   bool ok() const { return bytes_.ok(); }
   bool AtEnd() const { return bytes_.remaining() == 0; }
   size_t num_tensors() const { return tensors_.size(); }
-  // Whether the link had no memory for some tensors, which are then read without a value.
-  bool lacks_tensors() const { return !dropped_.empty(); }
+  // Whether the link had no memory for some tensors, which are then read without a value, or for
+  // the end of a long header.
+  bool is_incomplete() const { return is_incomplete_; }
   // What it dropped of the tensor that was read last.
   size_t last_dropped_bytes() const {
-    return lacks_tensors() && next_tensor_ > 0 ? dropped_[next_tensor_ - 1] : 0;
+    return !dropped_.empty() && next_tensor_ > 0 ? dropped_[next_tensor_ - 1] : 0;
   }
   void Fail() { bytes_.Fail(); }
 
@@ -113,14 +117,15 @@ class Decoder {
     return value;
   }
   // For the rest of a request, which may be as large as a graph. What it becomes counts against the
-  // memory limit while it is read. Fails if that, or one of its tensors, does not fit.
+  // memory limit while it is read. Fails if that does not fit, or is incomplete.
   template <typename T>
   Result<T> ReadWithinLimit() {
+    if (is_incomplete_) return Refusal();
     MemoryCharge charge;
     charge_ = &charge;
     T value = Read<T>();
     charge_ = nullptr;
-    if (is_refused_ || lacks_tensors()) return Refusal();
+    if (is_refused_) return Refusal();
     return value;
   }
 
@@ -176,6 +181,7 @@ class Decoder {
   ByteReader bytes_;
   std::vector<Tensor>& tensors_;
   const std::vector<size_t>& dropped_;
+  const bool is_incomplete_;
   size_t next_tensor_ = 0;
   // Null except in ReadWithinLimit.
   MemoryCharge* charge_ = nullptr;

@@ -100,11 +100,11 @@ void Connection::OnFrame(Frame frame) try {
   Decoder message(frame);
   const auto type = message.Read<MessageType>();
   // The handlers of these fail only what the tensors were for.
-  const bool may_lack_tensors = type == MessageType::kStep || type == MessageType::kRegisterPlan ||
-                                type == MessageType::kClientRequest ||
-                                type == MessageType::kRemoteOrder || type == MessageType::kBackUp ||
-                                type == MessageType::kResponse;
-  if (message.lacks_tensors() && !may_lack_tensors) {
+  const bool may_be_incomplete = type == MessageType::kStep || type == MessageType::kRegisterPlan ||
+                                 type == MessageType::kClientRequest ||
+                                 type == MessageType::kRemoteOrder ||
+                                 type == MessageType::kBackUp || type == MessageType::kResponse;
+  if (message.is_incomplete() && !may_be_incomplete) {
     const Status cause =
         Unavailable("there was no memory here for its tensors; ", DescribeMemory());
     Log(LogLevel::kWarning, "closing the connection to ", DescribePeer(peer().task, address_), ": ",

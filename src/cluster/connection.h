@@ -100,7 +100,7 @@ class Connection final : public LinkReceiver, public std::enable_shared_from_thi
   std::atomic<int64_t> credit_owed_ = 0;
 };
 
-// For a response that lacks_tensors().
+// For a response that is_incomplete().
 Status NoMemoryForResponse(const Connection& from);
 
 // "/job:ps/task:0 (ps0:2222)", as far as that is known.

@@ -28,7 +28,12 @@ constexpr size_t kMaxBulkBytes = size_t{1} << 46;
 // Set in the number of a packed tensor's type.
 constexpr uint8_t kPackedFlag = 0x80;
 
-bool IsBulk(const Tensor& tensor) { return tensor.byte_size() > kMaxInlineBytes; }
+// The bytes in the list of tensors.
+using ListSize = uint32_t;
+
+bool IsBulk(const Tensor& tensor) {
+  return IsPlain(tensor.dtype()) && tensor.byte_size() > kMaxInlineBytes;
+}
 
 bool TravelsPacked(const Tensor& tensor) {
   return tensor.dtype() == kVariantType ||
@@ -59,82 +64,96 @@ class FrameEncoder {
  public:
   explicit FrameEncoder(std::string& head) : head_(head) {}
 
-  std::vector<Tensor> Encode(Frame& frame, Channel& channel) {
+  std::vector<Tensor> Encode(const Frame& frame, Channel& channel) {
     constexpr size_t kUsualOverhead = 24;
     size_t size = head_.size() + frame.header.size() + kUsualOverhead;
-    const auto survey = [&](const Tensor& tensor) {
-      if (IsBulk(tensor)) bulk_.push_back(tensor);
-      size += kUsualOverhead + (IsBulk(tensor) ? 0 : ContentBytes(tensor));
-    };
-    std::vector<PackedStrings> packed;
     for (const Tensor& tensor : frame.tensors) {
-      if (TravelsPacked(tensor)) {
-        survey(packed.emplace_back(PackForTravel(tensor)).elements);
-        survey(packed.back().outside);
-      } else {
-        survey(tensor);
-      }
+      if (TravelsPacked(tensor)) packed_.push_back(PackForTravel(tensor));
     }
+    ForEachPart(frame, [&](const Tensor& part) {
+      if (IsBulk(part)) bulk_.push_back(part);
+      size += kUsualOverhead + (IsBulk(part) ? 0 : ContentBytes(part));
+    });
     head_.reserve(size);
     if (!bulk_.empty()) places_ = channel.Lend(bulk_);
     bulk_.clear();
+    PutList(frame.tensors);
     PutString(head_, frame.header);
-    PutVarint(head_, frame.tensors.size());
-    auto parts = packed.begin();
-    for (Tensor& tensor : frame.tensors) {
-      if (TravelsPacked(tensor)) {
-        PutPacked(tensor, *parts++);
-      } else {
-        PutWhole(tensor);
-      }
-    }
+    ForEachPart(frame, [&](const Tensor& part) { PutElements(part); });
     return std::move(bulk_);
   }
 
  private:
+  template <typename Visit>
+  void ForEachPart(const Frame& frame, const Visit& visit) const {
+    auto parts = packed_.begin();
+    for (const Tensor& tensor : frame.tensors) {
+      if (!TravelsPacked(tensor)) {
+        visit(tensor);
+      } else if (const auto& [elements, outside] = *parts++; elements.has_value()) {
+        visit(elements);
+        visit(outside);
+      }
+    }
+  }
+
+  void PutList(const std::vector<Tensor>& tensors) {
+    const size_t start = head_.size();
+    PutFixed(head_, ListSize{});
+    PutVarint(head_, tensors.size());
+    auto parts = packed_.begin();
+    for (const Tensor& tensor : tensors) {
+      if (TravelsPacked(tensor)) {
+        PutPacked(tensor, *parts++);
+      } else {
+        PutTypeAndShape(tensor, 0);
+        PutPlace(tensor);
+      }
+    }
+    const auto size = static_cast<ListSize>(head_.size() - start - sizeof(ListSize));
+    std::memcpy(&head_[start], &size, sizeof(size));
+  }
+
   void PutTypeAndShape(const Tensor& tensor, uint8_t flags) {
     PutFixed(head_, static_cast<uint8_t>(static_cast<uint8_t>(tensor.dtype()) | flags));
     PutFixed(head_, static_cast<uint8_t>(tensor.rank()));
     for (const int64_t dim : tensor.shape().dims()) PutVarint(head_, dim);
   }
 
-  void PutWhole(Tensor& tensor) {
-    PutTypeAndShape(tensor, 0);
+  void PutElements(const Tensor& tensor) {
     if (tensor.dtype() == DType::kString) {
       for (const TensorString& element : tensor.strings()) PutString(head_, element);
     } else if (tensor.dtype() == DType::kResource) {
       for (const ResourceHandle& handle : tensor.values<ResourceHandle>()) PutHandle(head_, handle);
-    } else {
-      PutPlain(tensor);
+    } else if (!IsBulk(tensor)) {
+      head_.append(tensor.data<char>(), tensor.byte_size());
     }
   }
 
-  void PutPacked(const Tensor& tensor, PackedStrings& parts) {
+  void PutPacked(const Tensor& tensor, const PackedStrings& parts) {
     PutTypeAndShape(tensor, kPackedFlag);
     PutVarint(head_, ContentBytes(tensor));
     PutFixed<uint8_t>(head_, parts.elements.has_value() ? 1 : 0);
     if (!parts.elements.has_value()) return;
-    for (Tensor* part : {&parts.elements, &parts.outside}) {
+    for (const Tensor* part : {&parts.elements, &parts.outside}) {
       PutVarint(head_, part->size());
-      PutPlain(*part);
+      PutPlace(*part);
     }
   }
 
-  void PutPlain(Tensor& tensor) {
-    if (!IsBulk(tensor)) {
-      head_.append(tensor.data<char>(), tensor.byte_size());
-      return;
-    }
+  void PutPlace(const Tensor& tensor) {
+    if (!IsBulk(tensor)) return;
     const LoanPlace place = places_[next_place_++];
     PutVarint(head_, place.ticket);
     if (place.ticket != 0) {
       PutVarint(head_, place.offset);
     } else {
-      bulk_.push_back(std::move(tensor));
+      bulk_.push_back(tensor);
     }
   }
 
   std::string& head_;
+  std::vector<PackedStrings> packed_;
   std::vector<Tensor> bulk_;
   std::vector<LoanPlace> places_;
   size_t next_place_ = 0;
@@ -161,14 +180,23 @@ bool HadMemoryFor(const Work& work) {
 // Its methods throw if a shape is invalid.
 class FrameDecoder {
  public:
-  FrameDecoder(std::string_view head, Channel& channel) : in_(head), channel_(channel) {}
+  FrameDecoder(std::string_view head, bool is_cut, Channel& channel)
+      : rest_(head),
+        list_(rest_.Bytes(rest_.Fixed<ListSize>())),
+        is_cut_(is_cut),
+        channel_(channel) {}
 
   Result<DecodedFrame> Decode() {
     Frame& frame = decoded_.frame;
-    frame.header = in_.String();
-    frame.tensors.resize(in_.Count());
+    const uint64_t header_size = rest_.Varint();
+    frame.is_header_cut = is_cut_ && header_size > rest_.remaining();
+    frame.header = rest_.Bytes(frame.is_header_cut ? rest_.remaining() : header_size);
+    frame.tensors.resize(list_.Count());
     for (; index_ < frame.tensors.size(); ++index_) SHOAL_RETURN_IF_ERROR(ReadTensor());
-    if (!in_.ok() || in_.remaining() != 0) return MalformedFrame();
+    if (!list_.ok() || !rest_.ok() || list_.remaining() != 0 ||
+        (rest_.remaining() != 0 && !is_cut_)) {
+      return MalformedFrame();
+    }
     // The bulk is taken in whole or not at all.
     if (!frame.dropped.empty()) {
       decoded_.unfilled.clear();
@@ -181,18 +209,18 @@ class FrameDecoder {
 
  private:
   bool AllocateOrDrop(DType dtype, const Shape& shape, size_t bytes, Tensor& tensor) {
-    if (HadMemoryFor([&] { tensor = Tensor(dtype, shape); })) return true;
+    if (!is_cut_ && HadMemoryFor([&] { tensor = Tensor(dtype, shape); })) return true;
     decoded_.frame.Drop(index_, bytes);
     return false;
   }
 
   Status ReadTensor() {
-    const auto tag = in_.Fixed<uint8_t>();
+    const auto tag = list_.Fixed<uint8_t>();
     const int number = tag & ~kPackedFlag;
     std::array<int64_t, UINT8_MAX> dims;
-    const size_t rank = in_.Fixed<uint8_t>();
-    for (size_t axis = 0; axis < rank; ++axis) dims[axis] = static_cast<int64_t>(in_.Varint());
-    if (!in_.ok()) return MalformedFrame();
+    const size_t rank = list_.Fixed<uint8_t>();
+    for (size_t axis = 0; axis < rank; ++axis) dims[axis] = static_cast<int64_t>(list_.Varint());
+    if (!list_.ok()) return MalformedFrame();
     const std::optional<DType> dtype = DTypeFromNumber(number);
     if (!dtype || dtype == DType::kInvalid) return BrokeProtocol("no type has the number ", number);
     Shape shape(std::span<const int64_t>(dims.data(), rank));
@@ -207,11 +235,11 @@ class FrameDecoder {
 
   Status ReadObjects(DType dtype, const Shape& shape, Tensor& tensor) {
     const int64_t count = shape.num_elements();
-    if (dtype == kVariantType || count > in_.remaining()) return MalformedFrame();
-    ByteReader texts = in_;
+    if (dtype == kVariantType || (count > rest_.remaining() && !is_cut_)) return MalformedFrame();
+    ByteReader texts = rest_;
     const int64_t num_texts = dtype == DType::kString ? count : count * ResourceHandle::kNumNames;
-    for (int64_t i = 0; i < num_texts; ++i) in_.String();
-    const bool fits = HadMemoryFor([&] {
+    for (int64_t i = 0; i < num_texts && !is_cut_; ++i) rest_.String();
+    const bool fits = !is_cut_ && HadMemoryFor([&] {
       tensor = Tensor(dtype, shape);
       if (dtype == DType::kString) {
         StringWriter out(tensor);
@@ -229,15 +257,15 @@ class FrameDecoder {
 
   Status ReadPacked(DType dtype, Shape shape) {
     if (dtype != DType::kString && dtype != kVariantType) return MalformedFrame();
-    const size_t bytes = in_.Varint();
-    if (in_.Fixed<uint8_t>() == 0) {
+    const size_t bytes = list_.Varint();
+    if (list_.Fixed<uint8_t>() == 0) {
       decoded_.frame.Drop(index_, bytes);
       return OkStatus();
     }
     decoded_.packed.push_back({index_, dtype, std::move(shape), bytes});
     PackedStrings& parts = decoded_.packed.back().parts;
     const auto read_part = [&](bool may_borrow, Tensor& part) {
-      return ReadPlain(DType::kUInt8, {static_cast<int64_t>(in_.Varint())}, may_borrow, part);
+      return ReadPlain(DType::kUInt8, {static_cast<int64_t>(list_.Varint())}, may_borrow, part);
     };
     SHOAL_RETURN_IF_ERROR(read_part(/*may_borrow=*/dtype == DType::kString, parts.elements));
     return read_part(/*may_borrow=*/false, parts.outside);
@@ -253,9 +281,9 @@ class FrameDecoder {
     const char* source = nullptr;
     Loan loan;
     if (bytes <= kMaxInlineBytes) {
-      source = in_.Bytes(bytes).data();
-      if (!in_.ok()) return MalformedFrame();
-    } else if (const uint64_t ticket = in_.Varint(); ticket == 0) {
+      source = rest_.Bytes(is_cut_ ? 0 : bytes).data();
+      if (!rest_.ok()) return MalformedFrame();
+    } else if (const uint64_t ticket = list_.Varint(); ticket == 0) {
       decoded_.bulk_bytes += bytes;
       if (AllocateOrDrop(dtype, shape, bytes, tensor)) {
         decoded_.unfilled.push_back(&tensor);
@@ -264,7 +292,7 @@ class FrameDecoder {
       return OkStatus();
     } else {
       SHOAL_ASSIGN_OR_RETURN(loan, channel_.Borrow(ticket));
-      const uint64_t offset = in_.Varint();
+      const uint64_t offset = list_.Varint();
       if (offset > loan.bytes.size() || bytes > loan.bytes.size() - offset ||
           offset % SizeOf(dtype) != 0) {
         return MalformedFrame();
@@ -281,7 +309,10 @@ class FrameDecoder {
     return OkStatus();
   }
 
-  ByteReader in_;
+  // What follows the list.
+  ByteReader rest_;
+  ByteReader list_;
+  const bool is_cut_;
   Channel& channel_;
   DecodedFrame decoded_;
   // The tensor that is being read.
@@ -304,12 +335,12 @@ std::optional<Tensor> UnpackTensor(const DecodedFrame::Packed& packed) {
 
 }  // namespace
 
-std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head) {
+std::vector<Tensor> EncodeFrame(const Frame& frame, Channel& channel, std::string& head) {
   return FrameEncoder(head).Encode(frame, channel);
 }
 
-Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel) try {
-  return FrameDecoder(head, channel).Decode();
+Result<DecodedFrame> DecodeFrame(std::string_view head, bool is_cut, Channel& channel) try {
+  return FrameDecoder(head, is_cut, channel).Decode();
 } catch (...) {
   return CouldNotTakeIn(CurrentExceptionStatus());
 }

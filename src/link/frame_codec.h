@@ -8,10 +8,11 @@
 #include "link/channel.h"
 #include "tensor/packed_strings.h"
 
-// A frame travels as a head and its bulk. The head holds the header, and each tensor's type and
-// shape; also its elements, unless they are plain and many. It then holds a ticket instead, and the
-// elements' offset in that loan. Those with a ticket of 0 are the bulk, which follows the head, end
-// to end.
+// A frame travels as a head and its bulk. The head holds a list of the tensors' types and shapes,
+// the header, and the tensors' elements, unless they are plain and many. The list then gives a
+// ticket instead, and the elements' offset in that loan. Those with a ticket of 0 are the bulk,
+// which follows the head, end to end. The list comes first so that a receiver without memory for
+// the rest can still follow the stream, and tell what the frame was for.
 //
 // Variants, and strings that are many or long, are packed: their bytes travel as those of one or
 // two uint8 vectors would. A sender that has no memory for packing a tensor says so in its place.
@@ -19,7 +20,7 @@
 namespace shoal {
 
 // Appends the head to `head`, and returns the tensors whose bytes must follow it.
-std::vector<Tensor> EncodeFrame(Frame frame, Channel& channel, std::string& head);
+std::vector<Tensor> EncodeFrame(const Frame& frame, Channel& channel, std::string& head);
 
 struct DecodedFrame {
   // A tensor of `frame` that is still to be unpacked. A variant has only `parts.elements`.
@@ -40,8 +41,9 @@ struct DecodedFrame {
   size_t bulk_bytes = 0;
 };
 
-// `head` may be hostile, but must not lie in shared memory. Fails with kUnavailable.
-Result<DecodedFrame> DecodeFrame(std::string_view head, Channel& channel);
+// `head` may be hostile, but must not lie in shared memory. If it `is_cut`, its end was dropped for
+// want of memory, and so are the frame's tensors. Fails with kUnavailable.
+Result<DecodedFrame> DecodeFrame(std::string_view head, bool is_cut, Channel& channel);
 
 // Completes `decoded.frame` once nothing is unfilled. Fails with kUnavailable.
 Status UnpackFrame(DecodedFrame& decoded);

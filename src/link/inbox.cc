@@ -14,7 +14,9 @@ constexpr size_t kBytesPerTurn = size_t{4} << 20;
 }  // namespace
 
 Inbox::Inbox(Channel& channel)
-    : channel_(channel), buffer_(std::make_unique_for_overwrite<char[]>(kBufferBytes)) {}
+    : channel_(channel), buffer_(std::make_unique_for_overwrite<char[]>(kBufferBytes)) {
+  buffer_charge_.AddUnchecked(kBufferBytes);
+}
 
 Result<Inbox::Arrival> Inbox::Receive(Deliver deliver) {
   arrival_ = {};
@@ -99,8 +101,7 @@ Status Inbox::CheckHeader(const RecordHeader& header) const {
       break;
     case RecordKind::kHeadPart:
     case RecordKind::kHeadEnd:
-      valid = within(kMaxStreamRecordBytes) && !pending_ &&
-              head_.size() < MemoryLimit::OfProcess().bytes;
+      valid = within(kMaxStreamRecordBytes) && !pending_;
       break;
     case RecordKind::kBulk:
       valid = within(std::min(kMaxStreamRecordBytes, bulk_left_));
@@ -124,22 +125,30 @@ Result<size_t> Inbox::TakePayload(std::string_view bytes, Deliver deliver) {
     std::memcpy(tensor.mutable_data<char>() + tensor_offset_, bytes.data(), bytes.size());
     SHOAL_RETURN_IF_ERROR(AdvanceBulk(bytes.size(), deliver));
   } else {
-    try {
-      head_ += bytes;
-      // Whom a refusal would concern shows only once the head is whole.
-      head_charge_.AddUnchecked(bytes.size());
-    } catch (const std::bad_alloc&) {
-      return Unavailable("ran out of memory while taking in a frame from the peer");
-    }
+    ExtendHead(bytes);
     if (record_.kind == RecordKind::kHeadEnd && bytes.size() == record_.size) {
       SHOAL_RETURN_IF_ERROR(TakeHead(head_, /*bulk_may_follow=*/true, deliver));
       head_.clear();
       head_charge_ = {};
+      is_head_cut_ = false;
       if (head_.capacity() > kMaxStreamRecordBytes) head_.shrink_to_fit();
     }
   }
   record_.size -= bytes.size();
   return bytes.size();
+}
+
+void Inbox::ExtendHead(std::string_view bytes) try {
+  if (is_head_cut_) return;
+  if (head_.size() < kMaxStreamRecordBytes) {
+    // The start says whom a refusal concerns.
+    head_charge_.AddUnchecked(bytes.size());
+  } else {
+    is_head_cut_ = !head_charge_.AddWithReserve(bytes.size(), "a frame").ok();
+  }
+  if (!is_head_cut_) head_ += bytes;
+} catch (const std::bad_alloc&) {
+  is_head_cut_ = true;
 }
 
 Status Inbox::AdvanceBulk(size_t count, Deliver deliver) {
@@ -160,7 +169,8 @@ Status Inbox::AdvanceBulk(size_t count, Deliver deliver) {
 }
 
 Status Inbox::TakeHead(std::string_view head, bool bulk_may_follow, Deliver deliver) {
-  SHOAL_ASSIGN_OR_RETURN(DecodedFrame decoded, DecodeFrame(head, channel_));
+  SHOAL_ASSIGN_OR_RETURN(DecodedFrame decoded,
+                         DecodeFrame(head, bulk_may_follow && is_head_cut_, channel_));
   if (decoded.bulk_bytes == 0) {
     SHOAL_RETURN_IF_ERROR(UnpackFrame(decoded));
     deliver(std::move(decoded.frame));

@@ -41,12 +41,15 @@ class Inbox {
   Status CheckHeader(const RecordHeader& header) const;
   // Takes the start of `bytes`, which belong to the current record, and returns how many it took.
   Result<size_t> TakePayload(std::string_view bytes, Deliver deliver);
+  // What there is no memory for is dropped, and so is all that follows it.
+  void ExtendHead(std::string_view bytes);
   // Notes that `count` more bytes of bulk are in their tensors.
   Status AdvanceBulk(size_t count, Deliver deliver);
   Status TakeHead(std::string_view head, bool bulk_may_follow, Deliver deliver);
 
   Channel& channel_;
   const std::unique_ptr<char[]> buffer_;
+  MemoryCharge buffer_charge_;
   size_t buffered_ = 0;
   std::vector<iovec> targets_;
   Arrival arrival_;
@@ -55,6 +58,7 @@ class Inbox {
   RecordHeader record_{RecordKind::kHeartbeat, 0};
   std::string head_;
   MemoryCharge head_charge_;
+  bool is_head_cut_ = false;
   // The frame whose bulk is arriving, and the place that it has reached.
   std::optional<DecodedFrame> pending_;
   size_t bulk_left_ = 0;

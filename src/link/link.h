@@ -31,6 +31,8 @@ struct Frame {
   // Only in a frame that arrived when memory was short at either end: for each tensor, the bytes
   // that were dropped. Such a tensor holds no value.
   std::vector<size_t> dropped;
+  // Whether memory was too short even for the end of the header.
+  bool is_header_cut = false;
 };
 
 enum class LinkKind { kInProcess, kSharedMemory, kTcp, kGrpc };

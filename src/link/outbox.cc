@@ -83,14 +83,13 @@ OutgoingRecord OutgoingRecord::Signal(RecordKind kind) {
   return record;
 }
 
-OutgoingFrame::OutgoingFrame(Frame frame, Channel& channel) {
-  const bool may_overtake = frame.urgent;
+OutgoingFrame::OutgoingFrame(const Frame& frame, Channel& channel) {
   first.bytes.resize(sizeof(RecordHeader));
-  std::vector<Tensor> bulk = EncodeFrame(std::move(frame), channel, first.bytes);
+  std::vector<Tensor> bulk = EncodeFrame(frame, channel, first.bytes);
   const std::string_view head = std::string_view(first.bytes).substr(sizeof(RecordHeader));
   if (bulk.empty() && head.size() <= kMaxWholeFrameBytes) {
     SetHeader(first, RecordKind::kWholeFrame, head.size());
-    urgent = may_overtake;
+    urgent = frame.urgent;
     return;
   }
   const size_t in_first = std::min(head.size(), kMaxStreamRecordBytes);

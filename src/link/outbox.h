@@ -31,7 +31,7 @@ struct OutgoingRecord {
 // A frame cut into records. Most have only the first.
 struct OutgoingFrame {
   // Does all the copying that the frame needs, so call it with no lock held.
-  OutgoingFrame(Frame frame, Channel& channel);
+  OutgoingFrame(const Frame& frame, Channel& channel);
 
   OutgoingRecord first;
   std::vector<OutgoingRecord> rest;

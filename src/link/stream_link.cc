@@ -50,7 +50,7 @@ class StreamLink final : public WatchedLink, public std::enable_shared_from_this
   Status Send(Frame frame) override {
     if (inherited()) return InheritedByFork();
     try {
-      OutgoingFrame outgoing(std::move(frame), *channel_);
+      OutgoingFrame outgoing(std::exchange(frame, {}), *channel_);
       auto state = state_.Lock();
       if (!state->failure.ok()) return state->failure;
       state->outbox.Push(std::move(outgoing));

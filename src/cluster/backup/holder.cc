@@ -38,7 +38,7 @@ void Holder::OnRequest(Connection& from, MessageType type, Decoder& message) {
   if (type == MessageType::kOpenBackup) message(request.opening);
   if (type == MessageType::kBackUp) message(request.changes);
   if (!message.ok()) return;
-  request.lacks_tensors = message.lacks_tensors();
+  request.is_incomplete = message.is_incomplete();
   if (const auto inbox = inbox_.Lock(); !inbox->has_stopped) {
     inbox->requests.push_back(std::move(request));
   }
@@ -125,7 +125,7 @@ Answer Holder::Fetch(Backup& backup) {
 }
 
 Status Holder::Apply(Backup& backup, const Request& request) {
-  const Status status = request.lacks_tensors
+  const Status status = request.is_incomplete
                             ? ResourceExhausted("out of memory; ", DescribeMemory())
                             : backup.writer->Apply(request.changes);
   if (request.changes.ends_batch) backup.last_batch_nanos = NowNanos();

@@ -44,7 +44,7 @@ class Holder : public std::enable_shared_from_this<Holder> {
     uint64_t id;
     Opening opening;
     StateChanges changes;
-    bool lacks_tensors = false;
+    bool is_incomplete = false;
   };
   struct Inbox {
     std::deque<Request> requests;

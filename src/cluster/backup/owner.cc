@@ -176,7 +176,7 @@ std::future<Answer> Owner::Ask(MessageType type, const Values&... values) {
   const auto on_response = [promise](Connection& from, Decoder* response) {
     if (response == nullptr) return promise->set_value({Unavailable(from.cause().message())});
     auto answer = response->Read<Answer>();
-    if (response->lacks_tensors()) answer = {NoMemoryForResponse(from)};
+    if (response->is_incomplete()) answer = {NoMemoryForResponse(from)};
     promise->set_value(response->ok() ? std::move(answer) : Answer{Internal("it sent nonsense")});
   };
   connection_->Request(type, connection_->NewRequestId(), on_response, values...);

@@ -26,7 +26,7 @@ class Question final : public shoal::Call {
   void Send(const Order& order) {
     const auto on_response = [on_answer = on_answer_](Connection& server, Decoder* response) {
       if (response == nullptr) return on_answer({server.loss()});
-      if (response->lacks_tensors()) return on_answer({NoMemoryForResponse(server)});
+      if (response->is_incomplete()) return on_answer({NoMemoryForResponse(server)});
       auto answer = response->Read<Answer>();
       on_answer(response->ok() ? std::move(answer)
                                : Answer{Internal(server.peer().task, " sent a malformed answer")});

@@ -25,7 +25,7 @@ void Service::OnMessage(Connection& from, MessageType type, Decoder& message) {
   const auto request = message.Read<uint64_t>();
   auto order = message.Read<Order>();
   if (!message.ok() || !IsWellFormed(order)) return message.Fail();
-  if (message.lacks_tensors()) {
+  if (message.is_incomplete()) {
     if (order.kind > Order::Kind::kCompile) return message.Fail();
     order = {.kind = Order::Kind::kLackedMemory, .results = std::move(order.results)};
   }

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/memory_limit.h"
 #include "link/causes.h"
 #include "link/receive_thread.h"
 #include "link/shm/ring.h"
@@ -31,7 +32,9 @@ class SharedMemoryChannel final : public Channel {
         reader_(in.ring, RingEnd::Role::kReader),
         writer_(out.ring, RingEnd::Role::kWriter),
         lender_({memory, &out.loans}, socket_),
-        incoming_(Incoming{Borrower({memory, &in.loans})}) {}
+        incoming_(Incoming{Borrower({memory, &in.loans})}) {
+    charge_.AddUnchecked(sizeof(Layout));
+  }
 
   LinkKind kind() const override { return LinkKind::kSharedMemory; }
   int descriptor() const override { return socket_.descriptor(); }
@@ -121,6 +124,7 @@ class SharedMemoryChannel final : public Channel {
 
   const SideSocket socket_;
   const std::shared_ptr<SharedMemory> memory_;
+  MemoryCharge charge_;
   RingEnd reader_;
   RingEnd writer_;
   Lender lender_;

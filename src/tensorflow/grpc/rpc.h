@@ -17,7 +17,7 @@
 // asked for them unless that says so, and must not wait.
 namespace shoal::rpc {
 
-// A message as it arrived, in pieces that `owner` keeps.
+// A message as it arrived, in pieces that `owner` keeps and counts against the memory limit.
 struct Received {
   std::vector<std::string_view> pieces;
   size_t size = 0;

@@ -216,9 +216,9 @@ Result<std::string> TensorHead(const Tensor& tensor) {
 }  // namespace
 
 Status ReadMessage(const rpc::Received& bytes, Message& message) {
-  // The bytes and the message that they become are held side by side.
+  // For the message that the bytes become.
   MemoryCharge charge;
-  SHOAL_RETURN_IF_ERROR(charge.AddWithReserve(2 * bytes.size, "a message"));
+  SHOAL_RETURN_IF_ERROR(charge.AddWithReserve(bytes.size, "a message"));
   std::string joined;
   if (bytes.pieces.size() != 1) {
     joined.reserve(bytes.size);

@@ -34,16 +34,24 @@ std::string Record(RecordKind kind, std::string_view payload, size_t claimed = 0
   return bytes.append(payload);
 }
 
-// What stands in place of elements that follow the head.
+// The place of elements that follow the head.
 constexpr std::string_view kNoLoan("\0", 1);
 
-// The head of a frame with one tensor.
-std::string Head(DType dtype, const std::vector<uint64_t>& dims, std::string_view elements = "") {
-  std::string head = "\0\1"s;
-  PutFixed(head, dtype);
-  PutFixed(head, static_cast<uint8_t>(dims.size()));
-  for (const uint64_t dim : dims) PutVarint(head, dim);
-  return head.append(elements);
+std::string HeadOf(std::string_view list, std::string_view header = "") {
+  std::string head;
+  PutFixed(head, static_cast<uint32_t>(list.size()));
+  head += list;
+  PutString(head, header);
+  return head;
+}
+
+// The head of a frame with one tensor, as far as its elements.
+std::string Head(DType dtype, const std::vector<uint64_t>& dims, std::string_view place = "") {
+  std::string list = "\1";
+  PutFixed(list, dtype);
+  PutFixed(list, static_cast<uint8_t>(dims.size()));
+  for (const uint64_t dim : dims) PutVarint(list, dim);
+  return HeadOf(list.append(place));
 }
 
 class BadCaller : public ::testing::Test {
@@ -107,10 +115,10 @@ TEST_F(BadCaller, BadRecordsCloseTheLinkWithTheirCause) {
       {awaits_bulk + awaits_bulk, "unexpected record"},
       {awaits_bulk + Record(RecordKind::kBulk, "cut short", 10'000), "the peer closed"},
       {whole(Head(DType::kUInt8, {10'000}, kNoLoan)), "lacks the elements"},
-      {whole(Head(DType::kFloat32, {2}, "7 bytes")), "size it claims"},
-      {whole(Head(DType::kFloat32, {1}, "5 bytes")), "size it claims"},
+      {whole(Head(DType::kFloat32, {2}) + "7 bytes"), "size it claims"},
+      {whole(Head(DType::kFloat32, {1}) + "5 bytes"), "size it claims"},
       {whole(Head(DType::kString, {1'000'000'000})), "size it claims"},
-      {whole("\0\xff\xff\xff\xff\x7f"s), "size it claims"},
+      {whole(HeadOf("\xff\xff\xff\xff\x7f")), "size it claims"},
       {whole(Head(DType{99}, {})), "no type has the number 99"},
       {whole(Head(DType::kFloat32, {huge})), "memory cannot hold"},
       {whole(Head(DType::kFloat32, {huge, huge})), "could not take in"},
@@ -125,7 +133,7 @@ TEST_F(BadCaller, BadRecordsCloseTheLinkWithTheirCause) {
 }
 
 TEST_F(BadCaller, BoolsAreMadeZeroOrOne) {
-  const auto received = Stream(Record(RecordKind::kWholeFrame, Head(DType::kBool, {2}, "\0\7"s)) +
+  const auto received = Stream(Record(RecordKind::kWholeFrame, Head(DType::kBool, {2}) + "\0\7"s) +
                                Record(RecordKind::kHeadEnd, Head(DType::kBool, {9000}, kNoLoan)) +
                                Record(RecordKind::kBulk, std::string(9000, 7)));
   EXPECT_EQ(received->Next().tensors.at(0).data<uint8_t>()[1], 1);
@@ -133,12 +141,12 @@ TEST_F(BadCaller, BoolsAreMadeZeroOrOne) {
 }
 
 TEST_F(BadCaller, RandomDamageSparesTheFramesBeforeIt) {
-  const std::string first = Record(RecordKind::kWholeFrame, "\5first\0"s);
-  const std::string rest =
-      Record(RecordKind::kWholeFrame, Head(DType::kString, {2}, "\1a\2bc")) +
-      Record(RecordKind::kHeadPart, "\0\1"s) +
-      Record(RecordKind::kHeadEnd, Head(DType::kInt16, {70, 70}, kNoLoan).substr(2)) +
-      Record(RecordKind::kBulk, std::string(9800, 'x'));
+  const std::string first = Record(RecordKind::kWholeFrame, HeadOf("\0"s, "first"));
+  const std::string split = Head(DType::kInt16, {70, 70}, kNoLoan);
+  const std::string rest = Record(RecordKind::kWholeFrame, Head(DType::kString, {2}) + "\1a\2bc") +
+                           Record(RecordKind::kHeadPart, split.substr(0, 2)) +
+                           Record(RecordKind::kHeadEnd, split.substr(2)) +
+                           Record(RecordKind::kBulk, std::string(9800, 'x'));
   ASSERT_EQ(Stream(first + rest)->waiting(), 3);
   std::mt19937 random(1);
   for (int i = 0; i < 300; ++i) {

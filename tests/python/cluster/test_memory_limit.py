@@ -102,6 +102,44 @@ def test_a_feed_that_does_not_fit_fails_only_its_step(tasks, limited, is_master)
         assert session.run(total, dict.fromkeys(fed, small)) == 3 * len(small)
 
 
+@pytest.mark.parametrize("is_master", [False, True])
+@pytest.mark.parametrize("piece", [np.ones(2000, np.float32), np.array(b"x" * 8000, object)])
+def test_many_small_feeds_that_pass_the_whole_limit_fail_only_their_step(
+    tasks, limited, is_master, piece
+):
+    address, session = limited
+    if is_master:
+        session = tasks.session(f"grpc://{address}")
+    dtype = tf.string if piece.dtype == object else tf.float32
+    fed = [tf.placeholder(dtype) for _ in range(6000)]
+    large = tf.placeholder(tf.float32)
+    with tf.device(PS):
+        count = tf.size(tf.stack(fed)) + tf.size(large)
+    feeds = {large: np.ones(MIB, np.float32)}
+    for _ in range(2):
+        with exhausts("out of memory"):
+            session.run(count, feeds | dict.fromkeys(fed, piece))
+        assert session.run(count, feeds | dict.fromkeys(fed, piece.ravel()[:0])) == MIB
+
+
+@pytest.mark.parametrize("is_master", [False, True])
+def test_a_graph_whose_text_passes_the_whole_limit_fails_only_its_step(tasks, limited, is_master):
+    address, session = limited
+    if is_master:
+        session = tasks.session(f"grpc://{address}")
+    with tf.device(PS):
+        queue = tf.FIFOQueue(1, tf.int32)
+        enqueue, dequeue = queue.enqueue(3), queue.dequeue()
+    session.run(enqueue)
+    with tf.device(PS):
+        large = tf.strings.join(["a", tf.placeholder_with_default("b", [])], "x" * 48 * MIB)
+    with exhausts("out of memory for the graph"):
+        session.run(large)
+    # A master is sent all that has been added to the graph.
+    if not is_master:
+        assert session.run(dequeue) == 3
+
+
 def test_a_kernels_scratch_space_counts(limited):
     _, session = limited
     count = tf.placeholder(tf.int32, [])

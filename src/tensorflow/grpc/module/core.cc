@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/memory_limit.h"
 #include "base/spin.h"
 #include "base/threads.h"
 
@@ -115,10 +116,19 @@ grpc_byte_buffer* ToByteBuffer(Outgoing message) {
 
 Result<Received> FromByteBuffer(grpc_byte_buffer* buffer) {
   if (buffer == nullptr) return Internal("the call carries no message");
-  Received message{.owner = std::shared_ptr<grpc_byte_buffer>(buffer, grpc_byte_buffer_destroy)};
+  struct Owner {
+    ~Owner() { grpc_byte_buffer_destroy(buffer); }
+
+    grpc_byte_buffer* buffer = nullptr;
+    MemoryCharge charge;
+  };
+  const auto owner = std::make_shared<Owner>();
+  owner->buffer = buffer;
+  Received message{.owner = owner};
   if (buffer->data.raw.compression != GRPC_COMPRESS_NONE)
     return Internal("the call's message cannot be decompressed");
   const grpc_slice_buffer& slices = buffer->data.raw.slice_buffer;
+  SHOAL_RETURN_IF_ERROR(owner->charge.AddWithReserve(slices.length, "a message"));
   message.size = slices.length;
   message.pieces.reserve(slices.count);
   for (size_t i = 0; i < slices.count; ++i) message.pieces.push_back(ViewOf(slices.slices[i]));
