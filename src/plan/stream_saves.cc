@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 
-#include "graph/frames.h"
 #include "graph/streamed_save.h"
 #include "plan/planned_nodes.h"
 
@@ -20,6 +19,7 @@ struct SavedInputs {
   }
 
   std::vector<Endpoint> values;
+  // As they are written.
   std::vector<DType> dtypes;
   std::vector<int64_t> positions;
 };
@@ -32,29 +32,55 @@ class SaveStreamer {
       for (const Endpoint input : node.inputs) ++uses_[input.node];
       for (const int input : node.control_inputs) ++uses_[input];
     }
-    if (Result<Frames> frames = Frames::Of(graph); frames.ok()) frames_ = *std::move(frames);
   }
 
   void Stream(int id) {
-    // A graph without frames is malformed, which compiling it will say.
-    if (!frames_ || stock_tasks_.contains(graph_[id].task)) return;
+    if (stock_tasks_.contains(graph_[id].task)) return;
     const Node save = graph_[id];
     SavedInputs own;
-    std::map<int, SavedInputs> remote;
+    RemoteInputs remote;
     for (size_t i = CheckpointInput::kFirstTensor; i < save.inputs.size(); ++i) {
-      const std::optional<int> origin = VariableBehind(save.inputs[i]);
+      const bool is_export = IsPrivateExport(save.inputs[i].node, save);
+      const std::optional<int> origin =
+          is_export ? save.inputs[i].node : VariableBehind(save.inputs[i]);
       const int task = origin ? graph_[*origin].task : save.task;
       const DType dtype = save.types.inputs[i].dtype;
       const bool crosses = task != save.task && !stock_tasks_.contains(task) &&
-                           (IsPlain(dtype) || dtype == DType::kString) &&
-                           frames_->input_frame[id] == Frames::kRoot;
+                           (IsPlain(dtype) || dtype == DType::kString);
       if (origin && (task == save.task || crosses)) Defer(save.inputs[i].node, *origin);
-      (crosses ? remote[task] : own).Add(save, i);
+      const bool is_resource = is_export && save.inputs[i].index == kExportedValues;
+      (crosses ? remote[{task, is_resource ? i : 0}] : own).Add(save, i);
     }
-    if (!remote.empty()) graph_[id] = SaveAcrossTasks(save, own, remote);
+    if (!remote.empty()) {
+      graph_[id] = SaveAcrossTasks(save, own, remote);
+    } else {
+      graph_[id].attrs.Set("dtypes", TypesOf(own.values));
+      for (size_t i = 0; i < save.inputs.size(); ++i) {
+        graph_[id].types.inputs[i].dtype = graph_.TypeOf(save.inputs[i]).dtype;
+      }
+    }
   }
 
  private:
+  // By task. A resource has an entry of its own, with its input's number.
+  using RemoteInputs = std::map<std::pair<int, size_t>, SavedInputs>;
+
+  static constexpr int kExportedValues = 1;
+
+  // Whether the node exports a look-up table for `save` alone.
+  bool IsPrivateExport(int id, const Node& save) const {
+    const std::string& op = graph_[id].op->name;
+    return (op == "LookupTableExportV2" || op == kDeferredExportOp) &&
+           std::ranges::count(save.inputs, id, &Endpoint::node) == uses_[id];
+  }
+
+  std::vector<DType> TypesOf(const std::vector<Endpoint>& values) const {
+    std::vector<DType> dtypes;
+    dtypes.reserve(values.size());
+    for (const Endpoint value : values) dtypes.push_back(graph_.TypeOf(value).dtype);
+    return dtypes;
+  }
+
   // The node that gives `value` as a variable, or could.
   std::optional<int> VariableBehind(Endpoint value) const {
     while (!graph_.TypeOf(value).is_ref) {
@@ -71,25 +97,28 @@ class SaveStreamer {
     Node& source = graph_[origin];
     for (int id = last; id != origin; id = graph_[id].inputs[0].node) graph_[id].task = source.task;
     if (source.op->name == "ReadVariableOp") source.op = ops_.Find(kDeferredReadOp);
+    if (source.op->name == "LookupTableExportV2") {
+      source.op = ops_.Find(kDeferredExportOp);
+      source.types.outputs[kExportedValues].dtype = DType::kResource;
+    }
   }
 
   // Returns the node that ends the save. Tasks take turns, so that the file is the same each time.
-  Node SaveAcrossTasks(const Node& save, const SavedInputs& own,
-                       const std::map<int, SavedInputs>& remote) {
+  Node SaveAcrossTasks(const Node& save, const SavedInputs& own, const RemoteInputs& remote) {
     std::vector<Endpoint> inputs(save.inputs.begin(),
                                  save.inputs.begin() + CheckpointInput::kFirstTensor);
     inputs.insert(inputs.end(), own.values.begin(), own.values.end());
     const int begin = graph_.Add(save.name, *ops_.Find(kBeginSaveOp),
-                                 {{"dtypes", own.dtypes},
+                                 {{"dtypes", TypesOf(own.values)},
                                   {"count", save.inputs.size() - CheckpointInput::kFirstTensor},
                                   {"positions", own.positions}},
                                  std::move(inputs), save.task);
     graph_[begin].control_inputs = save.control_inputs;
     int last = begin;
-    for (const auto& [task, variables] : remote) {
+    for (const auto& [key, variables] : remote) {
       const int snapshot =
-          Add(save, kOpenSnapshotOp, {{"save", save.name}, {"dtypes", variables.dtypes}},
-              variables.values, task);
+          Add(save, kOpenSnapshotOp, {{"save", save.name}, {"dtypes", TypesOf(variables.values)}},
+              variables.values, key.first);
       // So that no variable is read before all of the save's inputs are in.
       graph_[begin].control_inputs.push_back(snapshot);
       last = AddLoop(save, begin, snapshot, variables, last);
@@ -131,9 +160,8 @@ class SaveStreamer {
   Dataflow& graph_;
   const OpRegistry& ops_;
   const std::set<int>& stock_tasks_;
-  // Both are of the graph as it was at first.
+  // In the graph as it was at first.
   std::vector<int> uses_;
-  std::optional<Frames> frames_;
 };
 
 }  // namespace

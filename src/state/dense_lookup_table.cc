@@ -80,14 +80,18 @@ bool DenseLookupTable::IsMark(const Tensor& keys, int64_t row) const {
   return HasKeyAt(keys, row, buckets_.empty_key) || HasKeyAt(keys, row, buckets_.deleted_key);
 }
 
-// A vector is packed as a word for each element: a number, or the size of the text that follows.
-Result<Tensor> DenseLookupTable::Pack(const Tensor& keys) const {
-  const int64_t count = keys.size() / key_width();
-  for (int64_t row = 0; row < count; ++row) {
+Status DenseLookupTable::CheckKeys(const Tensor& keys) const {
+  for (int64_t row = 0, count = keys.size() / key_width(); row < count; ++row) {
     if (IsMark(keys, row))
       return InvalidArgument("the empty_key and the deleted_key cannot be keys");
   }
+  return OkStatus();
+}
+
+// A vector is packed as a word for each element: a number, or the size of the text that follows.
+Tensor DenseLookupTable::Pack(const Tensor& keys) const {
   if (spec().key_shape.rank() == 0) return LookupTable::Pack(keys);
+  const int64_t count = keys.size() / key_width();
   const bool is_text = keys.dtype() == DType::kString;
   Tensor packed(DType::kString, {count});
   {
@@ -169,12 +173,24 @@ CountedVector<int64_t> DenseLookupTable::BucketsOf(const Tensor& keys, int64_t n
   return buckets;
 }
 
-Result<KeysAndValues> DenseLookupTable::Export() const {
-  SHOAL_ASSIGN_OR_RETURN(const KeysAndValues entries, LookupTable::Export());
-  const auto needed = static_cast<double>(entries.keys.dim(0)) / buckets_.max_load;
+Tensor DenseLookupTable::EmptyBuckets(int64_t num_keys) const {
+  const auto needed = static_cast<double>(num_keys) / buckets_.max_load;
   int64_t count = buckets_.initial_count;
   while (static_cast<double>(count) < needed) count = MultiplySizes(count, 2);
-  SHOAL_ASSIGN_OR_RETURN(Tensor keys, Broadcast(buckets_.empty_key, {count, key_width()}));
+  return Broadcast(buckets_.empty_key, {count, key_width()}).ValueOrThrow();
+}
+
+std::pair<Tensor, Shape> DenseLookupTable::ListForExport(const Tensor& keys) const {
+  Tensor listed = EmptyBuckets(keys.dim(0));
+  PutRowsAt(keys, BucketsOf(keys, listed.dim(0)), listed);
+  Shape shape = {listed.dim(0), spec().value_shape.num_elements()};
+  return {std::move(listed), std::move(shape)};
+}
+
+Result<KeysAndValues> DenseLookupTable::Export() const {
+  SHOAL_ASSIGN_OR_RETURN(const KeysAndValues entries, LookupTable::Export());
+  Tensor keys = EmptyBuckets(entries.keys.dim(0));
+  const int64_t count = keys.dim(0);
   Tensor values = Tensor::Zeros(spec().value_dtype, {count, spec().value_shape.num_elements()});
   const CountedVector<int64_t> buckets = BucketsOf(entries.keys, count);
   PutRowsAt(entries.keys, buckets, keys);

@@ -30,8 +30,12 @@ class DenseLookupTable final : public LookupTable {
   Result<KeysAndValues> Export() const override;
 
  private:
-  Result<Tensor> Pack(const Tensor& keys) const override;
+  Status CheckKeys(const Tensor& keys) const override;
+  Tensor Pack(const Tensor& keys) const override;
   Tensor Unpack(const Tensor& packed) const override;
+  std::pair<Tensor, Shape> ListForExport(const Tensor& keys) const override;
+  // The keys of enough empty buckets.
+  Tensor EmptyBuckets(int64_t num_keys) const;
   int64_t key_width() const { return spec().key_shape.num_elements(); }
   bool IsMark(const Tensor& keys, int64_t row) const;
   void SortFirstTriesLast(const Tensor& keys, std::span<int64_t> buckets) const;

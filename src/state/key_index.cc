@@ -68,12 +68,12 @@ class HashedKeyIndex final : public KeyIndex {
     Recharge();
   }
 
-  void Export(std::span<const int64_t> positions, Tensor& keys) const override {
+  void Export(FunctionRef<int64_t(int64_t)> position, Tensor& keys) const override {
     if constexpr (kIsText<Key>) {
       StringWriter out(keys);
-      for (const auto& [key, row] : map_) out.Set(positions[row], key);
+      for (const auto& [key, row] : map_) out.Set(position(row), key);
     } else {
-      for (const auto& [key, row] : map_) keys.mutable_data<Key>()[positions[row]] = key;
+      for (const auto& [key, row] : map_) keys.mutable_data<Key>()[position(row)] = key;
     }
   }
 

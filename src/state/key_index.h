@@ -28,8 +28,8 @@ class KeyIndex {
                           FunctionRef<int64_t()> new_row) = 0;
   // Shows `freed` the row of each key that was there.
   virtual void Remove(const Tensor& keys, FunctionRef<void(int64_t)> freed) = 0;
-  // Writes the key of each row to `keys` at positions[row].
-  virtual void Export(std::span<const int64_t> positions, Tensor& keys) const = 0;
+  // Writes the key of each row to `keys` at position(row).
+  virtual void Export(FunctionRef<int64_t(int64_t row)> position, Tensor& keys) const = 0;
 };
 
 }  // namespace shoal

@@ -89,18 +89,28 @@ void KeyedRows::Remove(const Tensor& keys) {
   index_->Remove(keys, [&](int64_t row) { free_rows_.push_back(row); });
 }
 
+CountedVector<int64_t> KeyedRows::SortedFreeRows() const {
+  CountedVector<int64_t> rows = free_rows_;
+  std::ranges::sort(rows);
+  return rows;
+}
+
+Tensor KeyedRows::ExportKeys() const {
+  const CountedVector<int64_t> gaps = SortedFreeRows();
+  Tensor keys(key_dtype_, {size()});
+  index_->Export(
+      [&](int64_t row) { return row - (std::ranges::lower_bound(gaps, row) - gaps.begin()); },
+      keys);
+  return keys;
+}
+
 KeysAndValues KeyedRows::Export() const {
-  KeysAndValues all = {Tensor(key_dtype_, {size()}), Tensor(values_.dtype(), {size(), width_})};
-  CountedVector<int64_t> positions(num_rows_);
-  for (const int64_t row : free_rows_) positions[row] = KeyIndex::kMissing;
-  const RowCopier copy(all.values, width_);
-  for (int64_t row = 0, next = 0; row < num_rows_; ++row) {
-    if (positions[row] == KeyIndex::kMissing) continue;
-    copy(MutableBytesOf(all.values) + next * copy.row_bytes(),
-         BytesOf(values_) + row * copy.row_bytes());
-    positions[row] = next++;
+  KeysAndValues all = {ExportKeys(), Tensor(values_.dtype(), {size(), width_})};
+  CountedVector<int64_t> gaps = SortedFreeRows();
+  gaps.push_back(num_rows_);
+  for (int64_t i = 0, row = 0; i < std::ssize(gaps); row = gaps[i++] + 1) {
+    CopyElements(values_, row * width_, all.values, (row - i) * width_, (gaps[i] - row) * width_);
   }
-  index_->Export(positions, all.keys);
   return all;
 }
 

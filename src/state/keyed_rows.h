@@ -40,9 +40,12 @@ class KeyedRows {
   void Remove(const Tensor& keys);
   // A vector and a matrix, in the order of insertion unless keys have been removed.
   KeysAndValues Export() const;
+  // Only that vector.
+  Tensor ExportKeys() const;
 
  private:
   void ReserveRows(int64_t count);
+  CountedVector<int64_t> SortedFreeRows() const;
 
   const DType key_dtype_;
   const int64_t width_;

@@ -8,6 +8,7 @@
 #include "kernel/array_shapes.h"
 #include "kernel/data_movement.h"
 #include "kernel/window.h"
+#include "state/deferred_values.h"
 #include "tensor/elements.h"
 #include "tensor/storage.h"
 
@@ -98,7 +99,7 @@ int64_t LookupTable::CostOf(const Tensor& keys, bool inserts) const {
 }
 
 void LookupTable::Clear() {
-  std::unique_ptr<KeyedRows> old;
+  std::shared_ptr<KeyedRows> old;
   const auto lock = LockToWrite();
   old = std::move(rows_);
   edits_.reset();
@@ -110,7 +111,12 @@ std::unique_ptr<KeyedRows> LookupTable::NewRows() const {
                                      spec_.value_shape.num_elements());
 }
 
-Result<Tensor> LookupTable::Pack(const Tensor& keys) const {
+Result<Tensor> LookupTable::CheckAndPack(const Tensor& keys) const {
+  SHOAL_RETURN_IF_ERROR(CheckKeys(keys));
+  return Pack(keys);
+}
+
+Tensor LookupTable::Pack(const Tensor& keys) const {
   return keys.dtype() == DType::kInt32 ? Converted(keys, DType::kInt64) : keys;
 }
 
@@ -154,7 +160,7 @@ Result<Tensor> LookupTable::Find(const Tensor& keys, const Tensor& defaults) con
     return InvalidArgument("the default must be ", spec_.value_dtype, spec_.value_shape, " or ",
                            shape, ", not ", defaults.dtype(), defaults.shape());
   }
-  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, CheckAndPack(keys));
   Tensor result(spec_.value_dtype, std::move(shape));
   const auto lock = LockToRead();
   if (rows_ != nullptr) {
@@ -170,7 +176,7 @@ Result<Tensor> LookupTable::Find(const Tensor& keys, const Tensor& defaults) con
 Status LookupTable::Insert(const Tensor& keys, const Tensor& values) {
   SHOAL_RETURN_IF_ERROR(CheckMutable());
   SHOAL_RETURN_IF_ERROR(CheckEntries(keys, values));
-  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, CheckAndPack(keys));
   const auto lock = LockToWrite();
   if (rows_ == nullptr) rows_ = NewRows();
   rows_->Insert(packed, values);
@@ -181,9 +187,12 @@ Status LookupTable::Insert(const Tensor& keys, const Tensor& values) {
 Status LookupTable::Remove(const Tensor& keys) {
   SHOAL_RETURN_IF_ERROR(CheckMutable());
   SHOAL_RETURN_IF_ERROR(ValuesShape(keys).status());
-  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, CheckAndPack(keys));
   const auto lock = LockToWrite();
   if (rows_ == nullptr) return OkStatus();
+  for (const std::weak_ptr<DeferredValues>& each : deferred_) {
+    if (const std::shared_ptr<DeferredValues> values = each.lock()) values->KeepLeaving(packed);
+  }
   rows_->Remove(packed);
   Record(Edit::Kind::kRemove, keys, Tensor(DType::kInt64, {0}));
   if (rows_->size() == 0) rows_ = nullptr;
@@ -192,9 +201,9 @@ Status LookupTable::Remove(const Tensor& keys) {
 
 Status LookupTable::Import(const Tensor& keys, const Tensor& values, std::string_view file) {
   SHOAL_RETURN_IF_ERROR(CheckEntries(keys, values));
-  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, Pack(keys));
+  SHOAL_ASSIGN_OR_RETURN(const Tensor packed, CheckAndPack(keys));
   const bool is_fixed = spec_.kind == LookupSpec::Kind::kFixed;
-  std::unique_ptr<KeyedRows> rows = NewRows();
+  std::shared_ptr<KeyedRows> rows = NewRows();
   rows->Insert(packed, values);
   if (is_fixed) SHOAL_RETURN_IF_ERROR(CheckOneValueEach(*rows, packed, values, file));
   const auto lock = LockToWrite();
@@ -239,14 +248,36 @@ Status LookupTable::Apply(const Edit& edit) {
   return edit.kind == Edit::Kind::kRemove ? Remove(edit.keys) : Insert(edit.keys, edit.values);
 }
 
+std::pair<Tensor, Shape> LookupTable::ListForExport(const Tensor& keys) const {
+  Shape shape = spec_.value_shape;
+  shape.Insert(0, keys.dim(0));
+  return {keys, std::move(shape)};
+}
+
+Result<LookupTable::DeferredExport> LookupTable::ExportDeferred() {
+  const auto self = std::static_pointer_cast<const LookupTable>(shared_from_this());
+  // Writers wait for either lock, and other exports for the turnstile.
+  std::unique_lock turn(turnstile_);
+  std::shared_lock lock(mutex_);
+  if (rows_ == nullptr && spec_.kind == LookupSpec::Kind::kFixed) return NotFilled();
+  const auto values = std::make_shared<DeferredValues>(self, rows_ != nullptr ? rows_ : NewRows());
+  std::erase_if(deferred_, [](const auto& each) { return each.expired(); });
+  deferred_.push_back(values);
+  turn.unlock();
+  const Tensor packed = values->rows().ExportKeys();
+  lock.unlock();
+  auto [keys, shape] = ListForExport(Unpack(packed));
+  values->Begin(keys, std::move(shape));
+  return DeferredExport{std::move(keys), values};
+}
+
 Result<KeysAndValues> LookupTable::Export() const {
   auto lock = LockToRead();
   if (rows_ == nullptr && spec_.kind == LookupSpec::Kind::kFixed) return NotFilled();
   const KeysAndValues all = rows_ != nullptr ? rows_->Export() : NewRows()->Export();
   lock.unlock();
-  Shape shape = spec_.value_shape;
-  shape.Insert(0, all.keys.size());
-  return KeysAndValues{Unpack(all.keys), all.values.Reshaped(std::move(shape))};
+  auto [keys, shape] = LookupTable::ListForExport(Unpack(all.keys));
+  return KeysAndValues{std::move(keys), all.values.Reshaped(std::move(shape))};
 }
 
 }  // namespace shoal

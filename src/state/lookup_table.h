@@ -7,6 +7,7 @@
 #include <shared_mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kernel/resource.h"
@@ -69,6 +70,14 @@ class LookupTable : public Resource {
   // names the `file`.
   virtual Status Import(const Tensor& keys, const Tensor& values, std::string_view file = {});
   virtual Result<KeysAndValues> Export() const;
+  // The same for a checkpoint, with no copy of the values. They are read in pieces while steps go
+  // on, and a key that has left the table by then has the value with which it left.
+  struct DeferredExport {
+    Tensor keys;
+    // All that it can do is Save.
+    std::shared_ptr<Resource> values;
+  };
+  Result<DeferredExport> ExportDeferred();
 
   // The edits since the last call. There is no list at first, after an import, or once it has
   // outgrown the table; AsEdit then gives all of the table. Only one caller may use this.
@@ -77,14 +86,21 @@ class LookupTable : public Resource {
   Status Apply(const Edit& edit);
 
  protected:
-  // One int64 or string for each key, and the inverse. The type and the shape have been checked.
-  virtual Result<Tensor> Pack(const Tensor& keys) const;
+  // For keys whose type and shape have been checked: whether the table may hold them.
+  virtual Status CheckKeys(const Tensor& /*keys*/) const { return OkStatus(); }
+  // One int64 or string for each such key, and the inverse.
+  virtual Tensor Pack(const Tensor& keys) const;
   virtual Tensor Unpack(const Tensor& packed) const;
+  // All of the table's keys as an export lists them, and the shape of the values that go with them.
+  virtual std::pair<Tensor, Shape> ListForExport(const Tensor& keys) const;
   // The shape of the values of `keys`.
   Result<Shape> ValuesShape(const Tensor& keys) const;
   Status CheckEntries(const Tensor& keys, const Tensor& values) const;
 
  private:
+  class DeferredValues;
+
+  Result<Tensor> CheckAndPack(const Tensor& keys) const;
   void Clear() override;
   std::unique_ptr<KeyedRows> NewRows() const;
   Status CheckMutable() const;
@@ -99,7 +115,9 @@ class LookupTable : public Resource {
   mutable std::mutex turnstile_;
   mutable std::shared_mutex mutex_;
   // Null until it is filled.
-  std::unique_ptr<KeyedRows> rows_;
+  std::shared_ptr<KeyedRows> rows_;
+  // It changes under the turnstile and the lock for reading.
+  std::vector<std::weak_ptr<DeferredValues>> deferred_;
   std::optional<std::vector<Edit>> edits_;
   size_t edit_bytes_ = 0;
 };

@@ -134,6 +134,8 @@ struct OpenSave final : Resource {
 };
 
 struct OpenSnapshot final : Resource {
+  // The input, if it is a resource.
+  std::shared_ptr<Resource> resource;
   // They stand in for the inputs that came as plain tensors.
   std::vector<std::unique_ptr<VariableCell>> own_cells;
   Guarded<std::unique_ptr<Saveable>> source;
@@ -167,18 +169,28 @@ Status BeginSave(KernelContext& context) {
   return OkStatus();
 }
 
-Status OpenSnapshotOfInputs(KernelContext& context) {
-  const auto open = std::make_shared<OpenSnapshot>();
+// The inputs are variables and tensors, or else one resource.
+Result<std::unique_ptr<Saveable>> SnapshotInputs(KernelContext& context, OpenSnapshot& open) {
+  if (context.node().types.inputs[0].dtype == DType::kResource) {
+    SHOAL_ASSIGN_OR_RETURN(Resource * resource, context.InputResource<Resource>(0));
+    open.resource = resource->shared_from_this();
+    return resource->Save();
+  }
   std::vector<VariableToSave> variables;
   for (int i = 0; i < context.num_inputs(); ++i) {
     VariableCell* cell = context.unread_variable(i);
     if (cell == nullptr) {
-      cell = open->own_cells.emplace_back(std::make_unique<VariableCell>()).get();
+      cell = open.own_cells.emplace_back(std::make_unique<VariableCell>()).get();
       VariableCell::UpdateLock({cell}).Assign(context.TakeInput(i));
     }
     variables.push_back({cell, context.node().types.inputs[i].dtype});
   }
-  SHOAL_ASSIGN_OR_RETURN(*open->source.Lock(), SnapshotVariables(std::move(variables)));
+  return SnapshotVariables(std::move(variables));
+}
+
+Status OpenSnapshotOfInputs(KernelContext& context) {
+  const auto open = std::make_shared<OpenSnapshot>();
+  SHOAL_ASSIGN_OR_RETURN(*open->source.Lock(), SnapshotInputs(context, *open));
   context.SetOutput(0, AddStepResource(context, "snapshot", open));
   return OkStatus();
 }

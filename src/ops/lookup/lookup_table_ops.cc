@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <memory>
 
+#include "graph/streamed_save.h"
 #include "kernel/array_shapes.h"
 #include "kernel/bound_kernel.h"
 #include "kernel/op_registry.h"
 #include "ops/lookup/families.h"
 #include "ops/support/handle_kernel.h"
 #include "state/dense_lookup_table.h"
+#include "state/step_resource.h"
 #include "tensor/elements.h"
 #include "tensor/storage.h"
 
@@ -106,13 +108,25 @@ Status ImportTable(KernelContext& context) {
   return table->Import(context.input(1), context.input(2));
 }
 
+Result<LookupTable*> TableToExport(KernelContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(LookupTable * table, context.InputResource<LookupTable>(0));
+  const DType keys = context.attrs()["Tkeys"].AsType();
+  const DType values = context.attrs()["Tvalues"].AsType();
+  if (keys == table->spec().key_dtype && values == table->spec().value_dtype) return table;
+  return InvalidArgument("'", table->key().name, "' is ", table->spec(), ", not one from ", keys,
+                         " to ", values);
+}
+
+Status ExportTableDeferred(KernelContext& context) {
+  SHOAL_ASSIGN_OR_RETURN(LookupTable * table, TableToExport(context));
+  SHOAL_ASSIGN_OR_RETURN(LookupTable::DeferredExport all, table->ExportDeferred());
+  context.SetOutput(0, std::move(all.keys));
+  context.SetOutput(1, AddStepResource(context, "export", all.values));
+  return OkStatus();
+}
+
 Status ExportTable(KernelContext& context) {
-  SHOAL_ASSIGN_OR_RETURN(const LookupTable* table, context.InputResource<LookupTable>(0));
-  if (OutputType(context, 0) != table->spec().key_dtype ||
-      OutputType(context, 1) != table->spec().value_dtype) {
-    return InvalidArgument("'", table->key().name, "' is ", table->spec(), ", not one from ",
-                           OutputType(context, 0), " to ", OutputType(context, 1));
-  }
+  SHOAL_ASSIGN_OR_RETURN(const LookupTable* table, TableToExport(context));
   SHOAL_ASSIGN_OR_RETURN(KeysAndValues all, table->Export());
   context.SetOutput(0, std::move(all.keys));
   context.SetOutput(1, std::move(all.values));
@@ -168,6 +182,14 @@ OpBuilder OnTable(OpBuilder op) {
       .KernelChecksShapes();
 }
 
+OpBuilder Exporting(OpBuilder op) {
+  return OnTable(op)
+      .Out("keys", "Tkeys")
+      .TypeAttr("Tkeys", kTableKeyTypes)
+      .TypeAttr("Tvalues", kTableValueTypes)
+      .Shape(UnknownEntriesShape);
+}
+
 OpBuilder WithKeys(OpBuilder op, const char* type = "Tin") {
   return OnTable(op).In("keys", type).TypeAttr(type, kTableKeyTypes);
 }
@@ -216,13 +238,14 @@ void DefineLookupTableOps(OpRegistry& ops) {
   WithEntries(ops.Define("InitializeTableV2", "Fills a table."), "Tkey", "Tval")
       .Cpu(ImportTable)
       .Cost(WholeTableCost);
-  OnTable(ops.Define("LookupTableExportV2", "All of a table's keys and values."))
-      .Out("keys", "Tkeys")
+  Exporting(ops.Define("LookupTableExportV2", "All of a table's keys and values."))
       .Out("values", "Tvalues")
-      .TypeAttr("Tkeys", kTableKeyTypes)
-      .TypeAttr("Tvalues", kTableValueTypes)
-      .Shape(UnknownEntriesShape)
       .Cpu(ExportTable)
+      .Cost(WholeTableCost);
+  Exporting(ops.Define(std::string(kDeferredExportOp), "A table's keys, and its values to save."))
+      .Origin(OpOrigin::kPlanner)
+      .Out("values", DType::kResource)
+      .Cpu(ExportTableDeferred)
       .Cost(WholeTableCost);
   OnTable(ops.Define("LookupTableSizeV2", "How many keys a table has."))
       .Out("size", DType::kInt64)

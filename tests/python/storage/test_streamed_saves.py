@@ -1,5 +1,8 @@
 """SaveV2 reads variables in pieces, on its own task or another, and nobody can tell."""
 
+import concurrent.futures
+import time
+
 import numpy as np
 import pytest
 
@@ -110,6 +113,93 @@ def test_a_save_in_a_branch_or_a_loop_runs_only_if_that_does(session, tmp_path, 
     )
 
 
+def planned_ops(session, fetches):
+    options, plan = tf.RunOptions(output_partition_graphs=True), tf.RunMetadata()
+    session.run(fetches, options=options, run_metadata=plan)
+    return {node.op for graph in plan.partition_graphs for node in graph.node}
+
+
+def test_each_iteration_of_a_loop_saves_in_pieces(session, tmp_path):
+    with tf.device("/job:ps/task:0"):
+        variable = tf.Variable(np.zeros(500_000, np.int64), use_resource=True)
+
+    def body(i):
+        with tf.control_dependencies([variable.assign_add(tf.fill([500_000], i)).op]):
+            saved = tf.raw_ops.SaveV2(
+                prefix=tf.strings.join([f"{tmp_path}/m", tf.as_string(i)]),
+                tensor_names=["v"],
+                shape_and_slices=[""],
+                tensors=[variable.read_value()],
+            )
+        with tf.control_dependencies([saved]):
+            return i + 1
+
+    session.run(variable.initializer)
+    loop = tf.while_loop(lambda i: i < 4, body, [np.int64(0)])
+    assert "_ReadPieces" in planned_ops(session, loop)
+    assert [set(load(tmp_path / f"m{i}", "v")) for i in range(4)] == [{0}, {1}, {3}, {6}]
+
+
+@pytest.mark.parametrize("count", [0, 60_000])
+@pytest.mark.parametrize("kind", ["numbers", "strings", "dense", "dense with vector keys"])
+def test_a_look_up_table_is_saved_in_pieces_as_it_is_exported(
+    session, tmp_path, device, kind, count
+):
+    keys = tf.range(count, dtype=tf.int64) * 7 + 1
+    values = tf.cast(tf.stack([keys, -keys, keys], 1), tf.float32)
+    tables = tf.lookup.experimental
+    with tf.device(device):
+        if kind == "numbers":
+            table = tables.MutableHashTable(tf.int64, tf.float32, [0.0] * 3, name="t")
+        elif kind == "strings":
+            keys, values = tf.as_string(keys, width=20), tf.as_string(keys)
+            table = tables.MutableHashTable(tf.string, tf.string, "", name="t")
+        elif kind == "dense":
+            table = tables.DenseHashTable(tf.int64, tf.float32, [0.0] * 3, -1, -2, 8, name="t")
+        else:
+            keys = tf.stack([keys, keys + 1], 1)
+            marks = [-1, -1], [-2, -2]
+            table = tables.DenseHashTable(tf.int64, tf.float32, [0.0] * 3, *marks, 8, name="t")
+    session.run(table.insert(keys, values))
+    session.run(table.remove(keys[::5]))
+    saved_keys, saved_values = table.export()
+    saved = save(tmp_path / "m", keys=saved_keys, values=saved_values)
+    assert "_DeferredExport" in planned_ops(session, saved)
+    for name, exported in zip(["keys", "values"], session.run(table.export()), strict=True):
+        np.testing.assert_array_equal(load(tmp_path / "m", name), exported, strict=True)
+
+
+@pytest.mark.parametrize("change", ["remove", "remove all", "import"])
+def test_keys_that_leave_a_table_during_its_save_keep_their_values(
+    session, tmp_path, device, change
+):
+    keys = tf.range(1000, dtype=tf.int64)
+    with tf.device(device):
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+    session.run(table.insert(keys, keys + 5))
+    saved_keys, saved_values = table.export()
+    # The save waits for a queue, and meanwhile another step changes the table.
+    with tf.device(device):
+        gate = tf.FIFOQueue(1, tf.int32)
+    with tf.control_dependencies([gate.dequeue()]):
+        saved = save(tmp_path / "m", keys=saved_keys, values=saved_values)
+    changed = {
+        "remove": lambda: table.remove(tf.concat([keys[::2], keys[::4] + 5000], 0)),
+        "remove all": lambda: table.remove(keys),
+        "import": lambda: tf.raw_ops.LookupTableImportV2(
+            table_handle=table.resource_handle, keys=keys[:3] + 2000, values=keys[:3] + 2005
+        ),
+    }[change]()
+    opened = gate.enqueue(0)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        saving = pool.submit(session.run, saved)
+        time.sleep(0.2)
+        for step in (changed, changed, opened):
+            session.run(step)
+        saving.result()
+    np.testing.assert_array_equal(load(tmp_path / "m", "values"), load(tmp_path / "m", "keys") + 5)
+
+
 @both_kinds
 def test_failures_name_their_cause_and_leave_nothing(session, tmp_path, device, resource):
     with tf.device(device):
@@ -158,9 +248,7 @@ def test_many_strings_are_saved_in_pieces_as_one_tensor(stock, session, tmp_path
     with tf.device(device):
         variable = tf.Variable(first)
     session.run(variable.initializer, {first: words})
-    options, plan = tf.RunOptions(output_partition_graphs=True), tf.RunMetadata()
-    session.run(save(tmp_path / "model", words=variable), options=options, run_metadata=plan)
-    ops = {node.op for graph in plan.partition_graphs for node in graph.node}
+    ops = planned_ops(session, save(tmp_path / "model", words=variable))
     assert any("ReadPieces" in op for op in ops) == ("ps" in device)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".data-00000-of-00001", ".index"]
     np.testing.assert_array_equal(load(tmp_path / "model", "words"), words)
