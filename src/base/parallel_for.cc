@@ -16,6 +16,8 @@
 namespace shoal {
 namespace {
 
+constinit thread_local bool are_cores_taken = false;
+
 // Shared with helpers that may start after the loop is over; they then find nothing to claim and
 // never touch `body`.
 struct Loop {
@@ -27,11 +29,14 @@ struct Loop {
 
   void Work() {
     for (int64_t begin = 0; (begin = next.fetch_add(chunk, std::memory_order_relaxed)) < count;) {
+      const bool were_taken = are_cores_taken;
+      are_cores_taken |= count - begin > chunk * AvailableCores();
       try {
         if (!failed.load(std::memory_order_relaxed)) body(begin, std::min(begin + chunk, count));
       } catch (...) {
         if (!failed.exchange(true)) failure = std::current_exception();
       }
+      are_cores_taken = were_taken;
       if (unfinished.fetch_sub(1, std::memory_order_acq_rel) == 1) unfinished.notify_one();
     }
   }
@@ -58,7 +63,7 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
   // Enough chunks that a helper which starts late, or is descheduled, costs little.
   constexpr int64_t kChunksPerCore = 16;
   const int64_t cores = AvailableCores();
-  if (cores == 1) return body(0, count);
+  if (cores == 1 || are_cores_taken) return body(0, count);
   grain = std::max<int64_t>(grain, 1);
   const int64_t chunk = grain * std::max<int64_t>(1, count / grain / (cores * kChunksPerCore));
   const auto loop = std::make_shared<Loop>(count, chunk, body);
@@ -72,6 +77,8 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
   loop->Wait();
   if (loop->failure) std::rethrow_exception(std::move(loop->failure));
 }
+
+bool AreCoresTaken() { return are_cores_taken; }
 
 void StreamingCopy(void* to, const void* from, size_t bytes) {
   auto* out = static_cast<char*>(to);

@@ -22,6 +22,10 @@ void ParallelFor(int64_t count, int64_t grain, const Body& body) {
   }
 }
 
+// Whether this thread works for a loop that has enough left for every other core. A loop within
+// that runs on this thread alone.
+bool AreCoresTaken();
+
 // memcpy that uses all cores, and bypasses the cache, when the size warrants it.
 void ParallelCopy(void* to, const void* from, size_t bytes);
 

@@ -33,6 +33,31 @@ RowReducer RowReducerFor(Op op, DType dtype) {
   return dtype == DType::kFloat64 ? RowReducerOf<double>(op) : nullptr;
 }
 
+// Adds up rows in their order, with the sums in registers. Vectors overlap at the end of a row,
+// which must not be shorter than one.
+void SumColumns(float* out, const float* in, int64_t stride, int64_t rows, int64_t width) {
+  const hn::ScalableTag<float> d;
+  const int64_t lanes = Lanes(d);
+  for (int64_t first = 0; first < width; first += 4 * lanes) {
+    const auto column = [&](int i) { return std::min(first + i * lanes, width - lanes); };
+    const int64_t at[] = {column(0), column(1), column(2), column(3)};
+    const float* row = in;
+    auto w = LoadU(d, row + at[0]), x = LoadU(d, row + at[1]), y = LoadU(d, row + at[2]),
+         z = LoadU(d, row + at[3]);
+    for (int64_t i = 1; i < rows; ++i) {
+      row += stride;
+      w = Add(w, LoadU(d, row + at[0]));
+      x = Add(x, LoadU(d, row + at[1]));
+      y = Add(y, LoadU(d, row + at[2]));
+      z = Add(z, LoadU(d, row + at[3]));
+    }
+    StoreU(w, d, out + at[0]);
+    StoreU(x, d, out + at[1]);
+    StoreU(y, d, out + at[2]);
+    StoreU(z, d, out + at[3]);
+  }
+}
+
 }  // namespace
 }  // namespace shoal::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -45,6 +70,8 @@ namespace {
 constexpr int64_t kRowBlock = 16384;
 constexpr int64_t kColumnBlock = 128;
 constexpr int64_t kTileBytes = 2048;
+// The floats in the widest target's vectors.
+constexpr int64_t kMostLanes = 16;
 
 int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
@@ -86,6 +113,7 @@ Tensor ReduceRowBlocks(Op op, const Tensor& x, AlongAxis axes, Target target) {
 Tensor ReduceColumnBlocks(Op op, const Tensor& x, AlongAxis axes, Target target) {
   const auto size = static_cast<int64_t>(SizeOf(x.dtype()));
   const Loop loop = FindLoop(op, x.dtype(), target);
+  const bool sums_floats = op == Op::kAdd && x.dtype() == DType::kFloat32;
   const int64_t blocks = DivideUp(axes.length, kColumnBlock);
   const int64_t row_bytes = axes.inner * size;
   const int64_t tiles = DivideUp(row_bytes, kTileBytes);
@@ -102,6 +130,12 @@ Tensor ReduceColumnBlocks(Op op, const Tensor& x, AlongAxis axes, Target target)
                   const char* in =
                       x.data<char>() + (block / blocks * axes.length + first) * row_bytes + offset;
                   char* out = result.mutable_data<char>() + block * row_bytes + offset;
+                  if (sums_floats && width >= kMostLanes) {
+                    SHOAL_FOR_TARGET(target, SumColumns)
+                    (reinterpret_cast<float*>(out), reinterpret_cast<const float*>(in), axes.inner,
+                     rows, width);
+                    continue;
+                  }
                   std::memcpy(out, in, width * size);
                   for (int64_t r = 1; r < rows; ++r) loop(out, {{out, in + r * row_bytes}}, width);
                 }
