@@ -61,7 +61,7 @@ OpBuilder AsComposite(OpBuilder op) {
 }
 
 CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
-                                 std::string_view nested_op)
+                                 std::initializer_list<std::string_view> nested_ops)
     : num_inputs_(static_cast<int>(node.types.inputs.size())) {
   const std::vector<std::string>& op_names = node.attrs["ops"].AsStrings();
   const std::vector<std::string>& names = node.attrs["names"].AsStrings();
@@ -82,7 +82,7 @@ CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
     const OpDefinition* op = ops.Find(op_names[i]);
     Require(op != nullptr && op->role == OpRole::kOrdinary && !op->is_stateful &&
             !op->waits_for_files);
-    Require(op->FindAttr("results") == nullptr || op->name == nested_op);
+    Require(op->FindAttr("results") == nullptr || std::ranges::count(nested_ops, op->name) != 0);
     Signature own = ResolveSignature(*op, attrs[i]).ValueOrThrow();
     Member& member = members_.emplace_back();
     const std::vector<int> taken = take(operands, own.inputs);

@@ -36,8 +36,9 @@ OpBuilder AsComposite(OpBuilder op);
 class CompositeKernel : public Kernel {
  public:
   // Throws Error if the attrs, which may have come from a peer, do not fit together. No member may
-  // itself be a composite, unless its op is `nested_op`.
-  CompositeKernel(const OpRegistry& ops, const KernelNode& node, std::string_view nested_op = {});
+  // itself be a composite, unless its op is among `nested_ops`.
+  CompositeKernel(const OpRegistry& ops, const KernelNode& node,
+                  std::initializer_list<std::string_view> nested_ops = {});
 
   Status Compute(KernelContext& context) final;
 

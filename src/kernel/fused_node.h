@@ -16,6 +16,8 @@ inline constexpr std::string_view kFusedOp = "_Fused";
 inline constexpr std::string_view kFusedRefUpdateOp = "_FusedRefUpdate";
 inline constexpr std::string_view kFusedHandleUpdateOp = "_FusedHandleUpdate";
 inline constexpr int kMaxFusedMembers = 256;
+// Weights of up to this many elements stay in the cache while blocks of rows pass through them.
+inline constexpr int64_t kMaxCachedWeights = 16 << 10;
 
 enum class FusedRole : uint8_t {
   kNone,

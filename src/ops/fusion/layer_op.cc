@@ -2,9 +2,10 @@
 #include <map>
 
 #include "kernel/array_shapes.h"
-#include "kernel/composite_kernel.h"
+#include "kernel/fused_node.h"
 #include "kernel/map_elements.h"
 #include "ops/fusion/families.h"
+#include "ops/fusion/row_rules.h"
 #include "ops/nn/convolution.h"
 #include "simd/matmul.h"
 #include "tensor/elements.h"
@@ -14,10 +15,10 @@ namespace {
 
 // Its members are a MatMul or a Conv2D, and then those of these that there are: a Reshape, the
 // addition of a bias, and a Relu or a ReluGrad. Others may take the Shape of any of them.
-class LayerKernel final : public CompositeKernel {
+class LayerKernel final : public CutsOwnRows {
  public:
   LayerKernel(const OpRegistry& ops, const KernelNode& node)
-      : CompositeKernel(ops, node),
+      : CutsOwnRows(ops, node),
         product_(members()[0]),
         types_(node.types.outputs),
         x_(InputOf(product_, 0)),
@@ -51,7 +52,30 @@ class LayerKernel final : public CompositeKernel {
     }
   }
 
+  RowCut CutRows(std::span<const Token> inputs) const override {
+    if (convolves_ || product_.attrs()["transpose_a"].AsBool()) return {};
+    const std::optional<Layout> layout =
+        LayOut([&](int i) -> const Tensor& { return inputs[i].tensor; });
+    const int64_t weights = inputs[weights_].tensor.size();
+    // An input cannot be both cut and whole.
+    const auto is_whole = [&](int input) { return input == weights_ || input == bias_; };
+    if (!layout || weights > kMaxCachedWeights || is_whole(x_) ||
+        (gate_ != kNone && is_whole(gate_)))
+      return {};
+    RowCut cut = {std::vector(kinds_.size(), layout->result), std::vector<bool>(inputs.size())};
+    cut.cuts[x_] = true;
+    if (gate_ != kNone) cut.cuts[gate_] = true;
+    if (shape_ != kNone) cut.shape_operand = shape_;
+    cut.weights = weights;
+    for (size_t i = 0; i < kinds_.size(); ++i) cut.settled.push_back(ShapeOutput(i, *layout));
+    return cut;
+  }
+
  private:
+  struct Layout {
+    Shape product;
+    Shape result;
+  };
   enum class Result : uint8_t { kValues, kShape, kShapeOfProduct };
 
   static constexpr int kNone = -1;
@@ -88,42 +112,55 @@ class LayerKernel final : public CompositeKernel {
            bias.dim(bias.rank() - 1) == width && bias.num_elements() == width;
   }
 
+  // Empty if the members' own kernels must decide.
+  std::optional<Layout> LayOut(FunctionRef<const Tensor&(int)> input) const try {
+    if (input(x_).size() == 0 || input(weights_).size() == 0) return {};
+    const std::optional<Shape> product = ShapeOfProduct(input(x_), input(weights_));
+    if (!product || product->num_elements() == 0 || product->num_elements() > INT32_MAX) return {};
+    Shape shape = *product;
+    if ((shape_ != kNone && !Reshape(input(shape_), shape)) ||
+        (bias_ != kNone && !IsBias(input(bias_).shape(), shape)) ||
+        (gate_ != kNone && (convolves_ || input(gate_).shape() != shape))) {
+      return {};
+    }
+    return Layout{*product, std::move(shape)};
+  } catch (const Error&) {
+    return {};  // The result is too large, as the product itself will say.
+  }
+
+  // No value for the output that is no shape.
+  Tensor ShapeOutput(size_t output, const Layout& layout) const {
+    if (kinds_[output] == Result::kValues) return {};
+    const Shape& shape = kinds_[output] == Result::kShape ? layout.result : layout.product;
+    return ConvertElements(Tensor::Vector<int64_t>(shape.dims()), types_[output].dtype);
+  }
+
   bool TakeShortcut(KernelContext& context) const override {
+    const std::optional<Layout> layout =
+        LayOut([&](int i) -> const Tensor& { return context.input(i); });
+    if (!layout) return false;
     const Tensor& x = context.input(x_);
     const Tensor& weights = context.input(weights_);
-    if (x.size() == 0 || weights.size() == 0) return false;
-    const std::optional<Shape> product = ShapeOfProduct(x, weights);
-    if (!product || product->num_elements() == 0 || product->num_elements() > INT32_MAX)
-      return false;
-    Shape shape = *product;
-    if ((shape_ != kNone && !Reshape(context.input(shape_), shape)) ||
-        (bias_ != kNone && !IsBias(context.input(bias_).shape(), shape)) ||
-        (gate_ != kNone && (convolves_ || context.input(gate_).shape() != shape))) {
-      return false;
-    }
+    const Shape& shape = layout->result;
     const auto values_of = [&](int input) {
       return input == kNone ? nullptr : context.input(input).data<float>();
     };
     const simd::Epilogue epilogue = {values_of(bias_), rectifies_, values_of(gate_)};
-    const Tensor values = convolves_
-                              ? Convolve(product_.attrs(), x, weights, epilogue).Reshaped(shape)
-                              : Multiply(x, weights, shape, epilogue);
     for (int i = 0; i < context.num_outputs(); ++i) {
-      if (kinds_[i] == Result::kValues) {
-        context.SetOutput(i, values);
+      if (kinds_[i] != Result::kValues) {
+        context.SetOutput(i, ShapeOutput(i, *layout));
+      } else if (convolves_) {
+        context.SetOutput(i, Convolve(product_.attrs(), x, weights, epilogue).Reshaped(shape));
       } else {
-        const Shape& whose = kinds_[i] == Result::kShape ? shape : *product;
-        context.SetOutput(i,
-                          ConvertElements(Tensor::Vector<int64_t>(whose.dims()), types_[i].dtype));
+        Multiply(x, weights, epilogue, context.Allocate(i, shape));
       }
     }
     return true;
   }
 
-  Tensor Multiply(const Tensor& x, const Tensor& weights, const Shape& shape,
-                  const simd::Epilogue& epilogue) const {
-    Tensor out(DType::kFloat32, shape);
-    const int64_t width = shape.dim(shape.rank() - 1);
+  void Multiply(const Tensor& x, const Tensor& weights, const simd::Epilogue& epilogue,
+                Tensor& out) const {
+    const int64_t width = out.dim(out.rank() - 1);
     const int64_t rows = out.size() / width;
     simd::Multiply(DType::kFloat32, {.a = {x.raw(), product_.attrs()["transpose_a"].AsBool()},
                                      .b = {weights.raw(), product_.attrs()["transpose_b"].AsBool()},
@@ -132,7 +169,6 @@ class LayerKernel final : public CompositeKernel {
                                      .n = width,
                                      .k = x.size() / rows,
                                      .epilogue = epilogue});
-    return out;
   }
 
   const Member& product_;
@@ -165,7 +201,7 @@ int64_t LayerCost(const KernelContext& context) {
 }  // namespace
 
 void DefineLayerOps(OpRegistry& ops) {
-  DefineComposite<LayerKernel>(ops, "_Layer",
+  DefineComposite<LayerKernel>(ops, kLayerOp,
                                "A product with its bias and its ReLU, or with a ReLU's gradient.")
       .Cost(LayerCost);
 }

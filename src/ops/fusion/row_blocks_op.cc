@@ -1,5 +1,6 @@
-// The planner's op for the nodes between a model's layers, whose time goes into passes over memory.
-// Only a run knows the shapes, and so which of them can go through their rows together.
+// The planner's op for a model's narrow layers and the nodes between its layers, whose time goes
+// into passes over memory. Only a run knows the shapes, and so which of them can go through their
+// rows together.
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +9,6 @@
 #include "kernel/fused_node.h"
 #include "ops/fusion/families.h"
 #include "ops/fusion/row_pass.h"
-#include "ops/fusion/transposed_product.h"
 
 namespace shoal {
 namespace {
@@ -16,19 +16,20 @@ namespace {
 class RowBlocksKernel final : public CompositeKernel {
  public:
   RowBlocksKernel(const OpRegistry& ops, const KernelNode& node)
-      : CompositeKernel(ops, node, kTransposedProductOp) {
+      : CompositeKernel(ops, node, {kLayerOp, kTransposedProductOp}) {
     for (const Member& member : members()) {
       candidates_.push_back({&member, RowRuleOf(member.op(), member.attrs()),
                              TakesUnstretched(member.op(), member.attrs())});
+      multiplies_ |= member.op() == "MatMul" || member.op() == kLayerOp;
     }
   }
 
  private:
   // Each round takes up the members whose operands are there, and ends with one pass.
   Status RunMembers(std::span<Token> values) const override {
-    constexpr size_t kSmallBytes = 128 << 10;
-    const auto is_large = [](const Token& token) {
-      return token.tensor.has_value() && token.tensor.byte_size() >= kSmallBytes;
+    const size_t small_bytes = multiplies_ ? 64 << 10 : 128 << 10;
+    const auto is_large = [&](const Token& token) {
+      return token.tensor.has_value() && token.tensor.byte_size() >= small_bytes;
     };
     if (std::ranges::none_of(values, is_large)) return CompositeKernel::RunMembers(values);
 
@@ -77,6 +78,7 @@ class RowBlocksKernel final : public CompositeKernel {
   }
 
   std::vector<RowPass::Candidate> candidates_;
+  bool multiplies_ = false;
 };
 
 // A short vector of integers may be the shape of something that a member fills.

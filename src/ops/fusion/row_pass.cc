@@ -9,7 +9,10 @@
 
 #include "base/memory_limit.h"
 #include "base/parallel_for.h"
+#include "kernel/array_shapes.h"
 #include "kernel/window.h"
+#include "simd/matmul.h"
+#include "simd/reduce.h"
 
 namespace shoal {
 namespace {
@@ -19,6 +22,10 @@ constexpr int64_t kBlockBytes = 128 << 10;
 constexpr int64_t kMinUnits = 8;
 // It is not the number of cores, on which no result may depend.
 constexpr int64_t kMinBlocks = 8;
+constexpr int64_t kMaxShards = 16;
+// Blocks of much fewer rows, on average, would not repay reading a product's matrix, or adding up
+// its gradient.
+constexpr int64_t kMinProductRows = 64;
 
 int64_t BytesIn(const Shape& shape, DType dtype) {
   return std::min<int64_t>(shape.num_elements(), INT64_MAX / 1024) *
@@ -34,8 +41,9 @@ bool RowPass::Add(const Candidate& candidate) {
   const auto is_pending = [&](int value) { return IsPending(value); };
   const bool follows = std::ranges::any_of(member.operands, is_pending);
   // The rules read integers, so none may be pending.
-  if (rule == RowRule::kNone || (rule == RowRule::kReshapes && !follows) || types.empty() ||
-      (!IsFloating(types[0].dtype) && types[0].dtype != DType::kBool)) {
+  const auto type = std::ranges::find_if(
+      types, [](EdgeType each) { return IsFloating(each.dtype) || each.dtype == DType::kBool; });
+  if (rule == RowRule::kNone || (rule == RowRule::kReshapes && !follows) || type == types.end()) {
     return false;
   }
   absl::InlinedVector<Token, 6> operands;
@@ -44,7 +52,7 @@ bool RowPass::Add(const Candidate& candidate) {
   // So few elements lie in the Tensor itself, where its reshapes could not share them.
   const auto is_tiny = [](const Shape& shape) { return shape.num_elements() <= 8; };
   if (cut.shapes.empty() ||
-      (types[0].dtype == DType::kBool && std::ranges::any_of(cut.shapes, is_tiny)))
+      (type->dtype == DType::kBool && std::ranges::any_of(cut.shapes, is_tiny)))
     return false;
 
   int64_t units = units_;
@@ -53,32 +61,47 @@ bool RowPass::Add(const Candidate& candidate) {
     units = std::gcd(units, shape.dim(0));
     bytes = std::max(bytes, BytesIn(shape, dtype));
   };
-  for (const Shape& shape : cut.shapes) include(shape, types[0].dtype);
+  for (const Shape& shape : cut.shapes) {
+    if (!cut.sums) include(shape, type->dtype);
+  }
   for (size_t i = 0; i < operands.size(); ++i) {
     const Tensor& operand = operands[i].tensor;
-    if (!cut.cuts[i] && IsPending(member.operands[i])) return false;
+    const State state = states_[member.operands[i]];
+    if (state == State::kSummed || (state == State::kInBlocks && !cut.cuts[i])) return false;
     if (cut.cuts[i]) include(operand.shape(), operand.dtype());
   }
-  if (!follows && bytes < kBlockBytes) return false;
+  const int64_t products = cut.weights > 0 ? cut.weights * operands[0].tensor.dim(0) : 0;
+  if (!follows && bytes < kBlockBytes && products < simd::kGrainProducts / 4) return false;
   bytes = std::max(bytes, largest_bytes_);
   if (units < kMinUnits || bytes / units > 2 * kBlockBytes ||
       std::cmp_greater(bytes, MemoryLimit::OfProcess().bytes)) {
     return false;
   }
+  const int64_t weights = weights_ + cut.weights;
+  if (weights > 0 && (products_ + products) / weights < kMinProductRows / 2 * (bytes / kBlockBytes))
+    return false;
 
   units_ = units;
   largest_bytes_ = bytes;
+  weights_ = weights;
+  products_ += products;
   for (int i = 0; i < member.num_outputs; ++i) {
-    values_[member.first_value + i].tensor =
-        Tensor::Borrow(types[i].dtype, cut.shapes[i], nullptr, nullptr);
-    is_pending_[member.first_value + i] = true;
+    const int value = member.first_value + i;
+    if (!cut.settled.empty() && cut.settled[i].has_value()) {
+      values_[value].tensor = std::move(cut.settled[i]);
+    } else {
+      values_[value].tensor = Tensor::Borrow(types[i].dtype, cut.shapes[i], nullptr, nullptr);
+      states_[value] = cut.sums ? State::kSummed : State::kInBlocks;
+    }
   }
   steps_.push_back({candidate, std::move(cut)});
   return true;
 }
 
-// What is read in the cache, or is never needed whole, saves a trip to memory.
+// What is read in the cache, or is never needed whole, saves a trip to memory. Products also save
+// sharing each of them out among the cores.
 bool RowPass::Pays(const std::vector<bool>& is_needed) const {
+  if (products_ >= 8 * simd::kGrainProducts && steps_.size() > 1 && CountBlocks() > 1) return true;
   double saved = 0;
   for (const Step& step : steps_) {
     const auto bytes = [&](int value) {
@@ -91,10 +114,17 @@ bool RowPass::Pays(const std::vector<bool>& is_needed) const {
     }
     for (int i = 0; i < step.member->num_outputs; ++i) {
       const int value = step.member->first_value + i;
-      if (works && !is_needed[value]) saved += bytes(value);
+      if (works && IsPending(value) && !is_needed[value]) saved += bytes(value);
     }
   }
   return largest_bytes_ >= 4 * kBlockBytes && saved >= static_cast<double>(largest_bytes_) / 2;
+}
+
+int64_t RowPass::CountBlocks() const {
+  const int64_t by_cache = (largest_bytes_ + kBlockBytes - 1) / kBlockBytes;
+  const int64_t for_cores =
+      weights_ > 0 ? std::min(kMinBlocks, products_ / weights_ / kMinProductRows) : kMinBlocks;
+  return std::min(units_, std::max(by_cache, for_cores));
 }
 
 void RowPass::FindLastReads() {
@@ -107,7 +137,7 @@ void RowPass::FindLastReads() {
   }
 }
 
-void RowPass::AllocateWholes(const std::vector<bool>& is_needed) {
+void RowPass::AllocateWholes(const std::vector<bool>& is_needed, int64_t shards) {
   std::vector<int> sources(values_.size());
   std::iota(sources.begin(), sources.end(), 0);
   must_be_stretched_ = is_needed;
@@ -120,9 +150,10 @@ void RowPass::AllocateWholes(const std::vector<bool>& is_needed) {
   }
   wholes_.resize(values_.size());
   for (size_t value = 0; value < values_.size(); ++value) {
-    if (!is_pending_[value] || !is_needed[value]) continue;
     const Tensor& made = values_[sources[value]].tensor;
     Tensor& room = wholes_[sources[value]];
+    if (states_[value] == State::kSummed) room = Tensor(made.dtype(), {shards, made.size()});
+    if (states_[value] != State::kInBlocks || !is_needed[value]) continue;
     if (!room.has_value()) room = Tensor(made.dtype(), made.shape());
     wholes_[value] = room.Reshaped(values_[value].tensor.shape());
   }
@@ -130,15 +161,18 @@ void RowPass::AllocateWholes(const std::vector<bool>& is_needed) {
 
 Shape RowPass::ShapeIn(Block block, int value) const {
   Shape shape = values_[value].tensor.shape();
-  shape.set_dim(0, shape.dim(0) / units_ * (block.end - block.begin));
+  if (states_[value] == State::kInBlocks)
+    shape.set_dim(0, shape.dim(0) / units_ * (block.end - block.begin));
   return shape;
 }
 
 Tensor RowPass::PlaceIn(Block block, int value) const {
   const Tensor& whole = wholes_[value];
   if (!whole.has_value()) return {};
-  return Tensor::Borrow(whole.dtype(), ShapeIn(block, value),
-                        whole.data<char>() + whole.byte_size() / units_ * block.begin, nullptr);
+  const size_t offset = states_[value] == State::kSummed
+                            ? whole.byte_size() / whole.dim(0) * block.shard
+                            : whole.byte_size() / units_ * block.begin;
+  return Tensor::Borrow(whole.dtype(), ShapeIn(block, value), whole.data<char>() + offset, nullptr);
 }
 
 bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) const {
@@ -156,7 +190,12 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
   const std::span<Token> outputs = blocks.subspan(member.first_value, member.num_outputs);
   absl::InlinedVector<Tensor, 2> places;
   for (int i = 0; i < member.num_outputs; ++i) {
-    places.push_back(PlaceIn(block, member.first_value + i));
+    const int value = member.first_value + i;
+    places.push_back(PlaceIn(block, value));
+    if (step.cut.shape_operand && IsPending(value)) {
+      Tensor& shape = operands[*step.cut.shape_operand].tensor;
+      shape = IndexVector(shape.dtype(), ShapeIn(block, value).dims());
+    }
   }
 
   if (step.rule == RowRule::kReshapes) {
@@ -165,47 +204,71 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
     outputs[0] = operands[member.op() == "Fill" ? 1 : 0];
   } else {
     KernelContext context(member.kernel->node(), operands, outputs);
-    context.set_places(places);
+    if (!step.cut.sums || block.starts_shard) context.set_places(places);
     if (!member.kernel->Run(context).ok()) return false;
   }
 
-  const bool may_be_unstretched =
-      step.takes_unstretched || step.cut.only_stretches || step.rule == RowRule::kStretches;
   for (int i = 0; i < member.num_outputs; ++i) {
     const int value = member.first_value + i;
-    Tensor& made = outputs[i].tensor;
-    if (made.dtype() != values_[value].tensor.dtype()) return false;
-    if (Shape shape = ShapeIn(block, value); made.shape() != shape) {
-      if (!may_be_unstretched) return false;
-      if (!must_be_stretched_[value]) continue;
-      made = Broadcast(made, std::move(shape), places[i]).ValueOrThrow();
-    }
-    if (places[i].has_value() && made.raw() != places[i].raw()) {
-      std::memcpy(places[i].mutable_raw(), made.raw(), made.byte_size());
-      // Its reshapes then lie in place too.
-      made = places[i];
-    }
+    if (IsPending(value) && !KeepOutput(step, block, value, outputs[i].tensor, places[i]))
+      return false;
+  }
+  return true;
+}
+
+bool RowPass::KeepOutput(const Step& step, Block block, int value, Tensor& made,
+                         Tensor& place) const {
+  if (made.dtype() != values_[value].tensor.dtype()) return false;
+  if (Shape shape = ShapeIn(block, value); made.shape() != shape) {
+    if (!step.takes_unstretched && !step.cut.only_stretches && step.rule != RowRule::kStretches)
+      return false;
+    if (!must_be_stretched_[value]) return true;
+    made = Broadcast(made, std::move(shape), place).ValueOrThrow();
+  }
+  if (step.cut.sums && !block.starts_shard) {
+    simd::FindLoop(simd::Op::kAdd, made.dtype())(place.mutable_raw(), {{place.raw(), made.raw()}},
+                                                 made.size());
+    made = Tensor();
+  } else if (place.has_value() && made.raw() != place.raw()) {
+    std::memcpy(place.mutable_raw(), made.raw(), made.byte_size());
+    // Its reshapes then lie in place too.
+    made = place;
   }
   return true;
 }
 
 bool RowPass::RunInBlocks(const std::vector<bool>& is_needed) try {
-  AllocateWholes(is_needed);
-  const int64_t by_cache = kBlockBytes / std::max<int64_t>(1, largest_bytes_ / units_);
-  const int64_t size = std::max<int64_t>(1, std::min(by_cache, units_ / kMinBlocks));
+  const int64_t count = CountBlocks();
+  const bool sums = std::ranges::count(states_, State::kSummed) != 0;
+  const int64_t shards = sums ? std::min(count, kMaxShards) : count;
+  const int64_t each = (count + shards / 2) / shards;
+  AllocateWholes(is_needed, shards);
   std::atomic<bool> fits = true;
-  ParallelFor(units_, size, [&](int64_t begin, int64_t end) {
+  ParallelFor(shards, 1, [&](int64_t begin, int64_t end) {
     std::vector<Token> blocks(values_.size());
-    for (; begin < end && fits; begin += size) {
-      const Block block = {begin, std::min(begin + size, end)};
-      const auto runs = [&](const Step& step) { return RunStep(step, block, blocks); };
-      if (!std::ranges::all_of(steps_, runs)) fits = false;
+    for (int64_t shard = begin; shard < end; ++shard) {
+      const int64_t first = units_ * shard / shards;
+      const int64_t size = units_ * (shard + 1) / shards - first;
+      const int64_t parts = std::min(size, each);
+      for (int64_t i = 0; i < parts && fits; ++i) {
+        const Block block = {first + size * i / parts, first + size * (i + 1) / parts, shard,
+                             i == 0};
+        const auto runs = [&](const Step& step) { return RunStep(step, block, blocks); };
+        if (!std::ranges::all_of(steps_, runs)) fits = false;
+      }
     }
   });
-  for (size_t value = 0; value < values_.size() && fits; ++value) {
-    if (is_pending_[value]) values_[value].tensor = std::move(wholes_[value]);
+  if (!fits) return false;
+  for (size_t value = 0; value < values_.size(); ++value) {
+    if (states_[value] != State::kSummed) continue;
+    Tensor& sum = wholes_[value];
+    sum = simd::Reduce(simd::Op::kAdd, sum, {1, shards, sum.dim(1)})
+              .Reshaped(values_[value].tensor.shape());
   }
-  return fits;
+  for (size_t value = 0; value < values_.size(); ++value) {
+    if (states_[value] != State::kOutside) values_[value].tensor = std::move(wholes_[value]);
+  }
+  return true;
 } catch (const Error&) {
   return false;  // The members will say why, each in its own name.
 }

@@ -5,7 +5,6 @@
 
 #include "kernel/fused_node.h"
 #include "kernel/map_elements.h"
-#include "ops/fusion/transposed_product.h"
 #include "ops/math/elementwise_ops.h"
 #include "tensor/elements.h"
 
@@ -48,6 +47,13 @@ bool CutAlongAxes(const BoundKernel& kernel, std::span<const Token> operands, in
   return std::ranges::all_of(given, [&](int64_t axis) { return spares_first(axis, rank); });
 }
 
+bool CutProduct(const Attrs& attrs, std::span<const Token> operands, RowCut& cut) {
+  cut.sums = attrs["transpose_a"].AsBool();
+  cut.cuts = {true, cut.sums};
+  cut.weights = cut.sums ? cut.shapes[0].num_elements() : operands[1].tensor.size();
+  return cut.weights <= kMaxCachedWeights && !(cut.sums && attrs["transpose_b"].AsBool());
+}
+
 // For shapes of one rank.
 bool StretchesTo(const Shape& from, const Shape& to) {
   return std::ranges::equal(from.dims(), to.dims(),
@@ -74,29 +80,49 @@ bool TakesUnstretched(std::string_view op, const Attrs& attrs) {
 RowRule RowRuleOf(std::string_view op, const Attrs& attrs) {
   using enum RowRule;
   static const auto& rules = *new std::map<std::string_view, RowRule>{
-      {kFusedOp, kBroadcasts},       {"AddN", kBroadcasts},
-      {"BatchMatMul", kBroadcasts},  {"BatchMatMulV2", kBroadcasts},
-      {"Cast", kBroadcasts},         {"Select", kSelects},
-      {"AvgPool", kFirstOperand},    {"BiasAdd", kFirstOperand},
-      {"LogSoftmax", kFirstOperand}, {"MaxPool", kFirstOperand},
-      {"Softmax", kFirstOperand},    {"MaxPoolGrad", kAllOperands},
-      {"ConcatV2", kAlongAxes},      {"GatherV2", kAlongAxes},
-      {"Max", kAlongAxes},           {"Mean", kAlongAxes},
-      {"Min", kAlongAxes},           {"Pack", kAlongAxes},
-      {"Split", kAlongAxes},         {"SplitV", kAlongAxes},
-      {"Sum", kAlongAxes},           {"Tile", kAlongAxes},
-      {"Transpose", kAlongAxes},     {"Unpack", kAlongAxes},
-      {"ExpandDims", kReshapes},     {"Reshape", kReshapes},
-      {"Squeeze", kReshapes},        {"BroadcastTo", kStretches},
-      {"Fill", kStretches},          {kTransposedProductOp, kTransposedProduct},
+      {kFusedOp, kBroadcasts},
+      {"AddN", kBroadcasts},
+      {"BatchMatMul", kBroadcasts},
+      {"BatchMatMulV2", kBroadcasts},
+      {"Cast", kBroadcasts},
+      {"Select", kSelects},
+      {"AvgPool", kFirstOperand},
+      {"BiasAdd", kFirstOperand},
+      {"LogSoftmax", kFirstOperand},
+      {"MaxPool", kFirstOperand},
+      {"Softmax", kFirstOperand},
+      {"MaxPoolGrad", kAllOperands},
+      {"ConcatV2", kAlongAxes},
+      {"GatherV2", kAlongAxes},
+      {"Max", kAlongAxes},
+      {"Mean", kAlongAxes},
+      {"Min", kAlongAxes},
+      {"Pack", kAlongAxes},
+      {"Split", kAlongAxes},
+      {"SplitV", kAlongAxes},
+      {"Sum", kAlongAxes},
+      {"Tile", kAlongAxes},
+      {"Transpose", kAlongAxes},
+      {"Unpack", kAlongAxes},
+      {"ExpandDims", kReshapes},
+      {"Reshape", kReshapes},
+      {"Squeeze", kReshapes},
+      {"BroadcastTo", kStretches},
+      {"Fill", kStretches},
+      {kTransposedProductOp, kOwn},
+      {kLayerOp, kOwn},
+      {"MatMul", kMultiplies},
+      {"SoftmaxCrossEntropyWithLogits", kAllOperands},
+      {"SparseSoftmaxCrossEntropyWithLogits", kAllOperands},
+      {"BiasAddGrad", kSums},
   };
   if (const auto found = rules.find(op); found != rules.end()) return found->second;
   return PureFunctionOf(op, attrs) ? kBroadcasts : kNone;
 }
 
 RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> operands) {
-  if (rule == RowRule::kTransposedProduct) {
-    return static_cast<const TransposedProductKernel*>(kernel.kernel())->CutRows(operands);
+  if (rule == RowRule::kOwn) {
+    return static_cast<const CutsOwnRows*>(kernel.kernel())->CutRows(operands);
   }
   const OpDefinition& op = kernel.op();
   std::vector<Token> outputs(kernel.node().types.outputs.size());
@@ -117,8 +143,14 @@ RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> ope
   };
   switch (rule) {
     case RowRule::kNone:
-    case RowRule::kTransposedProduct:
+    case RowRule::kOwn:
       return {};
+    case RowRule::kMultiplies:
+      if (!CutProduct(kernel.node().attrs, operands, cut)) return {};
+      break;
+    case RowRule::kSums:
+      cut.cuts[0] = cut.sums = true;
+      break;
     case RowRule::kBroadcasts:
     case RowRule::kSelects:
       for (size_t i = 0; i < operands.size(); ++i) cut_if_whole(i);
@@ -129,12 +161,22 @@ RowCut CutIntoRows(RowRule rule, const BoundKernel& kernel, std::span<Token> ope
       cut.cuts[0] = true;
       break;
     case RowRule::kAllOperands:
+      if (op.name == "SoftmaxCrossEntropyWithLogits" &&
+          operands[0].tensor.shape() != operands[1].tensor.shape())
+        return {};
       break;
     case RowRule::kAlongAxes:
-      if (!CutAlongAxes(kernel, operands, shape.rank(), cut.cuts)) return {};
+      if (CutAlongAxes(kernel, operands, shape.rank(), cut.cuts)) break;
+      if (op.name != "Sum") return {};
+      cut.sums = true;
       break;
     case RowRule::kStretches:
       if (op.name == "BroadcastTo") cut_if_whole(0);
+  }
+  // Narrower types would be rounded once for each part.
+  if (cut.sums && (SizeOf(operands[0].tensor.dtype()) < sizeof(float) ||
+                   shape.num_elements() > kMaxCachedWeights)) {
+    return {};
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (cut.cuts[i] && (operands[i].tensor.rank() == 0 || operands[i].tensor.size() == 0))

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "kernel/bound_kernel.h"
+#include "kernel/composite_kernel.h"
 
 // Which nodes can make some rows of their outputs, along the first axis, from the matching rows of
 // their operands.
@@ -27,9 +28,16 @@ enum class RowRule : uint8_t {
   kReshapes,
   // It repeats one operand to fill the shape that the other holds.
   kStretches,
-  // Its kernel knows.
-  kTransposedProduct,
+  // Rows by a small matrix or, as for that matrix's gradient, a sum over the rows of both operands.
+  kMultiplies,
+  // A sum over all rows.
+  kSums,
+  // Its kernel is a CutsOwnRows.
+  kOwn,
 };
+
+inline constexpr std::string_view kLayerOp = "_Layer";
+inline constexpr std::string_view kTransposedProductOp = "_TransposedProduct";
 
 RowRule RowRuleOf(std::string_view op, const Attrs& attrs);
 
@@ -44,6 +52,23 @@ struct RowCut {
   std::vector<bool> cuts;
   // Whether its output is only its first operand, broadcast.
   bool only_stretches = false;
+  // Whether its output is not cut, but is the sum of what it gives for each part of the rows.
+  bool sums = false;
+  // For a product of its first operand's rows, the elements of the matrix that it reads or sums.
+  int64_t weights = 0;
+  // The operand that holds its output's shape, if there is one.
+  std::optional<size_t> shape_operand;
+  // By output, unless empty: those that follow from the operands' shapes alone.
+  std::vector<Tensor> settled;
+};
+
+// A composite kernel that can run on some rows.
+class CutsOwnRows : public CompositeKernel {
+ public:
+  using CompositeKernel::CompositeKernel;
+
+  // See CutIntoRows.
+  virtual RowCut CutRows(std::span<const Token> inputs) const = 0;
 };
 
 // Reads the elements of no operand but those of integers that say how the node works.

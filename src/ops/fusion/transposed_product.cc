@@ -106,7 +106,7 @@ int64_t TransposedProductCost(const KernelContext& context) {
 }  // namespace
 
 TransposedProductKernel::TransposedProductKernel(const OpRegistry& ops, const KernelNode& node)
-    : CompositeKernel(ops, node) {
+    : CutsOwnRows(ops, node) {
   const auto is_transpose = [](const Member& member) { return member.op() == "Transpose"; };
   const auto product = std::ranges::find_if_not(members(), is_transpose);
   Require(product != members().end() && members().end() - product <= 2);

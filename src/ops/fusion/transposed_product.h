@@ -3,24 +3,19 @@
 #include <array>
 #include <optional>
 #include <span>
-#include <string_view>
 
-#include "kernel/composite_kernel.h"
 #include "kernel/window.h"
 #include "ops/fusion/row_rules.h"
 
 namespace shoal {
 
-inline constexpr std::string_view kTransposedProductOp = "_TransposedProduct";
-
 // A product with a Transpose of either operand or of its result. The transposes move nothing: the
 // matrices are read and written where they lie.
-class TransposedProductKernel final : public CompositeKernel {
+class TransposedProductKernel final : public CutsOwnRows {
  public:
   TransposedProductKernel(const OpRegistry& ops, const KernelNode& node);
 
-  // See CutIntoRows.
-  RowCut CutRows(std::span<const Token> inputs) const;
+  RowCut CutRows(std::span<const Token> inputs) const override;
 
  private:
   // The node's inputs behind an operand or the result. Either may be kNone.

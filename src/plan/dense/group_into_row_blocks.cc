@@ -11,7 +11,7 @@ namespace shoal {
 namespace {
 
 constexpr int kMinWorkers = 3;
-constexpr size_t kMaxRowBlockMembers = 512;
+constexpr int kMaxRowBlockMembers = 512;
 
 class RowBlockFinder {
  public:
@@ -22,7 +22,8 @@ class RowBlockFinder {
         crossings_(CrossingsOf(graph, order_)),
         kinds_(graph.size()),
         stages_(graph.size()),
-        leaders_(graph.size()) {
+        leaders_(graph.size()),
+        sizes_(graph.size(), 1) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
   }
 
@@ -34,10 +35,8 @@ class RowBlockFinder {
     }
     for (const auto& [leader, members] : groups) {
       const auto works = [&](int id) { return kinds_[id] == Kind::kWorker; };
-      if (std::ranges::count_if(members, works) >= kMinWorkers &&
-          members.size() <= kMaxRowBlockMembers) {
+      if (std::ranges::count_if(members, works) >= kMinWorkers)
         graph_.MergeAll("_RowBlocks", members);
-      }
     }
   }
 
@@ -82,6 +81,41 @@ class RowBlockFinder {
     return ops.contains(node.op->name) || rule_(node.op->name, node.attrs) != FusedRole::kNone;
   }
 
+  bool IsProduct(int id) const { return graph_.Is(id, "MatMul") || graph_.Is(id, "_Layer"); }
+
+  // Whether the node multiplies rows by a variable or a constant that is known to be small.
+  bool IsNarrowLayer(int id) const {
+    if (!IsProduct(id)) return false;
+    const Node& node = graph_[id];
+    const AttrValue* flips =
+        node.attrs.Find(graph_.Is(id, "MatMul") ? "transpose_a" : MemberAttr(0, "transpose_a"));
+    if (flips == nullptr || flips->AsBool() || node.inputs.size() < 2) return false;
+    int source = graph_.Origin(node.inputs[1]).node;
+    while (graph_[source].role() == OpRole::kEnter || graph_.Is(source, "ReadVariableOp")) {
+      source = graph_.Origin(graph_[source].inputs[0]).node;
+    }
+    if (const Tensor* weights = graph_.ConstantAt({source, 0}))
+      return weights->size() <= kMaxCachedWeights;
+    if (!graph_.Is(source, "VariableV2") && !graph_.Is(source, "VarHandleOp")) return false;
+    const PartialShape& shape = graph_[source].attrs["shape"].AsShape();
+    const auto is_small = [](int64_t size) { return size >= 0 && size <= kMaxCachedWeights; };
+    return shape.rank() == 2 && std::ranges::all_of(shape.dims(), is_small) &&
+           is_small(shape.dim(0) * shape.dim(1));
+  }
+
+  // Other products are better left to run side by side, and to send their results at once. The
+  // gradient of a layer's weights shares an operand with that of its input.
+  bool IsOfNarrowLayer(int id) const {
+    const Node& node = graph_[id];
+    if (!graph_.Is(id, "MatMul") || !node.attrs["transpose_a"].AsBool()) return IsNarrowLayer(id);
+    const Endpoint gradient = node.inputs[1];
+    return graph_[gradient.node].role() != OpRole::kConst &&
+           std::ranges::any_of(graph_.UsesOf(gradient.node), [&](GraphEditor::Use use) {
+             return use.input == 0 && graph_[use.node].inputs[0] == gradient &&
+                    IsNarrowLayer(use.node);
+           });
+  }
+
   Kind KindOf(int id) const {
     const Node& node = graph_[id];
     bool follows = false;
@@ -94,6 +128,7 @@ class RowBlockFinder {
     if (!graph_.CanMerge(id, node.task) || node.types.outputs.empty()) return Kind::kOutside;
     // Reading a table whole would make its next update copy it.
     if (!node.inputs.empty() && graph_.IsRefVariable(node.inputs[0])) return Kind::kOutside;
+    if (IsProduct(id)) return IsOfNarrowLayer(id) ? Kind::kWorker : Kind::kOutside;
     const DType dtype = node.types.outputs[0].dtype;
     if (kIndexTypes.Has(dtype)) {
       const auto is_of_shapes = [&](Endpoint input) { return IsOfShapes(input); };
@@ -120,11 +155,19 @@ class RowBlockFinder {
       const int steps = is_inside && !CanJoin(id, source) ? 1 : 0;
       stages_[id] = std::max(stages_[id], stages_[source] + steps);
     });
+    std::set<int> joined;
     ForEachSource(id, [&](int source) {
-      if (is_inside && CanJoin(id, source) && stages_[source] == stages_[id]) {
-        leaders_[LeaderOf(source)] = LeaderOf(id);
-      }
+      if (is_inside && CanJoin(id, source) && stages_[source] == stages_[id])
+        joined.insert(LeaderOf(source));
     });
+    int size = 1;
+    for (const int leader : joined) size += sizes_[leader];
+    if (size > kMaxRowBlockMembers) {
+      ++stages_[id];
+      return;
+    }
+    for (const int leader : joined) leaders_[leader] = id;
+    sizes_[id] = size;
   }
 
   int LeaderOf(int id) {
@@ -141,6 +184,8 @@ class RowBlockFinder {
   std::vector<Kind> kinds_;
   std::vector<int> stages_;
   std::vector<int> leaders_;
+  // For a leader, the members of its group.
+  std::vector<int> sizes_;
 };
 
 }  // namespace

@@ -15,8 +15,9 @@ void SumAlongAxis(GraphEditor& graph);
 // A Transpose before or after a product becomes part of it, and moves no element.
 void AbsorbTransposes(GraphEditor& graph);
 
-// The nodes between two layers, such as concatenations, softmaxes and normalizations, become one
-// that runs them on a block of rows at a time. It follows the fusion of elementwise nodes.
+// The nodes between two wide layers, such as concatenations, normalizations, narrow layers and
+// their gradients, become one that runs them on a block of rows at a time. It follows the fusion of
+// elementwise nodes.
 void GroupIntoRowBlocks(GraphEditor& graph);
 
 }  // namespace shoal

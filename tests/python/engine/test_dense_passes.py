@@ -210,6 +210,97 @@ def test_random_perceptrons_train_alike(both_ways, seed):
     assert_alike(*both_ways(step))
 
 
+class TallNetwork:
+    """Narrow layers over many rows, with their loss. Whole numbers keep each ReLU's input exact."""
+
+    def __init__(self, seed):
+        draw, self.state = random.Random(seed), np.random.RandomState(seed)
+        batch, length = draw.choice([(64, 50), (97, 64), (509, 8), (4099, 1), (12, 700)])
+        width = draw.choice([7, 32, 48])
+        x = y = tf.placeholder(tf.float32, [draw.choice([batch, None]), length, width])
+        self.labels = tf.placeholder(tf.int32, [None])
+        for _ in range(3):
+            sizes = [draw.choice([1, 16, 37, 64]) for _ in range(draw.choice([1, 2]))]
+            towers = [tf.tensordot(y, self.variable(width, size), 1) for size in sizes]
+            towers = [
+                draw.choice([tf.nn.relu, tf.identity])(tf.nn.bias_add(tower, self.variable(size)))
+                for tower, size in zip(towers, sizes, strict=True)
+            ]
+            y, width = tf.concat(towers, -1), sum(sizes)
+        logits = tf.matmul(tf.reduce_mean(y, 1), self.variable(width, 8)) / 1024
+        if draw.random() < 0.5:
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                labels=self.labels, logits=logits
+            )
+        else:
+            losses = tf.nn.softmax_cross_entropy_with_logits_v2(tf.one_hot(self.labels, 8), logits)
+        loss = tf.reduce_mean(losses)
+        self.fetches = [loss, y, *tf.gradients(loss, [x, *tf.trainable_variables()])]
+        self.feeds = {
+            x: self.state.randint(-1, 2, [batch, length, x.shape[-1]]),
+            self.labels: self.state.randint(8, size=batch),
+        }
+
+    def variable(self, *shape):
+        return tf.Variable(self.state.randint(-1, 2, shape).astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_narrow_layers_in_blocks_have_the_same_values_and_gradients(both_ways, seed):
+    network = TallNetwork(seed)
+    assert_alike(*both_ways(lambda session: session.run(network.fetches, network.feeds)))
+
+
+def test_sums_over_blocks_are_the_same_each_time():
+    network = TallNetwork(0)
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        first, *others = (session.run(network.fetches, network.feeds) for _ in range(5))
+    for other in others:
+        np.testing.assert_equal(other, first)
+
+
+@pytest.mark.parametrize(("width", "is_inside"), [(64, True), (512, False)])
+def test_only_narrow_layers_and_their_gradients_join_the_blocks(width, is_inside):
+    x = y = tf.placeholder(tf.float32, [4096, width])
+    for _ in range(3):
+        y = tf.layers.dense(y, width, tf.nn.relu)
+    gradients = tf.gradients(tf.reduce_sum(y * y), [x, *tf.trainable_variables()])
+    ops = planned_ops([tf.reduce_max(each) for each in gradients], {x: np.ones(x.shape)})
+    assert (ops["_Layer"] + ops["MatMul"] + ops["BiasAddGrad"] == 0) == is_inside
+
+
+def test_a_bad_label_in_a_block_names_the_same_node_and_row(both_ways):
+    x, labels = tf.placeholder(tf.float32, [None, 64]), tf.placeholder(tf.int32, [None])
+    logits = tf.layers.dense(tf.layers.dense(x, 64, tf.nn.relu), 64)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
+    feeds = {x: np.ones([4096, 64]), labels: np.arange(4096) // 4000 * 64}
+
+    def blamed(session):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="4000") as error:
+            session.run(losses, feeds)
+        return error.value.op
+
+    assert both_ways(blamed) == [losses.op, losses.op]
+
+
+def test_labels_that_broadcast_are_not_cut_into_rows(both_ways):
+    state = np.random.RandomState(0)
+    x, labels = tf.placeholder(tf.float32, [None, 2048, 16]), tf.placeholder(tf.float32)
+    logits = tf.reduce_mean(tf.tanh(x) * tf.nn.softmax(x), 1)
+    loss, _ = tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+    feeds = {x: state.randn(16, 2048, 16), labels: state.rand(16)}
+    assert_alike(*both_ways(lambda session: session.run([loss], feeds)))
+
+
+def test_a_chain_too_long_for_one_node_becomes_several():
+    x = y = tf.placeholder(tf.float32, [None, 4])
+    for _ in range(1200):
+        y = tf.nn.softmax(y)
+    ops = planned_ops(y, {x: np.ones([2, 4])})
+    assert (ops["_RowBlocks"], ops["Softmax"]) == (3, 0)
+
+
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
 def test_a_convolution_with_its_bias_and_pooling_gives_the_same(both_ways, padding):
     state = np.random.RandomState(0)
