@@ -20,6 +20,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside std::optional and std::string for correct code.
   add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+  # It collects its garbage less often, which saves time for up to 400 MB more.
+  add_compile_options(--param=ggc-min-heapsize=524288)
 endif()
 if(SHOAL_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
