@@ -67,7 +67,7 @@ Status MergeSummary(KernelContext& context) {
 // Stretches one image so that its largest value is 255 or, if any is negative, so that 0 is 128
 // and the largest magnitude 127 away. A pixel with a non-finite channel becomes `bad_color`.
 template <typename T>
-std::vector<uint8_t> ToPixels(std::span<const T> values, int channels, const uint8_t* bad_color) {
+ScratchVector<uint8_t> ToPixels(std::span<const T> values, int channels, const uint8_t* bad_color) {
   constexpr float kNegligible = 1e-6F;
   const auto is_good = [&](size_t pixel) {
     return std::all_of(&values[pixel], &values[pixel] + channels,
@@ -89,7 +89,7 @@ std::vector<uint8_t> ToPixels(std::span<const T> values, int channels, const uin
     const double level = T(T(value * scale) + zero);
     return static_cast<uint8_t>(level > 0 ? std::min(level, 255.0) : 0);
   };
-  std::vector<uint8_t> pixels(values.size());
+  ScratchVector<uint8_t> pixels(values.size());
   for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
     const bool good = is_good(pixel);
     for (int c = 0; c < channels; ++c) {

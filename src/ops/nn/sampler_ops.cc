@@ -87,7 +87,7 @@ Status DrawCandidates(KernelContext& context, RandomStream& stream) {
   const Distribution distribution(range);
   const std::span<int64_t> candidates = context.Allocate(0).mutable_values<int64_t>();
   PhiloxWords words = stream.TakeWords(kWordsPerCandidate * candidates.size());
-  std::unordered_set<int64_t> seen;
+  std::unordered_set<int64_t, std::hash<int64_t>, std::equal_to<>, CountedAllocator<int64_t>> seen;
   size_t tries = 0;
   for (int64_t& candidate : candidates) {
     do {
@@ -115,7 +115,9 @@ Status HitsShape(ShapeContext& context) {
 }
 
 Status FindAccidentalHits(KernelContext& context) {
-  std::unordered_map<int64_t, int64_t> places;
+  using Place = std::pair<const int64_t, int64_t>;
+  std::unordered_map<int64_t, int64_t, std::hash<int64_t>, std::equal_to<>, CountedAllocator<Place>>
+      places;
   const std::span<const int64_t> candidates = context.input(1).values<int64_t>();
   for (int64_t i = 0; i < std::ssize(candidates); ++i) places[candidates[i]] = i;
   const Tensor& classes = context.input(0);

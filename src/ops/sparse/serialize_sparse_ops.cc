@@ -110,7 +110,7 @@ Status Deserialize(KernelContext& context) {
   const Tensor& packed = context.input(0);
   Shape batch = packed.shape();
   batch.Erase(batch.rank() - 1);
-  std::vector<SparseParts> items(batch.num_elements());
+  ScratchVector<SparseParts> items(batch.num_elements());
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     SHOAL_ASSIGN_OR_RETURN(items[i], UnpackSparse(packed, i));
     SHOAL_RETURN_IF_ERROR(CheckSparseType(context, items[i], i));

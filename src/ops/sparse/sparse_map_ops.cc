@@ -38,7 +38,7 @@ class SparseTensorMap final : public Resource {
   // Removes the items and stacks them. If that fails, they all stay.
   Result<SparseParts> Take(const KernelContext& context, std::span<const int64_t> numbers) {
     auto held = held_.Lock();
-    std::vector<SparseParts> items;
+    ScratchVector<SparseParts> items;
     for (const int64_t number : numbers) {
       const auto found = held->items.find(number);
       if (found == held->items.end()) {

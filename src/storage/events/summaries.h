@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/scratch.h"
 #include "shoal/status.h"
 #include "shoal/tensor_string.h"
 
@@ -35,7 +36,7 @@ struct Picture {
   int32_t height = 0;
   int32_t width = 0;
   int32_t channels = 0;
-  std::vector<uint8_t> pixels;
+  ScratchVector<uint8_t> pixels;
 };
 
 Result<std::string> SummarizeScalars(std::span<const TensorString> tags,
