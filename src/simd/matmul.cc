@@ -118,8 +118,9 @@ void MultiplyWhole(DType dtype, const ProductTile& whole) {
     return MultiplyTile(dtype, whole, suits_onednn);
   }
   if (dtype == DType::kFloat32 && MultiplyInShards(whole)) return;
-  // Only oneDNN's sums depend on the tiles.
-  if (AreCoresTaken() && !suits_onednn) return MultiplyTile(dtype, whole, false);
+  // The libraries' sums depend on the tiles, but ours do not.
+  if (AreCoresTaken() && dtype == DType::kFloat32 && !suits_onednn)
+    return MultiplyTile(dtype, whole, false);
   const TileSize size = ChooseTileSize(whole);
   const int64_t across = (whole.n + size.columns - 1) / size.columns;
   const int64_t down = (whole.m + size.rows - 1) / size.rows;

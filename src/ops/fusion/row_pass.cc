@@ -78,8 +78,8 @@ bool RowPass::Add(const Candidate& candidate) {
     return false;
   }
   const int64_t weights = weights_ + cut.weights;
-  if (weights > 0 && (products_ + products) / weights < kMinProductRows / 2 * (bytes / kBlockBytes))
-    return false;
+  const int64_t least_rows = bytes / kBlockBytes * kMinProductRows / 2;
+  if (weights > 0 && (products_ + products) / weights < least_rows) return false;
 
   units_ = units;
   largest_bytes_ = bytes;
