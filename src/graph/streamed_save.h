@@ -9,6 +9,8 @@ namespace shoal {
 inline constexpr std::string_view kDeferredReadOp = "_DeferredRead";
 // LookupTableExportV2, but that it gives the values as a resource, for its consumer to save.
 inline constexpr std::string_view kDeferredExportOp = "_DeferredExport";
+// That resource's kind.
+inline constexpr std::string_view kDeferredExportKind = "export";
 // On the task that writes. The first is SaveV2 for only some of the tensors, and leaves the file
 // open.
 inline constexpr std::string_view kBeginSaveOp = "_BeginSave";

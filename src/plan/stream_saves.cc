@@ -51,14 +51,18 @@ class SaveStreamer {
       const bool is_resource = is_export && save.inputs[i].index == kExportedValues;
       (crosses ? remote[{task, is_resource ? i : 0}] : own).Add(save, i);
     }
-    if (!remote.empty()) {
-      graph_[id] = SaveAcrossTasks(save, own, remote);
-    } else {
-      graph_[id].attrs.Set("dtypes", TypesOf(own.values));
-      for (size_t i = 0; i < save.inputs.size(); ++i) {
-        graph_[id].types.inputs[i].dtype = graph_.TypeOf(save.inputs[i]).dtype;
-      }
+    if (remote.empty()) return Retype(graph_[id]);
+    graph_[id] = SaveAcrossTasks(save, own, remote);
+  }
+
+  // A delta is given its variables unread as it is, and is written on their task.
+  void StreamDelta(int id) {
+    Node& save = graph_[id];
+    if (stock_tasks_.contains(save.task)) return;
+    for (const auto [source, index] : save.inputs) {
+      if (graph_[source].task == save.task && IsPrivateExport(source, save)) Defer(source, source);
     }
+    Retype(save);
   }
 
  private:
@@ -72,6 +76,15 @@ class SaveStreamer {
     const std::string& op = graph_[id].op->name;
     return (op == "LookupTableExportV2" || op == kDeferredExportOp) &&
            std::ranges::count(save.inputs, id, &Endpoint::node) == uses_[id];
+  }
+
+  // For a node whose last inputs have the types "dtypes", once some of those have changed.
+  void Retype(Node& save) const {
+    const auto count = static_cast<ptrdiff_t>(save.attrs["dtypes"].list_size());
+    save.attrs.Set("dtypes", TypesOf({save.inputs.end() - count, save.inputs.end()}));
+    for (size_t i = 0; i < save.inputs.size(); ++i) {
+      save.types.inputs[i].dtype = graph_.TypeOf(save.inputs[i]).dtype;
+    }
   }
 
   std::vector<DType> TypesOf(const std::vector<Endpoint>& values) const {
@@ -168,11 +181,12 @@ class SaveStreamer {
 
 void StreamSaves(Dataflow& graph, const OpRegistry& ops, const std::set<int>& stock_tasks) {
   const OpSchema* const save_op = ops.Find("SaveV2");
+  const OpSchema* const delta_op = ops.Find("ShoalSaveChanges");
   std::optional<SaveStreamer> streamer;
   for (int id = 0, count = graph.size(); id < count; ++id) {
-    if (graph[id].op != save_op) continue;
+    if (graph[id].op != save_op && graph[id].op != delta_op) continue;
     if (!streamer) streamer.emplace(graph, ops, stock_tasks);
-    streamer->Stream(id);
+    graph[id].op == save_op ? streamer->Stream(id) : streamer->StreamDelta(id);
   }
 }
 

@@ -13,7 +13,7 @@ namespace shoal {
 // It applies to an input that is a ref, and to one that comes from a ref or a ReadVariableOp
 // through identities that nothing else uses or waits for. Nothing can then tell that the variable
 // is read later. Those identities move to the variable's task. The values of a look-up table that
-// is exported for the save alone are read later too.
+// is exported for a save or a delta alone are read later too.
 //
 // If that is not the save's task, and neither is one of `stock_tasks`, a loop carries the pieces
 // from one to the other. Nodes keep their ids, and the added ones have names that start with '_'.

@@ -121,7 +121,7 @@ Status ExportTableDeferred(KernelContext& context) {
   SHOAL_ASSIGN_OR_RETURN(LookupTable * table, TableToExport(context));
   SHOAL_ASSIGN_OR_RETURN(LookupTable::DeferredExport all, table->ExportDeferred());
   context.SetOutput(0, std::move(all.keys));
-  context.SetOutput(1, AddStepResource(context, "export", all.values));
+  context.SetOutput(1, AddStepResource(context, kDeferredExportKind, all.values));
   return OkStatus();
 }
 

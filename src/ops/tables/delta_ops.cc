@@ -69,6 +69,8 @@ class DeltaWriter {
   DeltaWriter(ChangeCursor cursor, DataWriter& data) : cursor_(std::move(cursor)), data_(data) {}
 
   Status Add(KernelContext& context, int input, const std::string& name, const std::string& slice) {
+    if (IsDeferredExport(context, input))
+      return AddExport(context, input, ChangedValuesName(name, slice));
     SHOAL_ASSIGN_OR_RETURN(Table * state, StateBehind(context, input));
     if (state == nullptr) {
       return data_.WriteWhole(ChangedValuesName(name, slice), context.TakeInput(input));
@@ -105,6 +107,20 @@ class DeltaWriter {
   }
 
  private:
+  static bool IsDeferredExport(KernelContext& context, int input) {
+    if (context.unread_variable(input) != nullptr) return false;
+    const Tensor& handle = context.input(input);
+    return handle.dtype() == DType::kResource && handle.rank() == 0 &&
+           handle.data<ResourceHandle>()->names().kind == kDeferredExportKind;
+  }
+
+  Status AddExport(KernelContext& context, int input, const std::string& name) {
+    SHOAL_ASSIGN_OR_RETURN(Resource * values, context.InputResource<Resource>(input));
+    SHOAL_ASSIGN_OR_RETURN(const std::unique_ptr<Saveable> source, values->Save());
+    SHOAL_ASSIGN_OR_RETURN(const int tensor, data_.Declare(name, std::nullopt));
+    return WriteSaveable(*source, {&tensor, 1}, data_);
+  }
+
   Status WriteValues(Saveable& source, const std::vector<int>& members) {
     std::vector<int> tensors;
     for (const int i : members) {

@@ -122,8 +122,8 @@ def test_a_nearly_full_ps_saves_consistent_rows(
     assert peak_mib(worker) - before[1] < 16
 
 
-@pytest.mark.parametrize("sharded", [False, True])
-def test_a_nearly_full_ps_saves_a_mutable_table(tasks, tmp_path, sharded):
+@pytest.mark.parametrize("kind", ["unsharded", "sharded", "delta"])
+def test_a_nearly_full_ps_saves_a_mutable_table(tasks, tmp_path, kind):
     cluster = tasks.free_cluster(ps=1, worker=1)
     serve_limited(tasks, cluster, "58M")
     worker = tasks.serve(cluster, "worker", SHOAL_MEMORY_LIMIT="8M")
@@ -132,11 +132,13 @@ def test_a_nearly_full_ps_saves_a_mutable_table(tasks, tmp_path, sharded):
         table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, [0] * 128, name="t")
         keys = tf.range(first, first + 1024)
         insert = table.insert(keys, tf.tile(keys[:, None], [1, 128]))
-    saver = tf.train.Saver(sharded=sharded)
+    saver = tf.train.Saver(sharded=kind != "unsharded", incremental_save_restore=kind == "delta")
     session = tasks.session(f"grpc://{worker.address}")
     for start in range(0, 32 * 1024, 1024):  # 32 MiB.
         session.run(insert, {first: start})
     prefix = saver.save(session, f"{tmp_path}/m", write_meta_graph=False)
+    if kind == "delta":
+        prefix = saver.incremental_save(session)
     saved_keys, saved = (tf.train.load_variable(prefix, f"t-{part}") for part in ("keys", "values"))
     assert saved.shape == (32 * 1024, 128)
     assert (saved == saved_keys[:, None]).all()
