@@ -71,5 +71,11 @@ shoal_layer(extras)
 foreach(layer tensor kernel ops)
   target_compile_options(shoal_${layer} PRIVATE -ftree-vectorize)
 endforeach()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # A small step is spent in these. In units as large as theirs, GCC would stop inlining.
+  foreach(layer exec link cluster client)
+    target_compile_options(shoal_${layer} PRIVATE $<$<CONFIG:Release>:--param=inline-unit-growth=150>)
+  endforeach()
+endif()
 shoal_optimize_less(shoal_builder shoal_extras shoal_server shoal_tensorflow_lower shoal_messages
                     shoal_metrics shoal_s3)

@@ -125,10 +125,10 @@ class KernelContext {
   // Sets an output to a new tensor of the schema's type, and returns it for filling in.
   Tensor& Allocate(int index = 0) { return Allocate(index, output_shape(index)); }
   Tensor& Allocate(int index, Shape shape) {
-    Tensor place = PlaceOf(index, shape);
-    return outputs_[index].tensor =
-               place.has_value() ? std::move(place)
-                                 : Tensor(node_.types.outputs[index].dtype, std::move(shape));
+    if (!places_.empty() && places_[index].has_value() && places_[index].shape() == shape)
+        [[unlikely]]
+      return outputs_[index].tensor = places_[index];
+    return outputs_[index].tensor = Tensor(node_.types.outputs[index].dtype, std::move(shape));
   }
   // The memory where the caller wants an output of that shape, to save itself a copy; no value if
   // it has no such wish. A kernel may write to it and output it, or ignore it.
