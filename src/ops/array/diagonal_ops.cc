@@ -75,6 +75,11 @@ struct Band {
   }
 
   Status CheckFit(const PartialShape& matrices, const PartialShape& diagonals) const {
+    // An empty diagonal lies just outside the least matrix that it asks for.
+    if (count() == 1 && diagonals.rank() > 0 && diagonals.dim(-1) == 0 &&
+        MatricesOf(diagonals, -1, -1).ValueOrThrow() == matrices) {
+      return OkStatus();
+    }
     SHOAL_ASSIGN_OR_RETURN(const PartialShape wanted, DiagonalsOf(matrices));
     if (wanted.CouldBe(diagonals)) return OkStatus();
     return InvalidArgument("the diagonals of matrices of shape ", matrices, " have shape ", wanted,

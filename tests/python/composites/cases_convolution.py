@@ -19,10 +19,15 @@ def conv2d(d):
     explicit = [[0, 0], [d.integer(0, 2), 1], [0, d.integer(0, 2)], [0, 0]]
     if d.ill_fitting:
         explicit[0][0] = 1
+    x, shape = images(d, channels), [d.integer(1, 3), d.integer(1, 3), channels, d.size()]
+    kernel = d.floats(shape)
+    if kernel.value.ndim == 4 and kernel.value.shape[2] < channels:
+        # That may be a grouped convolution, which Shoal refuses.
+        kernel = d.floats(shape, exact=True)
     return Call(
         "tf.nn.conv2d(x, kernel, strides, padding)",
-        x=images(d, channels),
-        kernel=d.floats([d.integer(1, 3), d.integer(1, 3), channels, d.size()]),
+        x=x,
+        kernel=kernel,
         strides=window(d, 2),
         padding=d.choice("SAME", "VALID", explicit),
     )

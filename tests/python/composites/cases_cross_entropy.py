@@ -48,7 +48,10 @@ def second_gradient_of_labels(v):
 
 CONSTANT_LABELS = StockFault(
     "stock forgets that the gradient of the logits depends on the labels",
-    lambda v: v.x.shape == v.y.shape or (v.axis == -1 and v.y.shape == (1, *v.x.shape)),
+    lambda v: (
+        v.x.shape == v.y.shape
+        or (v.axis == -1 and (v.y.shape == (1, *v.x.shape) or v.x.shape == (1, *v.y.shape)))
+    ),
     lambda v: {"second_gradients": [second_gradient_of_labels(v).reshape(v.y.shape), None]},
 )
 ONE_ROW = StockFault(
@@ -56,10 +59,19 @@ ONE_ROW = StockFault(
     lambda v: v.y.ndim == v.x.ndim == 2 and v.y.shape[(v.axis + 1) % 2] == 1,
     lambda v: {"static_shapes": lambda theirs: [[None] if x == [1] else x for x in theirs]},
 )
+ONE_CLASS = StockFault(
+    "stock stretches one logit over all classes, and does not sum its gradient back",
+    lambda v: v.y.ndim == v.x.ndim == 2 and v.x.shape[v.axis] == 1 < v.y.shape[v.axis],
+    lambda v: {
+        "gradients": lambda theirs: (
+            theirs if isinstance(theirs, str) else [theirs[0], theirs[1].sum(v.axis, keepdims=True)]
+        )
+    },
+)
 
 
-@case("nn.softmax_cross_entropy_with_logits", faults=[ONE_ROW])
-@case("nn.softmax_cross_entropy_with_logits_v2", faults=[CONSTANT_LABELS, ONE_ROW])
+@case("nn.softmax_cross_entropy_with_logits", faults=[ONE_ROW, ONE_CLASS])
+@case("nn.softmax_cross_entropy_with_logits_v2", faults=[CONSTANT_LABELS, ONE_ROW, ONE_CLASS])
 def softmax(d):
     shape = [*d.shape(0, 2), d.size()]
     axis = d.choice(-1, -1, d.integer(0, len(shape) - 1))
@@ -104,7 +116,14 @@ def accidental_hits(d):
     return Call(f"tf.{d.name}(true, drawn, count)", true=true, drawn=drawn, count=count)
 
 
-@case("nn.nce_loss", "nn.sampled_softmax_loss")
+ONE_INPUT = StockFault(
+    "stock may stretch one row of inputs over several of labels, and may then give NaN",
+    lambda v: v.x.ndim == v.y.ndim == 2 and len(v.x) == 1 < len(v.y) == len(v.sample[1]),
+    lambda v: {"raises": True},
+)
+
+
+@case("nn.nce_loss", "nn.sampled_softmax_loss", faults=[ONE_INPUT])
 def sampled_loss(d):
     rows, width, classes, count, drawn = d.batch(), d.size(), 6, d.integer(1, 2), d.size()
     shards = d.choice(1, 1, 2)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.composites import Call, case
+from support.composites import Call, StockFault, case
 
 REDUCTIONS = (
     "none",
@@ -17,7 +17,11 @@ def weights(d, shape):
     if d.chance(0.25):
         return d.choice(1.0, 2.5, 0)
     shape = d.choice([], shape, [d.choice(1, size) for size in shape])
-    return d.floats(shape, 0.0, 2.0) if d.chance(0.8) else d.integers(shape, 0, 2)
+    if not d.chance(0.8):
+        return d.integers(shape, 0, 2)
+    # A weighted mean's second derivative divides its rounding errors by the weights' square.
+    values = d.array(shape, 0.0, 2.0)
+    return d.operand(np.where(values > 0, np.maximum(values, d.dtype(0.25)), values))
 
 
 def loss(d, extra="", **arguments):
@@ -57,7 +61,20 @@ def pairwise(d):
     return Call(f"tf.{d.name}(y, x, w)", w=w, y=d.floats(shape), x=d.floats(shape))
 
 
-@case("losses.log_loss")
+ONE_WEIGHT = StockFault(
+    "a mean does not depend on its only weight, but at a chance of 0 stock's rounding errors do",
+    lambda v: (
+        v.reduction == "weighted_mean"
+        and isinstance(v.w, np.ndarray)
+        and v.w.dtype.kind == "f"
+        and v.w.size == v.x.size == v.y.size == 1
+        and v.x.item() == 0 < v.w.item()
+    ),
+    lambda v: {"second_gradients": lambda theirs: [np.zeros_like(v.w), *theirs[1:]]},
+)
+
+
+@case("losses.log_loss", faults=[ONE_WEIGHT])
 def log(d):
     shape = d.shape()
     w, y = weights(d, shape), d.floats(shape, 0.0, 1.0, (0.0, 1.0))
@@ -79,7 +96,14 @@ def sigmoid(d):
     return loss(d, ", label_smoothing=s", w=w, y=y, x=d.floats(shape), s=d.choice(0, 0.2))
 
 
-@case("losses.softmax_cross_entropy")
+ONE_ROW = StockFault(
+    "stock promises one loss for one row of labels, though it stretches that over many logits",
+    lambda v: v.y.ndim == v.x.ndim == 2 and len(v.y) == 1,
+    lambda v: {"static_shapes": lambda theirs: [[None] if x == [1] else x for x in theirs]},
+)
+
+
+@case("losses.softmax_cross_entropy", faults=[ONE_ROW])
 def softmax(d):
     shape, classes = d.shape(0, 2), d.size()
     w = weights(d, shape)

@@ -54,6 +54,17 @@ def accuracy(d):
     return metric(d, "y, x", d.shape(), y=classes, x=classes)
 
 
+WIDE_WEIGHTS = StockFault(
+    "stock stretches the values over larger weights, and so counts each several times",
+    lambda v: (
+        np.ndim(v.w) == v.x.ndim
+        and v.x.shape == v.y.shape
+        and any(size not in (1, own) for size, own in zip(np.shape(v.w), v.x.shape, strict=True))
+    ),
+    lambda v: {"raises": True},
+)
+
+
 @metric_case(
     "metrics.true_positives",
     "metrics.true_negatives",
@@ -61,6 +72,7 @@ def accuracy(d):
     "metrics.false_negatives",
     "metrics.precision",
     "metrics.recall",
+    faults=[WIDE_WEIGHTS],
 )
 def outcomes(d):
     def flags(shape):

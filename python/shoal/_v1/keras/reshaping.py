@@ -21,6 +21,7 @@ class Flatten(StandardLayer):
         self.data_format = checked_format(data_format)
 
     def call(self, inputs: Tensor) -> Tensor:
+        inputs.shape.with_rank_at_least(1)
         channels_first = self.data_format == "channels_first"
         if channels_first and inputs.shape.ndims is None:
             axes = sources.range(arrays.rank(inputs))

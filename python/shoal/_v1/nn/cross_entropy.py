@@ -77,15 +77,14 @@ def _per_example(losses: Tensor, logits: Tensor) -> Tensor:
     return shaped
 
 
-def _classes_last(x: Tensor, axis: int) -> Tensor:
-    """Moves `axis` to the end, and keeps the other axes in order."""
-    if is_last_axis(x, axis):
-        return x
-    count = arrays.rank(x)
+def _classes_last(labels: Tensor, logits: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Moves `axis` of both to the end, which fails unless they have one rank."""
+    if is_last_axis(logits, axis):
+        return labels, logits
+    count = arrays.rank(logits)
     chosen = axis % count
-    return arrays.transpose(
-        x, arrays.concat([sources.range(chosen), sources.range(chosen + 1, count), [chosen]], 0)
-    )
+    order = arrays.concat([sources.range(chosen), sources.range(chosen + 1, count), [chosen]], 0)
+    return arrays.transpose(labels, order), arrays.transpose(logits, order)
 
 
 def softmax_cross_entropy_with_logits_v2(
@@ -101,8 +100,8 @@ def softmax_cross_entropy_with_logits_v2(
         labels, logits = _labels_and_logits(labels, logits)
         if class_axis != -1 and logits.shape.ndims is not None:
             labels.shape.with_rank(logits.shape.ndims)
-        labels = _classes_last(elementwise.cast(labels, logits.dtype.base_dtype), class_axis)
-        logits = _classes_last(logits, class_axis)
+        labels = elementwise.cast(labels, logits.dtype.base_dtype)
+        labels, logits = _classes_last(labels, logits, class_axis)
         op = "SoftmaxCrossEntropyWithLogits"
         # The op would stretch one row of logits over many labels, which the reshaping refuses.
         return _per_example(apply(op, _as_matrix(logits), _as_matrix(labels), name=scope), logits)

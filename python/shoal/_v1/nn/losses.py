@@ -183,8 +183,10 @@ def mean_pairwise_squared_error(
     """
     with name_scope(scope, "mean_pairwise_squared_error", [predictions, labels]):
         labels, predictions = _pair(labels, predictions, dtypes.float32)
-        errors = predictions - labels
         weights = elementwise.cast(convert_to_tensor(weights), dtypes.float32)
+        # The weights must fit the labels too, even if those broadcast.
+        with control_dependencies([spread_weights(weights, labels)]):
+            errors = predictions - labels
         counts = elementwise.not_equal(spread_weights(weights, errors), 0)
         counts = elementwise.cast(counts, dtypes.float32)
         axes = sources.range(1, arrays.rank(errors))

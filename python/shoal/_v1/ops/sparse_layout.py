@@ -98,6 +98,7 @@ def reset_shape(sp_input: SparseLike, new_shape: TensorLike = None) -> SparseTen
     sparse = as_sparse(sp_input)
     if new_shape is None:
         least = elementwise.maximum(reductions.reduce_max(sparse.indices, 0) + 1, 0)
+        least.set_shape(sparse.dense_shape.shape)
         return SparseTensor(sparse.indices, sparse.values, least)
     wanted = int64_tensor(new_shape)
     wanted.shape.assert_is_compatible_with(sparse.dense_shape.shape)
