@@ -7,6 +7,13 @@
 #include "kernel/fused_node.h"
 
 namespace shoal {
+namespace {
+
+void RequireFit(bool is_well_formed) {
+  if (!is_well_formed) throw Error(InvalidArgument("its members do not fit together"));
+}
+
+}  // namespace
 
 // One pass finds them all, as a node with many members has very many attrs.
 std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count) {
@@ -18,6 +25,26 @@ std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count) {
     if (member < count && slash != end) found[member].Set({slash + 1, end}, value);
   }
   return found;
+}
+
+std::vector<UnpackedMember> UnpackMembers(const Attrs& attrs, const OpRegistry& ops) {
+  const std::vector<std::string>& op_names = attrs["ops"].AsStrings();
+  const std::vector<std::string>& names = attrs["names"].AsStrings();
+  std::span<const int64_t> operands = attrs["operands"].AsInts();
+  RequireFit(!op_names.empty() && op_names.size() == names.size());
+  std::vector<Attrs> own = AttrsOfMembers(attrs, names.size());
+  std::vector<UnpackedMember> members(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    Node& node = members[i].node;
+    node = {.name = names[i], .op = ops.Find(op_names[i]), .attrs = std::move(own[i])};
+    RequireFit(node.op != nullptr);
+    node.types = ResolveSignature(*node.op, node.attrs).ValueOrThrow();
+    const size_t count = node.types.inputs.size();
+    RequireFit(operands.size() >= count);
+    members[i].operands.assign(operands.begin(), operands.begin() + std::ssize(node.types.inputs));
+    operands = operands.subspan(count);
+  }
+  return members;
 }
 
 Attrs DescribeComposite(std::span<const CompositeMember> members, std::vector<DType> input_types,
@@ -63,11 +90,6 @@ OpBuilder AsComposite(OpBuilder op) {
 CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
                                  std::initializer_list<std::string_view> nested_ops)
     : num_inputs_(static_cast<int>(node.types.inputs.size())) {
-  const std::vector<std::string>& op_names = node.attrs["ops"].AsStrings();
-  const std::vector<std::string>& names = node.attrs["names"].AsStrings();
-  std::span<const int64_t> operands = node.attrs["operands"].AsInts();
-  Require(!op_names.empty() && op_names.size() == names.size());
-  std::vector<Attrs> attrs = AttrsOfMembers(node.attrs, names.size());
   std::vector<EdgeType> types = node.types.inputs;
   const auto take = [&](std::span<const int64_t> values, const std::vector<EdgeType>& wanted) {
     Require(values.size() >= wanted.size());
@@ -78,22 +100,19 @@ CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
     }
     return taken;
   };
-  for (size_t i = 0; i < names.size(); ++i) {
-    const OpDefinition* op = ops.Find(op_names[i]);
-    Require(op != nullptr && op->role == OpRole::kOrdinary && !op->is_stateful &&
-            !op->waits_for_files);
+  for (auto& [own, operands] : UnpackMembers(node.attrs, ops)) {
+    const OpDefinition* op = ops.Find(own.op->name);
+    Require(op->role == OpRole::kOrdinary && !op->is_stateful && !op->waits_for_files);
     Require(op->FindAttr("results") == nullptr || std::ranges::count(nested_ops, op->name) != 0);
-    Signature own = ResolveSignature(*op, attrs[i]).ValueOrThrow();
     Member& member = members_.emplace_back();
-    const std::vector<int> taken = take(operands, own.inputs);
+    const std::vector<int> taken = take(operands, own.types.inputs);
     member.operands.assign(taken.begin(), taken.end());
-    member.num_outputs = static_cast<int>(own.outputs.size());
+    member.num_outputs = static_cast<int>(own.types.outputs.size());
     member.first_value = static_cast<int>(types.size());
-    operands = operands.subspan(own.inputs.size());
-    types.insert(types.end(), own.outputs.begin(), own.outputs.end());
-    member.kernel =
-        BoundKernel::Create(*op, {names[i], std::move(attrs[i]), std::move(own), node.scope})
-            .ValueOrThrow();
+    types.insert(types.end(), own.types.outputs.begin(), own.types.outputs.end());
+    member.kernel = BoundKernel::Create(*op, {std::move(own.name), std::move(own.attrs),
+                                              std::move(own.types), node.scope})
+                        .ValueOrThrow();
   }
   results_ = take(node.attrs["results"].AsInts(), node.types.outputs);
 
@@ -104,9 +123,7 @@ CompositeKernel::CompositeKernel(const OpRegistry& ops, const KernelNode& node,
   for (const int value : results_) last_readers_[value] = static_cast<int>(members_.size());
 }
 
-void CompositeKernel::Require(bool is_well_formed) {
-  if (!is_well_formed) throw Error(InvalidArgument("its members do not fit together"));
-}
+void CompositeKernel::Require(bool is_well_formed) { RequireFit(is_well_formed); }
 
 int CompositeKernel::InputOf(const Member& member, size_t operand) const {
   Require(operand < member.operands.size() && member.operands[operand] < num_inputs_);
@@ -128,6 +145,20 @@ Status CompositeKernel::Member::Run(std::span<Token> values,
   if (status.ok()) status = kernel->CheckOutputs(values.data() + first_value);
   if (status.ok() || !status.node().empty()) return status;
   return BlameNode({.name = node.name, .op = &kernel->op()}, status);
+}
+
+bool CompositeKernel::Member::Predict(std::span<Token> values) const {
+  absl::InlinedVector<Token, 6> inputs;
+  for (const int value : operands) inputs.push_back(values[value]);
+  const KernelNode& node = kernel->node();
+  const std::span<Token> outputs = values.subspan(first_value, num_outputs);
+  std::vector<Shape> shapes =
+      PredictOutputShapes(kernel->op(), KernelContext(node, inputs, outputs));
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    outputs[i].tensor =
+        Tensor::Borrow(node.types.outputs[i].dtype, std::move(shapes[i]), nullptr, nullptr);
+  }
+  return !shapes.empty();
 }
 
 Status CompositeKernel::RunMembers(std::span<Token> values) const {

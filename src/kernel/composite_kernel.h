@@ -25,6 +25,14 @@ struct CompositeMember {
 Attrs DescribeComposite(std::span<const CompositeMember> members, std::vector<DType> input_types,
                         std::vector<int64_t> results);
 
+// A member of a composite node, as a node of its own without edges.
+struct UnpackedMember {
+  Node node;
+  std::vector<int64_t> operands;
+};
+// Throws Error if the attrs, which may have come from a peer, do not describe any members.
+std::vector<UnpackedMember> UnpackMembers(const Attrs& attrs, const OpRegistry& ops);
+
 // The attrs of each of the `count` members of a composite or fused node.
 std::vector<Attrs> AttrsOfMembers(const Attrs& attrs, size_t count);
 
@@ -48,6 +56,9 @@ class CompositeKernel : public Kernel {
     // Runs it on `values`, and sets its own among them. The operands that are spent are given up
     // first, so that it may write to them.
     Status Run(std::span<Token> values, FunctionRef<bool(int value)> is_spent) const;
+    // Sets its values to stand-ins, which have only shapes, unless it would fail. The operands of
+    // which its shape rule reads no element may be stand-ins too.
+    bool Predict(std::span<Token> values) const;
 
     std::shared_ptr<const BoundKernel> kernel;
     absl::InlinedVector<int, 6> operands;

@@ -29,6 +29,13 @@ class ConditionSets {
     return found->second;
   }
 
+  // By number.
+  std::vector<std::vector<int>> All() const {
+    std::vector<std::vector<int>> all(sets_.size());
+    for (const auto& [set, number] : numbers_) all[number] = set;
+    return all;
+  }
+
  private:
   int NumberOf(std::vector<int> set) {
     const auto [found, is_new] = numbers_.try_emplace(std::move(set), sets_.size());
@@ -55,10 +62,8 @@ std::vector<int> LongestPaths(const GraphEditor& graph, std::span<const int> ord
   return lengths;
 }
 
-}  // namespace
-
-std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order) {
-  ConditionSets sets;
+std::vector<int> NumberConditions(const GraphEditor& graph, std::span<const int> order,
+                                  ConditionSets& sets) {
   std::vector<int> conditions(graph.size());
   // By predicate and output, since all switches on one predicate go the same way.
   std::map<std::pair<Endpoint, int>, int> branches;
@@ -82,6 +87,33 @@ std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> ord
     for (const int input : node.control_inputs) own = sets.Join(own, conditions[input]);
   }
   return conditions;
+}
+
+}  // namespace
+
+std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order) {
+  ConditionSets sets;
+  return NumberConditions(graph, order, sets);
+}
+
+EarlyInputs::EarlyInputs(const GraphEditor& graph) : graph_(graph) {
+  const std::vector<int> order = graph.Order();
+  ConditionSets sets;
+  conditions_ = NumberConditions(graph, order, sets);
+  sets_ = sets.All();
+  depths_ = DepthsOf(graph, order);
+  crossings_ = CrossingsOf(graph, order);
+}
+
+// A Switch has a condition for each output, besides its own. An input that is read when its
+// consumer runs would be read too soon.
+bool EarlyInputs::IsEarly(Endpoint input, int id) const {
+  const int source = input.node;
+  if (source >= std::ssize(depths_)) return false;
+  const int crossings = crossings_[source] + (graph_[source].task != graph_[id].task ? 1 : 0);
+  return graph_[source].role() != OpRole::kSwitch && !graph_.IsRefVariable(input) &&
+         depths_[source] < depths_[id] && crossings <= crossings_[id] &&
+         std::ranges::includes(sets_[conditions_[id]], sets_[conditions_[source]]);
 }
 
 std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order) {

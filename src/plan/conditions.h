@@ -14,6 +14,25 @@ namespace shoal {
 // needs. `order` has inputs first.
 std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order);
 
+// Whether a node could take another input at no cost: what gives it is live, and has been let
+// through by queues and iterators, whenever the node is ready anyway, and does not depend on it.
+class EarlyInputs {
+ public:
+  explicit EarlyInputs(const GraphEditor& graph);
+
+  // Node `id` must be one that the graph had then.
+  bool IsEarly(Endpoint input, int id) const;
+
+ private:
+  // These are by node.
+  std::vector<int> conditions_;
+  std::vector<int> depths_;
+  std::vector<int> crossings_;
+  // By condition.
+  std::vector<std::vector<int>> sets_;
+  const GraphEditor& graph_;
+};
+
 // For each node, the length of the longest path to it. It can depend only on shallower ones.
 std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order);
 

@@ -1,12 +1,51 @@
 #include "plan/graph_editor.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 
 #include "kernel/composite_kernel.h"
 #include "tensor/elements.h"
 
 namespace shoal {
+namespace {
+
+// Numbers the values of a composite node's members. Its methods give those of the node's outputs.
+class MemberList {
+ public:
+  explicit MemberList(int64_t num_inputs) : num_values_(num_inputs) {}
+
+  const std::vector<CompositeMember>& members() const { return members_; }
+
+  // `node` must outlive the list.
+  std::vector<int64_t> Add(const Node& node, std::vector<int64_t> operands) {
+    members_.push_back({&node, std::move(operands)});
+    std::vector<int64_t> outputs(node.types.outputs.size());
+    for (int64_t& value : outputs) value = num_values_++;
+    return outputs;
+  }
+
+  std::vector<int64_t> AddMembersOf(const Node& composite, std::vector<int64_t> values,
+                                    const OpRegistry& ops) {
+    const auto renumbered = [&](std::vector<int64_t> own) {
+      for (int64_t& value : own) value = values[value];
+      return own;
+    };
+    for (auto& [node, operands] : UnpackMembers(composite.attrs, ops)) {
+      const std::vector<int64_t> outputs =
+          Add(unpacked_.emplace_back(std::move(node)), renumbered(operands));
+      values.insert(values.end(), outputs.begin(), outputs.end());
+    }
+    return renumbered(composite.attrs["results"].AsInts());
+  }
+
+ private:
+  std::vector<CompositeMember> members_;
+  std::deque<Node> unpacked_;
+  int64_t num_values_;
+};
+
+}  // namespace
 
 GraphEditor::GraphEditor(Dataflow& graph, const OpRegistry& ops, std::span<const int> targets,
                          const std::set<int>& spared_tasks)
@@ -69,7 +108,8 @@ std::optional<int> GraphEditor::PrivateSource(int id, int input, std::string_vie
 }
 
 std::pair<Attrs, std::vector<Endpoint>> GraphEditor::Compose(
-    const std::vector<int>& members, const std::vector<Endpoint>& results) const {
+    std::string_view op, const std::vector<int>& members,
+    const std::vector<Endpoint>& results) const {
   const std::set<int> inside(members.begin(), members.end());
   const auto source_of = [&](Endpoint input) {
     while (inside.contains(input.node) && graph_[input.node].role() == OpRole::kIdentity) {
@@ -87,27 +127,29 @@ std::pair<Attrs, std::vector<Endpoint>> GraphEditor::Compose(
       types.push_back(TypeOf(input));
     }
   }
-  std::vector<CompositeMember> described;
+  MemberList list(std::ssize(inputs));
   for (const int id : members) {
-    if (graph_[id].role() != OpRole::kOrdinary) continue;
-    CompositeMember& member = described.emplace_back(CompositeMember{&graph_[id]});
-    for (const Endpoint input : graph_[id].inputs) {
-      member.operands.push_back(values.at(source_of(input)));
-    }
-    for (int i = 0; i < std::ssize(graph_[id].types.outputs); ++i) {
-      values.try_emplace({id, i}, values.size());
-    }
+    const Node& node = graph_[id];
+    if (node.role() != OpRole::kOrdinary) continue;
+    std::vector<int64_t> operands;
+    operands.reserve(node.inputs.size());
+    for (const Endpoint input : node.inputs) operands.push_back(values.at(source_of(input)));
+    const std::vector<int64_t> outputs = Is(id, op)
+                                             ? list.AddMembersOf(node, std::move(operands), ops_)
+                                             : list.Add(node, std::move(operands));
+    for (int i = 0; i < std::ssize(outputs); ++i) values[{id, i}] = outputs[i];
   }
   std::vector<int64_t> numbers;
   numbers.reserve(results.size());
   for (const Endpoint result : results) numbers.push_back(values.at(source_of(result)));
-  return {DescribeComposite(described, std::move(types), std::move(numbers)), std::move(inputs)};
+  return {DescribeComposite(list.members(), std::move(types), std::move(numbers)),
+          std::move(inputs)};
 }
 
 void GraphEditor::Merge(int id, std::string_view op, const std::vector<int>& members) {
   std::vector<Endpoint> results(graph_[members.back()].types.outputs.size());
   for (int i = 0; i < std::ssize(results); ++i) results[i] = {members.back(), i};
-  auto [attrs, inputs] = Compose(members, results);
+  auto [attrs, inputs] = Compose(op, members, results);
   Replace(id, op, std::move(attrs), std::move(inputs));
   for (const int member : members) {
     if (member != id && graph_[member].role() == OpRole::kOrdinary) CopyControlInputs(member, id);
@@ -126,7 +168,7 @@ void GraphEditor::MergeAll(std::string_view op, const std::vector<int>& members)
     }
   }
   const std::vector<Endpoint> results(taken.begin(), taken.end());
-  auto [attrs, inputs] = Compose(members, results);
+  auto [attrs, inputs] = Compose(op, members, results);
   const int merged = Add(op, std::move(attrs), std::move(inputs), graph_[members[0]].task);
   for (const int id : members) {
     if (graph_[id].role() == OpRole::kOrdinary) graph_[merged].name = graph_[id].name;
@@ -148,6 +190,44 @@ void GraphEditor::MergeAll(std::string_view op, const std::vector<int>& members)
     const auto is_member = [&](Use use) { return use.node == id; };
     for (int input = 0; input < std::ssize(graph_[id].inputs); ++input) Disconnect(id, input);
     for (const int source : graph_[id].control_inputs) std::erase_if(uses_[source], is_member);
+  }
+}
+
+void GraphEditor::Hoist(int id, std::string_view op, const std::vector<int>& later,
+                        std::span<const int> ends, std::optional<int> spent) {
+  std::set<Endpoint> taken;
+  for (const int end : ends) {
+    for (const auto [user, input] : uses_[end]) {
+      if (input != Use::kControl) taken.insert(graph_[user].inputs[input]);
+    }
+  }
+  std::vector<Endpoint> results(graph_[id].types.outputs.size());
+  for (int i = 0; i < std::ssize(results); ++i) results[i] = {id, i};
+  for (const Endpoint output : taken) {
+    (spent ? results[*std::exchange(spent, std::nullopt)] : results.emplace_back()) = output;
+  }
+  std::vector<int> members = {id};
+  members.insert(members.end(), later.begin(), later.end());
+  auto [attrs, inputs] = Compose(op, members, results);
+  Replace(id, op, std::move(attrs), std::move(inputs));
+
+  const auto waits = [&](int member) { return !graph_[member].control_inputs.empty(); };
+  for (int i = 0; i < std::ssize(results); ++i) {
+    if (results[i].node == id) continue;
+    Endpoint output = {id, i};
+    if (std::ranges::any_of(later, waits)) {
+      output = {Add("Identity", {{"T", TypeOf(output)}}, {output}, graph_[id].task), 0};
+      for (const int member : later) CopyControlInputs(member, output.node);
+    }
+    Redirect(results[i], output);
+  }
+  for (const int end : ends) {
+    for (const Use use : std::exchange(uses_[end], {})) {
+      if (use.input != Use::kControl) continue;
+      std::erase(graph_[use.node].control_inputs, end);
+      AddControlInput(use.node, id);
+      for (const int member : later) CopyControlInputs(member, use.node);
+    }
   }
 }
 

@@ -64,11 +64,16 @@ class GraphEditor {
 
   // Turns node `id` into the composite `op` (kernel/composite_kernel.h) of `members`, whose inputs
   // come before them. Its outputs are those of the last member, and it waits for all that they do,
-  // but for the identities among them.
+  // but for the identities among them. One that is such an `op` itself adds its own members.
   void Merge(int id, std::string_view op, const std::vector<int>& members);
   // The same, but adds a node whose outputs are all that others take from the members. These may
   // include identities and NoOps. None may be a target, or lead to another by way of other nodes.
   void MergeAll(std::string_view op, const std::vector<int>& members);
+  // Adds `later` nodes, which follow node `id`, to its members. They no longer wait for what the
+  // identities among them do, but their consumers still do. What those take are its `ends`'
+  // outputs. Its own outputs stay, but for `spent`, which only the later nodes may take.
+  void Hoist(int id, std::string_view op, const std::vector<int>& later, std::span<const int> ends,
+             std::optional<int> spent = {});
   // Its consumers take its first input instead, and what waits for it waits for that.
   void Bypass(int id);
 
@@ -85,7 +90,8 @@ class GraphEditor {
 
  private:
   // The attrs and inputs of a composite node.
-  std::pair<Attrs, std::vector<Endpoint>> Compose(const std::vector<int>& members,
+  std::pair<Attrs, std::vector<Endpoint>> Compose(std::string_view op,
+                                                  const std::vector<int>& members,
                                                   const std::vector<Endpoint>& results) const;
   void AddControlInput(int id, int source);
   void Connect(int id);

@@ -61,7 +61,7 @@ void Rewrite(PrunedGraph& pruned, const OpRegistry& ops, const std::set<int>& st
   };
   drop_unused();
   run({BypassIdentities, UpdateFromRows, RemoveRepeatedIds, PoolInPlace, SumAlongAxis,
-       FuseIntoProducts, AbsorbTransposes});
+       FuseIntoProducts, AbsorbTransposes, SumBiasGradients, AbsorbSplits, AbsorbConcats});
   FuseElementwise(graph, ops, stock_tasks);
 
   // That has changed the ids. Whatever else must run does so for the nodes that nothing uses.

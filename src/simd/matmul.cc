@@ -33,12 +33,23 @@ TileSize ChooseTileSize(const MatrixProduct& product) {
   }
 }
 
+// Makes `a` begin at that row and that term of the sums.
+void SkipInA(ProductTile& tile, int64_t element_size, int64_t row, int64_t term) {
+  if (tile.a.transposed) std::swap(row, term);
+  if (tile.a_pieces.pieces.empty()) {
+    tile.a.data =
+        static_cast<const char*>(tile.a.data) + (row * tile.a_stride + term) * element_size;
+  } else {
+    tile.a_pieces.row += row;
+    tile.a_pieces.column += term;
+  }
+}
+
 ProductTile CutTile(ProductTile tile, int64_t element_size, TileSize size, int64_t row,
                     int64_t column) {
   tile.m = std::min(size.rows, tile.m - row);
   tile.n = std::min(size.columns, tile.n - column);
-  tile.a.data = static_cast<const char*>(tile.a.data) +
-                row * (tile.a.transposed ? 1 : tile.a_stride) * element_size;
+  SkipInA(tile, element_size, row, 0);
   tile.b.data = static_cast<const char*>(tile.b.data) +
                 column * (tile.b.transposed ? tile.b_stride : 1) * element_size;
   tile.c = static_cast<char*>(tile.c) + (row * tile.c_stride + column) * element_size;
@@ -54,6 +65,11 @@ ProductTile AsTile(const MatrixProduct& product, RowStrides strides) {
               std::min(product.m, product.n) <= kFewForDots};
 }
 
+ProductTile AsDenseTile(const MatrixProduct& product) {
+  return AsTile(product, {product.a.transposed ? product.m : product.k,
+                          product.b.transposed ? product.k : product.n, product.n});
+}
+
 // A vector is stored alike whether it is a row or a column, so it is taken as the one that suits.
 ProductTile Oriented(MatrixProduct product) {
   if (product.n == 1 && product.a.transposed && product.epilogue.bias == nullptr) {
@@ -63,8 +79,7 @@ ProductTile Oriented(MatrixProduct product) {
   if (product.m == 1) product.a.transposed = false;
   if (product.n == 1) product.b.transposed = true;
   if (product.k == 1) product.b.transposed = false;
-  return AsTile(product, {product.a.transposed ? product.m : product.k,
-                          product.b.transposed ? product.k : product.n, product.n});
+  return AsDenseTile(product);
 }
 
 // A program whose products are all small never loads oneDNN.
@@ -72,7 +87,8 @@ bool SuitsOneDnn(DType dtype, const ProductTile& tile) {
   constexpr int64_t kSkinny = 4;
   constexpr int64_t kNarrow = 128;
   constexpr int64_t kSmallB = 16 << 10;
-  return dtype == DType::kFloat32 && std::min(tile.m, tile.n) > kSkinny &&
+  return dtype == DType::kFloat32 && tile.a_pieces.pieces.empty() &&
+         std::min(tile.m, tile.n) > kSkinny &&
          (tile.n * tile.k > kSmallB || (tile.n > kNarrow && tile.m > kNarrow));
 }
 
@@ -109,6 +125,16 @@ bool MultiplyInShards(const ProductTile& whole) {
   return true;
 }
 
+// Calls body(row, column) for the corner of each tile, on all cores.
+void ForEachTile(const MatrixProduct& whole, TileSize size,
+                 FunctionRef<void(int64_t, int64_t)> body) {
+  const int64_t across = (whole.n + size.columns - 1) / size.columns;
+  const int64_t down = (whole.m + size.rows - 1) / size.rows;
+  ParallelFor(down * across, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i / across * size.rows, i % across * size.columns);
+  });
+}
+
 void MultiplyWhole(DType dtype, const ProductTile& whole) {
   const auto element_size = static_cast<int64_t>(SizeOf(dtype));
   // Unsigned arithmetic gives the same bits, and may overflow.
@@ -122,22 +148,62 @@ void MultiplyWhole(DType dtype, const ProductTile& whole) {
   if (AreCoresTaken() && dtype == DType::kFloat32 && !suits_onednn)
     return MultiplyTile(dtype, whole, false);
   const TileSize size = ChooseTileSize(whole);
-  const int64_t across = (whole.n + size.columns - 1) / size.columns;
-  const int64_t down = (whole.m + size.rows - 1) / size.rows;
-  ParallelFor(down * across, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t row = i / across * size.rows;
-      const int64_t column = i % across * size.columns;
-      MultiplyTile(dtype, CutTile(whole, element_size, size, row, column), suits_onednn);
+  ForEachTile(whole, size, [&](int64_t row, int64_t column) {
+    MultiplyTile(dtype, CutTile(whole, element_size, size, row, column), suits_onednn);
+  });
+}
+
+// The product that makes one piece of the result.
+ProductTile CutPiece(ProductTile tile, const Piece& piece) {
+  tile.b.data = static_cast<const float*>(tile.b.data) +
+                piece.begin * (tile.b.transposed ? tile.b_stride : 1);
+  if (tile.epilogue.bias != nullptr) tile.epilogue.bias += piece.begin;
+  tile.c = piece.data;
+  tile.n = tile.c_stride = piece.end - piece.begin;
+  return tile;
+}
+
+// The pieces that one tile covers are made one after another, from rows of `a` in the cache.
+void MultiplyIntoPieces(const ProductTile& whole, std::span<const Piece> pieces) {
+  const bool suits_onednn = SuitsOneDnn(DType::kFloat32, whole);
+  const TileSize size =
+      AreCoresTaken() && !suits_onednn ? TileSize{whole.m, whole.n} : ChooseTileSize(whole);
+  ForEachTile(whole, size, [&](int64_t row, int64_t column) {
+    for (const Piece& piece : pieces) {
+      const int64_t first = std::max(column, piece.begin);
+      const int64_t width = std::min(column + size.columns, piece.end) - first;
+      if (width <= 0) continue;
+      const ProductTile tile = CutTile(CutPiece(whole, piece), sizeof(float), {size.rows, width},
+                                       row, first - piece.begin);
+      MultiplyTile(DType::kFloat32, tile, suits_onednn && SuitsOneDnn(DType::kFloat32, tile));
     }
   });
+}
+
+void MultiplyAndSum(const ProductTile& whole, float* sums) {
+  const bool suits_onednn = SuitsOneDnn(DType::kFloat32, whole);
+  const TileSize size = ChooseTileSize(whole);
+  const int64_t each = (size.rows + kRowsSummedInOrder - 1) / kRowsSummedInOrder;
+  const int64_t count = (whole.m + size.rows - 1) / size.rows * each;
+  Tensor partial = Tensor::Zeros(DType::kFloat32, {count, whole.n});
+  ForEachTile(whole, size, [&](int64_t row, int64_t column) {
+    const ProductTile tile = CutTile(whole, sizeof(float), size, row, column);
+    MultiplyTile(DType::kFloat32, tile, suits_onednn);
+    for (int64_t first = 0; first < tile.m; first += kRowsSummedInOrder) {
+      const int64_t index = row / size.rows * each + first / kRowsSummedInOrder;
+      SumRows(partial.mutable_data<float>() + index * whole.n + column,
+              static_cast<const float*>(tile.c) + first * tile.c_stride, tile.c_stride,
+              std::min(kRowsSummedInOrder, tile.m - first), tile.n);
+    }
+  });
+  const Tensor total = Reduce(Op::kAdd, partial, {1, count, whole.n});
+  std::memcpy(sums, total.raw(), total.byte_size());
 }
 
 }  // namespace
 
 ProductTile CutLayer(ProductTile tile, int64_t first, int64_t depth) {
-  tile.a.data =
-      static_cast<const float*>(tile.a.data) + first * (tile.a.transposed ? tile.a_stride : 1);
+  SkipInA(tile, sizeof(float), 0, first);
   tile.b.data =
       static_cast<const float*>(tile.b.data) + first * (tile.b.transposed ? 1 : tile.b_stride);
   tile.k = std::min(depth, tile.k - first);
@@ -155,6 +221,16 @@ void Multiply(DType dtype, const MatrixProduct& product) {
 
 void Multiply(DType dtype, const MatrixProduct& product, RowStrides strides) {
   MultiplyWhole(dtype, AsTile(product, strides));
+}
+
+void MultiplyLayer(const LayerProduct& product) {
+  const bool is_dense = product.a_pieces.empty() && product.c_pieces.empty();
+  ProductTile whole = is_dense ? Oriented(product) : AsDenseTile(product);
+  whole.a_pieces = {product.a_pieces};
+  whole.by_dots &= product.a_pieces.empty();
+  if (!product.c_pieces.empty()) return MultiplyIntoPieces(whole, product.c_pieces);
+  if (product.sums != nullptr) return MultiplyAndSum(whole, product.sums);
+  MultiplyWhole(DType::kFloat32, whole);
 }
 
 }  // namespace shoal::simd

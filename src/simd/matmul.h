@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "shoal/dtype.h"
 
@@ -48,6 +49,25 @@ struct RowStrides {
 };
 // The same for matrices that lie within larger arrays. Each of m, n and k must be more than 1.
 void Multiply(DType dtype, const MatrixProduct& product, RowStrides strides);
+
+// Columns [begin, end) of a float32 matrix as it is stored, which lie in a dense one of their own.
+struct Piece {
+  float* data;
+  int64_t begin;
+  int64_t end;
+};
+
+// A float32 product, with what else a layer asks of it. None of m, n and k is 0.
+struct LayerProduct : MatrixProduct {
+  // Unless empty, these stand for `a.data`. They are in order, and leave no gap.
+  std::span<const Piece> a_pieces;
+  // Unless empty, these stand for `c`, and other columns are not made. There is then no gate.
+  std::span<const Piece> c_pieces;
+  // Null, or room for the n sums of the rows of `c`, which are taken while each tile is in the
+  // cache. They are not for a `c` in pieces, or an `a` that is transposed.
+  float* sums = nullptr;
+};
+void MultiplyLayer(const LayerProduct& product);
 
 // About a grain of ParallelFor, in multiplications.
 inline constexpr int64_t kGrainProducts = int64_t{1} << 20;

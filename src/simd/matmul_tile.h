@@ -5,6 +5,13 @@
 
 namespace shoal::simd {
 
+// What lies from a stored row and column on, of a matrix in pieces.
+struct PiecesFrom {
+  std::span<const Piece> pieces;
+  int64_t row = 0;
+  int64_t column = 0;
+};
+
 // Part of a product, for one thread. The strides count elements from one stored row to the next.
 struct ProductTile : MatrixProduct {
   int64_t a_stride;
@@ -13,6 +20,9 @@ struct ProductTile : MatrixProduct {
   // Whether each element is summed on its own. The rows of `a` and the columns of `b` must then be
   // contiguous.
   bool by_dots = false;
+  // If there are any, they stand for `a.data`. Only MultiplyWithVectors reads them, and not by
+  // dots.
+  PiecesFrom a_pieces;
 };
 
 // The part of a float32 tile that adds up to `depth` terms of each sum, from `first` on.

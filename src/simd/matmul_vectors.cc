@@ -60,6 +60,13 @@ struct View {
   int64_t across;
 };
 
+// Some consecutive terms of the sums, for which `a` lies in one array.
+template <typename T>
+struct Terms {
+  View<T> a;
+  int64_t count;
+};
+
 // Where a block goes, and what is done to it on the way.
 template <typename T>
 struct Destination {
@@ -138,28 +145,35 @@ HWY_NOINLINE HWY_FLATTEN void FinishApart(const T* sums, int64_t stride, int64_t
   }
 }
 
-// Each row of `b` must have kVectors whole vectors, of which `columns` elements count.
+// For the rows of `a` from `top` on. Each row of `b` must have kVectors whole vectors, of which
+// `columns` elements count.
 template <typename T, int kHeight, int kVectors>
-HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(const View<T>& left, const View<T>& right,
-                                            int64_t depth, int64_t columns,
+HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(std::span<const Terms<T>> left, int64_t top,
+                                            const View<T>& right, int64_t columns,
                                             const Destination<T>& destination) {
   const hn::ScalableTag<T> d;
   using V = decltype(Zero(d));
   V sums[kHeight * kVectors];
   Unrolled<kHeight * kVectors>([&](int i) HWY_ATTR { sums[i] = Zero(d); });
-  const T* a = left.data;
   const T* b = right.data;
-  const int64_t down = left.down;
-  for (int64_t i = 0; i < depth; ++i, a += left.across, b += right.down) {
-    V terms[kVectors];
-    Unrolled<kVectors>([&](int v) HWY_ATTR { terms[v] = LoadU(d, b + v * kLanes<T>); });
-    Unrolled<kHeight>([&](int row) HWY_ATTR {
-      const V factor = Set(d, a[row * down]);
-      Unrolled<kVectors>([&](int v) HWY_ATTR {
-        sums[row * kVectors + v] = AddProduct(factor, terms[v], sums[row * kVectors + v]);
+  const Terms<T>* run = left.data();
+  do {
+    const T* a = run->a.From(top, 0).data;
+    const int64_t down = run->a.down;
+    int64_t count = run->count;
+    do {
+      V terms[kVectors];
+      Unrolled<kVectors>([&](int v) HWY_ATTR { terms[v] = LoadU(d, b + v * kLanes<T>); });
+      Unrolled<kHeight>([&](int row) HWY_ATTR {
+        const V factor = Set(d, a[row * down]);
+        Unrolled<kVectors>([&](int v) HWY_ATTR {
+          sums[row * kVectors + v] = AddProduct(factor, terms[v], sums[row * kVectors + v]);
+        });
       });
-    });
-  }
+      a += run->a.across;
+      b += right.down;
+    } while (--count != 0);
+  } while (++run != left.data() + left.size());
 
   const Destination<T> to = destination;
   constexpr int64_t kWidth = kVectors * kLanes<T>;
@@ -182,15 +196,15 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(const View<T>& left, const View<T>& 
   }
 }
 
-// Multiplies `rows` rows of `a` by one panel of `b`.
+// Multiplies `rows` rows of `a`, from `top` on, by one panel of `b`.
 template <typename T, int kVectors>
-void MultiplyPanel(View<T> a, int64_t rows, const View<T>& b, int64_t depth, int64_t columns,
-                   Destination<T> to) {
+void MultiplyPanel(std::span<const Terms<T>> a, int64_t top, int64_t rows, const View<T>& b,
+                   int64_t columns, Destination<T> to) {
   const auto cover = [&]<int kHeight>() {
     for (; rows >= kHeight; rows -= kHeight) {
-      MultiplyBlock<T, kHeight, kVectors>(a, b, depth, columns, to);
+      MultiplyBlock<T, kHeight, kVectors>(a, top, b, columns, to);
       if (rows == kHeight) continue;
-      a = a.From(kHeight, 0);
+      top += kHeight;
       to = to.From(kHeight, 0);
     }
   };
@@ -268,7 +282,14 @@ class TileProduct {
                                    tile_.accumulate || first > 0,
                                    first + depth == tile_.k ? tile_.epilogue : Epilogue()};
         CutPanels(b_.From(first, column), depth, std::min(kMaxColumns, tile_.n - column));
-        RunLayer(a_.From(0, first), depth, to.From(0, column));
+        if constexpr (std::is_same_v<T, float>) {
+          if (!tile_.a_pieces.pieces.empty()) {
+            RunLayerOfPieces(first, depth, to.From(0, column));
+            continue;
+          }
+        }
+        const Terms<T> terms = {a_.From(0, first), depth};
+        RunLayer({&terms, 1}, tile_.m, to.From(0, column));
       }
     }
   }
@@ -314,14 +335,39 @@ class TileProduct {
     }
   }
 
-  void RunLayer(View<T> a, int64_t depth, const Destination<T>& to) {
-    const int64_t strip = num_panels_ == 1 ? tile_.m : kStrip;
-    for (int64_t row = 0; row < tile_.m; row += strip) {
+  void RunLayer(std::span<const Terms<T>> a, int64_t rows, const Destination<T>& to) {
+    const int64_t strip = num_panels_ == 1 ? rows : kStrip;
+    for (int64_t row = 0; row < rows; row += strip) {
       for (const Panel& panel : std::span(panels_, num_panels_)) {
-        kPanelProducts[panel.vectors - 1](a.From(row, 0), std::min(strip, tile_.m - row), panel.b,
-                                          depth, panel.columns, to.From(row, panel.column));
+        kPanelProducts[panel.vectors - 1](a, row, std::min(strip, rows - row), panel.b,
+                                          panel.columns, to.From(row, panel.column));
       }
     }
+  }
+
+  // Each piece has some of every sum's terms or, if `a` is transposed, all those of some rows.
+  void RunLayerOfPieces(int64_t first, int64_t depth, const Destination<T>& to) {
+    const bool transposed = tile_.a.transposed;
+    const int64_t top = tile_.a_pieces.row + (transposed ? first : 0);
+    const int64_t left = tile_.a_pieces.column + (transposed ? 0 : first);
+    const int64_t right = left + (transposed ? tile_.m : depth);
+    Terms<T> runs[kDepth];
+    size_t num_runs = 0;
+    for (const Piece& piece : tile_.a_pieces.pieces) {
+      const int64_t begin = std::max(left, piece.begin);
+      const int64_t count = std::min(right, piece.end) - begin;
+      if (count <= 0) continue;
+      const int64_t stride = piece.end - piece.begin;
+      const View<T> a =
+          View<T>::Of({piece.data + top * stride + begin - piece.begin, transposed}, stride);
+      if (transposed) {
+        const Terms<T> terms = {a, depth};
+        RunLayer({&terms, 1}, count, to.From(begin - left, 0));
+      } else {
+        runs[num_runs++] = {a, count};
+      }
+    }
+    if (!transposed) RunLayer({runs, num_runs}, tile_.m, to);
   }
 
   const ProductTile& tile_;

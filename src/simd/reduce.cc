@@ -68,7 +68,7 @@ namespace {
 
 // How many elements of a row, and how many rows of a column, one pass combines into one.
 constexpr int64_t kRowBlock = 16384;
-constexpr int64_t kColumnBlock = 128;
+constexpr int64_t kColumnBlock = kRowsSummedInOrder;
 constexpr int64_t kTileBytes = 2048;
 // The floats in the widest target's vectors.
 constexpr int64_t kMostLanes = 16;
@@ -130,10 +130,9 @@ Tensor ReduceColumnBlocks(Op op, const Tensor& x, AlongAxis axes, Target target)
                   const char* in =
                       x.data<char>() + (block / blocks * axes.length + first) * row_bytes + offset;
                   char* out = result.mutable_data<char>() + block * row_bytes + offset;
-                  if (sums_floats && width >= kMostLanes) {
-                    SHOAL_FOR_TARGET(target, SumColumns)
-                    (reinterpret_cast<float*>(out), reinterpret_cast<const float*>(in), axes.inner,
-                     rows, width);
+                  if (sums_floats) {
+                    SumRows(reinterpret_cast<float*>(out), reinterpret_cast<const float*>(in),
+                            axes.inner, rows, width, target);
                     continue;
                   }
                   std::memcpy(out, in, width * size);
@@ -147,6 +146,17 @@ Tensor ReduceColumnBlocks(Op op, const Tensor& x, AlongAxis axes, Target target)
 
 RowReducer FindRowReducer(Op op, DType dtype, Target target) {
   return SHOAL_FOR_TARGET(target, RowReducerFor)(op, dtype);
+}
+
+void SumRows(float* out, const float* in, int64_t stride, int64_t rows, int64_t width,
+             Target target) {
+  if (width >= kMostLanes)
+    return SHOAL_FOR_TARGET(target, SumColumns)(out, in, stride, rows, width);
+  for (int64_t column = 0; column < width; ++column) {
+    float sum = in[column];
+    for (int64_t row = 1; row < rows; ++row) sum += in[row * stride + column];
+    out[column] = sum;
+  }
 }
 
 Tensor Reduce(Op op, const Tensor& x, AlongAxis axes, Target target) {

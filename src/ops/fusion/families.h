@@ -9,6 +9,7 @@ void DefineLayerOps(OpRegistry& ops);
 void DefineRowBlocksOps(OpRegistry& ops);
 void DefineSumAlongAxisOps(OpRegistry& ops);
 void DefineTransposedProductOps(OpRegistry& ops);
+void DefineViewShapeOps(OpRegistry& ops);
 
 inline constexpr OpFamily kFusionFamilies[] = {
     DefineFusedOps,
@@ -16,6 +17,7 @@ inline constexpr OpFamily kFusionFamilies[] = {
     DefineRowBlocksOps,
     DefineSumAlongAxisOps,
     DefineTransposedProductOps,
+    DefineViewShapeOps,
 };
 
 }  // namespace shoal

@@ -16,7 +16,7 @@ namespace {
 class RowBlocksKernel final : public CompositeKernel {
  public:
   RowBlocksKernel(const OpRegistry& ops, const KernelNode& node)
-      : CompositeKernel(ops, node, {kLayerOp, kTransposedProductOp}) {
+      : CompositeKernel(ops, node, {kLayerOp, kTransposedProductOp, kViewShapeOp}) {
     for (const Member& member : members()) {
       candidates_.push_back({&member, RowRuleOf(member.op(), member.attrs()),
                              TakesUnstretched(member.op(), member.attrs())});

@@ -9,7 +9,6 @@
 
 #include "base/memory_limit.h"
 #include "base/parallel_for.h"
-#include "kernel/array_shapes.h"
 #include "kernel/window.h"
 #include "simd/matmul.h"
 #include "simd/reduce.h"
@@ -70,7 +69,7 @@ bool RowPass::Add(const Candidate& candidate) {
     if (state == State::kSummed || (state == State::kInBlocks && !cut.cuts[i])) return false;
     if (cut.cuts[i]) include(operand.shape(), operand.dtype());
   }
-  const int64_t products = cut.weights > 0 ? cut.weights * operands[0].tensor.dim(0) : 0;
+  const int64_t products = cut.weights * cut.rows;
   if (!follows && bytes < kBlockBytes && products < simd::kGrainProducts / 4) return false;
   bytes = std::max(bytes, largest_bytes_);
   if (units < kMinUnits || bytes / units > 2 * kBlockBytes ||
@@ -189,14 +188,8 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
   for (const int value : step.last_reads) blocks[value].Reset();
   const std::span<Token> outputs = blocks.subspan(member.first_value, member.num_outputs);
   absl::InlinedVector<Tensor, 2> places;
-  for (int i = 0; i < member.num_outputs; ++i) {
-    const int value = member.first_value + i;
-    places.push_back(PlaceIn(block, value));
-    if (step.cut.shape_operand && IsPending(value)) {
-      Tensor& shape = operands[*step.cut.shape_operand].tensor;
-      shape = IndexVector(shape.dtype(), ShapeIn(block, value).dims());
-    }
-  }
+  for (int i = 0; i < member.num_outputs; ++i)
+    places.push_back(PlaceIn(block, member.first_value + i));
 
   if (step.rule == RowRule::kReshapes) {
     outputs[0].tensor = operands[0].tensor.Reshaped(ShapeIn(block, member.first_value));
@@ -205,7 +198,11 @@ bool RowPass::RunStep(const Step& step, Block block, std::span<Token> blocks) co
   } else {
     KernelContext context(member.kernel->node(), operands, outputs);
     if (!step.cut.sums || block.starts_shard) context.set_places(places);
-    if (!member.kernel->Run(context).ok()) return false;
+    if (step.cut.run_block) {
+      step.cut.run_block(context);
+    } else if (!member.kernel->Run(context).ok()) {
+      return false;
+    }
   }
 
   for (int i = 0; i < member.num_outputs; ++i) {

@@ -51,6 +51,7 @@ bool CutProduct(const Attrs& attrs, std::span<const Token> operands, RowCut& cut
   cut.sums = attrs["transpose_a"].AsBool();
   cut.cuts = {true, cut.sums};
   cut.weights = cut.sums ? cut.shapes[0].num_elements() : operands[1].tensor.size();
+  cut.rows = operands[0].tensor.dim(0);
   return cut.weights <= kMaxCachedWeights && !(cut.sums && attrs["transpose_b"].AsBool());
 }
 

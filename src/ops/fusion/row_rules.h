@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,6 +38,7 @@ enum class RowRule : uint8_t {
 
 inline constexpr std::string_view kLayerOp = "_Layer";
 inline constexpr std::string_view kTransposedProductOp = "_TransposedProduct";
+inline constexpr std::string_view kViewShapeOp = "_ViewShape";
 
 RowRule RowRuleOf(std::string_view op, const Attrs& attrs);
 
@@ -54,10 +55,12 @@ struct RowCut {
   bool only_stretches = false;
   // Whether its output is not cut, but is the sum of what it gives for each part of the rows.
   bool sums = false;
-  // For a product of its first operand's rows, the elements of the matrix that it reads or sums.
+  // For a product: the elements of the matrix that it reads or sums, and the rows that meet those.
   int64_t weights = 0;
-  // The operand that holds its output's shape, if there is one.
-  std::optional<size_t> shape_operand;
+  int64_t rows = 0;
+  // If it is set, it runs on a block in place of the kernel, some of whose operands may hold the
+  // sizes of the whole.
+  std::function<void(KernelContext&)> run_block;
   // By output, unless empty: those that follow from the operands' shapes alone.
   std::vector<Tensor> settled;
 };

@@ -70,28 +70,6 @@ void MultiplyWindows(const float* a, Window in_a, const float* b, Window in_b, f
   });
 }
 
-// Gradients ask for the shape of an operand whose batch has no fixed size.
-class TransposedShapeKernel final : public CompositeKernel {
- public:
-  TransposedShapeKernel(const OpRegistry& ops, const KernelNode& node)
-      : CompositeKernel(ops, node) {
-    Require(members().size() == 2 && members()[0].op() == "Transpose" &&
-            members()[1].op() == "Shape" && members()[1].operands[0] == members()[0].first_value);
-  }
-
- private:
-  Status RunMembers(std::span<Token> values) const override {
-    const Member& transpose = members()[0];
-    Token operands[] = {values[transpose.operands[0]], values[transpose.operands[1]]};
-    Token& result = values[transpose.first_value];
-    const std::vector<Shape> shapes = PredictOutputShapes(
-        transpose.kernel->op(), KernelContext(transpose.kernel->node(), operands, {&result, 1}));
-    if (shapes.empty()) return CompositeKernel::RunMembers(values);
-    result.tensor = operands[0].tensor.Reshaped(shapes[0]);
-    return members()[1].Run(values, [](int /*value*/) { return false; });
-  }
-};
-
 int64_t TransposedProductCost(const KernelContext& context) {
   int64_t elements = 0;
   int64_t widest = 0;
@@ -204,8 +182,6 @@ void DefineTransposedProductOps(OpRegistry& ops) {
   DefineComposite<TransposedProductKernel>(ops, kTransposedProductOp,
                                            "A product and the transposes around it.")
       .Cost(TransposedProductCost);
-  DefineComposite<TransposedShapeKernel>(ops, "_TransposedShape", "The shape of a transpose.")
-      .ConstantCost();
 }
 
 }  // namespace shoal

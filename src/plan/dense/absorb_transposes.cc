@@ -76,7 +76,7 @@ void AbsorbTransposes(GraphEditor& graph) {
     if (!way.empty() && is_absorbed[way.back()]) way.clear();
     members.insert(members.end(), way.begin(), way.end());
     if (members.size() == 1) continue;
-    graph.Merge(id, is_product ? "_TransposedProduct" : "_TransposedShape", members);
+    graph.Merge(id, is_product ? "_TransposedProduct" : "_ViewShape", members);
     if (!way.empty()) graph.Bypass(way.back());
   }
 }

@@ -5,6 +5,7 @@
 
 #include "kernel/fused_node.h"
 #include "plan/conditions.h"
+#include "plan/dense/layers.h"
 #include "plan/dense/passes.h"
 
 namespace shoal {
@@ -81,38 +82,16 @@ class RowBlockFinder {
     return ops.contains(node.op->name) || rule_(node.op->name, node.attrs) != FusedRole::kNone;
   }
 
-  bool IsProduct(int id) const { return graph_.Is(id, "MatMul") || graph_.Is(id, "_Layer"); }
-
-  // Whether the node multiplies rows by a variable or a constant that is known to be small.
-  bool IsNarrowLayer(int id) const {
-    if (!IsProduct(id)) return false;
-    const Node& node = graph_[id];
-    const AttrValue* flips =
-        node.attrs.Find(graph_.Is(id, "MatMul") ? "transpose_a" : MemberAttr(0, "transpose_a"));
-    if (flips == nullptr || flips->AsBool() || node.inputs.size() < 2) return false;
-    int source = graph_.Origin(node.inputs[1]).node;
-    while (graph_[source].role() == OpRole::kEnter || graph_.Is(source, "ReadVariableOp")) {
-      source = graph_.Origin(graph_[source].inputs[0]).node;
-    }
-    if (const Tensor* weights = graph_.ConstantAt({source, 0}))
-      return weights->size() <= kMaxCachedWeights;
-    if (!graph_.Is(source, "VariableV2") && !graph_.Is(source, "VarHandleOp")) return false;
-    const PartialShape& shape = graph_[source].attrs["shape"].AsShape();
-    const auto is_small = [](int64_t size) { return size >= 0 && size <= kMaxCachedWeights; };
-    return shape.rank() == 2 && std::ranges::all_of(shape.dims(), is_small) &&
-           is_small(shape.dim(0) * shape.dim(1));
-  }
-
   // Other products are better left to run side by side, and to send their results at once. The
   // gradient of a layer's weights shares an operand with that of its input.
   bool IsOfNarrowLayer(int id) const {
-    const Node& node = graph_[id];
-    if (!graph_.Is(id, "MatMul") || !node.attrs["transpose_a"].AsBool()) return IsNarrowLayer(id);
-    const Endpoint gradient = node.inputs[1];
+    const std::optional<Layer> layer = LayerAt(graph_, id);
+    if (!layer || !layer->flips_x) return layer && IsNarrow(graph_, *layer);
+    const Endpoint gradient = layer->weights;
     return graph_[gradient.node].role() != OpRole::kConst &&
            std::ranges::any_of(graph_.UsesOf(gradient.node), [&](GraphEditor::Use use) {
-             return use.input == 0 && graph_[use.node].inputs[0] == gradient &&
-                    IsNarrowLayer(use.node);
+             const std::optional<Layer> other = LayerAt(graph_, use.node);
+             return other && other->x == gradient && IsNarrow(graph_, *other);
            });
   }
 
@@ -128,7 +107,9 @@ class RowBlockFinder {
     if (!graph_.CanMerge(id, node.task) || node.types.outputs.empty()) return Kind::kOutside;
     // Reading a table whole would make its next update copy it.
     if (!node.inputs.empty() && graph_.IsRefVariable(node.inputs[0])) return Kind::kOutside;
-    if (IsProduct(id)) return IsOfNarrowLayer(id) ? Kind::kWorker : Kind::kOutside;
+    if (graph_.Is(id, "MatMul") || graph_.Is(id, "_Layer")) {
+      return IsOfNarrowLayer(id) ? Kind::kWorker : Kind::kOutside;
+    }
     const DType dtype = node.types.outputs[0].dtype;
     if (kIndexTypes.Has(dtype)) {
       const auto is_of_shapes = [&](Endpoint input) { return IsOfShapes(input); };

@@ -115,7 +115,7 @@ def test_random_networks_meet_every_pass():
             network = Network(seed)
             ops += planned_ops(network.fetches, network.feeds)
     assert ops["_Layer"] and ops["_SumAlongAxis"] and ops["_RowBlocks"]
-    assert ops["_TransposedProduct"] + ops["_TransposedShape"]
+    assert ops["_TransposedProduct"] + ops["_ViewShape"]
 
 
 def transposed_product(seed):
