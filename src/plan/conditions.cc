@@ -74,12 +74,19 @@ std::vector<int> NumberConditions(const GraphEditor& graph, std::span<const int>
     if (is_new) branch->second = sets.Fresh();
     return sets.Join(conditions[output.node], branch->second);
   };
+  // By name, since all of a loop's constants are there in each of its iterations.
+  std::map<std::string, int> loops;
   for (const int id : order) {
     const Node& node = graph[id];
     int& own = conditions[id];
     const OpRole role = node.role();
-    if (role == OpRole::kMerge || role == OpRole::kEnter || role == OpRole::kExit ||
-        role == OpRole::kControlTrigger || role == OpRole::kRecv || node.op->moves_elements) {
+    if (role == OpRole::kEnter && node.attrs["is_constant"].AsBool()) {
+      const auto [loop, is_new] = loops.try_emplace(node.attrs["frame_name"].AsString());
+      if (is_new) loop->second = sets.Fresh();
+      own = loop->second;
+    } else if (role == OpRole::kMerge || role == OpRole::kEnter || role == OpRole::kExit ||
+               role == OpRole::kControlTrigger || role == OpRole::kRecv ||
+               node.op->moves_elements) {
       own = sets.Fresh();
     }
     if (role == OpRole::kMerge) continue;

@@ -67,6 +67,13 @@ Endpoint GraphEditor::Origin(Endpoint output) const {
   return output;
 }
 
+Endpoint GraphEditor::OutermostOrigin(Endpoint output) const {
+  output = Origin(output);
+  while (graph_[output.node].role() == OpRole::kEnter)
+    output = Origin(graph_[output.node].inputs[0]);
+  return output;
+}
+
 bool GraphEditor::ReadsRefVariable(int id) const {
   return std::ranges::any_of(graph_[id].inputs,
                              [&](Endpoint input) { return IsRefVariable(input); });

@@ -40,6 +40,8 @@ class GraphEditor {
   bool Is(int id, std::string_view op) const { return graph_[id].op->name == op; }
   // The output that `output` only passes on, through any identities on any tasks.
   Endpoint Origin(Endpoint output) const;
+  // The same, and through the Enters of any loops, so it may lie in another frame.
+  Endpoint OutermostOrigin(Endpoint output) const;
   // Whether its consumer is given a ref variable, to read when it runs.
   bool IsRefVariable(Endpoint output) const { return graph_.TypeOf(Origin(output)).is_ref; }
   // Whether that holds for any input of the node.

@@ -41,7 +41,7 @@ void AbsorbConcats(GraphEditor& graph) {
   for (int id = 0; id < graph.size(); ++id) {
     if (!graph.Is(id, "ConcatV2") || graph.TypeOf({id, 0}) != DType::kFloat32 ||
         !MayBeView(graph, id, graph[id].task) ||
-        graph.IntegerAt(graph[id].inputs.back()).value_or(0) == 0) {
+        graph.IntegerAt(graph.OutermostOrigin(graph[id].inputs.back())).value_or(0) == 0) {
       continue;
     }
     std::vector<std::vector<int>> readers;

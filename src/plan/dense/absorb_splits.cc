@@ -15,12 +15,13 @@ int DataInputOf(const GraphEditor& graph, int id) { return graph.Is(id, "Split")
 bool MayCutColumns(const GraphEditor& graph, int id) {
   const std::vector<Endpoint>& inputs = graph[id].inputs;
   if (graph.Is(id, "Slice")) {
-    const Tensor* corner = graph.ConstantAt(inputs[1]);
+    const Tensor* corner = graph.ConstantAt(graph.OutermostOrigin(inputs[1]));
     return corner != nullptr ? corner->size() >= 2 && Indices(*corner)[0] == 0
                              : graph.Is(inputs[1].node, "ConcatOffset");
   }
   if (!graph.Is(id, "Split") && !graph.Is(id, "SplitV")) return false;
-  return graph.IntegerAt(inputs[graph.Is(id, "Split") ? 0 : 2]).value_or(0) != 0;
+  return graph.IntegerAt(graph.OutermostOrigin(inputs[graph.Is(id, "Split") ? 0 : 2]))
+             .value_or(0) != 0;
 }
 
 // The nodes that take `output`, if all cut it into columns.

@@ -16,8 +16,7 @@ bool IsFloatProduct(const GraphEditor& graph, int id) {
 bool AddsBias(const GraphEditor& graph, int id) {
   if (graph.Is(id, "BiasAdd")) return graph[id].attrs["data_format"].AsString() == "NHWC";
   if (!graph.Is(id, "Add") && !graph.Is(id, "AddV2")) return false;
-  Endpoint term = graph.Origin(graph[id].inputs[1]);
-  while (graph[term.node].role() == OpRole::kEnter) term = graph.Origin(graph[term.node].inputs[0]);
+  const Endpoint term = graph.OutermostOrigin(graph[id].inputs[1]);
   return graph.IsRefVariable(term) || graph.Is(term.node, "ReadVariableOp");
 }
 

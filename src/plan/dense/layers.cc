@@ -64,10 +64,9 @@ std::optional<Layer> LayerAt(const GraphEditor& graph, int id) {
 
 bool IsNarrow(const GraphEditor& graph, const Layer& layer) {
   if (layer.flips_x) return false;
-  int source = graph.Origin(layer.weights).node;
-  while (graph[source].role() == OpRole::kEnter || graph.Is(source, "ReadVariableOp")) {
-    source = graph.Origin(graph[source].inputs[0]).node;
-  }
+  int source = graph.OutermostOrigin(layer.weights).node;
+  if (graph.Is(source, "ReadVariableOp"))
+    source = graph.OutermostOrigin(graph[source].inputs[0]).node;
   if (const Tensor* weights = graph.ConstantAt({source, 0}))
     return weights->size() <= kMaxCachedWeights;
   if (!graph.Is(source, "VariableV2") && !graph.Is(source, "VarHandleOp")) return false;

@@ -10,7 +10,7 @@ namespace {
 // The gradient of a bias that was added by broadcasting is a Sum.
 bool SumsRows(const GraphEditor& graph, int id) {
   return (graph.Is(id, "BiasAddGrad") && graph[id].attrs["data_format"].AsString() == "NHWC") ||
-         (graph.Is(id, "Sum") && graph.IntegerAt(graph[id].inputs[1]) == 0);
+         (graph.Is(id, "Sum") && graph.IntegerAt(graph.OutermostOrigin(graph[id].inputs[1])) == 0);
 }
 
 }  // namespace
