@@ -27,7 +27,7 @@ class RowBlocksKernel final : public CompositeKernel {
  private:
   // Each round takes up the members whose operands are there, and ends with one pass.
   Status RunMembers(std::span<Token> values) const override {
-    const size_t small_bytes = multiplies_ ? 64 << 10 : 128 << 10;
+    const size_t small_bytes = multiplies_ ? 32 << 10 : 128 << 10;
     const auto is_large = [&](const Token& token) {
       return token.tensor.has_value() && token.tensor.byte_size() >= small_bytes;
     };

@@ -100,7 +100,7 @@ bool RowPass::Add(const Candidate& candidate) {
 // What is read in the cache, or is never needed whole, saves a trip to memory. Products also save
 // sharing each of them out among the cores.
 bool RowPass::Pays(const std::vector<bool>& is_needed) const {
-  if (products_ >= 8 * simd::kGrainProducts && steps_.size() > 1 && CountBlocks() > 1) return true;
+  if (products_ >= 2 * simd::kGrainProducts && steps_.size() > 1 && CountBlocks() > 1) return true;
   double saved = 0;
   for (const Step& step : steps_) {
     const auto bytes = [&](int value) {
