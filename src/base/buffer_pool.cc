@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <new>
+#include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -222,6 +225,8 @@ class Pool {
   }
 
   void ReleaseAll() { Release(0); }
+  void ReleaseAll(SizeClass size) { Release(0, size.index); }
+  size_t limit() const { return limit_; }
   size_t idle_bytes() const { return state_.Lock()->bytes; }
 
  private:
@@ -253,14 +258,15 @@ class Pool {
   }
 
   // It allocates nothing, since it runs when memory is short.
-  void Release(uint64_t idle_ticks) {
+  void Release(uint64_t idle_ticks, std::optional<size_t> only_shelf = {}) {
     struct Stale {
       Stale* next;
       size_t bytes;
     };
     Stale* stale = nullptr;
     if (auto state = state_.Lock(); state->bytes != 0) {
-      for (std::vector<Block>& shelf : state->shelves) {
+      const std::span<std::vector<Block>> shelves = state->shelves;
+      for (std::vector<Block>& shelf : only_shelf ? shelves.subspan(*only_shelf, 1) : shelves) {
         auto end = shelf.begin();
         for (; end != shelf.end() && state->tick - end->idle_since >= idle_ticks; ++end) {
           state->bytes -= end->bytes;
@@ -271,6 +277,8 @@ class Pool {
     }
     while (stale != nullptr) {
       const Stale block = *stale;
+      // malloc would keep the pages.
+      if (block.bytes < kHugePage) DiscardPages(stale, block.bytes);
       FreeToSystem(std::exchange(stale, block.next), block.bytes);
     }
   }
@@ -319,6 +327,20 @@ std::string DescribeMemory() {
 
 size_t IdleBufferBytes() { return PerProcess<Pool>().idle_bytes(); }
 
+size_t MaxIdleBufferBytes() { return PerProcess<Pool>().limit(); }
+
 void ReleaseIdleBuffers() { PerProcess<Pool>().ReleaseAll(); }
+
+void ReleaseIdleBuffers(size_t bytes) {
+  if (bytes >= kSmallestPooledBytes && bytes <= kLargestBlock)
+    PerProcess<Pool>().ReleaseAll(SizeClass(bytes));
+}
+
+void DiscardPages(void* start, size_t bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t head = -reinterpret_cast<uintptr_t>(start) % page;
+  if (bytes >= head + page)
+    madvise(static_cast<char*>(start) + head, (bytes - head) / page * page, MADV_DONTNEED);
+}
 
 }  // namespace shoal

@@ -28,9 +28,13 @@ void UncountForeignBytes(size_t bytes);
 size_t HeldBufferBytes();
 // That and the limit, for an error message.
 std::string DescribeMemory();
-// Bytes now kept for reuse.
+// Bytes now kept for reuse, and the most that may be.
 size_t IdleBufferBytes();
-// Gives those back to the system.
+size_t MaxIdleBufferBytes();
+// Gives those back to the system; or only the blocks that would serve for `bytes`.
 void ReleaseIdleBuffers();
+void ReleaseIdleBuffers(size_t bytes);
+// Gives back the whole pages in part of a block, whose contents are lost. They still count.
+void DiscardPages(void* start, size_t bytes);
 
 }  // namespace shoal

@@ -17,6 +17,7 @@ namespace shoal {
 namespace {
 
 constinit thread_local bool are_cores_taken = false;
+constinit thread_local int shared_loops = 0;
 
 // Shared with helpers that may start after the loop is over; they then find nothing to claim and
 // never touch `body`.
@@ -28,6 +29,7 @@ struct Loop {
         unfinished(static_cast<int>((count - 1) / chunk + 1)) {}
 
   void Work() {
+    ++shared_loops;
     for (int64_t begin = 0; (begin = next.fetch_add(chunk, std::memory_order_relaxed)) < count;) {
       const bool were_taken = are_cores_taken;
       are_cores_taken |= count - begin > chunk * AvailableCores();
@@ -39,6 +41,7 @@ struct Loop {
       are_cores_taken = were_taken;
       if (unfinished.fetch_sub(1, std::memory_order_acq_rel) == 1) unfinished.notify_one();
     }
+    --shared_loops;
   }
 
   void Wait() const {
@@ -79,6 +82,7 @@ void ParallelForInPool(int64_t count, int64_t grain, FunctionRef<void(int64_t, i
 }
 
 bool AreCoresTaken() { return are_cores_taken; }
+bool IsInSharedLoop() { return shared_loops > 0; }
 
 void StreamingCopy(void* to, const void* from, size_t bytes) {
   auto* out = static_cast<char*>(to);

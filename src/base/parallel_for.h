@@ -26,6 +26,9 @@ void ParallelFor(int64_t count, int64_t grain, const Body& body) {
 // that runs on this thread alone.
 bool AreCoresTaken();
 
+// Whether this thread works for a loop whose ranges any thread might have taken.
+bool IsInSharedLoop();
+
 // memcpy that uses all cores, and bypasses the cache, when the size warrants it.
 void ParallelCopy(void* to, const void* from, size_t bytes);
 

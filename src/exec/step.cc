@@ -15,6 +15,8 @@ constexpr int kNodesPerTurn = 2048;
 // caller sees its timeout and other steps get their share.
 constexpr int64_t kPassingNanos = 1'000'000;
 constexpr int64_t kDedicatedNanos = 20'000'000;
+// A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
+constexpr int64_t kLengthyCost = 64 << 20;
 constexpr size_t kMaxSpareMemories = 8;
 
 void Append(std::vector<Parcel>& from, std::vector<Parcel>& to) {
@@ -173,6 +175,12 @@ void Step::Absorb(News& news) {
   news.parcels.clear();
 }
 
+void Step::PutOffSlowNode(Activation node, int64_t cost) {
+  if (arena_ == nullptr) arena_ = executable_->memory_plan_.BeginStep();
+  if (cost > kLengthyCost) return RunInPool(node);
+  memory_->slow.push_back(node);
+}
+
 void Step::ScheduleSlowNodes() {
   for (const Activation node : memory_->slow) RunInPool(node);
   memory_->slow.clear();
@@ -193,6 +201,10 @@ bool Step::RunSlowNode(Activation node) {
   if (has_failed_.load(std::memory_order_relaxed)) {
     result.status = Cancelled("the step has failed");
   } else {
+    // What a stateful node makes is seldom the step's alone.
+    const OpDefinition& op = program_.instructions[node.instruction].kernel->op();
+    const StepArena::Scope scope(op.is_stateful || op.waits_for_files ? nullptr : arena_.get(),
+                                 node.instruction);
     if (options_.trace) result.start = TraceStart::Now();
     result.status = RunKernel(node, result.outputs.data(), result.suspension);
     if (options_.trace) result.end_nanos = UnixNanos();
@@ -242,6 +254,7 @@ void Step::Finish() {
     if (spare->size() < kMaxSpareMemories) spare->push_back(std::move(memory_));
   }
   memory_.reset();
+  if (arena_ != nullptr) executable_->memory_plan_.EndStep(*arena_, status_.ok());
   OnFinished(std::move(outcome));
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/guarded.h"
+#include "exec/memory_plan.h"
 #include "exec/parcel.h"
 #include "exec/program.h"
 #include "exec/token_flow.h"
@@ -30,6 +31,7 @@ class Executable {
   friend class Step;
   std::shared_ptr<const Program> program_;
   Guarded<std::vector<std::unique_ptr<StepMemory>>> spare_;
+  MemoryPlan memory_plan_;
 };
 
 // How long none of a step's nodes could run, by CoarseNanos, so only sums over many steps are fine.
@@ -147,6 +149,7 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   void Drive(Runner runner);
   std::optional<Activation> DriveUntilIdle(Runner runner, int64_t& deadline);
   void Absorb(News& news);
+  void PutOffSlowNode(Activation node, int64_t cost);
   void ScheduleSlowNodes();
   void RunInPool(Activation node);
   bool RunSlowNode(Activation node);
@@ -192,6 +195,9 @@ class Step : public std::enable_shared_from_this<Step>, private StepScope {
   std::atomic<bool> abandons_waits_ = false;
   std::once_flag resources_made_;
   std::unique_ptr<ResourceStore> resources_;
+
+  // The driver makes it before the first slow node starts.
+  std::shared_ptr<StepArena> arena_;
 
   // The driver's.
   std::unique_ptr<StepMemory> memory_;

@@ -6,8 +6,6 @@
 namespace shoal {
 namespace {
 
-// A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
-constexpr int64_t kLengthyCost = 64 << 20;
 // A node of this cost may be worth running on another core, if there are many of them.
 constexpr int64_t kWaveCost = 256;
 constexpr size_t kMinNodesForWaves = 64;
@@ -140,10 +138,8 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   const bool has_waves = program_.instructions.size() >= kMinNodesForWaves;
   const int64_t max_cost = has_waves ? kWaveCost - 1 : kSlowCost;
   Status status = RunKernel(node, outputs, suspension, &cost, max_cost);
-  if (cost > kLengthyCost) {
-    RunInPool(node);
-  } else if (cost > kSlowCost) {
-    memory_->slow.push_back(node);
+  if (cost > kSlowCost) {
+    PutOffSlowNode(node, cost);
   } else if (cost > max_cost) {
     memory_->wave.push_back({node});
   } else if (suspension != nullptr) {

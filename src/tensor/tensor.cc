@@ -8,6 +8,7 @@
 #include "base/buffer_pool.h"
 #include "base/errors.h"
 #include "base/parallel_for.h"
+#include "base/step_arena.h"
 #include "tensor/elements.h"
 #include "tensor/owned_buffer.h"
 #include "tensor/resource_handle.h"
@@ -20,6 +21,29 @@ namespace {
 struct BorrowedBuffer : detail::Buffer {
   std::shared_ptr<const void> owner;
 };
+
+struct LeasedBuffer : OwnedBuffer {
+  StepArena::Lease lease;
+};
+static_assert(sizeof(LeasedBuffer) <= kBufferAlignment);
+
+void DestroyLeased(detail::Buffer* buffer) {
+  auto* leased = static_cast<LeasedBuffer*>(buffer);
+  const StepArena::Lease lease = std::move(leased->lease);
+  StepArena::Free(leased, kBufferAlignment + leased->bytes, lease);
+}
+
+// For many plain elements. Null if there is no memory.
+[[gnu::noinline]] OwnedBuffer* LeaseBuffer(size_t bytes) {
+  StepArena::Lease lease;
+  void* block = StepArena::Allocate(kBufferAlignment + bytes, lease);
+  if (block == nullptr) return nullptr;
+  auto* buffer = new (block) LeasedBuffer;
+  buffer->destroy = DestroyLeased;
+  buffer->bytes = bytes;
+  buffer->lease = std::move(lease);
+  return buffer;
+}
 
 template <typename T>
 void DestroyOwned(detail::Buffer* buffer) {
@@ -55,20 +79,11 @@ void ConstructStrings(OwnedBuffer& buffer) {
   buffer.destroy = DestroyStrings;
 }
 
-}  // namespace
-
-Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtype) {
-  if (IsPlain(dtype) && byte_size() <= sizeof(bytes_.local)) return;
-  if (dtype == DType::kInvalid) throw Error(InvalidArgument("a tensor needs an element type"));
-  const size_t extra = kBufferAlignment + (dtype == DType::kString ? sizeof(StringArena) : 0);
-  size_t bytes = 0;
-  const bool overflows =
-      __builtin_mul_overflow(size(), ElementStride(dtype), &bytes) || bytes > SIZE_MAX - extra;
-  void* block = overflows ? nullptr : AllocateBuffer(bytes + extra);
-  if (block == nullptr) {
-    throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_, "; ",
-                                  DescribeMemory()));
-  }
+// Null if there is no memory.
+OwnedBuffer* NewBuffer(DType dtype, size_t bytes) {
+  void* block = AllocateBuffer(kBufferAlignment + bytes +
+                               (dtype == DType::kString ? sizeof(StringArena) : 0));
+  if (block == nullptr) return nullptr;
   auto* buffer = new (block) OwnedBuffer;
   buffer->bytes = bytes;
   if (dtype == DType::kString) {
@@ -79,6 +94,25 @@ Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtyp
     ConstructElements<Variant>(*buffer);
   } else {
     buffer->destroy = DestroyOwned<char>;
+  }
+  return buffer;
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Shape shape) : shape_(std::move(shape)), dtype_(dtype) {
+  if (IsPlain(dtype) && byte_size() <= sizeof(bytes_.local)) return;
+  if (dtype == DType::kInvalid) throw Error(InvalidArgument("a tensor needs an element type"));
+  size_t bytes = 0;
+  const bool overflows =
+      __builtin_mul_overflow(size(), ElementStride(dtype), &bytes) || bytes > SIZE_MAX / 2;
+  OwnedBuffer* buffer = nullptr;
+  if (!overflows)
+    buffer = bytes >= kSmallestPlannedBytes && IsPlain(dtype) ? LeaseBuffer(bytes)
+                                                              : NewBuffer(dtype, bytes);
+  if (buffer == nullptr) {
+    throw Error(ResourceExhausted("out of memory for a ", dtype, " tensor of shape ", shape_, "; ",
+                                  DescribeMemory()));
   }
   buffer_ = buffer;
   bytes_.remote = buffer->elements();

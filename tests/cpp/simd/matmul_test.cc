@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "simd/matmul_tile.h"
@@ -54,10 +55,79 @@ void CheckRandomTile(Target target, std::mt19937& random) {
     }
   }
   tile.a.data = a.data();
+  // The first piece lies before the tile.
+  std::vector<Piece> pieces;
+  if constexpr (std::is_same_v<T, float>) {
+    pieces = {{nullptr, 0, 3}, {const_cast<float*>(a.data()), 3, 3 + tile.a_stride}};
+    if (!tile.by_dots && up_to(3) == 1) tile.a_pieces = {pieces, 0, 3};
+  }
   tile.b.data = b.data();
   tile.c = found.data();
   ASSERT_TRUE(MultiplyWithVectors(DTypeOf<T>(), tile, target));
   ASSERT_EQ(found, expected) << tile.m << " by " << tile.k << " by " << tile.n;
+}
+
+// A matrix of small whole numbers, and the same in pieces of random widths.
+struct PiecedMatrix {
+  PiecedMatrix(int64_t rows, int64_t columns, std::mt19937& random) : whole(rows * columns) {
+    for (float& value : whole) value = static_cast<float>(random() % 9) - 4;
+    for (int64_t begin = 0; begin < columns;) {
+      const int64_t end =
+          std::min(columns, begin + static_cast<int64_t>(random() % (2 + random() % 300)));
+      std::vector<float>& own = apart.emplace_back();
+      for (int64_t row = 0; row < rows; ++row) {
+        own.insert(own.end(), whole.begin() + row * columns + begin,
+                   whole.begin() + row * columns + end);
+      }
+      pieces.push_back({own.data(), std::exchange(begin, end), end});
+    }
+  }
+
+  std::vector<float> whole;
+  std::vector<std::vector<float>> apart;
+  std::vector<Piece> pieces;
+};
+
+TEST(MultiplyLayer, PiecesAndSumsMatchTheDenseProduct) {
+  for (unsigned seed = 0; seed < 48; ++seed) {
+    std::mt19937 random(seed);
+    const auto size = [&] { return static_cast<int64_t>(1 + random() % (1 + random() % 600)); };
+    const int64_t m = size(), n = size(), k = size();
+    const bool flips_a = seed % 3 == 0;
+    PiecedMatrix a(flips_a ? k : m, flips_a ? m : k, random);
+    PiecedMatrix c(m, n, random);
+    const PiecedMatrix b(k, n, random), bias(1, n, random);
+    LayerProduct product = {{{a.whole.data(), flips_a},
+                             {b.whole.data(), random() % 2 == 0},
+                             c.whole.data(),
+                             m,
+                             n,
+                             k,
+                             false,
+                             {bias.whole.data(), true}}};
+    Multiply(DType::kFloat32, product);
+    const std::vector<float> expected = c.whole;
+
+    if (seed % 4 != 0) product.a_pieces = a.pieces;
+    std::vector<float> sums(n);
+    if (!flips_a) product.sums = sums.data();
+    std::ranges::fill(c.whole, -1);
+    MultiplyLayer(product);
+    ASSERT_EQ(c.whole, expected) << seed;
+    for (int64_t i = 0; i < m * n && !flips_a; ++i) sums[i % n] -= expected[i];
+    ASSERT_EQ(sums, std::vector<float>(n)) << seed;
+
+    product.sums = nullptr;
+    product.c_pieces = c.pieces;
+    MultiplyLayer(product);
+    for (const auto [data, begin, end] : c.pieces) {
+      for (int64_t row = 0; row < m && begin < end; ++row) {
+        ASSERT_TRUE(std::equal(&expected[row * n + begin], expected.data() + row * n + end,
+                               data + row * (end - begin)))
+            << seed;
+      }
+    }
+  }
 }
 
 TEST(MultiplyWithVectors, MatchesAPlainLoop) {

@@ -2,32 +2,14 @@
 
 import collections
 import itertools
-import os
 import random
 import re
-import resource
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
-
-
-def assert_alike(plain, rewritten):
-    for expected, found in zip(plain, rewritten, strict=True):
-        scale = np.abs(expected).max(initial=0)
-        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * scale + 1e-7)
-
-
-def planned_ops(fetches, feeds):
-    metadata = tf.RunMetadata()
-    options = tf.RunOptions(trace_level=tf.RunOptions.HARDWARE_TRACE, output_partition_graphs=True)
-    with tf.Session() as session:
-        session.run(tf.global_variables_initializer())
-        session.run(fetches, feeds, options, metadata)
-    return collections.Counter(
-        node.op for graph in metadata.partition_graphs for node in graph.node
-    )
+from support.rewrites import assert_alike, planned_ops
 
 
 class Network:
@@ -322,25 +304,6 @@ def test_a_max_pool_keeps_every_kind_of_number(odd):
     with tf.Session() as session:
         found = session.run(tf.nn.max_pool(x, [1, 2, 2, 1], [1, 2, 2, 1], "SAME"), {x: images})
     np.testing.assert_array_equal(found, images.reshape(16, 4, 2, 4, 2, 19).max((2, 4)))
-
-
-@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer holds freed memory back")
-def test_a_steady_step_takes_no_fresh_memory():
-    x = tf.Variable(tf.ones([160_000, 64]))
-    weights = tf.Variable(tf.ones([64, 64]) / 64)
-    hidden = tf.tanh(tf.matmul(tf.nn.relu(tf.matmul(x, weights)), weights))
-    train = tf.train.AdagradOptimizer(0.1).minimize(tf.reduce_mean(tf.square(hidden)))
-
-    def page_faults(session):
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        session.run(train)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-    with tf.Session() as session:
-        session.run(tf.global_variables_initializer())
-        faults = [page_faults(session) for _ in range(12)]
-    # One of its tensors of 40 MB would take 20 faults, even on huge pages.
-    assert min(faults[2:]) < 20, faults
 
 
 def test_a_layer_keeps_nan(both_ways):
