@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "kernel/array_shapes.h"
 #include "kernel/fused_node.h"
@@ -20,14 +21,27 @@ class RowBlocksKernel final : public CompositeKernel {
     for (const Member& member : members()) {
       candidates_.push_back({&member, RowRuleOf(member.op(), member.attrs()),
                              TakesUnstretched(member.op(), member.attrs())});
-      multiplies_ |= member.op() == "MatMul" || member.op() == kLayerOp;
+      if (!batch_input_ && (member.op() == "MatMul" || member.op() == kLayerOp)) {
+        batch_input_ = InputBehind(member);
+      }
     }
   }
 
  private:
+  // The input at the end of the chain of first operands.
+  std::optional<int> InputBehind(const Member& last) const {
+    const Member* member = &last;
+    while (!member->operands.empty()) {
+      const int value = member->operands[0];
+      if (value < members()[0].first_value) return value;
+      member = &*std::prev(std::ranges::upper_bound(members(), value, {}, &Member::first_value));
+    }
+    return {};
+  }
+
   // Each round takes up the members whose operands are there, and ends with one pass.
   Status RunMembers(std::span<Token> values) const override {
-    const size_t small_bytes = multiplies_ ? 32 << 10 : 128 << 10;
+    const size_t small_bytes = batch_input_ ? 32 << 10 : 128 << 10;
     const auto is_large = [&](const Token& token) {
       return token.tensor.has_value() && token.tensor.byte_size() >= small_bytes;
     };
@@ -41,15 +55,17 @@ class RowBlocksKernel final : public CompositeKernel {
     }
     std::vector<int> waiting(members().size());
     std::iota(waiting.begin(), waiting.end(), 0);
+    const Shape leading = batch_input_ ? values[*batch_input_].tensor.shape() : Shape();
+    const int64_t batch = leading.rank() >= 2 ? leading.dim(0) : 0;
     while (!waiting.empty()) {
-      SHOAL_RETURN_IF_ERROR(RunRound(values, readers, waiting));
+      SHOAL_RETURN_IF_ERROR(RunRound(values, batch, readers, waiting));
     }
     return OkStatus();
   }
 
-  Status RunRound(std::span<Token> values, std::vector<int>& readers,
+  Status RunRound(std::span<Token> values, int64_t batch, std::vector<int>& readers,
                   std::vector<int>& waiting) const {
-    RowPass pass(values);
+    RowPass pass(values, batch);
     std::vector<const Member*> passed;
     for (const int index : std::exchange(waiting, {})) {
       const Member& member = members()[index];
@@ -78,7 +94,8 @@ class RowBlocksKernel final : public CompositeKernel {
   }
 
   std::vector<RowPass::Candidate> candidates_;
-  bool multiplies_ = false;
+  // What the first product's rows come from, if there is a product.
+  std::optional<int> batch_input_;
 };
 
 // A short vector of integers may be the shape of something that a member fills.

@@ -70,7 +70,9 @@ bool RowPass::Add(const Candidate& candidate) {
     if (cut.cuts[i]) include(operand.shape(), operand.dtype());
   }
   const int64_t products = cut.weights * cut.rows;
-  if (!follows && bytes < kBlockBytes && products < simd::kGrainProducts / 4) return false;
+  const bool is_of_batch = !cut.sums && cut.shapes[0].dim(0) == batch_ && bytes >= kBlockBytes / 8;
+  if (!follows && !is_of_batch && bytes < kBlockBytes && products < simd::kGrainProducts / 4)
+    return false;
   bytes = std::max(bytes, largest_bytes_);
   if (units < kMinUnits || bytes / units > 2 * kBlockBytes ||
       std::cmp_greater(bytes, MemoryLimit::OfProcess().bytes)) {

@@ -24,8 +24,11 @@ class RowPass {
   };
 
   // `values` are the node's. While the pass is put together, each that it will make is a stand-in
-  // that has only its shape.
-  explicit RowPass(std::span<Token> values) : values_(values), states_(values.size()) {}
+  // that has only its shape. Unless `batch` is 0, it is the size of the first axis of what leads to
+  // the node's products. A member of that size joins even if it is small, which keeps each block's
+  // rows on one core.
+  RowPass(std::span<Token> values, int64_t batch)
+      : values_(values), batch_(batch), states_(values.size()) {}
 
   bool IsPending(int value) const { return states_[value] != State::kOutside; }
 
@@ -66,6 +69,7 @@ class RowPass {
   bool RunInBlocks(const std::vector<bool>& is_needed);
 
   std::span<Token> values_;
+  const int64_t batch_;
   std::vector<State> states_;
   std::vector<Step> steps_;
   // These two are by value. For a sum, the first has a row for each shard.
