@@ -17,9 +17,24 @@ bool TouchesState(const Node& node) {
          std::any_of(node.types.outputs.begin(), node.types.outputs.end(), is_state);
 }
 
+bool AppendTensor(const Tensor& tensor, std::string& key) {
+  constexpr size_t kMaxBytes = 256;
+  constexpr int64_t kMaxStrings = 16;
+  PutString(key, StrCat(tensor.dtype(), tensor.shape()));
+  if (IsPlain(tensor.dtype()) && tensor.byte_size() <= kMaxBytes) {
+    PutString(key, {tensor.data<char>(), tensor.byte_size()});
+    return true;
+  }
+  if (tensor.dtype() != DType::kString || tensor.size() > kMaxStrings) return false;
+  for (const TensorString& text : tensor.strings()) {
+    if (text.size() > kMaxBytes) return false;
+    PutString(key, text.view());
+  }
+  return true;
+}
+
 // False for the kinds of attr that are too large or too rare to be worth comparing.
 bool AppendAttr(const AttrValue& value, std::string& key) {
-  constexpr size_t kMaxTensorBytes = 256;
   switch (value.kind()) {
     case AttrKind::kInt:
       PutFixed(key, value.AsInt());
@@ -39,13 +54,12 @@ bool AppendAttr(const AttrValue& value, std::string& key) {
     case AttrKind::kInts:
       PutString(key, StrJoin(value.AsInts()));
       return true;
-    case AttrKind::kTensor: {
-      const Tensor& tensor = value.AsTensor();
-      if (!IsPlain(tensor.dtype()) || tensor.byte_size() > kMaxTensorBytes) return false;
-      PutString(key, StrCat(tensor.dtype(), tensor.shape(),
-                            std::string_view(tensor.data<char>(), tensor.byte_size())));
+    case AttrKind::kFloats:
+      PutFixed(key, value.list_size());
+      for (const float each : value.AsFloats()) PutFixed(key, each);
       return true;
-    }
+    case AttrKind::kTensor:
+      return AppendTensor(value.AsTensor(), key);
     default:
       return false;
   }
