@@ -82,13 +82,18 @@ ProductTile Oriented(MatrixProduct product) {
   return AsDenseTile(product);
 }
 
+// oneDNN takes a call for each piece, which packs the other operand or goes over `c` again. Only a
+// piece of this width repays that.
+constexpr int64_t kWidePiece = 128;
+
 // A program whose products are all small never loads oneDNN.
 bool SuitsOneDnn(DType dtype, const ProductTile& tile) {
   constexpr int64_t kSkinny = 4;
   constexpr int64_t kNarrow = 128;
   constexpr int64_t kSmallB = 16 << 10;
-  return dtype == DType::kFloat32 && tile.a_pieces.pieces.empty() &&
-         std::min(tile.m, tile.n) > kSkinny &&
+  const std::span<const Piece> pieces = tile.a_pieces.pieces;
+  if (!pieces.empty() && pieces.back().end < kWidePiece * std::ssize(pieces)) return false;
+  return dtype == DType::kFloat32 && std::min(tile.m, tile.n) > kSkinny &&
          (tile.n * tile.k > kSmallB || (tile.n > kNarrow && tile.m > kNarrow));
 }
 
@@ -175,7 +180,7 @@ void MultiplyIntoPieces(const ProductTile& whole, std::span<const Piece> pieces)
       if (width <= 0) continue;
       const ProductTile tile = CutTile(CutPiece(whole, piece), sizeof(float), {size.rows, width},
                                        row, first - piece.begin);
-      MultiplyTile(DType::kFloat32, tile, suits_onednn && SuitsOneDnn(DType::kFloat32, tile));
+      MultiplyTile(DType::kFloat32, tile, suits_onednn && tile.n >= kWidePiece);
     }
   });
 }

@@ -60,11 +60,7 @@ void SgemmRespaced(const ProductTile& tile, bool copies_a, bool copies_b) {
   }
 }
 
-}  // namespace
-
-bool MultiplyWithOneDnn(const ProductTile& tile) {
-  const OneDnnScope scope;
-  if (!scope.is_open()) return false;
+void MultiplyDense(const ProductTile& tile) {
   static const bool kReadsInPlace = ReadsInPlace();
   const bool copies_a = tile.a.transposed && PaysToRespace(tile.a_stride, tile.k, tile.n);
   const bool copies_b = !tile.b.transposed && PaysToRespace(tile.b_stride, tile.k, tile.m);
@@ -73,6 +69,36 @@ bool MultiplyWithOneDnn(const ProductTile& tile) {
   } else {
     Sgemm(tile);
   }
+}
+
+// Each piece has some of every sum's terms or, if `a` is transposed, all those of some rows.
+void MultiplyPieces(const ProductTile& tile) {
+  const int64_t left = tile.a_pieces.column;
+  const int64_t right = left + (tile.a.transposed ? tile.m : tile.k);
+  for (const Piece& piece : tile.a_pieces.pieces) {
+    const int64_t begin = std::max(left, piece.begin);
+    const int64_t count = std::min(right, piece.end) - begin;
+    if (count <= 0) continue;
+    ProductTile part = tile;
+    if (tile.a.transposed) {
+      part.m = count;
+      part.c = static_cast<float*>(tile.c) + (begin - left) * tile.c_stride;
+    } else {
+      part = CutLayer(tile, begin - left, count);
+    }
+    part.a_pieces = {};
+    part.a_stride = piece.end - piece.begin;
+    part.a.data = piece.data + tile.a_pieces.row * part.a_stride + begin - piece.begin;
+    MultiplyDense(part);
+  }
+}
+
+}  // namespace
+
+bool MultiplyWithOneDnn(const ProductTile& tile) {
+  const OneDnnScope scope;
+  if (!scope.is_open()) return false;
+  tile.a_pieces.pieces.empty() ? MultiplyDense(tile) : MultiplyPieces(tile);
   return true;
 }
 

@@ -20,8 +20,7 @@ struct ProductTile : MatrixProduct {
   // Whether each element is summed on its own. The rows of `a` and the columns of `b` must then be
   // contiguous.
   bool by_dots = false;
-  // If there are any, they stand for `a.data`. Only MultiplyWithVectors reads them, and not by
-  // dots.
+  // If there are any, they stand for `a.data`. They are not for a product by dots.
   PiecesFrom a_pieces;
 };
 

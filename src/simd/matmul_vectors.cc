@@ -209,7 +209,10 @@ void MultiplyPanel(std::span<const Terms<T>> a, int64_t top, int64_t rows, const
     }
   };
   cover.template operator()<HeightFor(kVectors)>();
-  if constexpr (std::is_same_v<T, float>) cover.template operator()<HeightFor(kVectors) / 2>();
+  if constexpr (std::is_same_v<T, float>) {
+    cover.template operator()<4>();
+    cover.template operator()<2>();
+  }
   cover.template operator()<1>();
 }
 

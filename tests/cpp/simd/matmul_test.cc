@@ -71,9 +71,9 @@ void CheckRandomTile(Target target, std::mt19937& random) {
 struct PiecedMatrix {
   PiecedMatrix(int64_t rows, int64_t columns, std::mt19937& random) : whole(rows * columns) {
     for (float& value : whole) value = static_cast<float>(random() % 9) - 4;
+    const unsigned widest = random() % 2 == 0 ? 40 : 500;
     for (int64_t begin = 0; begin < columns;) {
-      const int64_t end =
-          std::min(columns, begin + static_cast<int64_t>(random() % (2 + random() % 300)));
+      const int64_t end = std::min(columns, begin + static_cast<int64_t>(random() % widest));
       std::vector<float>& own = apart.emplace_back();
       for (int64_t row = 0; row < rows; ++row) {
         own.insert(own.end(), whole.begin() + row * columns + begin,
@@ -91,7 +91,9 @@ struct PiecedMatrix {
 TEST(MultiplyLayer, PiecesAndSumsMatchTheDenseProduct) {
   for (unsigned seed = 0; seed < 48; ++seed) {
     std::mt19937 random(seed);
-    const auto size = [&] { return static_cast<int64_t>(1 + random() % (1 + random() % 600)); };
+    const auto size = [&] {
+      return static_cast<int64_t>(1 + random() % (seed % 2 == 0 ? 50 : 600));
+    };
     const int64_t m = size(), n = size(), k = size();
     const bool flips_a = seed % 3 == 0;
     PiecedMatrix a(flips_a ? k : m, flips_a ? m : k, random);
