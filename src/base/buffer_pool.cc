@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <new>
 #include <optional>
+#include <set>
 #include <span>
 #include <thread>
 #include <utility>
@@ -287,17 +288,19 @@ class Pool {
   Guarded<State> state_;
 };
 
-void* TryToAllocate(size_t bytes) {
+struct SpareRooms : Guarded<std::set<const std::function<void()>*>> {};
+
+}  // namespace
+
+void* TryToAllocateBuffer(size_t bytes) {
   if (bytes < kSmallestPooledBytes) return AllocateTallied(bytes);
   return bytes > kLargestBlock ? nullptr : PerProcess<Pool>().Take(SizeClass(bytes));
 }
 
-}  // namespace
-
 void* AllocateBuffer(size_t bytes) {
-  if (void* block = TryToAllocate(bytes)) return block;
+  if (void* block = TryToAllocateBuffer(bytes)) return block;
   ReleaseIdleBuffers();
-  return TryToAllocate(bytes);
+  return TryToAllocateBuffer(bytes);
 }
 
 void* AllocateBufferOrThrow(size_t bytes, std::string_view what) {
@@ -329,7 +332,11 @@ size_t IdleBufferBytes() { return PerProcess<Pool>().idle_bytes(); }
 
 size_t MaxIdleBufferBytes() { return PerProcess<Pool>().limit(); }
 
-void ReleaseIdleBuffers() { PerProcess<Pool>().ReleaseAll(); }
+void ReleaseIdleBuffers() {
+  const auto rooms = PerProcess<SpareRooms>().Lock();
+  for (const std::function<void()>* release : *rooms) (*release)();
+  PerProcess<Pool>().ReleaseAll();
+}
 
 void ReleaseIdleBuffers(size_t bytes) {
   if (bytes >= kSmallestPooledBytes && bytes <= kLargestBlock)
@@ -342,5 +349,11 @@ void DiscardPages(void* start, size_t bytes) {
   if (bytes >= head + page)
     madvise(static_cast<char*>(start) + head, (bytes - head) / page * page, MADV_DONTNEED);
 }
+
+SpareRoom::SpareRoom(std::function<void()> release) : release_(std::move(release)) {
+  PerProcess<SpareRooms>().Lock()->insert(&release_);
+}
+
+SpareRoom::~SpareRoom() { PerProcess<SpareRooms>().Lock()->erase(&release_); }
 
 }  // namespace shoal

@@ -3,21 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/buffer_pool.h"
-#include "base/memory_limit.h"
 #include "base/parallel_for.h"
 
 namespace shoal {
 namespace {
 
 constinit thread_local const StepArena::Scope* current_scope = nullptr;
-
-// An arena is held whole for all of a step, so a process that is short of memory goes without.
-bool CanAfford(size_t bytes) {
-  const size_t held = HeldBufferBytes();
-  const size_t in_use = held - std::min(held, IdleBufferBytes());
-  return bytes <= StepArena::MaxBytes() && in_use + bytes <= MemoryLimit::OfProcess().bytes / 4 * 3;
-}
 
 }  // namespace
 
@@ -26,9 +17,8 @@ StepArena::Scope::Scope(StepArena* arena, uint32_t node)
 
 StepArena::Scope::~Scope() { current_scope = outer_; }
 
-StepArena::~StepArena() { ReleaseMemory(*state_.Lock()); }
-
-size_t StepArena::MaxBytes() { return MaxIdleBufferBytes() / 2; }
+StepArena::StepArena(std::shared_ptr<const ArenaLayout> layout)
+    : layout_(std::move(layout)), spare_room_([this] { GiveWay(*state_.Lock()); }) {}
 
 void* StepArena::Allocate(size_t bytes, Lease& lease) {
   const Scope* const scope = current_scope;
@@ -50,15 +40,17 @@ void* StepArena::Allocate(size_t bytes, Lease& lease) {
 void* StepArena::TakePlace(State& state, const Use& use) const {
   const auto found = layout_->places.find(use.site);
   if (found == layout_->places.end() || found->second.bytes < use.bytes) return nullptr;
-  if (!std::exchange(state.has_asked_for_memory, true) && CanAfford(layout_->bytes)) {
-    state.memory = static_cast<char*>(AllocateBuffer(layout_->bytes));
+  // Nothing may throw between taking the memory and noting its first place.
+  state.taken.reserve(1);
+  if (state.memory == nullptr && !state.gives_way) {
+    state.memory = static_cast<char*>(TryToAllocateBuffer(layout_->bytes));
+    state.gives_way = state.memory == nullptr;
   }
+  if (state.gives_way) return nullptr;
   const size_t offset = found->second.offset;
   const auto next = std::ranges::partition_point(
       state.taken, [&](ArenaLayout::Place each) { return each.offset + each.bytes <= offset; });
-  if (state.memory == nullptr || (next != state.taken.end() && next->offset < offset + use.bytes)) {
-    return nullptr;
-  }
+  if (next != state.taken.end() && next->offset < offset + use.bytes) return nullptr;
   state.taken.insert(next, {offset, use.bytes});
   return state.memory + offset;
 }
@@ -71,7 +63,7 @@ void StepArena::Free(void* block, size_t bytes, const Lease& lease) {
       return state->memory + each.offset == block;
     };
     if (std::erase_if(state->taken, is_block) != 0) {
-      if (state->is_closed && state->taken.empty()) lease.arena->ReleaseMemory(*state);
+      if (state->taken.empty()) lease.arena->ReleaseMemory(*state);
       return;
     }
   }
@@ -81,26 +73,28 @@ void StepArena::Free(void* block, size_t bytes, const Lease& lease) {
 std::vector<StepArena::Use> StepArena::Close() {
   auto state = state_.Lock();
   state->is_closed = true;
-  if (state->taken.empty()) {
-    ReleaseMemory(*state);
-    return std::move(state->uses);
-  }
+  GiveWay(*state);
+  return std::move(state->uses);
+}
+
+void StepArena::GiveWay(State& state) const {
+  if (state.memory == nullptr) return;
+  state.gives_way = true;
   size_t begin = 0;
+  size_t spare = 0;
   const auto discard_up_to = [&](size_t end) {
-    DiscardPages(state->memory + begin, end - begin);
-    state->discarded_bytes += end - begin;
+    DiscardPages(state.memory + begin, end - begin);
+    spare += end - begin;
   };
-  for (const auto [offset, bytes] : state->taken) {
+  for (const auto [offset, bytes] : state.taken) {
     discard_up_to(offset);
     begin = offset + bytes;
   }
   discard_up_to(layout_->bytes);
-  UncountForeignBytes(state->discarded_bytes);
-  return std::move(state->uses);
+  UncountForeignBytes(spare - std::exchange(state.discarded_bytes, spare));
 }
 
 void StepArena::ReleaseMemory(State& state) const {
-  if (state.memory == nullptr) return;
   CountForeignBytes(std::exchange(state.discarded_bytes, 0), SIZE_MAX);
   FreeBuffer(std::exchange(state.memory, nullptr), layout_->bytes);
 }

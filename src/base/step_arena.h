@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/buffer_pool.h"
 #include "base/guarded.h"
 
 namespace shoal {
@@ -33,7 +34,8 @@ struct ArenaLayout {
 
 // The large blocks of one step. Each gets the place that the layout gives it, unless that is too
 // small or still in use, and otherwise comes from the pool. So a layout that does not fit the step
-// costs only time. It notes how long each block was held, for the next layout. Thread-safe.
+// costs only time. When memory is short, the arena gives back all but the places in use. It notes
+// how long each block was held, for the next layout. Thread-safe.
 class StepArena : public std::enable_shared_from_this<StepArena> {
  public:
   static constexpr size_t kMaxUses = 1024;
@@ -71,12 +73,7 @@ class StepArena : public std::enable_shared_from_this<StepArena> {
     size_t use = 0;
   };
 
-  explicit StepArena(std::shared_ptr<const ArenaLayout> layout) : layout_(std::move(layout)) {}
-  ~StepArena();
-
-  // A larger layout is not used: the pool would not keep its block, so each step would take fresh
-  // pages.
-  static size_t MaxBytes();
+  explicit StepArena(std::shared_ptr<const ArenaLayout> layout);
 
   // Like AllocateBuffer and FreeBuffer, for this thread's Scope if it has one.
   static void* Allocate(size_t bytes, Lease& lease);
@@ -92,8 +89,10 @@ class StepArena : public std::enable_shared_from_this<StepArena> {
     int64_t clock = 0;
     // By node.
     std::map<uint32_t, uint32_t> counts;
+    // It is held only while some place is in use.
     char* memory = nullptr;
-    bool has_asked_for_memory = false;
+    // Memory has been short, so no more places are given out.
+    bool gives_way = false;
     // The places in use, in order.
     std::vector<ArenaLayout::Place> taken;
     bool is_closed = false;
@@ -101,10 +100,13 @@ class StepArena : public std::enable_shared_from_this<StepArena> {
   };
 
   void* TakePlace(State& state, const Use& use) const;
+  // Gives back the pages between the places in use.
+  void GiveWay(State& state) const;
   void ReleaseMemory(State& state) const;
 
   const std::shared_ptr<const ArenaLayout> layout_;
   Guarded<State> state_;
+  const SpareRoom spare_room_;
 };
 
 }  // namespace shoal

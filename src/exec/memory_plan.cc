@@ -44,11 +44,13 @@ void MemoryPlan::EndStep(StepArena& arena, bool has_succeeded) try {
   if (++state->steps < state->next_layout_step || !state->is_stale) return;
 
   const size_t old_bytes = state->layout->bytes;
-  state->layout = std::make_shared<ArenaLayout>(LayOut(state->needs));
+  ArenaLayout layout = LayOut(state->needs);
+  // The pool would not keep a larger block, so each step would take fresh pages.
+  if (layout.bytes > MaxIdleBufferBytes() / 2) layout = {};
+  state->layout = std::make_shared<ArenaLayout>(std::move(layout));
   state->next_layout_step = 2 * state->steps;
   state->is_stale = false;
   // The arena takes over from these blocks, and must not add to them.
-  if (state->layout->bytes > StepArena::MaxBytes()) return;
   if (state->layout->bytes != old_bytes) ReleaseIdleBuffers(old_bytes);
   for (const Use& use : uses) {
     if (!use.was_placed && state->layout->places.contains(use.site)) ReleaseIdleBuffers(use.bytes);

@@ -15,7 +15,7 @@ constexpr int kNodesPerTurn = 2048;
 // caller sees its timeout and other steps get their share.
 constexpr int64_t kPassingNanos = 1'000'000;
 constexpr int64_t kDedicatedNanos = 20'000'000;
-// A caller that ran such a node itself would be late for its timeout, or for Ctrl-C.
+// A caller that ran a node of this cost itself would be late for its timeout, or for Ctrl-C.
 constexpr int64_t kLengthyCost = 64 << 20;
 constexpr size_t kMaxSpareMemories = 8;
 

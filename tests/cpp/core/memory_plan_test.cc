@@ -91,6 +91,33 @@ TEST(MemoryPlan, ATensorThatOutlivesItsStepKeepsOnlyItsOwnMemory) {
   EXPECT_LT(std::abs(BytesInUse() - before), kMiB);
 }
 
+TEST(MemoryPlan, AStepKeepsOnlyWhatItUsesWhenMemoryIsShort) {
+  MemoryPlan plan;
+  for (int step = 0; step < 3; ++step) RunChain(plan, kMiB);
+  const int64_t before = BytesInUse();
+  RunStep(plan, [&](const Maker& make) {
+    const Tensor first = make(1, kMiB);
+    ASSERT_GE(BytesInUse() - before, 15 * kMiB);
+    ReleaseIdleBuffers();
+    EXPECT_LT(BytesInUse() - before, 3 * kMiB);
+    const Tensor second = make(2, 2 * kMiB);
+    EXPECT_GE(BytesInUse() - before, 3 * kMiB);
+    EXPECT_TRUE(IsIntact(first, 1));
+    EXPECT_TRUE(IsIntact(second, 2));
+  });
+  EXPECT_LT(std::abs(BytesInUse() - before), kMiB);
+}
+
+TEST(MemoryPlan, AStepThatHoldsNoLargeTensorHoldsNoBlock) {
+  MemoryPlan plan;
+  for (int step = 0; step < 3; ++step) RunChain(plan, kMiB);
+  const int64_t before = BytesInUse();
+  RunStep(plan, [&](const Maker& make) {
+    make(1, kMiB);
+    EXPECT_LT(BytesInUse() - before, kMiB);
+  });
+}
+
 // The order, the sizes and what is kept all change from step to step, and steps overlap.
 TEST(MemoryPlan, TensorsNeverOverlapWhateverTheStepDoes) {
   MemoryPlan plan;
