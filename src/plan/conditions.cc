@@ -63,7 +63,7 @@ std::vector<int> LongestPaths(const GraphEditor& graph, std::span<const int> ord
 }
 
 std::vector<int> NumberConditions(const GraphEditor& graph, std::span<const int> order,
-                                  ConditionSets& sets) {
+                                  ConditionSets& sets, bool counts_assertions) {
   std::vector<int> conditions(graph.size());
   // By predicate and output, since all switches on one predicate go the same way.
   std::map<std::pair<Endpoint, int>, int> branches;
@@ -86,7 +86,7 @@ std::vector<int> NumberConditions(const GraphEditor& graph, std::span<const int>
       own = loop->second;
     } else if (role == OpRole::kMerge || role == OpRole::kEnter || role == OpRole::kExit ||
                role == OpRole::kControlTrigger || role == OpRole::kRecv ||
-               node.op->moves_elements) {
+               node.op->moves_elements || (counts_assertions && graph.Is(id, "Assert"))) {
       own = sets.Fresh();
     }
     if (role == OpRole::kMerge) continue;
@@ -100,27 +100,31 @@ std::vector<int> NumberConditions(const GraphEditor& graph, std::span<const int>
 
 std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order) {
   ConditionSets sets;
-  return NumberConditions(graph, order, sets);
+  return NumberConditions(graph, order, sets, /*counts_assertions=*/false);
 }
 
-EarlyInputs::EarlyInputs(const GraphEditor& graph) : graph_(graph) {
+Precedence::Precedence(const GraphEditor& graph) : graph_(graph) {
   const std::vector<int> order = graph.Order();
   ConditionSets sets;
-  conditions_ = NumberConditions(graph, order, sets);
+  conditions_ = NumberConditions(graph, order, sets, /*counts_assertions=*/true);
   sets_ = sets.All();
   depths_ = DepthsOf(graph, order);
   crossings_ = CrossingsOf(graph, order);
 }
 
+bool Precedence::Implies(int id, int other) const {
+  return std::max(id, other) < std::ssize(conditions_) &&
+         std::ranges::includes(sets_[conditions_[id]], sets_[conditions_[other]]);
+}
+
 // A Switch has a condition for each output, besides its own. An input that is read when its
 // consumer runs would be read too soon.
-bool EarlyInputs::IsEarly(Endpoint input, int id) const {
+bool Precedence::IsEarly(Endpoint input, int id) const {
   const int source = input.node;
-  if (source >= std::ssize(depths_)) return false;
+  if (!Implies(id, source)) return false;
   const int crossings = crossings_[source] + (graph_[source].task != graph_[id].task ? 1 : 0);
   return graph_[source].role() != OpRole::kSwitch && !graph_.IsRefVariable(input) &&
-         depths_[source] < depths_[id] && crossings <= crossings_[id] &&
-         std::ranges::includes(sets_[conditions_[id]], sets_[conditions_[source]]);
+         depths_[source] < depths_[id] && crossings <= crossings_[id];
 }
 
 std::vector<int> DepthsOf(const GraphEditor& graph, std::span<const int> order) {

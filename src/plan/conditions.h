@@ -14,13 +14,17 @@ namespace shoal {
 // needs. `order` has inputs first.
 std::vector<int> ConditionsOf(const GraphEditor& graph, std::span<const int> order);
 
-// Whether a node could take another input at no cost: what gives it is live, and has been let
-// through by queues and iterators, whenever the node is ready anyway, and does not depend on it.
-class EarlyInputs {
+// Tells what a node may be given to do, or to wait for, without changing when a step hangs or
+// fails. It knows the nodes that the graph had when it was made.
+class Precedence {
  public:
-  explicit EarlyInputs(const GraphEditor& graph);
+  explicit Precedence(const GraphEditor& graph);
 
-  // Node `id` must be one that the graph had then.
+  // Whether, when node `id` is live and has been let through by queues, iterators and assertions,
+  // `other` is too.
+  bool Implies(int id, int other) const;
+  // Whether that holds for what gives `input`, which also makes no cycle and costs no exchange if
+  // node `id` takes it.
   bool IsEarly(Endpoint input, int id) const;
 
  private:

@@ -58,6 +58,33 @@ GraphEditor::GraphEditor(Dataflow& graph, const OpRegistry& ops, std::span<const
     Connect(id);
     for (const int input : graph_[id].control_inputs) uses_[input].push_back({id, Use::kControl});
   }
+  FollowVariables();
+}
+
+void GraphEditor::FollowVariables() {
+  std::vector<Endpoint> carriers;
+  for (int id = 0; id < size(); ++id) {
+    for (int i = 0; i < std::ssize(graph_[id].types.outputs); ++i) {
+      if (graph_.TypeOf({id, i}).is_ref) carriers.push_back({id, i});
+    }
+  }
+  while (!carriers.empty()) {
+    const Endpoint carrier = carriers.back();
+    carriers.pop_back();
+    for (const auto [id, input] : uses_[carrier.node]) {
+      if (input == Use::kControl || graph_[id].inputs[input] != carrier) continue;
+      const OpRole role = graph_[id].role();
+      const bool is_switched = role == OpRole::kSwitch && input == 0;
+      if (role == OpRole::kIdentity) {
+        if (!graph_.TypeOf({id, input}).is_ref) carriers.push_back({id, input});
+      } else if ((is_switched || role == OpRole::kMerge || role == OpRole::kEnter ||
+                  role == OpRole::kExit || role == OpRole::kNextIteration) &&
+                 variable_passages_.insert(id).second) {
+        carriers.push_back({id, 0});
+        if (is_switched) carriers.push_back({id, 1});
+      }
+    }
+  }
 }
 
 Endpoint GraphEditor::Origin(Endpoint output) const {
@@ -72,6 +99,11 @@ Endpoint GraphEditor::OutermostOrigin(Endpoint output) const {
   while (graph_[output.node].role() == OpRole::kEnter)
     output = Origin(graph_[output.node].inputs[0]);
   return output;
+}
+
+bool GraphEditor::IsRefVariable(Endpoint output) const {
+  const Endpoint origin = Origin(output);
+  return graph_.TypeOf(origin).is_ref || variable_passages_.contains(origin.node);
 }
 
 bool GraphEditor::ReadsRefVariable(int id) const {

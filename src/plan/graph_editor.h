@@ -42,8 +42,9 @@ class GraphEditor {
   Endpoint Origin(Endpoint output) const;
   // The same, and through the Enters of any loops, so it may lie in another frame.
   Endpoint OutermostOrigin(Endpoint output) const;
-  // Whether its consumer is given a ref variable, to read when it runs.
-  bool IsRefVariable(Endpoint output) const { return graph_.TypeOf(Origin(output)).is_ref; }
+  // Whether its consumer may be given a ref variable, to read when it runs. Identities and control
+  // flow pass one on unread.
+  bool IsRefVariable(Endpoint output) const;
   // Whether that holds for any input of the node.
   bool ReadsRefVariable(int id) const;
   // Null unless it is a constant.
@@ -72,8 +73,9 @@ class GraphEditor {
   // include identities and NoOps. None may be a target, or lead to another by way of other nodes.
   void MergeAll(std::string_view op, const std::vector<int>& members);
   // Adds `later` nodes, which follow node `id`, to its members. They no longer wait for what the
-  // identities among them do, but their consumers still do. What those take are its `ends`'
-  // outputs. Its own outputs stay, but for `spent`, which only the later nodes may take.
+  // identities among them do, but their consumers still do. The outputs of `ends` that others take
+  // become outputs of node `id`, after its own. The first replaces `spent`, if that is given; there
+  // must then be one, and only the later nodes may take `spent`.
   void Hoist(int id, std::string_view op, const std::vector<int>& later, std::span<const int> ends,
              std::optional<int> spent = {});
   // Its consumers take its first input instead, and what waits for it waits for that.
@@ -95,6 +97,7 @@ class GraphEditor {
   std::pair<Attrs, std::vector<Endpoint>> Compose(std::string_view op,
                                                   const std::vector<int>& members,
                                                   const std::vector<Endpoint>& results) const;
+  void FollowVariables();
   void AddControlInput(int id, int source);
   void Connect(int id);
   void Disconnect(int id, int input);
@@ -104,6 +107,8 @@ class GraphEditor {
   const std::set<int> targets_;
   const std::set<int>& spared_tasks_;
   std::vector<std::vector<Use>> uses_;
+  // The nodes of control flow that may pass a ref variable on.
+  std::set<int> variable_passages_;
 };
 
 }  // namespace shoal

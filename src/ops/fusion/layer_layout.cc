@@ -88,9 +88,8 @@ bool LayerMembers::TakeFollower(const Member& member) {
   return rectifies || gate != kNone;
 }
 
-// The floats among the results are either some parts, or the whole and perhaps its sums, once each.
+// The floats among the results are some parts, or else the whole and its sums, at most once each.
 bool LayerMembers::AreResultsKnown(const Signature& types) const {
-  int parts = 0;
   for (size_t i = 0; i < results_.size(); ++i) {
     const int value = results_[i];
     if (value < num_inputs_) return false;
@@ -100,9 +99,8 @@ bool LayerMembers::AreResultsKnown(const Signature& types) const {
             ? value == whole_
             : std::ranges::any_of(splits, [&](const Member* split) { return Makes(split, value); });
     if ((!is_part && !Makes(sums, value)) || std::ranges::count(results_, value) != 1) return false;
-    parts += is_part ? 1 : 0;
   }
-  return parts > 0;
+  return true;
 }
 
 // Its shape rule has passed the member, whose operand is the whole product, of `n` columns.
@@ -184,7 +182,10 @@ std::optional<LayerLayout> LayerMembers::LayOut(FunctionRef<const Tensor&(int)> 
         splits.empty() ? ColumnRange{0, layout.n} : ColumnsOfPart(value, values, layout.m);
     if (!output.columns) return {};
   }
-  return layout;
+  // If only shapes are taken, the product has nowhere to go.
+  const auto has_columns = [](const LayerLayout::Output& each) { return each.columns.has_value(); };
+  return std::ranges::any_of(layout.outputs, has_columns) ? std::optional(std::move(layout))
+                                                          : std::nullopt;
 } catch (const Error&) {
   return {};  // A result is too large, as its member will say.
 }

@@ -29,9 +29,9 @@ struct LayerLayout {
   absl::InlinedVector<Output, 2> outputs;
 };
 
-// What the members of a _Layer are. They are those of these that there are, in this order:
+// What the members of a _Layer are. They come in this order, and only the product is required:
 //   - a ConcatV2 and its Reshape, for the left operand;
-//   - the MatMul or Conv2D, which there must be;
+//   - the MatMul or Conv2D;
 //   - Reshapes, the addition of a bias, and a Relu or a ReluGrad;
 //   - a BiasAddGrad or Sum over the rows, or else a Split, a SplitV or some Slices.
 // Others may take the Shape of any value.

@@ -1,12 +1,13 @@
 #include <algorithm>
 
+#include "plan/conditions.h"
 #include "plan/dense/layers.h"
 #include "plan/dense/passes.h"
 
 namespace shoal {
 namespace {
 
-// Copies of it would read a variable at different times.
+// Each reader gets its own copy of a view, and those would read a variable at different times.
 bool MayBeView(const GraphEditor& graph, int id, int task) {
   return graph.CanMerge(id, task) && !graph.IsTarget(id) && !graph.ReadsRefVariable(id);
 }
@@ -36,8 +37,8 @@ bool FindReaders(const GraphEditor& graph, const std::vector<int>& views,
 
 }  // namespace
 
-// Each reader gets a copy of the concatenation, which costs nothing as long as it stays a view.
 void AbsorbConcats(GraphEditor& graph) {
+  std::optional<Precedence> precedence;
   for (int id = 0; id < graph.size(); ++id) {
     if (!graph.Is(id, "ConcatV2") || graph.TypeOf({id, 0}) != DType::kFloat32 ||
         !MayBeView(graph, id, graph[id].task) ||
@@ -46,6 +47,12 @@ void AbsorbConcats(GraphEditor& graph) {
     }
     std::vector<std::vector<int>> readers;
     if (!FindReaders(graph, {id}, readers)) continue;
+    // If the pieces do not fit together, some reader must say so whatever else is held up.
+    if (!precedence) precedence.emplace(graph);
+    const auto is_prompt = [&](const std::vector<int>& members) {
+      return precedence->Implies(id, members.back());
+    };
+    if (std::ranges::none_of(readers, is_prompt)) continue;
     for (const std::vector<int>& members : readers) {
       const int reader = members.back();
       graph.Merge(reader, graph.Is(reader, "Shape") ? "_ViewShape" : "_Layer", members);

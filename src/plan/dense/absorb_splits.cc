@@ -61,7 +61,7 @@ bool IsTaken(const GraphEditor& graph, int id) {
 }  // namespace
 
 void AbsorbSplits(GraphEditor& graph) {
-  std::optional<EarlyInputs> early;
+  std::optional<Precedence> precedence;
   std::set<int> seen;
   for (int id = 0; id < graph.size(); ++id) {
     if (!MayCutColumns(graph, id)) continue;
@@ -75,14 +75,15 @@ void AbsorbSplits(GraphEditor& graph) {
     }
     std::vector<int> later = way->nodes;
     later.insert(later.end(), splits.begin(), splits.end());
-    if (!early) early.emplace(graph);
+    if (!precedence) precedence.emplace(graph);
     const auto has_early_sizes = [&](int node) {
       const std::vector<Endpoint>& inputs = graph[node].inputs;
       return std::ranges::all_of(inputs, [&](Endpoint input) {
-        return input == inputs[DataInputOf(graph, node)] || early->IsEarly(input, layer.id);
+        return input == inputs[DataInputOf(graph, node)] || precedence->IsEarly(input, layer.id);
       });
     };
-    if (std::ranges::all_of(later, has_early_sizes)) {
+    // A split may fail, so it must not run where it would not have.
+    if (precedence->Implies(layer.id, id) && std::ranges::all_of(later, has_early_sizes)) {
       graph.Hoist(layer.id, "_Layer", later, splits, layer.output);
     }
   }

@@ -24,7 +24,9 @@ bool IsOnlyMultiplied(const GraphEditor& graph, int id) {
   const int task = graph[id].task;
   const std::vector<int64_t> order = OrderOfTranspose(graph, id, task);
   const int64_t last = std::ssize(order) - 1;
-  if (order.empty() || (order[last] != last && order[last - 1] != last)) return false;
+  if (order.empty() || (order[last] != last && order[last - 1] != last) ||
+      graph.TypeOf({id, 0}) != DType::kFloat32)
+    return false;
   const std::vector<GraphEditor::Use>& uses = graph.UsesOf(id);
   // Copies would read a variable at different times.
   if (uses.size() > 1 && graph.IsRefVariable(graph[id].inputs[0])) return false;

@@ -16,7 +16,7 @@ bool SumsRows(const GraphEditor& graph, int id) {
 }  // namespace
 
 void SumBiasGradients(GraphEditor& graph) {
-  std::optional<EarlyInputs> early;
+  std::optional<Precedence> precedence;
   for (int id = 0; id < graph.size(); ++id) {
     if (!SumsRows(graph, id) || !graph.CanMerge(id, graph[id].task) || graph.IsTarget(id) ||
         !graph[id].control_inputs.empty()) {
@@ -32,8 +32,8 @@ void SumBiasGradients(GraphEditor& graph) {
       continue;
     }
     if (graph.Is(id, "Sum")) {
-      if (!early) early.emplace(graph);
-      if (!early->IsEarly(graph[id].inputs[1], layer.id)) continue;
+      if (!precedence) precedence.emplace(graph);
+      if (!precedence->IsEarly(graph[id].inputs[1], layer.id)) continue;
     }
     way->nodes.push_back(id);
     graph.Hoist(layer.id, "_Layer", way->nodes, {&id, 1});

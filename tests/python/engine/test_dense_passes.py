@@ -151,15 +151,41 @@ def test_a_fault_around_a_product_names_the_same_node(both_ways):
     assert rewritten == plain
 
 
-def test_a_transposed_variable_is_read_once(both_ways):
+PLACES = {
+    "outside": lambda body: body(),
+    "branch": lambda body: tf.cond(
+        tf.placeholder_with_default(True, []), body, lambda: tf.zeros([2, 2])
+    ),
+    "loop": lambda body: tf.while_loop(
+        lambda i, _: i < 1, lambda i, _: (i + 1, body()), [0, tf.zeros([2, 2])]
+    )[1],
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("view", ["transpose", "concat"])
+def test_a_view_of_a_variable_is_read_once(both_ways, place, view):
     weights = tf.Variable([[1.0, 2], [3, 4]], use_resource=False)
-    flipped = tf.transpose(weights)
-    first = tf.matmul(tf.ones([2, 2]), flipped)
-    with tf.control_dependencies([first]):
-        cleared = weights.assign(tf.zeros([2, 2]))
-    second = tf.matmul(cleared + 1, flipped)
+    is_concat = view == "concat"
+
+    def body():
+        x = tf.concat([weights, weights], 1) if is_concat else tf.transpose(weights)
+        ones = tf.ones([4 if is_concat else 2, 2])
+        with tf.control_dependencies([tf.matmul(x, ones)]):
+            cleared = weights.assign(tf.zeros([2, 2]))
+        return tf.matmul(x, ones + tf.reduce_sum(cleared))
+
+    second = PLACES[place](body)
     for result in both_ways(lambda session: session.run(second)):
-        assert result.tolist() == [[3, 7], [3, 7]]
+        assert result.tolist() == ([[6, 6], [14, 14]] if is_concat else [[4, 4], [6, 6]])
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64, tf.int32, tf.string])
+def test_a_transpose_of_any_type_may_give_only_its_shape(both_ways, dtype):
+    x = tf.placeholder(dtype, [None, None])
+    shape = tf.shape(tf.transpose(x, [1, 0]))
+    fed = np.full([2, 3], b"a" if dtype == tf.string else 1)
+    assert both_ways(lambda session: session.run(shape, {x: fed}).tolist()) == [[3, 2]] * 2
 
 
 def perceptron(seed):

@@ -238,3 +238,46 @@ def test_a_recurrent_cell_gives_the_same(both_ways, batch):
     feeds = {x: state.randint(-1, 2, x.shape)}
     assert not {"Split", "SplitV"} & separate_ops(fetches, feeds)
     assert_same(*both_ways(lambda session: session.run(fetches, feeds)))
+
+
+def test_a_layer_may_be_run_only_for_its_shape(both_ways):
+    x = tf.placeholder(tf.float32, [None, 16])
+    y = tf.nn.bias_add(tf.matmul(tf.concat([x, -x], 1), tf.ones([32, 8])), tf.ones(8))
+    fetches = [tf.group(tf.nn.relu(y)), tf.shape(y)]
+    shapes = both_ways(lambda session: session.run(fetches, {x: np.ones([5, 16])})[1].tolist())
+    assert shapes == [[5, 8]] * 2
+
+
+@pytest.mark.parametrize("gate", ["switch", "assertion"])
+def test_a_split_that_waits_for_another_product_fails_only_after_it(both_ways, gate):
+    x, is_wide = tf.placeholder(tf.float32, [4, None]), tf.placeholder(tf.bool, [])
+    if gate == "switch":
+        skipped, gated = tf.raw_ops.Switch(data=x, pred=is_wide)
+    else:
+        with tf.control_dependencies([tf.Assert(is_wide, ["too narrow"])]):
+            skipped, gated = None, tf.identity(x)
+    y, _ = tf.tuple([tf.matmul(tf.ones([4, 4]), x), tf.matmul(tf.fill([4, 4], 2.0), gated)])
+    part = tf.split(y, [4, 4], 1)[0]
+    feeds = {x: np.ones([4, 3]), is_wide: False}
+    if gate == "switch":
+        either = tf.raw_ops.Merge(inputs=[part, skipped]).value_index
+        assert both_ways(lambda session: session.run(either, feeds)) == [1, 1]
+        return
+
+    def fail(session):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="too narrow"):
+            session.run(part, feeds)
+
+    both_ways(fail)
+
+
+def test_pieces_that_do_not_fit_fail_without_waiting_for_their_product(both_ways):
+    a, b = (tf.placeholder(tf.float32, [None, 16]) for _ in range(2))
+    y = tf.matmul(tf.concat([a, b], 1), tf.FIFOQueue(1, tf.float32, [[32, 8]]).dequeue())
+    patience = tf.RunOptions(timeout_in_ms=30_000)
+
+    def fail(session):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="concat"):
+            session.run(y, {a: np.ones([4, 16]), b: np.ones([5, 16])}, patience)
+
+    both_ways(fail)
