@@ -41,6 +41,20 @@ void CopyStridedStrings(StringArena& arena, char* to, int64_t to_step, const cha
   }
 }
 
+// Such a row lies in one cache line, and so takes one prefetch.
+template <int kBytes>
+void GatherShortRows(const char* from, std::span<const int64_t> rows, char* to) {
+  const auto copy = [=](int64_t i) {
+    std::memcpy(to + i * kBytes, from + rows[i] * kBytes, kBytes);
+  };
+  int64_t i = 0;
+  for (; i + kPrefetchDistance < std::ssize(rows); ++i) {
+    __builtin_prefetch(from + rows[i + kPrefetchDistance] * kBytes);
+    copy(i);
+  }
+  for (; i < std::ssize(rows); ++i) copy(i);
+}
+
 // Everything is passed by value, so that no store makes the loop read it again.
 void GatherOnThisThread(RowCopier copy, const char* from, std::span<const int64_t> rows, char* to) {
   const int64_t count = std::ssize(rows);
@@ -196,7 +210,16 @@ void GatherRows(const RowCopier& copy, const char* from, std::span<const int64_t
   if (copy.arena_ != nullptr) mover.plain_bytes_ = row_bytes;
   ParallelFor(std::ssize(rows), grain, [&](int64_t begin, int64_t end) {
     char* const first = to + begin * row_bytes;
-    GatherOnThisThread(mover, from, rows.subspan(begin, end - begin), first);
+    const std::span<const int64_t> some = rows.subspan(begin, end - begin);
+    if (mover.plain_bytes_ == 4) {
+      GatherShortRows<4>(from, some, first);
+    } else if (mover.plain_bytes_ == 8) {
+      GatherShortRows<8>(from, some, first);
+    } else if (mover.plain_bytes_ == 16) {
+      GatherShortRows<16>(from, some, first);
+    } else {
+      GatherOnThisThread(mover, from, some, first);
+    }
     if (copy.arena_ != nullptr) {
       copy.arena_->Adopt(reinterpret_cast<TensorString*>(first),
                          (end - begin) * copy.row_elements_);

@@ -86,8 +86,22 @@ HWY_FLATTEN void SpreadOfWidth(Columns<const float> totals, BagEntries entries,
   }
 }
 
+// A linear model's rows are single numbers, which take less time than a wrong guess at the size of
+// a short bag. So no branch depends on that.
+void SumNumbers(const float* table, BagEntries entries, int64_t first_bag, int64_t end_bag,
+                Columns<float> out) {
+  for (int64_t bag = first_bag; bag < end_bag; ++bag) out.data[bag * out.stride] = 0;
+  // Only minus zero leaves every number as it is.
+  for (int64_t i = 0; i < entries.count; ++i) out.data[entries.bags[i] * out.stride] = -0.0F;
+  for (int64_t i = 0; i < entries.count; ++i) {
+    out.data[entries.bags[i] * out.stride] += table[entries.rows[i]];
+  }
+}
+
 void Pool(const float* table, BagEntries entries, int64_t first_bag, int64_t end_bag,
           Divisor divisor, Columns<float> out) {
+  if (out.width == 1 && divisor == Divisor::kNone && entries.count <= 2 * (end_bag - first_bag))
+    return SumNumbers(table, entries, first_bag, end_bag, out);
   const auto pool = out.width == 1 ? PoolOfWidth<1> : PoolOfWidth<0>;
   pool(table, entries, first_bag, end_bag, divisor, out);
 }

@@ -146,10 +146,14 @@ Status GatherFromTable(KernelContext& context, const Table& table) {
   });
 }
 
+bool IsByRows(const KernelContext& context, std::optional<int64_t> axis) {
+  const AttrValue* batch = context.attrs().Find("batch_dims");
+  return axis.value_or(0) == 0 && (batch == nullptr || batch->AsInt() == 0);
+}
+
 // For an op whose input 0 is a variable or a table's handle.
 Status GatherFromResource(KernelContext& context, std::optional<int64_t> axis) {
-  const AttrValue* batch = context.attrs().Find("batch_dims");
-  if (axis.value_or(0) == 0 && (batch == nullptr || batch->AsInt() == 0)) {
+  if (IsByRows(context, axis)) {
     SHOAL_ASSIGN_OR_RETURN(const Table* table, context.InputTable(0));
     return GatherFromTable(context, *table);
   }
@@ -159,9 +163,26 @@ Status GatherFromResource(KernelContext& context, std::optional<int64_t> axis) {
   return GatherFrom(context, lock.value(), axis);
 }
 
+// That is what is left of a mask which drops nothing, as when a look-up's ids are all valid.
+bool PicksEachRowInTurn(const Tensor& params, const Tensor& indices) {
+  if (params.rank() == 0 || indices.dtype() != DType::kInt64 || indices.rank() != 1 ||
+      indices.size() != params.dim(0) || indices.size() == 0) {
+    return false;
+  }
+  const std::span<const int64_t> rows = indices.values<int64_t>();
+  if (rows.back() != std::ssize(rows) - 1) return false;
+  int64_t differences = 0;
+  for (int64_t i = 0; i < std::ssize(rows); ++i) differences |= rows[i] ^ i;
+  return differences == 0;
+}
+
 Status GatherAlong(KernelContext& context, std::optional<int64_t> axis) {
-  return context.unread_variable(0) != nullptr ? GatherFromResource(context, axis)
-                                               : GatherFrom(context, context.input(0), axis);
+  if (context.unread_variable(0) != nullptr) return GatherFromResource(context, axis);
+  const Tensor& params = context.input(0);
+  if (!PicksEachRowInTurn(params, context.input(1)) || !IsByRows(context, axis))
+    return GatherFrom(context, params, axis);
+  context.SetOutput(0, params);
+  return OkStatus();
 }
 
 Status Gather(KernelContext& context) { return GatherAlong(context, std::nullopt); }

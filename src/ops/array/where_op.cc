@@ -17,6 +17,22 @@ Status WhereShape(ShapeContext& context) {
   return OkStatus();
 }
 
+// For a mask of one or two axes, with `count` marks. Which those are cannot be predicted, so each
+// element is written as the next of them.
+template <int kRank>
+void ListMarks(const char* marks, int64_t width, int64_t count, int64_t* out) {
+  const int64_t* const end = out + count * kRank;
+  for (int64_t row = 0, column = 0; out != end; ++marks) {
+    out[0] = row;
+    out[kRank - 1] = column;
+    out += *marks != 0 ? kRank : 0;
+    if (++column == width) {
+      column = 0;
+      ++row;
+    }
+  }
+}
+
 Status Where(KernelContext& context) {
   const Tensor& input = context.input(0);
   // A mask of our own, which cannot change between the two passes.
@@ -34,6 +50,10 @@ Status Where(KernelContext& context) {
   if (count == 0 || rank == 0) return OkStatus();
 
   const int64_t width = mask.dim(rank - 1);
+  if (rank <= 2) {
+    (rank == 1 ? ListMarks<1> : ListMarks<2>)(marks, width, count, out);
+    return OkStatus();
+  }
   std::vector<int64_t> line(rank - 1);
   for (int64_t first = 0; first < mask.size(); first += width) {
     for (int64_t column = 0; column < width; ++column) {

@@ -57,20 +57,22 @@ Status FillEmptyRows(KernelContext& context) {
     return OkStatus();
   }
 
+  // Every row's first place is filled in as if the row were empty, and the entries then take
+  // theirs.
   Tensor indices = Tensor::Zeros(DType::kInt64, {rows.count() + added, rows.rank()});
   auto* const out = indices.mutable_data<int64_t>();
   CountedVector<int64_t> next(height);
   for (int64_t i = 0; i < rows.count(); ++i) ++next[rows[i][0]];
   for (int64_t row = 0, start = 0; row < height; ++row) {
-    if (is_empty[row]) out[start * rows.rank()] = row;
+    out[start * rows.rank()] = row;
     start += std::max<int64_t>(1, std::exchange(next[row], start));
   }
-  CountedVector<int64_t> sources(indices.dim(0), -1);
-  for (int64_t i = 0; i < rows.count(); ++i) {
-    places[i] = next[rows[i][0]]++;
-    sources[places[i]] = i;
-    std::ranges::copy(rows[i], out + places[i] * rows.rank());
+  for (int64_t i = 0; i < rows.count(); ++i) places[i] = next[rows[i][0]]++;
+  for (int64_t axis = 0; axis < rows.rank(); ++axis) {
+    for (int64_t i = 0; i < rows.count(); ++i) out[places[i] * rows.rank() + axis] = rows[i][axis];
   }
+  CountedVector<int64_t> sources(indices.dim(0), -1);
+  for (int64_t i = 0; i < rows.count(); ++i) sources[places[i]] = i;
   context.SetOutput(0, std::move(indices));
   context.SetOutput(1, PickOr(input.values, sources, context.input(3)));
   return OkStatus();

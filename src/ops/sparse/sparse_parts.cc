@@ -1,6 +1,7 @@
 #include "ops/sparse/sparse_parts.h"
 
 #include <algorithm>
+#include <array>
 #include <compare>
 #include <numeric>
 #include <utility>
@@ -138,8 +139,10 @@ Tensor PickOr(const Tensor& values, std::span<const int64_t> positions, const Te
   Tensor picked(values.dtype(), {std::ssize(positions)});
   const RowCopier copy(picked, 1);
   char* to = MutableBytesOf(picked);
+  const std::array<const char*, 2> sources = {BytesOf(values), BytesOf(filler)};
   for (const int64_t position : positions) {
-    copy(to, position < 0 ? BytesOf(filler) : BytesOf(values) + position * copy.row_bytes());
+    // Gaps cannot be predicted, so no branch depends on them.
+    copy(to, sources[position < 0 ? 1 : 0] + std::max<int64_t>(position, 0) * copy.row_bytes());
     to += copy.row_bytes();
   }
   return picked;

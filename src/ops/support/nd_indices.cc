@@ -26,17 +26,24 @@ Result<NdSlices> LocateNdSlices(const Shape& tensor, const Tensor& indices) {
   batch.Erase(batch.rank() - 1);
   const IndexList coordinates = ScratchIndices(indices);
   NdSlices slices = {IndexList(batch.num_elements()), tensor.Product(depth, tensor.rank())};
-  for (int64_t i = 0; i < batch.num_elements(); ++i) {
-    const std::span<const int64_t> index = std::span(coordinates).subspan(i * depth, depth);
-    for (int axis = 0; axis < depth; ++axis) {
-      if (tensor.num_elements() == 0 || index[axis] < 0 || index[axis] >= tensor.dim(axis)) {
-        return InvalidArgument("indices", CoordinatesOf(batch, i), " = [", StrJoin(index),
-                               "] does not index into shape ", tensor);
+  // An axis at a time, since there are few. Each stops at the first bad index so far.
+  int64_t good = batch.num_elements();
+  int64_t* const rows = slices.rows.data();
+  for (int axis = 0; axis < depth; ++axis) {
+    const int64_t size = tensor.num_elements() == 0 ? 0 : tensor.dim(axis);
+    for (int64_t i = 0; i < good; ++i) {
+      const int64_t coordinate = coordinates[i * depth + axis];
+      if (coordinate < 0 || coordinate >= size) {
+        good = i;
+        break;
       }
-      slices.rows[i] = slices.rows[i] * tensor.dim(axis) + index[axis];
+      rows[i] = rows[i] * size + coordinate;
     }
   }
-  return slices;
+  if (good == batch.num_elements()) return slices;
+  return InvalidArgument("indices", CoordinatesOf(batch, good), " = [",
+                         StrJoin(std::span(coordinates).subspan(good * depth, depth)),
+                         "] does not index into shape ", tensor);
 }
 
 Status CheckBadIndicesPolicy(const Attrs& attrs) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <vector>
 
@@ -52,6 +53,15 @@ TEST_P(RowLoopsTest, PoolsBagsIntoSomeColumns) {
              GetParam());
     ASSERT_EQ(found, expected) << width;
   }
+}
+
+TEST_P(RowLoopsTest, SumsSingleNumbersAndKeepsTheSignOfZero) {
+  const std::vector<float> table = {1, 2, -0.0F, 8, 16};
+  std::vector<float> found(10, 7);
+  PoolRows(table.data(), entries_, 0, 5, Divisor::kNone, {found.data(), 1, 2}, GetParam());
+  EXPECT_EQ(found, (std::vector<float>{33, 7, 0, 7, 0, 7, 10, 7, 8, 7}));
+  EXPECT_TRUE(std::signbit(found[2]));
+  EXPECT_FALSE(std::signbit(found[4]));
 }
 
 TEST_P(RowLoopsTest, SpreadsBagsOverTheirRows) {

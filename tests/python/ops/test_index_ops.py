@@ -21,6 +21,27 @@ def test_gather(stock, dtype):
             stock.check_op("GatherV2", params=params, indices=indices, axis=np.int64(axis))
 
 
+@every_width
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_gather_of_short_rows_in_and_out_of_turn(stock, dtype, width):
+    params, in_turn = numbered((40, width), dtype), np.arange(40)
+    for indices in (in_turn, in_turn[::-1], in_turn[[1, 0, *range(2, 40)]], in_turn[:-1]):
+        stock.check_op("GatherV2", params=params, indices=indices, axis=ZERO)
+
+
+@pytest.mark.parametrize("batch_dims", [0, 1])
+def test_gather_of_as_many_columns_as_there_are_rows(stock, batch_dims):
+    given = {"params": numbered((3, 4)), "indices": i64(0, 1, 2), "axis": np.int32(1)}
+    stock.check_op("GatherV2", **given, batch_dims=batch_dims)
+
+
+def test_gather_nd_names_its_first_bad_index():
+    indices = tf.placeholder_with_default([[0, 0], [1, 3], [4, 0]], None)
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError) as error:
+        session.run(tf.gather_nd(X, indices))
+    assert "indices[1] = [1, 3]" in error.value.message
+
+
 @pytest.mark.parametrize("batch_dims, axis", [(1, 1), (1, 2), (2, 2), (-1, 2), (-2, -1)])
 def test_gather_in_batches(stock, batch_dims, axis):
     indices = np.random.RandomState(0).randint(2, size=(4, 3, 5))
@@ -45,7 +66,7 @@ def test_scatter_nd_sums_repeats(stock, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int64, np.float32, np.complex64])
-@pytest.mark.parametrize("shape", [(0, 2), (7,), (3, 2, 4)])
+@pytest.mark.parametrize("shape", [(0, 2), (7,), (8,), (9, 1), (5, 3), (3, 2, 4)])
 def test_where(stock, dtype, shape):
     stock.check_op("Where", condition=numbered(shape, np.bool_).astype(dtype))
 

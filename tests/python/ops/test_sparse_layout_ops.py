@@ -31,6 +31,15 @@ def test_values_of_any_type_are_moved(stock, values):
     stock.check_op("SparseConcat", **lists, concat_dim=-1)
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("count", [0, 5, 40])
+def test_fill_empty_rows_keeps_the_order_within_each_row(stock, rank, count):
+    given = {"values": np.arange(count), "dense_shape": i64([9] * rank), "default_value": i64(-1)}
+    indices = np.random.RandomState(count).randint(9, size=[count, rank])
+    for each in (indices, np.sort(indices, 0)):
+        stock.check_op("SparseFillEmptyRows", indices=each, **given)
+
+
 @pytest.mark.parametrize("wanted", [[9], [-1, 1, 3], [3, -1]])
 def test_reshape(stock, wanted):
     stock.check_op("SparseReshape", input_indices=PLACES, input_shape=SHAPE, new_shape=i64(wanted))
