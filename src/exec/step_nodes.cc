@@ -7,7 +7,7 @@ namespace shoal {
 namespace {
 
 // A node of this cost may be worth running on another core, if there are many of them.
-constexpr int64_t kWaveCost = 256;
+constexpr int64_t kWaveCost = 32;
 constexpr size_t kMinNodesForWaves = 64;
 
 Result<bool> ReadPredicate(Token& token) {
