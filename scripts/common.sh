@@ -85,6 +85,8 @@ build() {
 # Tests fork, and ask for more memory than there is, on purpose.
 set_sanitizer_options() {
   export ASAN_OPTIONS=allocator_may_return_null=1
+  # GCC 12's leak checker guesses where a library's thread-local blocks end, and may crash on that.
+  ASAN_OPTIONS+=:intercept_tls_get_addr=0
   export UBSAN_OPTIONS=print_stacktrace=1
   export TSAN_OPTIONS="allocator_may_return_null=1 die_after_fork=0 halt_on_error=1"
   TSAN_OPTIONS+=" suppressions='$PWD/scripts/tsan-suppressions.txt'"

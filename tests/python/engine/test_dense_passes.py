@@ -3,13 +3,12 @@
 import collections
 import itertools
 import random
-import re
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from support.rewrites import assert_alike, planned_ops
+from support.rewrites import assert_alike, assert_fail_alike, planned_ops
 
 
 class Network:
@@ -138,17 +137,10 @@ def test_a_fault_around_a_product_names_the_same_node(both_ways):
     a, b = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
     y = tf.transpose(tf.raw_ops.BatchMatMulV2(x=tf.transpose(a, [0, 2, 1]), y=b), [0, 2, 1])
     shapes = [([3, 4], [2, 3, 5]), ([2, 3, 4], [2, 4, 5]), ([2, 3, 4], [3, 3, 5])]
-
-    def blamed(session):
-        found = []
-        for left, right in [*shapes, ([2, 3, 4], [6, 2, 3, 5])]:
-            with pytest.raises(tf.errors.InvalidArgumentError) as error:
-                session.run(y, {a: np.ones(left), b: np.ones(right)})
-            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
-        return found
-
-    plain, rewritten = both_ways(blamed)
-    assert rewritten == plain
+    shapes.append(([2, 3, 4], [6, 2, 3, 5]))
+    assert_fail_alike(
+        both_ways, y, [{a: np.ones(left), b: np.ones(right)} for left, right in shapes]
+    )
 
 
 PLACES = {
@@ -365,18 +357,7 @@ def test_faults_name_the_same_node(both_ways):
         (shape, [4096, 4, 31]),
         (incoming, np.ones([4096, 3, 32])),
     ]
-
-    def blamed(session):
-        session.run(fetches, good)
-        found = []
-        for placeholder, value in faults:
-            with pytest.raises(tf.errors.InvalidArgumentError) as error:
-                session.run(fetches, {**good, placeholder: value})
-            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
-        return found
-
-    plain, rewritten = both_ways(blamed)
-    assert rewritten == plain
+    assert_fail_alike(both_ways, fetches, [dict([fault]) for fault in faults], good)
 
 
 def test_arithmetic_on_shapes_may_call_python_or_be_a_column(both_ways):

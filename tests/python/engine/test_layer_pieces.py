@@ -1,13 +1,12 @@
 """Products read concatenations, write splits and sum bias gradients, and nothing else changes."""
 
 import random
-import re
 
 import numpy as np
 import pytest
 
 import shoal.v1 as tf
-from support.rewrites import planned_nodes
+from support.rewrites import assert_fail_alike, planned_nodes
 
 
 def separate_ops(fetches, feeds):
@@ -166,17 +165,7 @@ def test_faults_name_the_same_node(both_ways):
         (box, [8, 17]),
     ]
     assert not {"ConcatV2", "SplitV", "Slice"} & separate_ops(fetches, good)
-
-    def blamed(session):
-        found = []
-        for placeholder, value in faults:
-            with pytest.raises(tf.errors.InvalidArgumentError) as error:
-                session.run(fetches, {**good, placeholder: value})
-            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
-        return found
-
-    plain, rewritten = both_ways(blamed)
-    assert rewritten == plain
+    assert_fail_alike(both_ways, fetches, [dict([fault]) for fault in faults], good)
 
 
 def test_a_split_behind_an_assertion_or_in_a_branch_waits_for_it(both_ways):

@@ -1,8 +1,10 @@
 """What the tests of the planner's rewrites share."""
 
 import collections
+import re
 
 import numpy as np
+import pytest
 
 import shoal.v1 as tf
 
@@ -11,6 +13,23 @@ def assert_alike(plain, rewritten):
     for expected, found in zip(plain, rewritten, strict=True):
         scale = np.abs(expected).max(initial=0)
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * scale + 1e-7)
+
+
+def assert_fail_alike(both_ways, fetches, bad_feeds, good_feeds=None):
+    """Each of the bad feeds gives the same message with the rewrites as without them."""
+
+    def messages(session):
+        if good_feeds:
+            session.run(fetches, good_feeds)
+        found = []
+        for feeds in bad_feeds:
+            with pytest.raises(tf.errors.InvalidArgumentError) as error:
+                session.run(fetches, {**(good_feeds or {}), **feeds})
+            found.append(re.sub(r" \(?on /job:localhost/task:0\)?", "", error.value.message))
+        return found
+
+    plain, rewritten = both_ways(messages)
+    assert rewritten == plain
 
 
 def planned_nodes(fetches, feeds):
