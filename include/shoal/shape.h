@@ -22,7 +22,13 @@ class Dims {
     if (spilled()) Spill(other.store_.heap);
   }
   Dims(Dims&& other) noexcept : store_(other.store_), size_(other.size_) { other.size_ = 0; }
-  Dims& operator=(const Dims& other) { return *this = Dims(other); }
+  Dims& operator=(const Dims& other) {
+    if (this == &other) return *this;
+    if (spilled() || other.spilled()) return *this = Dims(other);
+    store_ = other.store_;
+    size_ = other.size_;
+    return *this;
+  }
   Dims& operator=(Dims&& other) noexcept {
     if (this == &other) return *this;
     if (spilled()) delete[] store_.heap;

@@ -86,7 +86,17 @@ class Tensor {
         bytes_(other.bytes_),
         shape_(std::move(other.shape_)),
         dtype_(std::exchange(other.dtype_, DType::kInvalid)) {}
-  Tensor& operator=(const Tensor& other) { return *this = Tensor(other); }
+  Tensor& operator=(const Tensor& other) {
+    if (this == &other) return *this;
+    // The old buffer may own `other`.
+    if (buffer_ != nullptr) return *this = Tensor(other);
+    shape_ = other.shape_;
+    buffer_ = other.buffer_;
+    bytes_ = other.bytes_;
+    dtype_ = other.dtype_;
+    if (buffer_ != nullptr) buffer_->references.fetch_add(1, std::memory_order_relaxed);
+    return *this;
+  }
   Tensor& operator=(Tensor&& other) noexcept {
     if (this == &other) return *this;
     if (buffer_ != nullptr) Release();
