@@ -7,8 +7,11 @@ namespace shoal {
 namespace {
 
 // A node of this cost may be worth running on another core, if there are many of them.
-constexpr int64_t kWaveCost = 32;
+constexpr int64_t kWaveCost = 256;
 constexpr size_t kMinNodesForWaves = 64;
+// A smaller one pays for joining a wave only if this many nodes are ready together.
+constexpr int64_t kCrowdedWaveCost = 32;
+constexpr size_t kCrowd = 12;
 
 Result<bool> ReadPredicate(Token& token) {
   SHOAL_RETURN_IF_ERROR(ReadToken(token, DType::kBool));
@@ -136,7 +139,8 @@ inline Status Step::RunOrdinaryNode(Activation node, Token* outputs) {
   std::shared_ptr<Suspension> suspension;
   int64_t cost = 0;
   const bool has_waves = program_.instructions.size() >= kMinNodesForWaves;
-  const int64_t max_cost = has_waves ? kWaveCost - 1 : kSlowCost;
+  const bool is_crowded = memory_->flow.num_ready() + memory_->wave.size() >= kCrowd;
+  const int64_t max_cost = has_waves ? (is_crowded ? kCrowdedWaveCost : kWaveCost) - 1 : kSlowCost;
   Status status = RunKernel(node, outputs, suspension, &cost, max_cost);
   if (cost > kSlowCost) {
     PutOffSlowNode(node, cost);

@@ -49,6 +49,7 @@ class TokenFlow {
   const Status& status() const { return status_; }
 
   bool HasReady() const { return next_ready_ != end_ready_; }
+  size_t num_ready() const { return end_ready_ - next_ready_; }
   // In order of arrival.
   Activation TakeReady() {
     const Ready& ready = ready_[next_ready_++ & (ready_.size() - 1)];

@@ -50,7 +50,8 @@ Status Where(KernelContext& context) {
   if (count == 0 || rank == 0) return OkStatus();
 
   const int64_t width = mask.dim(rank - 1);
-  if (rank <= 2) {
+  // Rare marks are quicker to skip to.
+  if (rank <= 2 && count > mask.size() / 16) {
     (rank == 1 ? ListMarks<1> : ListMarks<2>)(marks, width, count, out);
     return OkStatus();
   }

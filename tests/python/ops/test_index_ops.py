@@ -71,6 +71,12 @@ def test_where(stock, dtype, shape):
     stock.check_op("Where", condition=numbered(shape, np.bool_).astype(dtype))
 
 
+@pytest.mark.parametrize("share", [0.02, 0.9])
+@pytest.mark.parametrize("shape", [(600,), (20, 30)])
+def test_where_with_few_marks_and_with_many(stock, share, shape):
+    stock.check_op("Where", condition=np.random.RandomState(0).rand(*shape) < share)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.float16, np.float64, object])
 def test_unique(stock, dtype):
     x = numbered((40,), dtype)[np.random.RandomState(0).randint(40, size=100)]
